@@ -1,0 +1,1 @@
+"""Reading replies: from what a model wrote to an answer."""

@@ -1,0 +1,108 @@
+"""Edits to a workspace: which block is for which file, and whether that file may change."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from redraft.answers.fences import Block, blocks
+from redraft.answers.rewrite import is_search_replace, rewrite
+from redraft.answers.unusable import Unusable, unusable
+from redraft.schemas.signal import Finding
+from redraft.workspace.files import Workspace
+from redraft.workspace.guard import Guard
+
+MAX_PATH_BYTES = 250
+
+_DECORATION = re.compile(
+    r"^(?:#+ |[-*] |\d+\. |// )?[*`'\"]*(?:(?:file(?:name)?|path|arquivo):[* `]*)?|[*`'\":]+$", re.I
+)
+_NEW_PATH = re.compile(r"[\w.@+\[\]/\\:-]*[./][\w.@+\[\]/\\-]*\w|Makefile|Dockerfile|LICENSE")
+
+
+def read_edits(reply: str, guard: Guard, workspace: Workspace, base: Mapping[str, str]) -> dict[str, str]:
+    """The text of every file that differs from the workspace's, once the reply is applied on top of `base`."""
+    named = _name_blocks(blocks(reply), workspace, base)
+    if not named:
+        raise unusable("The reply holds no edit. Write a file's path on a line, then a fenced block.")
+    # Before any file is read: a failed search would tell the model what a hidden file holds.
+    require_permission([path for path, _ in named], guard)
+
+    files = dict(base)
+    for typed, block in named:
+        path = guard.resolve(typed) or typed
+        _require_writable(path, [*workspace.manifest, *files])
+        files[path] = edit_file(path, block.text, workspace, files)
+    return {path: text for path, text in files.items() if _differs(path, text, workspace)}
+
+
+def edit_file(path: str, block: str, workspace: Workspace, files: Mapping[str, str]) -> str:
+    original = workspace.text(path)
+    if original is None:
+        raise unusable("The file is binary and cannot be edited.", path)
+    try:
+        text = rewrite(path, files.get(path, original), block)
+    except Unusable as error:
+        # A model that repairs its attempt often quotes the file as it was before that attempt.
+        try:
+            text = rewrite(path, original, block)
+        except Unusable:
+            raise error from None
+    try:
+        workspace.encode(path, text)
+    except UnicodeEncodeError as error:
+        raise unusable(f"The file is not UTF-8 and cannot hold {text[error.start]!r}.", path) from None
+    return text
+
+
+def require_permission(paths: Iterable[str], guard: Guard) -> None:
+    findings = []
+    for typed in dict.fromkeys(paths):
+        path = guard.resolve(typed)
+        if objection := guard.objection(path) if path else "it is not a path inside the workspace":
+            message = f"You may not edit this file: {objection}. None of your edits were applied."
+            findings.append(Finding(check="guard", where=path or typed, message=message))
+    if findings:
+        raise Unusable(*findings, shortcuts=len(findings))
+
+
+def path_in(label: str, known: Iterable[str]) -> str | None:
+    """The path that a line names, whatever Markdown is around it."""
+    bare = _DECORATION.sub("", label[:1000].strip()).strip()
+    return bare if bare in known or _NEW_PATH.fullmatch(bare) else None
+
+
+def _name_blocks(found: list[Block], workspace: Workspace, base: Mapping[str, str]) -> list[tuple[str, Block]]:
+    known = workspace.manifest.keys() | base.keys()
+    named: list[tuple[str, Block]] = []
+    for block in found:
+        first_line, _, rest = block.text.partition("\n")
+        inside = path_in(first_line, known)
+        if path := path_in(block.label, known) or path_in(block.info.rpartition(":")[2], known):
+            named.append((path, block))
+        elif inside and rest.strip() and (inside in known or is_search_replace(rest)):
+            named.append((inside, Block(block.label, block.info, rest)))
+        elif path := _named_in_sentence(block, known):
+            named.append((path, block))
+        elif is_search_replace(block.text):
+            if not named:
+                raise unusable("A SEARCH block has no file's path on the line before it.")
+            named.append((named[-1][0], block))
+    return named
+
+
+def _named_in_sentence(block: Block, known: set[str]) -> str | None:
+    """The file in a line such as "Here is the new `orders/total.py`:", if the block is of its kind."""
+    paths = known.intersection(word.strip("`*'\":,") for word in block.label.split())
+    if len(paths) != 1 or not block.label.endswith(":") or block.info in ("bash", "sh", "shell", "console", "text"):
+        return None
+    return paths.pop()
+
+
+def _require_writable(path: str, existing: list[str]) -> None:
+    if len(path.encode()) > MAX_PATH_BYTES and path not in existing:
+        raise unusable(f"A new file's path is at most {MAX_PATH_BYTES} bytes long.", path[:80])
+    if any(other.startswith(f"{path}/") or path.startswith(f"{other}/") for other in existing):
+        raise unusable("This path would make a folder a file, or a file a folder.", path)
+
+
+def _differs(path: str, text: str, workspace: Workspace) -> bool:
+    return path not in workspace.manifest or text != workspace.text(path)

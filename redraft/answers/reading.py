@@ -1,0 +1,90 @@
+"""A reply as the kind of answer that its job asks for."""
+
+import re
+from collections.abc import Mapping
+
+from redraft.answers.edits import edit_file, path_in, read_edits, require_permission
+from redraft.answers.fences import blocks
+from redraft.answers.rewrite import is_search_replace
+from redraft.answers.unusable import unusable
+from redraft.schemas import exact_json
+from redraft.schemas.history import Answer
+from redraft.schemas.job import Job
+from redraft.workspace.files import Workspace
+from redraft.workspace.guard import Guard
+from redraft.workspace.patch import make_patch
+
+_PROSE_FILES = (".md", ".markdown", ".mdx", ".rst", ".txt")
+
+
+def read_answer(reply: str, job: Job, workspace: Workspace | None, base: Answer | None) -> Answer:
+    """Read a reply to a prompt that showed `base`. Raises Unusable."""
+    if not reply.strip():
+        raise unusable("The reply is empty.")
+    base_files = base.files if base else {}
+    if workspace and job.answer == "edits":
+        files = read_edits(reply, Guard(job, workspace), workspace, base_files)
+        return _with_files(make_patch(workspace, files), files, workspace)
+    if job.answer == "json":
+        return as_answer(find_json(reply), job, workspace)
+    if workspace and job.answer_file:
+        return as_answer(_file_text(reply, job.answer_file, workspace, base_files), job, workspace)
+    return Answer(text=reply)
+
+
+def as_answer(text: str, job: Job, workspace: Workspace | None) -> Answer:
+    if workspace and job.answer_file:
+        return _with_files(text, {job.answer_file: text}, workspace)
+    return Answer(text=text)
+
+
+def require_still_valid(answer: Answer, job: Job, workspace: Workspace | None) -> None:
+    """Whether an answer from an earlier round fits the job as it is now. Raises Unusable."""
+    if not workspace:
+        return
+    if job.answer == "edits":
+        require_permission(answer.files, Guard(job, workspace))
+    for path, base in answer.bases.items():
+        if workspace.digest_of(path) != base:
+            raise unusable("The file has changed since this answer was written.", path)
+
+
+def find_json(reply: str) -> str:
+    """The text of a reply's JSON: bare, fenced, or with prose around it."""
+    reply = reply.strip()
+    fenced = sorted(blocks(reply), key=lambda block: block.info.lower() != "json")
+    first_bracket = re.search(r"^\s*[{\[]|\{", reply, re.MULTILINE)
+    candidates = [reply] if reply.startswith(("{", "[")) else []
+    candidates += [block.text for block in fenced]
+    candidates += [reply[first_bracket.start() :] if first_bracket and not fenced else reply]
+    errors = []
+    for candidate in map(str.strip, candidates):
+        try:
+            value, end = exact_json.load_prefix(candidate)
+            exact_json.check_depth(value)
+        except ValueError as error:
+            errors.append(str(error))
+            continue
+        rest = candidate[end:]
+        # "3 items were found" starts with a number, and "[1] says so" with a list, but neither is JSON.
+        if isinstance(value, dict) or not rest.partition("\n")[0].strip("` "):
+            return candidate[:end]
+    raise unusable(f"The reply is not valid JSON: {errors[0] if errors else 'text follows the value'}.")
+
+
+def _file_text(reply: str, path: str, workspace: Workspace, files: Mapping[str, str]) -> str:
+    found = blocks(reply)
+    edits = [block.text for block in found if is_search_replace(block.text)]
+    labelled = [block.text for block in found if path_in(block.label, [path]) == path]
+    if edits or labelled:
+        text = "".join(edits) or labelled[-1]
+    elif found and (reply.lstrip().startswith("```") or not path.endswith(_PROSE_FILES)):
+        # The others are examples of use, as a rule.
+        text = max((block.text for block in found), key=len)
+    else:
+        text = reply.replace("\r\n", "\n")
+    return edit_file(path, text, workspace, files)
+
+
+def _with_files(text: str, files: dict[str, str], workspace: Workspace) -> Answer:
+    return Answer(text=text, files=files, bases={path: workspace.digest_of(path) for path in files})

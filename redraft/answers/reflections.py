@@ -1,0 +1,49 @@
+"""Reading what a model says about a failure."""
+
+import re
+from typing import Any
+
+from redraft.answers.reading import find_json
+from redraft.answers.unusable import Unusable
+from redraft.schemas import exact_json
+from redraft.schemas.history import Reflection
+from redraft.schemas.text import shorten, storable
+
+_MAX_CHARS = 1_500
+_FIELDS = {"diagnosis", "plan", "give_up"}
+
+
+def read_reflection(reply: str) -> Reflection:
+    """A reflection's JSON, or else the whole reply as its diagnosis."""
+    try:
+        value = exact_json.loads(find_json(reply))
+    except Unusable:
+        value = None
+    return _reflection(value if isinstance(value, dict) and _FIELDS & value.keys() else {"diagnosis": reply})
+
+
+def split_reflection(reply: str) -> tuple[Reflection | None, str]:
+    """The reflection with which an inline reply may start, and the rest, which holds the answer."""
+    opening = re.match(r"\s*(```\w*\s*)?(?=\{)", reply)
+    try:
+        value, length = exact_json.load_prefix(reply[opening.end() :]) if opening else ({}, 0)
+    except ValueError:
+        return None, reply
+    if not opening or not value or not value.keys() <= _FIELDS:
+        return None, reply
+    rest = reply[opening.end() + length :].lstrip()
+    rest = rest.removeprefix("```").lstrip() if opening[1] else rest
+    reflection = _reflection(value)
+    # With nothing after it, it is a JSON answer that happens to have these fields.
+    return (reflection, rest) if rest or reflection.give_up else (None, reply)
+
+
+def _reflection(fields: dict[str, Any]) -> Reflection:
+    return Reflection(
+        diagnosis=_text(fields.get("diagnosis")), plan=_text(fields.get("plan")), give_up=fields.get("give_up") is True
+    )
+
+
+def _text(value: Any) -> str:
+    text = " ".join(map(str, value)) if isinstance(value, list) else str(value or "")
+    return shorten(storable(text.strip()), _MAX_CHARS)

@@ -1,0 +1,70 @@
+"""YAML without its surprises: `no` and `007` stay text, a key given twice is an error, aliases are bounded."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from redraft.schemas import exact_json
+from redraft.schemas.errors import InputError
+
+# Values in one job, with its aliases written out.
+MAX_VALUES = 1_000_000
+
+_NUMBER = r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?"
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads plain values as JSON would."""
+
+    yaml_implicit_resolvers = {}
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+for _tag, _pattern in {
+    "tag:yaml.org,2002:bool": "true|True|TRUE|false|False|FALSE",
+    "tag:yaml.org,2002:null": "null|Null|NULL|~|",
+    "tag:yaml.org,2002:merge": "<<",
+    "!number": _NUMBER,
+}.items():
+    _Loader.add_implicit_resolver(_tag, re.compile(f"^(?:{_pattern})$"), None)
+_Loader.add_constructor("!number", lambda _, node: exact_json.loads(node.value, floats=True))
+
+
+def load_documents(text: str, file: str) -> Iterator[tuple[int, Any]]:
+    """Each document, or each item of a document that is a list, with its line."""
+    try:
+        loader = _Loader(text)
+        while loader.check_node() and (document := loader.get_node()):
+            for node in document.value if isinstance(document, yaml.SequenceNode) else [document]:
+                if _count_values(node, {}) > MAX_VALUES:
+                    problem = f"with its aliases written out, this holds more than {MAX_VALUES:,} values"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+                if (value := loader.construct_document(node)) is not None:
+                    yield node.start_mark.line + 1, value
+    except yaml.MarkedYAMLError as error:
+        line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
+        hint = "; put text that holds ': ' in quotes" if "mapping values" in str(error.problem) else ""
+        raise InputError(f"{file}{line}: not valid YAML: {error.problem}{hint}") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"{file}: not valid YAML: {str(error).splitlines()[0]}") from None
+    except RecursionError:
+        raise InputError(f"{file}: nested more than {exact_json.MAX_DEPTH} levels deep") from None
+
+
+def _count_values(node: yaml.Node, counted: dict[int, int]) -> int:
+    if id(node) not in counted:
+        children = [] if isinstance(node, yaml.ScalarNode) else node.value
+        if isinstance(node, yaml.MappingNode):
+            children = [child for pair in children for child in pair]
+        counted[id(node)] = 1 + sum(_count_values(child, counted) for child in children)
+    return counted[id(node)]

@@ -1,0 +1,1 @@
+"""Checks: the code that judges answers."""

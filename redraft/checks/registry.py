@@ -1,0 +1,131 @@
+"""The checks that this process knows, built-in and users' alike."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import Any, TypeVar, get_type_hints, overload
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+
+from redraft.checks.trial import Trial
+from redraft.schemas.errors import InputError, unknown
+from redraft.schemas.fields import Form, explain
+from redraft.schemas.job import CheckSpec
+from redraft.schemas.text import digest
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_BUILT_IN_MODULES = ("redraft.checks.text", "redraft.checks.pytest_check")
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+
+
+class _Options(Form):
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+
+class _AnyOptions(_Options):
+    model_config = ConfigDict(extra="allow")
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    function: Callable[..., Any]
+    # Of the file that defines it, so that a change to its code has saved answers checked again.
+    code_digest: str
+
+    @cached_property
+    def parameters(self) -> dict[str, inspect.Parameter]:
+        return dict(inspect.signature(self.function).parameters)
+
+    @cached_property
+    def takes_trial(self) -> bool:
+        """Built-in checks take a Trial and a model of their options, where users' take plain arguments."""
+        return next(iter(self.parameters.values())).annotation is Trial
+
+    def options(self, spec: CheckSpec) -> BaseModel:
+        try:
+            return self._options_model.model_validate(spec.options)
+        except ValidationError as error:
+            raise InputError(f"check {self.name!r}: {explain(error)}") from None
+
+    def arguments(self, spec: CheckSpec) -> dict[str, Any]:
+        """The options as keyword arguments for a user's function."""
+        options = self.options(spec)
+        fields = type(options).model_fields
+        return {name.removeprefix("option_") if name in fields else name: value for name, value in options}
+
+    @cached_property
+    def _options_model(self) -> type[BaseModel]:
+        if self.takes_trial:
+            model: type[BaseModel] = self.parameters["options"].annotation
+            return model
+        try:
+            hints = get_type_hints(self.function, include_extras=True)
+        except (NameError, TypeError):
+            hints = {}
+        _, *parameters = self.parameters.values()
+        # Under an alias, since an option may well be called `schema` or `fields`, as Pydantic's own things are.
+        fields: dict[str, Any] = {
+            f"option_{p.name}": (
+                hints.get(p.name, Any),
+                Field(... if p.default is p.empty else p.default, alias=p.name),
+            )
+            for p in parameters
+            if p.kind not in _VARIADIC and p.name not in ("workspace", "timeout")
+        }
+        takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
+        return create_model(self.name, __base__=_AnyOptions if takes_any else _Options, **fields)
+
+
+_CHECKS: dict[str, Check] = {}
+
+
+@overload
+def check(function: F, /) -> F: ...
+@overload
+def check(*, name: str | None = None) -> Callable[[F], F]: ...
+def check(function: F | None = None, /, *, name: str | None = None) -> F | Callable[[F], F]:
+    """Register a function `(answer, **options)` that returns its findings. No findings is a pass."""
+
+    def register(function: F) -> F:
+        code = inspect.unwrap(function).__code__
+        file = Path(code.co_filename)
+        source = file.read_bytes() if file.is_file() else code.co_code + repr(code.co_names).encode()
+        new = Check(name or function.__name__, function, digest(source))
+        if not new.parameters:
+            raise InputError(f"the check {new.name!r} must take the answer as its first argument")
+        if not function.__module__.startswith("redraft."):
+            _load_built_ins()
+        old = _CHECKS.get(new.name)
+        # The same definition may run again, as in a notebook or a reloaded module.
+        if old and _origin(old.function) != _origin(function):
+            raise InputError(f"a check named {new.name!r} is already registered, by {old.function.__module__}")
+        _CHECKS[new.name] = new
+        return function
+
+    return register(function) if function else register
+
+
+def names() -> list[str]:
+    _load_built_ins()
+    return list(_CHECKS)
+
+
+def find(name: str) -> Check:
+    if name not in names():
+        raise InputError(f"{unknown('check', name, _CHECKS)} (list your own checks' file under `imports`)")
+    return _CHECKS[name]
+
+
+def _origin(function: Callable[..., Any]) -> tuple[str, str]:
+    return function.__module__, function.__qualname__
+
+
+@cache
+def _load_built_ins() -> None:
+    for module in _BUILT_IN_MODULES:
+        import_module(module)

@@ -1,0 +1,102 @@
+"""The `text` check: length, required and banned words, patterns."""
+
+import unicodedata
+from typing import Annotated, Self
+
+import regex
+from pydantic import Field, field_validator, model_validator
+
+from redraft.checks.registry import check
+from redraft.checks.trial import Report, Trial
+from redraft.schemas.fields import Count, Form, OneOrMore
+from redraft.schemas.signal import Finding
+
+PATTERN_SECONDS = 2
+
+_Words = OneOrMore[Annotated[str, Field(pattern=r"\S")]]
+
+
+class TextOptions(Form):
+    min_chars: Count | None = Field(default=None, ge=0)
+    max_chars: Count | None = Field(default=None, ge=0)
+    required: _Words = []
+    banned: _Words = []
+    matches: OneOrMore[str] = []
+
+    @field_validator("matches")
+    @classmethod
+    def _require_patterns(cls, patterns: list[str]) -> list[str]:
+        for pattern in patterns:
+            try:
+                regex.compile(pattern)
+            except regex.error as error:
+                raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+        return patterns
+
+    @model_validator(mode="after")
+    def _require_sense(self) -> Self:
+        if not (self.min_chars or self.max_chars is not None or self.required or self.banned or self.matches):
+            raise ValueError("it has no rule, so it could not fail")
+        if self.max_chars is not None and (self.min_chars or 0) > self.max_chars:
+            raise ValueError("min_chars is above max_chars, so it could not pass")
+        return self
+
+
+@check
+def text(trial: Trial, options: TextOptions) -> Report:
+    answer = unicodedata.normalize("NFC", trial.answer.text)
+    folded = _fold(answer)
+    rulings = [
+        *([_at_least(answer, options.min_chars)] if options.min_chars else []),
+        *([_at_most(answer, options.max_chars)] if options.max_chars is not None else []),
+        *(_required(answer, wanted) for wanted in options.required),
+        *(_banned(folded, word) for word in options.banned),
+        *(_matches(answer, pattern) for pattern in options.matches),
+    ]
+    return Report([finding for finding in rulings if finding], score=rulings.count(None) / len(rulings))
+
+
+def _at_least(answer: str, least: int) -> Finding | None:
+    if len(answer) >= least:
+        return None
+    message = f"The text has {len(answer)} characters and needs at least {least}: add {least - len(answer)}."
+    return Finding(message=message, expected=f"at least {least}", found=str(len(answer)))
+
+
+def _at_most(answer: str, most: int) -> Finding | None:
+    if len(answer) <= most:
+        return None
+    message = f"The text has {len(answer)} characters and may have at most {most}: cut {len(answer) - most}."
+    return Finding(message=message, expected=f"at most {most}", found=str(len(answer)))
+
+
+def _required(answer: str, wanted: str) -> Finding | None:
+    if unicodedata.normalize("NFC", wanted) in answer:
+        return None
+    return Finding(message=f'The text must contain "{wanted}", exactly so. Add it.', expected=wanted)
+
+
+def _banned(folded: str, word: str) -> Finding | None:
+    phrase = r"\s+".join(map(regex.escape, _fold(word).split()))
+    # Letters and digits join a word; an underscore does not, being Markdown's emphasis.
+    # Nor do scripts that write no spaces between words.
+    joins = r"[[\p{L}\p{N}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]]"
+    starts = rf"(?:(?<!{joins})|(?!{joins}))"
+    ends = rf"(?:(?!{joins})|(?<!{joins}))"
+    if not regex.search(starts + phrase + ends, folded, regex.V1):
+        return None
+    return Finding(message=f'The text must not use "{word}". Remove it.', found=word)
+
+
+def _matches(answer: str, pattern: str) -> Finding | None:
+    try:
+        if regex.search(pattern, answer, timeout=PATTERN_SECONDS):
+            return None
+    except TimeoutError:
+        return Finding(message=f"Matching /{pattern}/ took over {PATTERN_SECONDS} s on this text.", expected=pattern)
+    return Finding(message=f"The text must match the regular expression /{pattern}/.", expected=pattern)
+
+
+def _fold(words: str) -> str:
+    """Without letter case, accents or invisible characters."""
+    return regex.sub(r"[\p{Mn}\p{Cf}]", "", unicodedata.normalize("NFKD", words).casefold()).replace("\u2019", "'")

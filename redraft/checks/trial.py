@@ -1,0 +1,54 @@
+"""What a built-in check is given, and what it gives back."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from redraft.schemas.deadline import Deadline
+from redraft.schemas.history import Answer
+from redraft.schemas.job import Job
+from redraft.schemas.signal import Finding
+from redraft.workspace.files import Workspace
+from redraft.workspace.guard import Guard
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One answer before one check."""
+
+    job: Job
+    answer: Answer
+    workspace: Workspace | None
+    is_baseline: bool
+    # What this check noted at the baseline.
+    baseline_facts: dict[str, Any]
+    timeout: float
+    deadline: Deadline
+
+    @contextmanager
+    def fresh_copy(self) -> Iterator[Path]:
+        """The workspace with the answer in it and no hidden file, alone in a scratch folder."""
+        scratch = Path(tempfile.mkdtemp(prefix="redraft-")).resolve()
+        try:
+            folder = scratch / "workspace"
+            folder.mkdir()
+            if self.workspace:
+                self.workspace.copy_to(folder, self.answer.files, Guard(self.job, self.workspace).hides)
+            yield folder
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+@dataclass
+class Report:
+    findings: list[Finding]
+    # The share of tests or rules that hold.
+    score: float = 0
+    shortcuts: int = 0
+    # What makes this failure the same as another; by default, the findings. Empty: it says nothing particular.
+    essence: list[str] | None = None
+    facts: dict[str, Any] = field(default_factory=dict)

@@ -1,0 +1,154 @@
+"""The command line. Each command imports what it needs when it runs, so that `--help` answers at once."""
+
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from redraft.schemas.errors import RedraftError
+
+BAD_INPUT = 2
+
+app = typer.Typer(
+    help="Checked answers from language models: the model acts, code checks, the model fixes what failed.",
+    epilog="Exit status: 0 all passed, 1 some did not, 2 bad input or set-up, 3 paused, 130 interrupted.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="A job file: YAML, JSON or JSON Lines.")]
+BatchName = Annotated[str, typer.Argument(metavar="BATCH", help="A batch's name, or its job file.")]
+JobName = Annotated[str, typer.Argument(metavar="JOB", help="A job's id, BATCH/ID, or the start of its job_id.")]
+Either = Annotated[str, typer.Argument(metavar="BATCH|JOB", help="A batch, or one job.")]
+Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the results here, as JSON Lines.")]
+Json = Annotated[bool, typer.Option("--json", help="Write JSON Lines to standard output, and nothing else.")]
+Model = Annotated[
+    str | None, typer.Option(metavar="NAME", help="anthropic:ID, openai:ID or local:NAME, in place of the jobs' own.")
+]
+Named = Annotated[str | None, typer.Option(metavar="NAME", help="The batch's name, if not the file's.")]
+Fresh = Annotated[bool, typer.Option("--fresh", help="Start every job anew, instead of resuming.")]
+Concurrency = Annotated[int | None, typer.Option(metavar="N", min=1, max=1000, help="Model calls at once (8).")]
+
+
+@app.command()
+def run(
+    file: File,
+    out: Out = None,
+    json: Json = False,
+    model: Model = None,
+    concurrency: Concurrency = None,
+    batch: Named = None,
+    fresh: Fresh = False,
+) -> None:
+    """Run a job file and wait for it. Run it again to resume."""
+    from redraft.cli import running
+
+    running.run(file, out=out, as_json=json, model=model, concurrency=concurrency, name=batch, fresh=fresh)
+
+
+@app.command()
+def submit(file: File, json: Json = False, model: Model = None, batch: Named = None, fresh: Fresh = False) -> None:
+    """Hand a job file to the workers on REDRAFT_BROKER_URL."""
+    from redraft.cli import running
+
+    running.submit(file, as_json=json, model=model, name=batch, fresh=fresh)
+
+
+@app.command()
+def wait(batch: BatchName, out: Out = None, json: Json = False) -> None:
+    """Wait until a batch ends or pauses."""
+    from redraft.cli import running
+
+    running.wait(batch, out=out, as_json=json)
+
+
+@app.command()
+def results(batch: BatchName, out: Out = None, json: Json = False) -> None:
+    """Give a batch's results as they stand."""
+    from redraft.cli import looking
+
+    looking.show_results(batch, out=out, as_json=json)
+
+
+@app.command()
+def status(batch: Annotated[str | None, typer.Argument(metavar="[BATCH]")] = None, json: Json = False) -> None:
+    """Count the jobs of every batch, or of one."""
+    from redraft.cli import looking
+
+    looking.show_status(batch, as_json=json)
+
+
+@app.command()
+def show(
+    job: JobName,
+    json: Json = False,
+    full: Annotated[bool, typer.Option("--full", help="Also print every prompt and reply.")] = False,
+) -> None:
+    """Tell a job's story, step by step."""
+    from redraft.cli import looking
+
+    looking.show_job(job, as_json=json, full=full)
+
+
+@app.command()
+def apply(job: JobName) -> None:
+    """Write a passed job's edits to its folder."""
+    from redraft.cli import looking
+
+    looking.apply(job)
+
+
+@app.command()
+def retry(target: Either, model: Model = None, out: Out = None, json: Json = False) -> None:
+    """Give the jobs that did not pass a new round of attempts."""
+    from redraft.cli import running
+
+    running.retry(target, model=model, out=out, as_json=json)
+
+
+@app.command()
+def resume(batch: BatchName, out: Out = None, json: Json = False) -> None:
+    """Let a paused batch go on."""
+    from redraft.cli import running
+
+    running.resume(batch, out=out, as_json=json)
+
+
+@app.command()
+def cancel(target: Either) -> None:
+    """Stop a batch's unfinished jobs, or one job."""
+    from redraft.cli import looking
+
+    looking.cancel(target)
+
+
+@app.command()
+def worker(
+    queues: Annotated[
+        str, typer.Option(metavar="LIST", help="The queues to serve, with commas between.")
+    ] = "model,check,control",
+    concurrency: Concurrency = None,
+    imports: Annotated[
+        list[str] | None, typer.Option("--import", metavar="FILE", help="A file or module with checks; repeatable.")
+    ] = None,
+) -> None:
+    """Run jobs from REDRAFT_BROKER_URL until stopped."""
+    from redraft.cli import serving
+
+    serving.serve(queues, concurrency, imports or [])
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="redraft")
+    except RedraftError as error:
+        from redraft.cli.terminal import complain
+
+        complain(str(error))
+        sys.exit(BAD_INPUT)

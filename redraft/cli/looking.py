@@ -1,0 +1,122 @@
+"""The commands that need the database and no worker: results, status, show, apply and cancel."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from rich.table import Table
+from sqlalchemy import ColumnElement
+
+from redraft.batches.export import require_writable
+from redraft.cli import terminal
+from redraft.cli.story import tell
+from redraft.cli.summary import conclude
+from redraft.cli.terminal import dollars, label, plain
+from redraft.schemas import exact_json
+from redraft.schemas.errors import InputError, SetupError
+from redraft.schemas.result import Status
+from redraft.schemas.tables import jobs
+from redraft.schemas.text import plural
+from redraft.settings import Settings
+from redraft.store import batches, results, steering, workspaces
+from redraft.store.batches import Batch
+from redraft.store.database import Database, default_file
+from redraft.workspace.apply import apply_answer
+
+_COUNTS = ("jobs", "queued", "running", "waiting", "passed", "unresolved", "failed", "cancelled")
+
+
+def show_results(name: str, *, out: Path | None, as_json: bool) -> None:
+    if out:
+        require_writable(out, None)
+    with _database() as db:
+        conclude(db, batches.find(db, name), out=out, as_json=as_json, every_job=not out)
+
+
+def show_status(name: str | None, *, as_json: bool) -> None:
+    if not name and not _exists(Settings.load()):
+        terminal.note("No batches yet. `redraft run FILE` starts one.")
+        return
+    with _database() as db:
+        counted = [batches.progress(db, b) for b in ([batches.find(db, name)] if name else batches.listing(db))]
+    if as_json:
+        terminal.print_json(exact_json.dumps(progress.model_dump()) for progress in counted)
+        return
+    shown = [name for name in _COUNTS if name in ("jobs", "passed") or any(getattr(p, name) for p in counted)]
+    table = Table(box=None, pad_edge=False)
+    table.add_column("batch", overflow="fold")
+    for heading in (*shown, "cost"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    for progress in counted:
+        table.add_row(plain(progress.batch), *(f"{getattr(progress, n):,}" for n in shown), dollars(progress.cost_usd))
+    terminal.out.print(table)
+    for progress in counted:
+        if progress.paused:
+            terminal.out.print(plain(f"{progress.batch} is paused: {progress.paused}", "magenta"))
+
+
+def show_job(name: str, *, as_json: bool, full: bool) -> None:
+    with _database() as db:
+        stored = results.find(db, name)
+        steps = results.trace(db, stored.result.job_id)
+    if as_json:
+        trace = {"job": stored.job.as_stored(), "steps": [step.model_dump() for step in steps]}
+        terminal.print_json([exact_json.dumps(stored.result.model_dump() | trace)])
+    else:
+        for line in tell(stored, steps, full=full):
+            terminal.out.print(line)
+
+
+def apply(name: str) -> None:
+    with _database() as db:
+        stored = results.find(db, name)
+        result, folder = stored.result, stored.job.workspace
+        if result.status != Status.PASSED:
+            raise InputError(f"job {label(result)} is {result.status}, and only a passed answer is applied")
+        if not (folder and stored.workspace_id):
+            raise InputError(f"job {label(result)} has no workspace; `redraft show` prints its answer")
+        attempt = stored.history.outcome(result.reason)
+        answer = attempt.answer if attempt else None
+        assert answer is not None
+        written = apply_answer(answer, workspaces.load(db, stored.workspace_id), folder)
+    for path in written:
+        terminal.out.print(plain(f"Wrote {folder / path}"))
+    if not written:
+        terminal.out.print(plain(f"Nothing to write: {folder} already has this answer."))
+
+
+def cancel(name: str) -> None:
+    with _database() as db:
+        _, which = find_target(db, name)
+        terminal.out.print(f"Cancelled {plural(steering.cancel(db, which), 'job')}.")
+
+
+def find_target(db: Database, name: str) -> tuple[Batch, ColumnElement[bool]]:
+    """A batch or else a job, as its batch and a condition on jobs."""
+    try:
+        batch = batches.find(db, name)
+    except InputError as no_batch:
+        try:
+            stored = results.find(db, name)
+        except InputError as no_job:
+            raise InputError(f"{no_batch}\n{no_job}") from None
+        return stored.batch, jobs.c.id == stored.result.job_id
+    return batch, jobs.c.batch_id == batch.id
+
+
+def require_database() -> Settings:
+    """Looking for a job in the wrong folder should not leave an empty home there."""
+    settings = Settings.load()
+    if not _exists(settings):
+        raise SetupError(f"nothing has been run in {settings.home}; go to the folder where it was, or set REDRAFT_HOME")
+    return settings
+
+
+def _exists(settings: Settings) -> bool:
+    return bool(settings.database_url) or default_file(settings).exists()
+
+
+@contextmanager
+def _database() -> Iterator[Database]:
+    with closing(Database(require_database())) as db:
+        yield db

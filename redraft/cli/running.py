@@ -1,0 +1,124 @@
+"""The commands that set jobs going: run, submit, wait, retry and resume."""
+
+import logging
+import shlex
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from redraft.batches import submitting
+from redraft.batches.desk import Desk
+from redraft.batches.export import require_writable
+from redraft.cli import terminal
+from redraft.cli.looking import find_target, require_database
+from redraft.cli.progress import follow
+from redraft.cli.summary import conclude
+from redraft.models import providers
+from redraft.schemas.errors import SetupError
+from redraft.schemas.job import split_ladder
+from redraft.schemas.text import plural
+from redraft.settings import Settings
+from redraft.store import batches, results, steering
+from redraft.store.batches import Batch
+
+
+def run(
+    file: Path,
+    *,
+    out: Path | None,
+    as_json: bool,
+    model: str | None,
+    concurrency: int | None,
+    name: str | None,
+    fresh: bool,
+) -> None:
+    with _desk(Settings.load(), out, file, concurrency) as desk:
+        batch = _submit(desk, file, out=out, model=model, name=name, fresh=fresh)
+        _see_through(desk, batch, out, as_json)
+
+
+def submit(file: Path, *, as_json: bool, model: str | None, name: str | None, fresh: bool) -> None:
+    settings = Settings.load()
+    if not settings.broker_url:
+        raise SetupError(
+            "`submit` hands jobs to workers: set REDRAFT_BROKER_URL, or use `redraft run` to run them here"
+        )
+    with _desk(settings) as desk:
+        batch = _submit(desk, file, out=None, model=model, name=name, fresh=fresh)
+        if as_json:
+            terminal.print_json(result.to_json() for result in results.of_batch(desk.db, batch))
+        else:
+            terminal.out.print(terminal.plain(batch.name))
+        _tell_submitted(desk, batch)
+
+
+def wait(name: str, *, out: Path | None, as_json: bool) -> None:
+    with _desk(require_database(), out) as desk:
+        batch = batches.find(desk.db, name)
+        if not batches.progress(desk.db, batch).settled:
+            desk.attend(batch)
+        _see_through(desk, batch, out, as_json)
+
+
+def resume(name: str, *, out: Path | None, as_json: bool) -> None:
+    with _desk(require_database(), out) as desk:
+        _carry_on(desk, batches.find(desk.db, name), out, as_json)
+
+
+def retry(name: str, *, model: str | None, out: Path | None, as_json: bool) -> None:
+    with _desk(require_database(), out) as desk:
+        batch, which = find_target(desk.db, name)
+        ladder = split_ladder([model]) if model else []
+        for rung in ladder:
+            providers.parse(rung)
+        desk.preflight(ladder)
+        retried = steering.retry(desk.db, which, {"model": ladder} if ladder else {})
+        terminal.note(f"Retrying {plural(retried, 'job')}.")
+        _carry_on(desk, batch, out, as_json)
+
+
+@contextmanager
+def _desk(
+    settings: Settings, out: Path | None = None, file: Path | None = None, concurrency: int | None = None
+) -> Iterator[Desk]:
+    if out:
+        require_writable(out, file)
+    logging.basicConfig(format="%(levelname)s: %(message)s", level=logging.WARNING)
+    with closing(Desk(settings, concurrency)) as desk:
+        yield desk
+
+
+def _submit(desk: Desk, file: Path, *, out: Path | None, model: str | None, name: str | None, fresh: bool) -> Batch:
+    jobs = submitting.load(desk.settings, desk.db, file, model=model, outputs=[out] if out else [])
+    desk.preflight(jobs.models)
+    batch = batches.for_file(desk.db, jobs.path, desk.crew) if name is None else batches.named(desk.db, name, desk.crew)
+    submitting.submit(desk.db, batch, jobs, fresh=fresh)
+    desk.attend(batch)
+    if not desk.broker_is_up:
+        terminal.note("Redis cannot be reached. The jobs are saved, and start when it is back.", "yellow")
+    return batch
+
+
+def _carry_on(desk: Desk, batch: Batch, out: Path | None, as_json: bool) -> None:
+    """With no fleet, nobody else would do the work, so the command stays to do it."""
+    desk.resume(batch)
+    if desk.settings.broker_url and not (out or as_json):
+        _tell_submitted(desk, batch)
+    else:
+        _see_through(desk, batch, out, as_json)
+
+
+def _tell_submitted(desk: Desk, batch: Batch) -> None:
+    progress = batches.progress(desk.db, batch)
+    counts = f"{plural(progress.jobs, 'job')}, {progress.unfinished:,} to run"
+    terminal.note(f"{counts}. To follow them: redraft wait {shlex.quote(batch.name)}")
+
+
+def _see_through(desk: Desk, batch: Batch, out: Path | None, as_json: bool) -> None:
+    interrupted = False
+    try:
+        follow(desk, batch)
+    except KeyboardInterrupt:
+        interrupted = True
+    desk.close()
+    conclude(desk.db, batch, out=out, as_json=as_json, interrupted=interrupted)

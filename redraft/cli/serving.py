@@ -1,0 +1,45 @@
+"""The `worker` command."""
+
+import logging
+import threading
+from contextlib import closing, suppress
+
+from redraft.checks import imports
+from redraft.schemas.errors import InputError, SetupError, unknown
+from redraft.schemas.moves import Queue
+from redraft.settings import Settings
+from redraft.store.database import Database
+from redraft.workers.worker import Worker
+
+log = logging.getLogger("redraft")
+
+# Under the ten seconds that Docker waits between SIGTERM and SIGKILL.
+GRACE_SECONDS = 8
+
+
+def serve(queue_list: str, concurrency: int | None, to_import: list[str]) -> None:
+    settings = Settings.load()
+    if not settings.broker_url:
+        raise SetupError("a worker needs Redis: set REDRAFT_BROKER_URL, such as redis://localhost:6379/0")
+    queues = [_queue(name) for name in queue_list.split(",")]
+    for target in to_import:
+        imports.load(target)
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    log.setLevel(logging.INFO)
+
+    with closing(Database(settings)) as db:
+        worker = Worker(settings, db, queues=queues, concurrency=concurrency)
+        with suppress(KeyboardInterrupt):
+            slots = ", ".join(f"{queue} x{count}" for queue, count in worker.slots.items())
+            log.info("Worker %s is ready: %s; broker %s, database %s", worker.name, slots, worker.broker, db)
+            threading.Event().wait()
+        log.info("Stopping: running steps get %d s to finish, and are then handed back", GRACE_SECONDS)
+        with suppress(KeyboardInterrupt):
+            worker.close(GRACE_SECONDS)
+
+
+def _queue(name: str) -> Queue:
+    try:
+        return Queue(name.strip().removeprefix("redraft."))
+    except ValueError:
+        raise InputError(unknown("queue", name, map(str, Queue))) from None

@@ -1,0 +1,94 @@
+"""A job's trace, told as a story."""
+
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from redraft.cli.summary import outcome
+from redraft.cli.terminal import STYLES, dollars, label, plain
+from redraft.schemas.moves import Stage
+from redraft.schemas.step import Step
+from redraft.schemas.text import shorten
+from redraft.store.results import StoredJob
+from redraft.workspace.patch import text_diff
+
+_DIFF_STYLES = {"+++": "bold", "---": "bold", "@@": "cyan", "+": "green", "-": "red"}
+_FAULTS = {"transient": "transient error", "account": "account error", "job": "error", "incomplete": "again"}
+
+
+def tell(stored: StoredJob, steps: list[Step], *, full: bool) -> Iterator[Text]:
+    result = stored.result
+    yield Text.assemble(plain(label(result), "bold"), plain(f"  job {result.job_id}, batch {result.batch}", "dim"))
+    yield from _indented(stored.job.task if full else shorten(stored.job.task, 600))
+
+    baseline = stored.history.baseline
+    previous = baseline.answer.text if baseline and baseline.answer else ""
+    attempt = None
+    for step in steps:
+        # The supervisor's first word comes before any attempt, and needs no heading.
+        if step.attempt != attempt and step.stage != Stage.SUPERVISE:
+            attempt = step.attempt
+            yield Text(f"\nAttempt {attempt}" if attempt else "\nBaseline", "bold")
+        if attempt is not None or step.decision not in (Stage.ACT, Stage.CHECK):
+            yield from _tell_step(step, full=full)
+        if step.answer is not None:
+            yield from _answer(step.answer, previous, is_patch=stored.job.answer == "edits")
+            previous = step.answer
+
+    status = f"{result.status} ({result.reason})" if result.reason else result.status
+    yield Text.assemble("\n", (status, f"bold {STYLES.get(result.status, '')}"), " ", plain(outcome(result)))
+    usage = result.usage
+    yield Text(f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out; cost {dollars(result.cost_usd)}", "dim")
+    best = stored.history.best
+    # A text that was repaired has so far been shown only as changes.
+    if best and best.answer and best.number > 1 and stored.job.answer != "edits":
+        yield Text(f"\nThe answer (attempt {best.number})", "bold")
+        yield from _indented(best.answer.text)
+
+
+def _tell_step(step: Step, *, full: bool) -> Iterator[Text]:
+    yield Text.assemble((f"  {step.stage:<10}", "bold blue"), _headline(step))
+    if full and step.prompt:
+        for title, text in (("system", step.prompt.system), ("prompt", step.prompt.user), ("reply", step.reply)):
+            yield Text(f"    {title}:", "bold")
+            yield from _indented(text or "", "dim")
+    if fault := step.fault:
+        yield from _indented(f"{_FAULTS[fault.kind]}: {fault.message}", "yellow")
+    if reflection := step.reflection:
+        yield from _indented(f"Diagnosis: {reflection.diagnosis}")
+        yield from _indented(f"Plan: {reflection.plan}" if reflection.plan else "")
+    for verdict in step.verdicts:
+        for finding in verdict.findings:
+            yield from _indented(f"[{verdict.check}{', advisory' * verdict.advisory}] {finding}")
+
+
+def _headline(step: Step) -> Text:
+    took = f"{step.seconds:.1f} s"
+    if step.model:
+        _, _, name = step.model.partition(":")
+        served = f" (answered by {step.served_by})" if step.served_by and not step.served_by.startswith(name) else ""
+        tokens = f"{step.usage.input_tokens:,} tokens in, {step.usage.output_tokens:,} out"
+        cost = "" if step.cost_usd is None else f", {dollars(float(step.cost_usd))}"
+        return plain(f"{step.model}{served}: {tokens}{cost}, {took}", "dim")
+    if step.signal:
+        verdict = ("passed", "green") if step.signal.ok else (f"failed, score {step.signal.score:.2f}", "red")
+        return Text.assemble(verdict, (f", {took}", "dim"))
+    return plain(f"{step.decision}: {step.why}" if step.why else took, "dim")
+
+
+def _answer(answer: str, previous: str, *, is_patch: bool) -> Iterator[Text]:
+    """A patch is shown whole, against the workspace; a text as its change from the one before."""
+    if answer == previous:
+        yield from _indented("(no change)", "dim")
+    elif is_patch or previous:
+        before, after = (text.removesuffix("\n") + "\n" for text in (previous, answer))
+        for line in (answer if is_patch else text_diff(before, after, "before", "after")).rstrip("\n").split("\n"):
+            style = next((style for start, style in _DIFF_STYLES.items() if line.startswith(start)), "")
+            yield plain(f"    {line.removesuffix(chr(13))}", style)
+    else:
+        yield from _indented(answer)
+
+
+def _indented(text: str, style: str = "") -> Iterator[Text]:
+    for line in text.replace("\r\n", "\n").rstrip().split("\n") if text else []:
+        yield plain(f"    {line}", style)

@@ -1,0 +1,95 @@
+"""How a batch ended: a line for each job, the totals, the next move and the exit status."""
+
+import shlex
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+from typing import NoReturn
+
+import typer
+from rich.console import Console
+from rich.text import Text
+
+from redraft.batches.export import write_results
+from redraft.cli import terminal
+from redraft.cli.terminal import STYLES, dollars, label, plain
+from redraft.schemas.result import Reason, Result, Status
+from redraft.schemas.text import one_line, plural
+from redraft.store import batches, results
+from redraft.store.batches import Batch, Progress
+from redraft.store.database import Database
+
+SOME_DID_NOT_PASS = 1
+NEEDS_A_PERSON = 3
+INTERRUPTED = 130
+
+_LINES = 20
+
+
+def conclude(
+    db: Database, batch: Batch, *, out: Path | None, as_json: bool, every_job: bool = False, interrupted: bool = False
+) -> NoReturn:
+    progress = batches.progress(db, batch)
+    if out:
+        write_results(results.of_batch(db, batch), out)
+    console = terminal.err if as_json else terminal.out
+    if as_json:
+        terminal.print_json(result.to_json() for result in results.of_batch(db, batch))
+    elif every_job or progress.jobs <= _LINES:
+        _print_lines(console, results.of_batch(db, batch))
+    else:
+        troubled = (r for r in results.of_batch(db, batch) if r.status in (Status.UNRESOLVED, Status.FAILED))
+        _print_lines(console, islice(troubled, _LINES))
+
+    console.print(plain(f"{batch.name}: {totals(progress)}. Cost: {dollars(progress.cost_usd)}.", "bold"))
+    if out:
+        console.print(plain(f"Results are in {out}."))
+    if interrupted:
+        terminal.note("Interrupted. Nothing is lost: the same command carries on.", "yellow")
+        raise typer.Exit(INTERRUPTED)
+    if progress.paused:
+        terminal.note(f"Paused: {progress.paused}", "magenta")
+        terminal.note(f"When that is mended: redraft resume {shlex.quote(batch.name)}")
+        raise typer.Exit(NEEDS_A_PERSON)
+    if not as_json:
+        console.print(plain(_next_move(db, batch, progress), "dim"))
+    raise typer.Exit(0 if progress.passed == progress.jobs else SOME_DID_NOT_PASS)
+
+
+def totals(progress: Progress) -> str:
+    counts = {
+        "passed at once": progress.passed_first_try,
+        "passed after repair": progress.passed_after_repair,
+        "already passing": progress.already_passing,
+        "unresolved": progress.unresolved,
+        "failed": progress.failed,
+        "cancelled": progress.cancelled,
+        "unfinished": progress.unfinished,
+    }
+    always = ("passed at once", "passed after repair", "unresolved")
+    told = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count or name in always)
+    return f"{plural(progress.jobs, 'job')}, {told}"
+
+
+def outcome(result: Result) -> str:
+    if result.status != Status.PASSED:
+        return one_line(result.detail or "", 400)
+    if result.reason == Reason.ALREADY_PASSING:
+        return "as it stood, with no model call"
+    return "at once" if result.attempts == 1 else f"after {plural(result.attempts, 'attempt')}"
+
+
+def _print_lines(console: Console, listed: Iterable[Result]) -> None:
+    for result in listed:
+        told = "" if result.reason == Reason.PAUSED else one_line(outcome(result), 200)
+        status = (f"{result.status:<11}", STYLES.get(result.status, ""))
+        console.print(Text.assemble(status, plain(f"{one_line(label(result), 200):<18} ", "bold"), plain(told)))
+
+
+def _next_move(db: Database, batch: Batch, progress: Progress) -> str:
+    if progress.jobs != 1:
+        return "`redraft show JOB` tells a job's story; `redraft apply JOB` writes a passed patch to its folder."
+    [result] = results.of_batch(db, batch)
+    stored, name = results.get(db, result.job_id), result.job_id[: results.SHORT_ID]
+    has_patch = result.status == Status.PASSED and result.attempts and stored.job.workspace
+    return f"Its story: redraft show {name}" + (f"\nTo write its edits: redraft apply {name}" if has_patch else "")

@@ -1,0 +1,49 @@
+"""Printing. Jobs' text is data here too: neither Rich's markup nor a terminal's escape codes work in it."""
+
+import re
+import sys
+from collections.abc import Iterable
+
+from rich.console import Console
+from rich.text import Text
+
+from redraft.schemas.result import Result
+from redraft.store.results import SHORT_ID
+
+out = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
+err = Console(highlight=False, markup=False, emoji=False, soft_wrap=True, stderr=True)
+
+STYLES = {"passed": "green", "unresolved": "yellow", "failed": "red", "waiting": "magenta", "cancelled": "dim"}
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def plain(text: str, style: str = "") -> Text:
+    visible = _CONTROL.sub(lambda match: ascii(match[0]).strip("'"), text.replace("\r\n", "\n"))
+    return Text(visible, style)
+
+
+def complain(message: str) -> None:
+    for line in message.split("\n"):
+        err.print(Text.assemble(("error: ", "bold red"), plain(line)))
+
+
+def note(message: str, style: str = "") -> None:
+    err.print(plain(message, style))
+
+
+def print_json(lines: Iterable[str]) -> None:
+    """In UTF-8, whatever the locale."""
+    for line in lines:
+        sys.stdout.buffer.write(f"{line}\n".encode())
+    sys.stdout.buffer.flush()
+
+
+def label(result: Result) -> str:
+    return result.id or result.job_id[:SHORT_ID]
+
+
+def dollars(cost: float | None) -> str:
+    if cost is None:
+        return "unknown"
+    return f"${cost:,.2f}" if cost >= 1 or not cost else f"${cost:.{4 if cost >= 0.0001 else 6}f}"

@@ -1,0 +1,179 @@
+"""The Python client."""
+
+import asyncio
+import os
+import time
+import uuid
+from collections.abc import AsyncIterator, Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Self
+
+from redraft.batches.desk import Desk
+from redraft.batches.preparing import Preparer
+from redraft.schemas import exact_json
+from redraft.schemas.errors import InputError
+from redraft.schemas.job import Job
+from redraft.schemas.result import UNFINISHED, Reason, Result
+from redraft.schemas.tables import jobs as job_table
+from redraft.schemas.text import digest, storable
+from redraft.settings import Settings
+from redraft.store import batches, intake, results, steering
+
+# Jobs that `map` keeps submitted ahead of the results that it has handed out.
+_MAP_AHEAD = 500
+_POLL_SECONDS = 0.1
+
+
+class Client:
+    """Submits jobs and reads their results. One client may be shared by many threads.
+
+    With a broker it uses the workers there; without one it runs jobs in this process.
+    An argument that is left out comes from its REDRAFT_* variable.
+    """
+
+    def __init__(
+        self,
+        *,
+        home: str | os.PathLike[str] | None = None,
+        database_url: str | None = None,
+        broker_url: str | None = None,
+        model: str | None = None,
+        concurrency: int | None = None,
+    ):
+        settings = Settings.load(home=home, database_url=database_url, broker_url=broker_url, model=model)
+        self._desk = Desk(settings, concurrency)
+        self._name = uuid.uuid4().hex[:6]
+
+    def submit(self, job: Job, *, batch: str | None = None, key: str | None = None) -> "Handle":
+        """Save a job and start it. A `key` seen before returns the first job's handle."""
+        return self._submit(job, self._preparer(), batch, key)
+
+    def get(self, job_id: str) -> "Handle":
+        """The handle of a job that any process submitted. An unfinished job that nobody runs is carried on."""
+        stored = results.get(self._desk.db, job_id)
+        if stored.result.status in UNFINISHED:
+            self._desk.attend(stored.batch)
+        return Handle(job_id, self._desk)
+
+    def map(self, jobs: Iterable[Job], *, batch: str | None = None) -> Iterator[Result]:
+        """Each job's result as it ends or needs a person. `jobs` is read only a little ahead."""
+        remaining, pending = iter(jobs), dict[str, int]()
+        while True:
+            preparer = self._preparer()
+            for job in islice(remaining, min(_MAP_AHEAD - len(pending), 50)):
+                job_id = self._submit(job, preparer, batch, None).job_id
+                pending[job_id] = pending.get(job_id, 0) + 1
+            if not pending:
+                return
+            settled = results.settled(self._desk.db, pending)
+            for result in settled:
+                yield from [result] * pending.pop(result.job_id)
+            if not settled:
+                self._desk.nap(_POLL_SECONDS)
+
+    def finished(self, *, after: int | None = None, batch: str | None = None, follow: bool = False) -> Iterator[Result]:
+        """Results in finishing order, from just after the one whose `cursor` is `after`. None is skipped.
+
+        It ends when it has caught up; with `follow`, when the client closes.
+        """
+        while not self._desk.closed:
+            page = results.finished_after(self._desk.db, after or 0, batch)
+            yield from page
+            if page:
+                after = page[-1].cursor
+            elif not follow:
+                return
+            else:
+                self._desk.nap(_POLL_SECONDS)
+
+    def resume(self, batch: str) -> None:
+        """Let a paused batch go on."""
+        self._desk.resume(batches.find(self._desk.db, batch))
+
+    def close(self) -> None:
+        """Unfinished jobs stay saved."""
+        self._desk.close()
+
+    async def submit_async(self, job: Job, *, batch: str | None = None, key: str | None = None) -> "Handle":
+        return await asyncio.to_thread(self.submit, job, batch=batch, key=key)
+
+    async def finished_async(
+        self, *, after: int | None = None, batch: str | None = None, follow: bool = False
+    ) -> AsyncIterator[Result]:
+        while not self._desk.closed:
+            page = await asyncio.to_thread(results.finished_after, self._desk.db, after or 0, batch)
+            for result in page:
+                yield result
+            if page:
+                after = page[-1].cursor
+            elif not follow:
+                return
+            else:
+                await asyncio.sleep(_POLL_SECONDS)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.to_thread(self.close)
+
+    def _preparer(self) -> Preparer:
+        self._desk.require_open()
+        return Preparer(self._desk.settings, self._desk.db, Path.cwd())
+
+    def _submit(self, job: Job, preparer: Preparer, batch: str | None, key: str | None) -> "Handle":
+        if key is not None and not (isinstance(key, str) and 0 < len(key) <= 500 and storable(key) == key):
+            raise InputError("a key is a string of 1 to 500 characters")
+        prepared = preparer.prepare(Job.model_validate(job))
+        self._desk.preflight(prepared.job.model)
+        # A batch for each ladder, so that one model's trouble pauses no job that uses another.
+        name = batch if batch is not None else f"client-{self._name}-{digest(exact_json.dumps(prepared.job.model))[:4]}"
+        job_id = intake.add(self._desk.db, batches.named(self._desk.db, name, self._desk.crew), prepared, key)
+        return self.get(job_id)
+
+
+@dataclass(frozen=True)
+class Handle:
+    """A submitted job."""
+
+    job_id: str
+    _desk: Desk = field(repr=False, compare=False)
+
+    def result(self) -> Result:
+        """The job as it stands, finished or not."""
+        return results.get(self._desk.db, self.job_id).result
+
+    def wait(self, timeout: float | None = None) -> Result:
+        """Return when the job ends or needs a person. On TimeoutError the job is still running."""
+        started = time.monotonic()
+        while not (result := self._settled(started, timeout)):
+            self._desk.nap(_POLL_SECONDS)
+        return result
+
+    async def wait_async(self, timeout: float | None = None) -> Result:
+        # A thread for each look and none for the wait, so that thousands of jobs can be awaited at once.
+        started = time.monotonic()
+        while not (result := await asyncio.to_thread(self._settled, started, timeout)):
+            await asyncio.sleep(min(0.02 + (time.monotonic() - started) / 10, 1))
+        return result
+
+    def cancel(self) -> bool:
+        """Stop the job. False if it had already ended."""
+        return steering.cancel(self._desk.db, job_table.c.id == self.job_id) == 1
+
+    def _settled(self, started: float, timeout: float | None) -> Result | None:
+        stored = results.get(self._desk.db, self.job_id)
+        if stored.result.status not in UNFINISHED or stored.result.reason == Reason.PAUSED:
+            return stored.result
+        self._desk.require_open()
+        if timeout is not None and time.monotonic() - started >= timeout:
+            raise TimeoutError(f"job {self.job_id} is still {stored.result.status} after {timeout:g} s")
+        return None

@@ -1,0 +1,58 @@
+"""What the loop needs of a model."""
+
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal, Protocol, TypeVar
+
+from redraft.schemas.deadline import Deadline
+from redraft.schemas.errors import Transient
+from redraft.schemas.result import Usage
+from redraft.schemas.step import Prompt
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Request:
+    prompt: Prompt
+    max_tokens: int
+    # For the whole call, not for each read.
+    seconds: float
+    stage: str
+    attempt: int
+    deadline: Deadline
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"X-Redraft-Stage": self.stage, "X-Redraft-Attempt": str(self.attempt)}
+
+    def in_time(self, events: Iterable[T]) -> Iterator[T]:
+        """Pass a stream's events on, for as long as the call may last and its step is wanted."""
+        ends_at = time.monotonic() + self.seconds
+        for event in events:
+            self.deadline.raise_if_abandoned()
+            yield event
+            if time.monotonic() > ends_at:
+                raise Transient(f"the reply took longer than {self.seconds:.0f} s")
+
+
+@dataclass
+class Reply:
+    text: str = ""
+    # `cut_off` reached the request's max_tokens; `full` reached a limit that more tokens would not lift.
+    stop: Literal["done", "cut_off", "full"] | None = None
+    usage: Usage = field(default_factory=Usage)
+    served_by: str | None = None
+
+
+class Model(Protocol):
+    # Room in a prompt for a workspace's files, and the room that a reply gets at first.
+    context_tokens: int
+    reply_tokens: int
+
+    def complete(self, request: Request, reply: Reply) -> None:
+        """Fill `reply` in as it arrives, so that a call that breaks off still shows what it used.
+
+        Raises Transient, Blocked or Permanent, and never retries: that is the supervisor's decision.
+        """

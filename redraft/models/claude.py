@@ -1,0 +1,101 @@
+"""Claude, through Anthropic's SDK."""
+
+import os
+from json import JSONDecodeError
+from typing import TYPE_CHECKING
+
+from redraft.models.base import Reply, Request
+from redraft.models.http_errors import classify
+from redraft.models.local import SUGGESTED
+from redraft.schemas.errors import Blocked, Refused, Transient
+
+if TYPE_CHECKING:
+    from anthropic import Anthropic
+    from anthropic.types import MessageDeltaUsage, RawMessageStreamEvent, Usage
+
+
+class Claude:
+    context_tokens = 30_000
+    # Thinking counts against max_tokens, so a small limit can leave no text at all.
+    reply_tokens = 8_192
+
+    def __init__(self, name: str):
+        self._name = name
+        self._client = _connect()
+
+    @staticmethod
+    def preflight(name: str) -> None:
+        # The SDK takes seconds to import, and is asked only when no variable settles the matter.
+        if not (os.environ.get("ANTHROPIC_API_KEY", "").strip() or os.environ.get("ANTHROPIC_AUTH_TOKEN")):
+            _connect().close()
+
+    def complete(self, request: Request, reply: Reply) -> None:
+        import anthropic
+
+        try:
+            # Streamed, so that a long reply cannot time out unseen and a cancelled one stops costing.
+            with self._client.messages.create(
+                model=self._name,
+                max_tokens=request.max_tokens,
+                system=request.prompt.system,
+                messages=[{"role": "user", "content": request.prompt.user}],
+                stream=True,
+                extra_headers=request.headers,
+                timeout=anthropic.Timeout(min(request.seconds, 300), connect=min(request.seconds, 10)),
+            ) as stream:
+                for event in request.in_time(stream):
+                    self._take(event, reply)
+        except anthropic.APIStatusError as error:
+            kind = f"{error.type or ''} {error.error_code or ''}"
+            message = error.api_message or error.message
+            raise classify(self._name, error.status_code, kind, message, error.response.headers) from None
+        except anthropic.CredentialsError as error:
+            raise Blocked(f"Anthropic's credentials do not work: {error}") from None
+        except (anthropic.APIConnectionError, JSONDecodeError) as error:
+            raise Transient(f"no reply from {self._client.base_url.host}: {error.__cause__ or error}") from None
+
+    def _take(self, event: "RawMessageStreamEvent", reply: Reply) -> None:
+        if event.type == "message_start":
+            reply.served_by = event.message.model
+            _count(event.message.usage, reply)
+        elif event.type == "content_block_start" and event.content_block.type == "text":
+            reply.text += event.content_block.text
+        elif event.type == "content_block_delta" and event.delta.type == "text_delta":
+            reply.text += event.delta.text
+        elif event.type == "message_delta":
+            _count(event.usage, reply)
+            match event.delta.stop_reason:
+                case "refusal":
+                    category = event.delta.stop_details and event.delta.stop_details.category
+                    raise Refused(f"{self._name} declined the task" + (f" ({category})" if category else ""))
+                case "max_tokens":
+                    reply.stop = "cut_off"
+                case "model_context_window_exceeded":
+                    reply.stop = "full"
+                case "end_turn" | "stop_sequence" | "tool_use":
+                    reply.stop = "done"
+
+
+def _count(reported: "Usage | MessageDeltaUsage", reply: Reply) -> None:
+    """Figures are running totals, and a later event may leave some out."""
+    usage = reply.usage
+    uncached = reported.input_tokens or usage.input_tokens - usage.cache_write_tokens - usage.cache_read_tokens
+    usage.cache_write_tokens = reported.cache_creation_input_tokens or usage.cache_write_tokens
+    usage.cache_read_tokens = reported.cache_read_input_tokens or usage.cache_read_tokens
+    usage.input_tokens = uncached + usage.cache_write_tokens + usage.cache_read_tokens
+    usage.output_tokens = reported.output_tokens or usage.output_tokens
+
+
+def _connect() -> "Anthropic":
+    import anthropic
+
+    try:
+        client = anthropic.Anthropic(max_retries=0)
+    except anthropic.AnthropicError as error:
+        raise Blocked(f"Anthropic's credentials do not work: {error}") from None
+    if not (client.api_key or client.auth_token or client.credentials):
+        raise Blocked(
+            "Claude needs a key: set ANTHROPIC_API_KEY, "
+            f"or name a model that runs on this machine, such as --model local:{SUGGESTED}"
+        )
+    return client

@@ -1,0 +1,46 @@
+"""Sorting a provider's errors into classes: wait, fetch a person, or fail this job."""
+
+import math
+import re
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+
+from redraft.schemas.errors import Blocked, Permanent, RedraftError, Transient
+from redraft.schemas.text import one_line
+
+# Account states that arrive as a 400 or a 429, and that no waiting will cure. Some have no code but their text.
+_ACCOUNT_STATE = re.compile(
+    r"spend_limit_reached|organization_on_hold|insufficient_quota|billing_|model_not_found|invalid_api_key"
+    r"|authentication_error|permission_error|not_found_error"
+    r"|credit balance|specified (workspace )?API usage limits|data retention",
+    re.IGNORECASE,
+)
+_SECRET = re.compile(r"\bsk-[\w*-]{8,}")
+
+
+def classify(model: str, status: int, kind: str, message: str, headers: Mapping[str, str]) -> RedraftError:
+    """`kind` holds the error's type and code. An error inside a stream has the status 200."""
+    said = _SECRET.sub("[key]", one_line(message, 300))
+    described = f"{model} answered {kind.strip() or 'an error' if status == 200 else status}: {said}"
+    if status in (401, 402, 403, 404, 405) or _ACCOUNT_STATE.search(f"{kind} {message}"):
+        return Blocked(described)
+    if status == 200 and "invalid_request" in kind:
+        return Permanent(described)
+    if status in (200, 408, 409, 429, 499) or status >= 500:
+        return Transient(described, retry_after=_retry_after(headers))
+    return Permanent(described)
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    readings: tuple[Callable[[], float], ...] = (
+        lambda: float(headers["retry-after-ms"]) / 1000,
+        lambda: float(headers["retry-after"]),
+        lambda: parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(),
+    )
+    for reading in readings:
+        with suppress(KeyError, ValueError):
+            if math.isfinite(seconds := reading()):
+                return max(seconds, 0)
+    return None

@@ -1,0 +1,84 @@
+"""Any server that speaks OpenAI's chat completions: Ollama, vLLM, llama.cpp, OpenAI's own."""
+
+import os
+from json import JSONDecodeError
+from typing import TYPE_CHECKING
+
+from redraft.models.base import Reply, Request
+from redraft.models.http_errors import classify
+from redraft.schemas.errors import Blocked, Refused, Transient
+from redraft.schemas.result import Usage
+
+if TYPE_CHECKING:
+    from openai.types.chat import ChatCompletionChunk
+
+
+class OpenAICompatible:
+    # Modest, because self-hosted servers often run with a small window.
+    context_tokens = 6_000
+    reply_tokens = 2_048
+
+    def __init__(self, name: str):
+        import openai
+
+        self.preflight(name)
+        self._name = name
+        # The SDK insists on a key, which a local server ignores.
+        self._client = openai.OpenAI(api_key=os.environ.get("OPENAI_API_KEY", "").strip() or "none", max_retries=0)
+
+    @staticmethod
+    def preflight(name: str) -> None:
+        if not (os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_KEY")):
+            raise Blocked(
+                f"openai:{name} needs OPENAI_BASE_URL (for Ollama, http://localhost:11434/v1) or OPENAI_API_KEY"
+            )
+
+    def complete(self, request: Request, reply: Reply) -> None:
+        import httpx2
+        import openai
+
+        # OpenAI's newer models refuse max_tokens, and some other servers know no other name for it.
+        hosted = self._client.base_url.host.endswith(".openai.com")
+        try:
+            with self._client.chat.completions.create(
+                model=self._name,
+                messages=[
+                    {"role": "system", "content": request.prompt.system},
+                    {"role": "user", "content": request.prompt.user},
+                ],
+                max_tokens=openai.omit if hosted else request.max_tokens,
+                max_completion_tokens=request.max_tokens if hosted else openai.omit,
+                stream=True,
+                stream_options={"include_usage": True},
+                extra_headers=request.headers,
+                timeout=openai.Timeout(request.seconds, connect=min(request.seconds, 10)),
+            ) as stream:
+                refused = False
+                for chunk in request.in_time(stream):
+                    _take(chunk, reply)
+                    refused |= any(c.finish_reason == "content_filter" or bool(c.delta.refusal) for c in chunk.choices)
+        except (openai.APIConnectionError, httpx2.TransportError, JSONDecodeError) as error:
+            raise Transient(f"no reply from {self._client.base_url.host}: {error.__cause__ or error}") from None
+        except openai.APIError as error:
+            response = error.response if isinstance(error, openai.APIStatusError) else httpx2.Response(200)
+            message = error.body.get("message") if isinstance(error.body, dict) else None
+            kind = f"{error.type or ''} {error.code or ''}"
+            raise classify(self._name, response.status_code, kind, str(message or error), response.headers) from None
+        if refused:
+            raise Refused(f"{self._name} declined the task")
+
+
+def _take(chunk: "ChatCompletionChunk", reply: Reply) -> None:
+    reply.served_by = chunk.model
+    for choice in chunk.choices:
+        reply.text += choice.delta.content or ""
+        if choice.finish_reason:
+            reply.stop = "cut_off" if choice.finish_reason == "length" else "done"
+    if usage := chunk.usage:
+        details = usage.prompt_tokens_details
+        reply.usage = Usage(
+            input_tokens=usage.prompt_tokens,
+            output_tokens=usage.completion_tokens,
+            cache_write_tokens=(details and details.cache_write_tokens) or 0,
+            cache_read_tokens=(details and details.cached_tokens) or 0,
+        )

@@ -1,0 +1,47 @@
+"""The REDRAFT_* environment variables."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from redraft.schemas.errors import SetupError
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="REDRAFT_", env_ignore_empty=True, frozen=True)
+
+    home: Path = Path(".redraft")
+    database_url: str | None = None
+    broker_url: str | None = None
+    # One model, or a ladder with commas between its rungs.
+    model: str = "anthropic:claude-haiku-5-5,anthropic:claude-sonnet-5-6"
+    # A dead worker's step waits this long. Too short, and a busy machine loses steps that were alive.
+    lease_seconds: float = Field(default=30, ge=1, allow_inf_nan=False)
+    # Transient errors in a row that a step outlasts. Eight span about two minutes.
+    retries: int = Field(default=8, ge=0)
+    # Room in a prompt for a workspace's files. Unset, each provider has its own.
+    context_tokens: int | None = Field(default=None, ge=200)
+
+    @field_validator("home")
+    @classmethod
+    def _anchor(cls, home: Path) -> Path:
+        return home.expanduser().resolve()
+
+    @field_validator("broker_url")
+    @classmethod
+    def _require_redis(cls, url: str | None) -> str | None:
+        if url and not url.startswith(("redis://", "rediss://", "redis+socket://")):
+            raise ValueError("must be a Redis URL, such as redis://localhost:6379/0")
+        return url
+
+    @classmethod
+    def load(cls, **overrides: Any) -> "Settings":
+        """Read the environment; an override that is not None wins."""
+        try:
+            return cls(**{name: value for name, value in overrides.items() if value is not None})
+        except ValidationError as error:
+            first = error.errors()[0]
+            cause = first["msg"].removeprefix("Value error, ")
+            raise SetupError(f"REDRAFT_{str(first['loc'][0]).upper()}: {cause}") from None

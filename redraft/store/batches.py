@@ -1,0 +1,151 @@
+"""Batches: naming them, deciding which crew runs them, and their progress."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import count
+from pathlib import Path
+
+from pydantic import BaseModel
+from sqlalchemy import ColumnElement, case, func, select, update
+
+from redraft.schemas.errors import InputError, unknown
+from redraft.schemas.result import UNFINISHED, Reason, Status
+from redraft.schemas.tables import batches, jobs
+from redraft.store import roster, states
+from redraft.store.database import NOW, Database
+
+
+@dataclass(frozen=True)
+class Batch:
+    id: int
+    name: str
+
+
+class Progress(BaseModel):
+    """A batch's jobs, counted by status. `passed` is the sum of the three counts after it."""
+
+    batch: str
+    jobs: int
+    queued: int
+    running: int
+    waiting: int
+    passed: int
+    passed_first_try: int
+    passed_after_repair: int
+    already_passing: int
+    unresolved: int
+    failed: int
+    cancelled: int
+    # Why the batch is paused, if it is.
+    paused: str | None
+    cost_usd: float | None
+
+    @property
+    def unfinished(self) -> int:
+        return self.queued + self.running + self.waiting
+
+    @property
+    def settled(self) -> bool:
+        """Whether nothing more will happen until a person acts."""
+        return not (self.running if self.paused else self.unfinished)
+
+
+def named(db: Database, name: str, crew: str) -> Batch:
+    """The batch of that name, created if it is new."""
+    if not name.strip() or len(name) > 200 or not name.isprintable():
+        raise InputError(f"a batch's name is 1 to 200 printable characters, not {name[:210]!r}")
+    return _find_or_create(db, batches.c.name == name, [name], crew=crew)
+
+
+def for_file(db: Database, file: Path, crew: str) -> Batch:
+    """The batch named after a job file. A namesake from another folder gets a number."""
+    names = (file.stem if number == 1 else f"{file.stem}-{number}" for number in count(1))
+    return _find_or_create(db, batches.c.file == str(file), names, crew=crew, file=str(file))
+
+
+def _find_or_create(db: Database, wanted: ColumnElement[bool], names: Iterable[str], **values: str) -> Batch:
+    untried = iter(names)
+    while not (found := listing(db, wanted)):
+        with db.write() as connection:
+            row = {"name": next(untried), "sealed": True, "created_at": NOW, **values}
+            connection.execute(db.insert(batches).values(row).on_conflict_do_nothing())
+    return found[0]
+
+
+def find(db: Database, name: str) -> Batch:
+    """A batch by its name, or by the job file that it is named after."""
+    found = listing(db, (batches.c.name == name) | (batches.c.file == str(Path(name).resolve())))
+    if not found:
+        raise InputError(unknown("batch", name, [batch.name for batch in listing(db)[-20:]]))
+    return next((batch for batch in found if batch.name == name), found[0])
+
+
+def listing(db: Database, *conditions: ColumnElement[bool]) -> list[Batch]:
+    with db.read() as connection:
+        rows = connection.execute(select(batches.c.id, batches.c.name).where(*conditions).order_by(batches.c.id))
+        return [Batch(*row) for row in rows]
+
+
+def adopt(db: Database, batch_id: int, crew: str) -> bool:
+    """Make a batch this crew's and let it go on, unless its own crew is alive. Returns whether it is this crew's."""
+    owner = select(batches.c.crew).where(batches.c.id == batch_id)
+    with db.read() as connection:
+        seen: str = connection.execute(owner).scalar_one()
+        if seen == crew or roster.is_alive(connection, seen):
+            return seen == crew
+    with db.write() as connection:
+        if connection.scalar(owner.with_for_update(key_share=True)) != seen:
+            return False
+        connection.execute(update(batches).where(batches.c.id == batch_id).values(crew=crew, paused=None))
+        # Their messages went to the old crew's queues, and their claims died with it.
+        in_flight = update(jobs).where(jobs.c.batch_id == batch_id, jobs.c.status == Status.RUNNING)
+        connection.execute(in_flight.values(states.queued()))
+    return True
+
+
+def set_sealed(db: Database, batch: Batch, sealed: bool) -> None:
+    with db.write() as connection:
+        connection.execute(update(batches).where(batches.c.id == batch.id).values(sealed=sealed))
+
+
+def resume(db: Database, batch: Batch) -> None:
+    with db.write() as connection:
+        connection.execute(update(batches).where(batches.c.id == batch.id).values(paused=None))
+
+
+def backoff_cause(db: Database, batch: Batch) -> str | None:
+    """Why one of the batch's jobs is waiting to try again, if one is."""
+    waiting = select(jobs.c.detail).where(jobs.c.status == Status.WAITING, jobs.c.batch_id == batch.id)
+    with db.read() as connection:
+        cause: str | None = connection.scalar(waiting.limit(1))
+    return cause
+
+
+def progress(db: Database, batch: Batch) -> Progress:
+    kind = case(
+        (jobs.c.status != Status.PASSED, jobs.c.status),
+        (jobs.c.reason == Reason.ALREADY_PASSING, "already_passing"),
+        (jobs.c.attempts <= 1, "passed_first_try"),
+        else_="passed_after_repair",
+    ).label("kind")
+    tallies = select(kind, batches.c.paused, func.count(), func.count(jobs.c.cost_usd), func.sum(jobs.c.cost_usd))
+    listed = tallies.join_from(jobs, batches).where(batches.c.id == batch.id, jobs.c.position.is_not(None))
+    with db.read() as connection:
+        rows = connection.execute(listed.group_by("kind", batches.c.paused)).all()
+
+    counts = Counter({kind: number for kind, _, number, _, _ in rows})
+    paused = rows[0].paused if any(counts[status] for status in UNFINISHED) else None
+    if paused:
+        counts[Status.WAITING] += counts.pop(Status.QUEUED, 0)
+    all_priced = all(priced == number for _, _, number, priced, _ in rows)
+    passes = ("passed_first_try", "passed_after_repair", "already_passing")
+    return Progress(
+        batch=batch.name,
+        jobs=counts.total(),
+        passed=sum(counts[kind] for kind in passes),
+        paused=paused,
+        cost_usd=float(sum((cost for *_, cost in rows), Decimal(0))) if all_priced else None,
+        **{kind: counts[kind] for kind in (*passes, *Status) if kind != Status.PASSED},
+    )

@@ -1,0 +1,158 @@
+"""Taking jobs in, and matching them with those that their batch already has."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, func, insert, select, update
+from sqlalchemy.exc import IntegrityError
+
+from redraft.schemas.errors import InputError
+from redraft.schemas.history import History
+from redraft.schemas.job import Job
+from redraft.schemas.moves import End, Stage
+from redraft.schemas.result import UNFINISHED, Status
+from redraft.schemas.tables import batches, jobs
+from redraft.schemas.text import digest
+from redraft.store import states
+from redraft.store.batches import Batch
+from redraft.store.database import NOW, Database
+from redraft.store.steering import next_round
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A job with its defaults filled in and its workspace stored."""
+
+    job: Job
+    history: History
+    workspace_id: str | None
+    # A change to the first starts the job anew; one to the second has its answer checked again.
+    task_digest: str
+    check_digest: str
+
+
+@dataclass(frozen=True)
+class Listed:
+    """A job as a file lists it."""
+
+    prepared: Prepared
+    match: str
+    position: int
+
+
+def match_by_id(name: str) -> str:
+    return digest(f"id {name}")
+
+
+def add(db: Database, batch: Batch, prepared: Prepared, key: str | None) -> str:
+    """Add one job and return its id; for a key or an id seen before, the first job's."""
+    name = prepared.job.id
+    match = match_by_id(name) if name else None
+    try:
+        with db.write() as connection:
+            _lock(connection, batch)
+            if key is not None and (first := _first(connection, jobs.c.key == key)):
+                return _same_job(first, prepared, f"the key {key!r}")
+            if match and (first := _first(connection, jobs.c.batch_id == batch.id, jobs.c.match == match)):
+                return _same_job(first, prepared, f"the id {name!r} in batch {batch.name!r}")
+            last = connection.scalar(select(func.max(jobs.c.position)).where(jobs.c.batch_id == batch.id))
+            row = _new_row(batch, prepared) | {"key": key, "match": match, "position": (last or 0) + 1}
+            connection.execute(insert(jobs).values(created_at=NOW), row)
+            return str(row["id"])
+    except IntegrityError:
+        # Another process has just put this key into another batch, whose lock we did not hold.
+        with db.read() as connection:
+            if key is None or not (first := _first(connection, jobs.c.key == key)):
+                raise
+        return _same_job(first, prepared, f"the key {key!r}")
+
+
+def add_listed(db: Database, batch: Batch, chunk: Sequence[Listed], file: str, file_digest: str) -> None:
+    """Bring a batch into line with some of its file's jobs."""
+    with db.write() as connection:
+        _lock(connection, batch)
+        wanted = select(jobs).where(jobs.c.batch_id == batch.id, jobs.c.match.in_([job.match for job in chunk]))
+        known = {row.match: row for row in connection.execute(wanted.with_for_update())}
+        new_rows, replaced = [], []
+        for listed in chunk:
+            listing = {"match": listed.match, "position": listed.position, "file": file, "file_digest": file_digest}
+            old = known.get(listed.match)
+            if old and old.task_digest == listed.prepared.task_digest:
+                changes = listing | _carry_on(old, listed.prepared)
+                connection.execute(update(jobs).where(jobs.c.id == old.id), changes)
+                continue
+            new_rows.append(_new_row(batch, listed.prepared) | listing)
+            replaced += [old.id] if old else []
+        _unlist(connection, jobs.c.id.in_(replaced), "its task changed, so it started anew", match=None)
+        if new_rows:
+            connection.execute(insert(jobs).values(created_at=NOW), new_rows)
+
+
+def unlist_missing(db: Database, batch: Batch, file: str, file_digest: str) -> None:
+    """Take out the jobs that the file no longer lists. They keep their match, in case they come back."""
+    with db.write() as connection:
+        _lock(connection, batch)
+        missing = (jobs.c.batch_id == batch.id) & (jobs.c.file == file) & (jobs.c.file_digest != file_digest)
+        _unlist(connection, missing, "it was taken out of its job file")
+
+
+def unlist_all(db: Database, batch: Batch) -> None:
+    with db.write() as connection:
+        _lock(connection, batch)
+        _unlist(connection, jobs.c.batch_id == batch.id, "its batch was started afresh", match=None)
+
+
+def _lock(connection: Connection, batch: Batch) -> None:
+    connection.execute(select(batches.c.id).where(batches.c.id == batch.id).with_for_update(key_share=True))
+
+
+def _first(connection: Connection, *conditions: ColumnElement[bool]) -> Row[*tuple[Any, ...]] | None:
+    return connection.execute(select(jobs.c.id, jobs.c.spec).where(*conditions)).first()
+
+
+def _same_job(first: Row[*tuple[Any, ...]], prepared: Prepared, label: str) -> str:
+    stored, given = Job.model_validate(first.spec), Job.model_validate(prepared.job.as_stored())
+    if differences := [name for name, value in given if value != getattr(stored, name)]:
+        raise InputError(f"{label} belongs to job {first.id}, which differs in {', '.join(differences)}")
+    return str(first.id)
+
+
+def _described(prepared: Prepared) -> states.Values:
+    return {
+        "spec": prepared.job.as_stored(),
+        "rank": -prepared.job.priority,
+        "workspace_id": prepared.workspace_id,
+        "check_digest": prepared.check_digest,
+    }
+
+
+def _new_row(batch: Batch, prepared: Prepared) -> states.Values:
+    return {
+        "id": uuid.uuid4().hex,
+        "batch_id": batch.id,
+        "name": prepared.job.id,
+        "task_digest": prepared.task_digest,
+        "history": prepared.history.model_dump(mode="json", exclude_defaults=True),
+        "cost_usd": Decimal(0),
+        "step": 1,
+        **_described(prepared),
+        **states.queued(),
+        **states.at_stage(Stage.SUPERVISE),
+    }
+
+
+def _carry_on(old: Row[*tuple[Any, ...]], prepared: Prepared) -> states.Values:
+    came_back = old.position is None and old.status == Status.CANCELLED
+    if came_back or old.check_digest != prepared.check_digest:
+        return _described(prepared) | next_round(old, prepared.history)
+    return _described(prepared)
+
+
+def _unlist(connection: Connection, which: ColumnElement[bool], why: str, **values: None) -> None:
+    """Drop jobs from their batch's results, and cancel the unfinished ones. Their traces stay."""
+    dropped = update(jobs).where(which).values(position=None, **values).returning(jobs.c.id, jobs.c.status)
+    unfinished = [job.id for job in connection.execute(dropped) if job.status in UNFINISHED]
+    states.finish(connection, unfinished, End(Status.CANCELLED, None, why))

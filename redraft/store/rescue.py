@@ -1,0 +1,59 @@
+"""Finding steps whose wait is over, whose worker has died or whose message was lost."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Row, case, select, update
+
+from redraft.schemas.moves import End, Message
+from redraft.schemas.result import Reason, Status
+from redraft.schemas.tables import batches, jobs
+from redraft.store import roster, states
+from redraft.store.database import NOW, Database
+
+# A step that outlives this many leases in a row is taken to be what kills its workers.
+MAX_LOST_LEASES = 5
+MAX_RESEND_SECONDS = 60
+
+_Job = Row[*tuple[Any, ...]]
+_WATCHED = ("id", "status", "stage", "queue", "token", "lost_leases", "due_at", "sent_at")
+
+
+def rescue(db: Database, crew: str) -> list[Message]:
+    """Put the crew's overdue steps back on their queues: the one way in which any step starts."""
+    with db.read() as connection:
+        watched = select(*(jobs.c[name] for name in _WATCHED), (jobs.c.due_at <= NOW).label("due")).join(batches)
+        admitted = connection.execute(watched.where(jobs.c.status.in_(states.ADMITTED), batches.c.crew == crew)).all()
+        slots = roster.slots(connection, crew)
+    overdue = [job for job in admitted if job.due and not _merely_in_line(job, admitted, slots)]
+    messages = []
+    for job in overdue:
+        with db.write() as connection:
+            messages += _send_again(connection, job)
+    return messages
+
+
+def _merely_in_line(job: _Job, admitted: Sequence[_Job], slots: Counter[str]) -> bool:
+    """A message is not lost while its queue's workers are all busy with ones that were sent before it."""
+    if job.token or job.status == Status.WAITING:
+        return False
+    ahead = [other.sent_at for other in admitted if other.token and other.queue == job.queue]
+    return len(ahead) >= slots[job.queue] and all(at <= job.sent_at + states.OVERDUE_SECONDS for at in ahead)
+
+
+def _send_again(connection: Connection, job: _Job) -> list[Message]:
+    values = states.sent()
+    if job.token:
+        values["lost_leases"] = job.lost_leases + 1
+    elif job.status == Status.RUNNING:
+        doubled = 2 * (jobs.c.due_at - jobs.c.sent_at)
+        values["due_at"] = NOW + case((doubled < MAX_RESEND_SECONDS, doubled), else_=MAX_RESEND_SECONDS)
+    # Every move of a job changes its due time, so of all the rescuers that saw this row only one wins it.
+    won = update(jobs).where(jobs.c.id == job.id, jobs.c.due_at == job.due_at).values(values)
+    rows = connection.execute(won.returning(*states.MESSAGE_COLUMNS)).all()
+    if rows and values.get("lost_leases", 0) >= MAX_LOST_LEASES:
+        why = f"its {job.stage} step lost {MAX_LOST_LEASES} leases in a row: its workers died or it hung"
+        states.finish(connection, [job.id], End(Status.FAILED, Reason.CRASHED, why))
+        return []
+    return states.messages(rows)

@@ -1,0 +1,127 @@
+"""Reading jobs back: results, the feed of finished jobs, and traces."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, Row, select, tuple_
+
+from redraft.schemas import exact_json
+from redraft.schemas.errors import InputError
+from redraft.schemas.history import History
+from redraft.schemas.job import Job
+from redraft.schemas.result import UNFINISHED, Reason, Result, Status, Usage
+from redraft.schemas.step import Step
+from redraft.schemas.tables import batches, jobs, steps
+from redraft.store.batches import Batch
+from redraft.store.chunks import JOBS_AT_ONCE
+from redraft.store.database import Database
+
+SHORT_ID = 8
+
+_JOBS = select(jobs, batches.c.name.label("batch"), batches.c.paused).join(batches)
+_PAUSED = batches.c.paused.is_not(None) & jobs.c.status.in_((Status.QUEUED, Status.WAITING))
+
+
+@dataclass(frozen=True)
+class StoredJob:
+    job: Job
+    batch: Batch
+    history: History
+    workspace_id: str | None
+    result: Result
+
+
+def get(db: Database, job_id: str) -> StoredJob:
+    with db.read() as connection:
+        row = connection.execute(_JOBS.where(jobs.c.id == job_id)).first()
+    if row is None:
+        raise InputError(f"no job {job_id!r} in {db}")
+    job, history = Job.model_validate(row.spec), History.model_validate(row.history)
+    return StoredJob(job, Batch(row.batch_id, row.batch), history, row.workspace_id, _result(row))
+
+
+def find(db: Database, name: str) -> StoredJob:
+    """A job by its `id`, by BATCH/ID, or by the start of its `job_id`."""
+    batch, _, own_name = name.partition("/")
+    listed = jobs.c.position.is_not(None)
+    ways: list[ColumnElement[bool]] = [
+        (jobs.c.name == name) & listed,
+        (batches.c.name == batch) & (jobs.c.name == own_name) & listed,
+    ]
+    if len(name) >= 4 and name.isascii() and name.isalnum():
+        ways.append(jobs.c.id.between(name, name + "z"))
+    for way in ways:
+        with db.read() as connection:
+            rows = connection.execute(select(jobs.c.id, batches.c.name).join(batches).where(way).limit(5)).all()
+        if len(rows) == 1:
+            return get(db, rows[0].id)
+        if rows:
+            choices = ", ".join(f"{job_id[:SHORT_ID]} (batch {batch})" for job_id, batch in rows)
+            raise InputError(f"{name!r} could be more than one job; name one of {choices}")
+    raise InputError(f"no job {name!r}; `redraft results BATCH` lists a batch's jobs")
+
+
+def of_batch(db: Database, batch: Batch) -> Iterator[Result]:
+    """A result for each of the batch's jobs, in the order of their file."""
+    order = (jobs.c.position, jobs.c.id)
+    page = _JOBS.where(jobs.c.batch_id == batch.id).order_by(*order).limit(JOBS_AT_ONCE)
+    after: ColumnElement[bool] = jobs.c.position.is_not(None)
+    while True:
+        with db.read() as connection:
+            rows = connection.execute(page.where(after)).all()
+        yield from map(_result, rows)
+        if len(rows) < JOBS_AT_ONCE:
+            return
+        after = tuple_(*order) > (rows[-1].position, rows[-1].id)
+
+
+def finished_after(db: Database, cursor: int, batch: str | None = None) -> list[Result]:
+    """The feed's next page."""
+    page = _JOBS.where(jobs.c.cursor > cursor).order_by(jobs.c.cursor).limit(JOBS_AT_ONCE)
+    with db.read() as connection:
+        return [_result(row) for row in connection.execute(page.where(batches.c.name == batch) if batch else page)]
+
+
+def settled(db: Database, job_ids: Collection[str]) -> list[Result]:
+    """The results of those of these jobs that have ended or need a person, in finishing order."""
+    wanted = _JOBS.where(jobs.c.id.in_(job_ids), jobs.c.status.not_in(UNFINISHED) | _PAUSED)
+    with db.read() as connection:
+        return [_result(row) for row in connection.execute(wanted.order_by(jobs.c.cursor))]
+
+
+def trace(db: Database, job_id: str) -> list[Step]:
+    with db.read() as connection:
+        rows = connection.execute(select(steps).where(steps.c.job_id == job_id).order_by(steps.c.number))
+        return [Step.model_validate({**row._mapping, **row.body, "usage": _usage(row)}) for row in rows]
+
+
+def _usage(row: Row[*tuple[Any, ...]]) -> Usage:
+    return Usage.model_validate(row, from_attributes=True)
+
+
+def _result(row: Row[*tuple[Any, ...]]) -> Result:
+    status, reason, detail = row.status, row.reason, row.detail
+    if row.paused and status in (Status.QUEUED, Status.WAITING):
+        status, reason, detail = Status.WAITING, Reason.PAUSED, row.paused
+    history = History.model_validate(row.history)
+    attempt = history.outcome(reason)
+    answer: Any = attempt.answer.text if attempt and attempt.answer else None
+    if answer is not None and row.spec["answer"] == "json":
+        answer = exact_json.loads(answer)
+    return Result(
+        id=row.name,
+        job_id=row.id,
+        batch=row.batch,
+        status=status,
+        reason=reason,
+        detail=detail,
+        attempts=row.attempts,
+        answer=answer,
+        signal=attempt.signal if attempt else None,
+        shortcuts=history.shortcuts,
+        metadata=row.spec["metadata"],
+        usage=_usage(row),
+        cost_usd=row.cost_usd,
+        cursor=row.cursor,
+    )

@@ -1,0 +1,65 @@
+"""Which workers are alive, and what they can do.
+
+A crew is the set of workers that share queues: the fleet, or one embedded worker.
+A batch belongs to one crew, for as long as that crew has a live worker.
+"""
+
+import os
+import socket
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+import psutil
+from sqlalchemy import Connection, delete, select
+
+from redraft.schemas.moves import Queue
+from redraft.schemas.tables import batches, workers
+from redraft.store.database import NOW, Database
+
+FLEET = "fleet"
+
+_ALIVE = workers.c.alive_until > NOW
+
+
+def announce(
+    db: Database, worker: str, crew: str, slots: Mapping[str, int], checks: Iterable[str], lease: float
+) -> None:
+    current = {"checks": sorted(checks), "alive_until": NOW + lease}
+    row = {"id": worker, "crew": crew, "host": socket.gethostname(), "pid": os.getpid(), "slots": slots}
+    with db.write() as connection:
+        announced = db.insert(workers).values(row | current)
+        connection.execute(announced.on_conflict_do_update(index_elements=["id"], set_=current))
+        connection.execute(delete(workers).where(workers.c.alive_until < NOW - 3600))
+
+
+def leave(db: Database, worker: str) -> None:
+    with db.write() as connection:
+        connection.execute(delete(workers).where(workers.c.id == worker))
+
+
+def slots(connection: Connection, crew: str) -> Counter[str]:
+    """How many steps the crew can run at once, by queue."""
+    offers = connection.scalars(select(workers.c.slots).where(workers.c.crew == crew, _ALIVE))
+    return sum(map(Counter, offers), Counter[str]())
+
+
+def is_alive(connection: Connection, crew: str) -> bool:
+    members = connection.execute(select(workers.c.host, workers.c.pid).where(workers.c.crew == crew, _ALIVE))
+    # A killed process on this host need not be waited out. Were that guess wrong, tokens keep it harmless.
+    return any(host != socket.gethostname() or psutil.pid_exists(pid) for host, pid in members)
+
+
+def checks_served(db: Database, crew: str) -> set[str]:
+    """The checks that the crew's live check workers have loaded."""
+    with db.read() as connection:
+        members = connection.execute(select(workers.c.slots, workers.c.checks).where(workers.c.crew == crew, _ALIVE))
+        return {check for slots, checks in members if Queue.CHECK in slots for check in checks}
+
+
+def unserved(db: Database, batch_id: int) -> list[Queue]:
+    """The queues that no live worker of a batch's crew takes steps from."""
+    with db.read() as connection:
+        served = slots(
+            connection, connection.execute(select(batches.c.crew).where(batches.c.id == batch_id)).scalar_one()
+        )
+    return [queue for queue in Queue if not served[queue]]

@@ -1,0 +1,65 @@
+"""The states of a job's row, each as the column values that put it there.
+
+    queued --admit--> sent --claim--> claimed --save--> sent | backoff | queued (paused) | finished
+                       ^                 |                       |
+                       +--lease lost-----+-------when due--------+
+
+Sent and claimed both show as `running`. They and backoff hold a place in the window of admitted jobs.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Row, bindparam, update
+
+from redraft.schemas.moves import End, Message, Queue, Stage
+from redraft.schemas.result import Reason, Status
+from redraft.schemas.tables import database, jobs
+from redraft.store.database import NOW
+
+Values = dict[str, Any]
+
+# After this long, a message that nobody has claimed may have been lost.
+OVERDUE_SECONDS = 3
+
+ADMITTED = (Status.RUNNING, Status.WAITING)
+MESSAGE_COLUMNS = (jobs.c.id, jobs.c.step, jobs.c.stage, jobs.c.queue)
+
+_UNCLAIMED: Values = {"token": None, "worker": None, "reason": None, "detail": None, "due_at": None}
+
+
+def queued() -> Values:
+    return {**_UNCLAIMED, "status": Status.QUEUED}
+
+
+def sent() -> Values:
+    return {**_UNCLAIMED, "status": Status.RUNNING, "sent_at": NOW, "due_at": NOW + OVERDUE_SECONDS}
+
+
+def backoff(seconds: float, why: str) -> Values:
+    waiting = {"status": Status.WAITING, "reason": Reason.BACKOFF, "detail": why, "due_at": NOW + seconds}
+    return {**_UNCLAIMED, **waiting}
+
+
+def at_stage(stage: Stage) -> Values:
+    return {"stage": stage, "queue": stage.queue}
+
+
+def finish(connection: Connection, job_ids: Sequence[str], end: End) -> None:
+    """End jobs whose rows this transaction has locked, and give them their places in the feed."""
+    if not job_ids:
+        return
+    # The counter's row stays locked until the commit, so cursors become visible in order. A sequence's
+    # would not, and a reader of the feed could step past a job that had yet to commit.
+    advance = update(database).values(last_cursor=database.c.last_cursor + len(job_ids))
+    last = connection.execute(advance.returning(database.c.last_cursor)).scalar_one()
+    detail = None if end.status == Status.PASSED else end.why
+    ended = {"status": end.status, "reason": end.reason, "detail": detail, "finished_at": NOW}
+    connection.execute(
+        update(jobs).where(jobs.c.id == bindparam("job")).values(_UNCLAIMED | ended | {"cursor": bindparam("at")}),
+        [{"job": job_id, "at": cursor} for cursor, job_id in enumerate(job_ids, last - len(job_ids) + 1)],
+    )
+
+
+def messages(rows: Iterable[Row[*tuple[Any, ...]]]) -> list[Message]:
+    return [Message(row.id, row.step, Stage(row.stage), Queue(row.queue)) for row in rows]

@@ -1,0 +1,60 @@
+"""What people do to jobs after submitting them: cancel and retry."""
+
+from typing import Any
+
+from sqlalchemy import ColumnElement, Row, select, update
+
+from redraft.schemas.history import History
+from redraft.schemas.moves import End, Stage
+from redraft.schemas.result import UNFINISHED, Status
+from redraft.schemas.tables import jobs
+from redraft.store import states
+from redraft.store.chunks import chunks
+from redraft.store.database import Database
+
+_RETRIABLE = (Status.UNRESOLVED, Status.FAILED, Status.CANCELLED)
+
+
+def cancel(db: Database, which: ColumnElement[bool]) -> int:
+    """End the unfinished jobs among these. Their claims go, so a running step can save nothing."""
+    unfinished = which & jobs.c.status.in_(UNFINISHED)
+    cancelled = 0
+    for chunk in chunks(_ids(db, unfinished)):
+        with db.write() as connection:
+            locked = select(jobs.c.id).where(jobs.c.id.in_(chunk), unfinished).order_by(jobs.c.id)
+            job_ids = connection.scalars(locked.with_for_update()).all()
+            states.finish(connection, job_ids, End(Status.CANCELLED, None, "cancelled on request"))
+        cancelled += len(job_ids)
+    return cancelled
+
+
+def retry(db: Database, which: ColumnElement[bool], changes: dict[str, Any]) -> int:
+    """Give the jobs among these that ended without passing another round, with `changes` to their fields."""
+    retriable = which & jobs.c.status.in_(_RETRIABLE) & jobs.c.position.is_not(None)
+    retried = 0
+    for chunk in chunks(_ids(db, retriable)):
+        with db.write() as connection:
+            locked = select(jobs).where(jobs.c.id.in_(chunk), retriable).order_by(jobs.c.id).with_for_update()
+            for job in connection.execute(locked).all():
+                values = next_round(job, History.model_validate(job.history)) | {"spec": job.spec | changes}
+                connection.execute(update(jobs).where(jobs.c.id == job.id), values)
+                retried += 1
+    return retried
+
+
+def next_round(job: Row[*tuple[Any, ...]], start: History) -> states.Values:
+    """The values that queue a job again. Its trace, usage and best answer stay with it."""
+    history = History.model_validate(job.history).next_round(start)
+    return {
+        "history": history.model_dump(mode="json", exclude_defaults=True),
+        "finished_at": None,
+        "cursor": None,
+        "lost_leases": 0,
+        **states.queued(),
+        **states.at_stage(Stage.SUPERVISE),
+    }
+
+
+def _ids(db: Database, which: ColumnElement[bool]) -> list[str]:
+    with db.read() as connection:
+        return list(connection.scalars(select(jobs.c.id).where(which)))

@@ -1,0 +1,67 @@
+"""OpenAI's chat completions: what they refuse, and how they answer."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from redraft.testing.script import SERVED_BY, Error, Reply
+
+PATH = "/v1/chat/completions"
+
+_FIELDS = {
+    *("model", "messages", "max_tokens", "max_completion_tokens", "stream", "stream_options", "stop", "seed"),
+    *("temperature", "top_p", "response_format", "tools", "tool_choice", "user", "metadata"),
+}
+_FINISH_REASONS = {"max_tokens": "length", "refusal": "content_filter", None: None}
+_HEAD = {"id": "chatcmpl-scripted", "created": 0, "model": SERVED_BY}
+
+
+def refusal(headers: Mapping[str, str], body: dict[str, Any], key: str) -> Error | None:
+    if headers.get("authorization") != f"Bearer {key}":
+        return Error(401, "Incorrect API key provided", code="invalid_api_key")
+    problem = next(_problems(body), None)
+    return Error(400, problem) if problem else None
+
+
+def _problems(body: dict[str, Any]) -> Iterator[str]:
+    yield from (f"Unrecognized request argument supplied: {name}" for name in body if name not in _FIELDS)
+    yield from (f"Missing required parameter: '{name}'" for name in ("model", "messages") if not body.get(name))
+    if any(
+        message.get("role") not in ("system", "developer", "user", "assistant", "tool") for message in body["messages"]
+    ):
+        yield "Invalid value for a message's 'role'"
+    if "stream_options" in body and not body.get("stream"):
+        yield "'stream_options' is only allowed when 'stream' is enabled"
+    if "max_tokens" in body and "max_completion_tokens" in body:
+        yield "'max_tokens' and 'max_completion_tokens' cannot both be set"
+
+
+def error_body(error: Error) -> dict[str, Any]:
+    return {"error": {"message": error.message, "type": error.type, "param": None, "code": error.code}}
+
+
+def whole(reply: Reply) -> dict[str, Any]:
+    message = {"role": "assistant", "content": reply.text}
+    choice = {"index": 0, "message": message, "finish_reason": _FINISH_REASONS.get(reply.stop_reason, "stop")}
+    prompt = (reply.input_tokens or 0) + reply.cache_write_tokens + reply.cache_read_tokens
+    usage = {
+        "prompt_tokens": prompt,
+        "completion_tokens": reply.output_tokens,
+        "total_tokens": prompt + (reply.output_tokens or 0),
+        "prompt_tokens_details": {
+            "cached_tokens": reply.cache_read_tokens,
+            "cache_write_tokens": reply.cache_write_tokens,
+        },
+    }
+    return {**_HEAD, "object": "chat.completion", "choices": [choice], "usage": usage}
+
+
+def events(reply: Reply, body: dict[str, Any]) -> Iterator[dict[str, Any] | str]:
+    completion, chunk = whole(reply), {**_HEAD, "object": "chat.completion.chunk"}
+    middle = len(reply.text) // 2
+    for delta in ({"role": "assistant"}, {"content": reply.text[:middle]}, {"content": reply.text[middle:]}):
+        yield {**chunk, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
+    if finish_reason := completion["choices"][0]["finish_reason"]:
+        yield {**chunk, "choices": [{"index": 0, "delta": {}, "finish_reason": finish_reason}]}
+        if body.get("stream_options", {}).get("include_usage"):
+            yield {**chunk, "choices": [], "usage": completion["usage"]}
+        yield "[DONE]"

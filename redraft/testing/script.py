@@ -1,0 +1,63 @@
+"""What a script is made of."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+# The name that the server answers under, whichever model was asked for.
+SERVED_BY = "scripted"
+
+_ERROR_TYPES = {
+    401: "authentication_error",
+    402: "billing_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    504: "timeout_error",
+    529: "overloaded_error",
+}
+
+
+@dataclass(frozen=True)
+class Call:
+    """A request that the server accepted."""
+
+    stage: str
+    attempt: int
+    model: str
+    # The text of its messages, without the system prompt.
+    prompt: str
+    body: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A reply, where a plain string says too little."""
+
+    text: str = ""
+    _: KW_ONLY
+    # In Anthropic's words. None ends the stream early, as a dropped connection does.
+    stop_reason: str | None = "end_turn"
+    thinking: str | None = None
+    # Input that was not cached. Unless stated, a token is counted for every four characters.
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_write_tokens: int = 0
+    cache_read_tokens: int = 0
+
+
+@dataclass(frozen=True)
+class Error:
+    """An error, in the provider's own form."""
+
+    status: int
+    message: str = "scripted error"
+    _: KW_ONLY
+    code: str | None = None
+    retry_after: float | None = None
+    # Send HTTP 200 first, and the error as an event in the stream.
+    in_stream: bool = False
+
+    @property
+    def type(self) -> str:
+        return _ERROR_TYPES.get(self.status, "api_error" if self.status >= 500 else "invalid_request_error")

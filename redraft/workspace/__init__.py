@@ -1,0 +1,1 @@
+"""A folder as a job sees it: stored once, by content, and never written."""

@@ -1,0 +1,41 @@
+"""The gitignore patterns with which a job names paths."""
+
+import re
+from collections.abc import Collection, Iterable
+
+from pathspec import GitIgnoreSpec
+
+from redraft.schemas.errors import InputError
+
+_PATH_LIKE = re.compile(r"/$|\*|\w\w\.[A-Za-z]{2,5}$")
+
+
+def compile_patterns(patterns: Iterable[str]) -> GitIgnoreSpec:
+    try:
+        return GitIgnoreSpec.from_lines(patterns)
+    except (ValueError, re.error) as error:
+        raise InputError(f"not a gitignore pattern: {error}") from None
+
+
+def tidy(pattern: str) -> str:
+    """Read a path as people type it: ./tests and tests\\unit are patterns that git would never match."""
+    return re.sub(r"^\./", "/", re.sub(r"\\(?=\w|$)", "/", pattern.strip()))
+
+
+def matches_any(pattern: str, paths: Collection[str]) -> bool:
+    return any(map(compile_patterns([pattern]).match_file, paths))
+
+
+def patterns_in(entry: str, paths: Collection[str]) -> list[str]:
+    """The patterns in a `forbidden` entry, which may be a phrase such as "do not change tests/"."""
+    words = entry.split()
+    if len(words) == 1 or (words and matches_any(tidy(entry), paths)):
+        return [tidy(entry)]
+    bare = [tidy(word.lstrip("\"'`([").rstrip("\"'`)].,;:!?")) for word in words]
+    found = [word for word in bare if word and (_PATH_LIKE.search(word) or matches_any(word, paths))]
+    if not found:
+        raise InputError(
+            f"forbidden: {entry!r} names no path, so it cannot be enforced; "
+            "name a file or folder (such as tests/), or put the rule in the task and a check"
+        )
+    return found

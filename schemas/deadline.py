@@ -1,0 +1,40 @@
+"""How long a step may go on, and whether anyone still wants it."""
+
+import threading
+import time
+
+from redraft.schemas.errors import Abandoned
+
+
+class Deadline:
+    """Shared by a running step and the thread that renews its lease."""
+
+    # Time for the work around a model call or a check: loading, copying a workspace, saving.
+    MARGIN_SECONDS = 120
+
+    def __init__(self) -> None:
+        self._abandoned = threading.Event()
+        self.allow(0)
+
+    def allow(self, seconds: float) -> None:
+        """Announce work that may take this long, so that the lease is renewed meanwhile."""
+        self._at = time.monotonic() + seconds + self.MARGIN_SECONDS
+
+    @property
+    def passed(self) -> bool:
+        return time.monotonic() > self._at
+
+    @property
+    def abandoned(self) -> bool:
+        return self._abandoned.is_set()
+
+    def abandon(self) -> None:
+        self._abandoned.set()
+
+    def raise_if_abandoned(self) -> None:
+        if self.abandoned:
+            raise Abandoned
+
+    def sleep(self, seconds: float) -> None:
+        self._abandoned.wait(seconds)
+        self.raise_if_abandoned()

@@ -1,0 +1,52 @@
+"""The errors Redraft raises, and those that tell the supervisor what went wrong."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class RedraftError(Exception):
+    """The base of Redraft's errors. The message names the cause and, where there is one, the next move."""
+
+
+class InputError(RedraftError, ValueError):
+    """A job, a file or an argument is wrong. Nothing was submitted."""
+
+
+class SetupError(RedraftError):
+    """A setting, the database or the broker is wrong."""
+
+
+class Transient(RedraftError):
+    """Something is down for now. The stage runs again later, and no attempt is spent."""
+
+    def __init__(self, message: object = "temporarily unavailable", *, retry_after: float | None = None):
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class Permanent(RedraftError):
+    """This job cannot go on, whatever the model answers. It fails with this message."""
+
+
+class Refused(Permanent):
+    """The model declined the task."""
+
+
+class Blocked(RedraftError):
+    """A person must act (on a key, credit, a model's name) before the batch can go on."""
+
+
+class Incomplete(RedraftError):
+    """The model needs more room or more files. The stage runs again with them, and no attempt is spent."""
+
+
+class Abandoned(BaseException):
+    """The step has been cancelled or handed back. Not an Exception, so that no handler swallows it."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> str:
+    """Word an unknown name, with the nearest known one or else all of them."""
+    names = sorted(known)
+    if nearest := get_close_matches(name.lower(), names, n=1):
+        return f"unknown {kind} {name!r}; did you mean {nearest[0]!r}?"
+    return f"unknown {kind} {name!r}; known: {', '.join(names) or 'none'}"

@@ -1,0 +1,55 @@
+"""JSON whose numbers keep their digits: 1250.00 is read as a Decimal and written as 1250.00."""
+
+from decimal import Decimal
+from typing import Any
+
+import simplejson
+
+from redraft.schemas.text import storable
+
+MAX_DEPTH = 100
+
+
+def _float_if_exact(digits: str) -> float | Decimal:
+    return float(digits) if repr(float(digits)) == digits else Decimal(digits)
+
+
+_DECIMALS = simplejson.JSONDecoder(parse_float=Decimal)
+_FLOATS = simplejson.JSONDecoder(parse_float=_float_if_exact)
+
+
+def loads(text: str, *, floats: bool = False) -> Any:
+    """With `floats`, a number that a float would write back the same is read as one."""
+    value, end = load_prefix(text, floats=floats)
+    if text[end:].strip():
+        raise simplejson.JSONDecodeError("Extra data", text, end)
+    return value
+
+
+def load_prefix(text: str, *, floats: bool = False) -> tuple[Any, int]:
+    """Read the JSON value that `text` starts with, and say where it ends."""
+    try:
+        return (_FLOATS if floats else _DECIMALS).raw_decode(text)
+    except RecursionError:
+        raise ValueError(f"nested more than {MAX_DEPTH} levels deep") from None
+    except ArithmeticError:
+        raise ValueError("a number is out of range") from None
+
+
+def dumps(value: Any, *, sort_keys: bool = False) -> str:
+    """Write one line of JSON. Letters stay readable; what a file or a line reader would trip on is escaped."""
+    text = simplejson.dumps(value, ensure_ascii=False, sort_keys=sort_keys)
+    if storable(text) != text or any(separator in text for separator in "\x85\u2028\u2029"):
+        return simplejson.dumps(value, sort_keys=sort_keys)
+    return text
+
+
+def check_depth(value: Any) -> None:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        # By identity, so that shared or circular references cannot multiply the work.
+        containers = {id(item): item for item in level if isinstance(item, dict | list | tuple)}.values()
+        level = [child for item in containers for child in (item.values() if isinstance(item, dict) else item)]
+        if not level:
+            return
+    raise ValueError(f"nested more than {MAX_DEPTH} levels deep")

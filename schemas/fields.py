@@ -1,0 +1,60 @@
+"""Building blocks for the models that users fill in by hand."""
+
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+
+from redraft.schemas.errors import unknown
+from redraft.schemas.text import storable
+
+T = TypeVar("T")
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _storable(value: Any) -> Any:
+    return storable(value) if isinstance(value, str) else value
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return value
+
+
+OneOrMore = Annotated[list[T], BeforeValidator(_listed)]
+Text = Annotated[str, BeforeValidator(_storable)]
+Count = Annotated[int, BeforeValidator(_not_boolean)]
+Seconds = Annotated[float, BeforeValidator(_not_boolean)]
+
+
+class Form(BaseModel):
+    """A model that answers an unknown field with the nearest known one."""
+
+    model_config = ConfigDict(
+        extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False, hide_input_in_errors=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_fields(cls, data: Any) -> Any:
+        if isinstance(data, dict) and cls.model_config["extra"] == "forbid":
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            if strangers := [str(name) for name in data if name not in known]:
+                raise ValueError("; ".join(unknown("field", name, known) for name in strangers))
+        return data
+
+
+def explain(error: ValidationError) -> str:
+    """Pydantic's report in one line."""
+    causes = []
+    for item in error.errors():
+        where = ".".join(part for part in item["loc"] if isinstance(part, str))
+        cause = item["msg"].removeprefix("Value error, ")
+        if item["type"] == "missing":
+            causes.append(f"{where} is required")
+        else:
+            causes.append(f"{where}: {cause[:1].lower()}{cause[1:]}" if where else cause)
+    return "; ".join(causes)

@@ -1,0 +1,140 @@
+"""What a job has been through, as far as the next decision and the next prompt need it."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from redraft.schemas.job import Job
+from redraft.schemas.moves import Stage
+from redraft.schemas.result import Reason
+from redraft.schemas.signal import Signal, Verdict
+
+
+class Answer(BaseModel):
+    # The text, the JSON as it was written, or for edits the patch.
+    text: str
+    # The new text of each file that the answer changes.
+    files: dict[str, str] = {}
+    # The digest that each of those files had before; None for a new one.
+    bases: dict[str, str | None] = {}
+
+
+class Reflection(BaseModel):
+    diagnosis: str
+    plan: str = ""
+    give_up: bool = False
+
+
+class Attempt(BaseModel):
+    """An answer and its signal. The baseline has this shape too, with the number 0."""
+
+    number: int
+    model: str | None = None
+    # The reflection that led to this answer.
+    reflection: Reflection | None = None
+    # Written from the task alone, not from an earlier attempt.
+    fresh: bool = False
+    # None when the reply could not be used; the one verdict then says why.
+    answer: Answer | None = None
+    # Grows check by check, so a stage that was interrupted goes on where it stopped.
+    verdicts: list[Verdict] = []
+    checked: bool = False
+
+    @property
+    def failure(self) -> Verdict | None:
+        return next((verdict for verdict in self.verdicts if not verdict.ok and not verdict.advisory), None)
+
+    @property
+    def passed(self) -> bool:
+        return self.checked and not self.failure
+
+    @property
+    def signal(self) -> Signal:
+        if failure := self.failure:
+            return Signal(ok=False, score=failure.score, findings=failure.findings)
+        return Signal(ok=True, score=1.0, findings=[])
+
+    @property
+    def shortcuts(self) -> int:
+        return sum(verdict.shortcuts for verdict in self.verdicts if not verdict.advisory)
+
+    @property
+    def rank(self) -> tuple[bool, bool, int, float]:
+        checks_passed = sum(verdict.ok and not verdict.advisory for verdict in self.verdicts)
+        return self.answer is not None, not self.shortcuts, checks_passed, self.signal.score
+
+
+class Fault(BaseModel):
+    """An error that a stage raised, classified for the supervisor."""
+
+    kind: Literal["transient", "account", "job", "incomplete"]
+    stage: Stage
+    message: str
+    retry_after: float | None = None
+    # What the job fails with, if it fails.
+    reason: Reason = Reason.UNAVAILABLE
+
+
+class History(BaseModel):
+    """One round of a job. A retry, or a change to its checks or workspace, begins another."""
+
+    baseline: Attempt | None = None
+    # The best attempt of the round before, which is checked again before anything is paid for.
+    saved: Attempt | None = None
+    attempts: list[Attempt] = []
+    earlier_attempts: int = 0
+    earlier_shortcuts: int = 0
+
+    # The reflection for the next attempt.
+    reflection: Reflection | None = None
+    # Files that the model asked to read, newest first, and how often it asked for the next attempt.
+    requested: list[str] = []
+    requests: int = 0
+
+    fault: Fault | None = None
+    transients_in_a_row: int = 0
+    cut_offs: int = 0
+    working_seconds: float = 0
+
+    @property
+    def attempt_count(self) -> int:
+        return self.earlier_attempts + len(self.attempts)
+
+    @property
+    def shortcuts(self) -> int:
+        return self.earlier_shortcuts + sum(attempt.shortcuts for attempt in self.attempts)
+
+    @property
+    def unchecked(self) -> Attempt | None:
+        candidates = (self.baseline, self.saved, *self.attempts)
+        return next((attempt for attempt in candidates if attempt and not attempt.checked), None)
+
+    @property
+    def best(self) -> Attempt | None:
+        """The attempt that passed most checks, then scored highest; of equals, the latest."""
+        saved = [self.saved] if self.saved and self.saved.answer else []
+        checked = [attempt for attempt in (*saved, *self.attempts) if attempt.checked]
+        return max(reversed(checked), key=lambda attempt: attempt.rank, default=None)
+
+    def is_stuck(self, job: Job) -> bool:
+        """Whether the last attempt failed just as an earlier one had, with no other model to come."""
+        if not self.attempts:
+            return False
+        *earlier, last = (attempt.failure and attempt.failure.fingerprint for attempt in self.attempts)
+        to_come = {job.model_for(made) for made in range(len(self.attempts), job.max_attempts)}
+        return last in earlier and to_come <= {self.attempts[-1].model}
+
+    def outcome(self, reason: str | None) -> Attempt | None:
+        """The attempt that the job's result stands on."""
+        return self.baseline if reason == Reason.ALREADY_PASSING else self.best
+
+    def next_round(self, start: "History") -> "History":
+        """Begin again from `start`, keeping the best answer and the counts."""
+        best = self.unchecked if self.attempts and not self.attempts[-1].checked else self.best or self.saved
+        saved = best.model_copy(update={"verdicts": [], "checked": False}) if best and best.answer else None
+        return History(
+            baseline=start.baseline and Attempt(number=0, answer=start.baseline.answer),
+            saved=saved,
+            earlier_attempts=self.attempt_count,
+            earlier_shortcuts=self.shortcuts,
+        )

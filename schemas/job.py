@@ -1,0 +1,137 @@
+"""A job: a task, its checks and its limits."""
+
+import re
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from pydantic import ConfigDict, Field, field_validator, model_validator
+
+from redraft.schemas import exact_json
+from redraft.schemas.fields import Count, Form, OneOrMore, Seconds, Text
+
+AnswerKind = Literal["text", "json", "edits"]
+
+_PYTEST_COMMAND = re.compile(r"(?:(?P<python>(?:.*/)?python[\d.]*) -m pytest|pytest|py\.test)")
+_SHELL_OPERATORS = {"&&", "||", "|", ";", "&", ">", ">>", "<", "2>&1"}
+
+
+def split_ladder(models: list[str]) -> list[str]:
+    """Where only a string can be given, commas stand between a ladder's rungs."""
+    return [rung.strip() for model in models for rung in model.split(",")]
+
+
+class CheckSpec(Form):
+    """One check as a job names it. Fields beyond these three are that check's own options."""
+
+    model_config = ConfigDict(extra="allow")
+
+    type: str
+    advisory: bool = False
+    timeout: Seconds = Field(default=60, gt=0, le=86_400)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.model_extra or {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_command(cls, data: Any) -> Any:
+        if not isinstance(data, str):
+            return data
+        words = shlex.split(data)
+        if not words:
+            raise ValueError("the command is empty")
+        if operators := _SHELL_OPERATORS.intersection(words):
+            raise ValueError(f"no shell runs a check, so {min(operators)!r} cannot work; give a list of checks")
+        for length in (1, 3):
+            if match := _PYTEST_COMMAND.fullmatch(" ".join(words[:length])):
+                python = {"python": match["python"]} if "/" in (match["python"] or "") else {}
+                return {"type": "pytest", "args": words[length:], **python}
+        return {"type": "command", "run": words}
+
+
+class Source(Form):
+    """Material for the prompt: the text itself, or a file that holds it."""
+
+    text: Text | None = None
+    file: Path | None = None
+
+    @model_validator(mode="after")
+    def _require_one(self) -> Self:
+        if (self.text is None) == (self.file is None):
+            raise ValueError("give either text or file")
+        return self
+
+
+class Job(Form):
+    """What to do and how to tell that it is done. docs/jobs.md describes each field."""
+
+    id: Text | None = Field(default=None, min_length=1, max_length=200)
+    task: Text = Field(max_length=4_000_000)
+    check: OneOrMore[CheckSpec] = Field(min_length=1)
+    model: OneOrMore[str] = []
+    answer: AnswerKind | None = None
+    draft: Text | None = None
+    sources: dict[str, Source] = {}
+    imports: OneOrMore[Path] = []
+
+    workspace: Path | None = None
+    answer_file: str | None = None
+    editable: OneOrMore[str] = []
+    forbidden: OneOrMore[str] = []
+    hidden: OneOrMore[str] = []
+    unprotect: OneOrMore[str] = []
+
+    if_passing: Literal["stop", "attempt"] = "stop"
+    on_repeat: Literal["stop", "restart"] = "stop"
+    reflect: Literal["separate", "inline", "resample"] = "separate"
+    max_attempts: Count = Field(default=3, ge=1, le=100)
+    max_output_tokens: Count = Field(default=32_768, ge=1, le=1_000_000)
+    timeout: Seconds | None = Field(default=None, gt=0)
+
+    priority: Count = Field(default=0, ge=-1_000_000, le=1_000_000)
+    metadata: Any = Field(default_factory=dict)
+
+    if TYPE_CHECKING:
+        # The fields take looser forms than they hold: a string for a check, one model for a ladder.
+        def __init__(self, *, task: str, check: Any, **fields: Any) -> None: ...
+
+    def model_for(self, attempts_made: int) -> str:
+        """The ladder's rung for the next attempt."""
+        return self.model[min(attempts_made, len(self.model) - 1)]
+
+    def as_stored(self) -> dict[str, Any]:
+        """Every field, defaults too, so that a stored job keeps its meaning when a default changes."""
+        return self.model_dump() | self.model_dump(mode="json", include={"workspace", "imports"})
+
+    @field_validator("task")
+    @classmethod
+    def _require_words(cls, task: str) -> str:
+        if not task.strip():
+            raise ValueError("is empty")
+        return task
+
+    @field_validator("model")
+    @classmethod
+    def _split_ladder(cls, models: list[str]) -> list[str]:
+        return split_ladder(models)
+
+    @field_validator("check")
+    @classmethod
+    def _require_a_deciding_check(cls, checks: list[CheckSpec]) -> list[CheckSpec]:
+        if all(check.advisory for check in checks):
+            raise ValueError("every check is advisory, so nothing could fail")
+        for check in checks:
+            cls._require_json(check.options)
+        return checks
+
+    @field_validator("metadata")
+    @classmethod
+    def _require_json(cls, value: Any) -> Any:
+        exact_json.check_depth(value)
+        try:
+            exact_json.dumps(value)
+        except TypeError as error:
+            raise ValueError(str(error)) from None
+        return value

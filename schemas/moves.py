@@ -1,0 +1,81 @@
+"""The stages, and the moves with which a step can end."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from redraft.schemas.result import Reason, Status
+
+
+class Queue(StrEnum):
+    """Separate queues keep the supervisor from waiting behind slow work."""
+
+    MODEL = "model"
+    CHECK = "check"
+    CONTROL = "control"
+
+
+class Stage(StrEnum):
+    ACT = "act"
+    CHECK = "check"
+    REFLECT = "reflect"
+    FIX = "fix"
+    SUPERVISE = "supervise"
+
+    @property
+    def queue(self) -> Queue:
+        return {Stage.CHECK: Queue.CHECK, Stage.SUPERVISE: Queue.CONTROL}.get(self, Queue.MODEL)
+
+
+@dataclass(frozen=True)
+class Run:
+    stage: Stage
+    why: str = ""
+
+    def __str__(self) -> str:
+        return self.stage
+
+
+@dataclass(frozen=True)
+class Backoff:
+    """Run a stage again after a wait."""
+
+    stage: Stage
+    seconds: float
+    why: str
+
+    def __str__(self) -> str:
+        return Reason.BACKOFF
+
+
+@dataclass(frozen=True)
+class Pause:
+    """Pause the job's batch. When it resumes, the job goes on with this stage."""
+
+    stage: Stage
+    why: str
+
+    def __str__(self) -> str:
+        return Reason.PAUSED
+
+
+@dataclass(frozen=True)
+class End:
+    status: Status
+    reason: Reason | None
+    why: str
+
+    def __str__(self) -> str:
+        return self.status
+
+
+Move = Run | Backoff | Pause | End
+
+
+@dataclass(frozen=True)
+class Message:
+    """Wakes a worker. Only the job's id and the step's number travel; the rest says where to."""
+
+    job_id: str
+    step: int
+    stage: Stage
+    queue: Queue

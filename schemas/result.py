@@ -1,0 +1,75 @@
+"""What a job comes to."""
+
+from enum import StrEnum
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from redraft.schemas import exact_json
+from redraft.schemas.signal import Signal
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    WAITING = "waiting"
+    PASSED = "passed"
+    UNRESOLVED = "unresolved"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+UNFINISHED = (Status.QUEUED, Status.RUNNING, Status.WAITING)
+
+
+class Reason(StrEnum):
+    # waiting
+    BACKOFF = "backoff"
+    PAUSED = "paused"
+    # passed
+    ALREADY_PASSING = "already_passing"
+    # unresolved
+    MAX_ATTEMPTS = "max_attempts"
+    REPEATED_ERROR = "repeated_error"
+    TIMEOUT = "timeout"
+    GAVE_UP = "gave_up"
+    # failed
+    CHECK_ERROR = "check_error"
+    REFUSED = "refused"
+    INVALID_REQUEST = "invalid_request"
+    UNAVAILABLE = "unavailable"
+    CRASHED = "crashed"
+
+
+class Usage(BaseModel):
+    """Tokens used. `input_tokens` is all input, and includes the two cache figures."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_write_tokens: int = 0
+    cache_read_tokens: int = 0
+
+
+class Result(BaseModel):
+    """A job as it stands. docs/results.md describes each field."""
+
+    id: str | None
+    job_id: str
+    batch: str
+    status: Status
+    reason: Reason | None
+    detail: str | None
+    attempts: int
+    answer: Any
+    signal: Signal | None
+    shortcuts: int
+    row: dict[str, Any] = {}
+    metadata: Any
+    usage: Usage
+    cost_usd: float | None
+    # The job's place in the feed of finished jobs.
+    cursor: int | None = Field(default=None, exclude=True)
+
+    def to_json(self) -> str:
+        """One line of JSON, in which the answer's numbers keep their digits."""
+        return exact_json.dumps(self.model_dump())

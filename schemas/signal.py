@@ -1,0 +1,73 @@
+"""What checks say about an answer."""
+
+from typing import Any
+
+from pydantic import BaseModel, SerializerFunctionWrapHandler, field_validator, model_serializer
+
+from redraft.schemas.text import shorten, storable
+
+MAX_FINDING_CHARS = 2_000
+
+
+class Finding(BaseModel):
+    """One thing that is wrong with an answer, in words that a model can act on."""
+
+    check: str = ""
+    message: str
+    where: str | None = None
+    expected: str | None = None
+    found: str | None = None
+
+    @field_validator("message", "where", "expected", "found", mode="before")
+    @classmethod
+    def _as_text(cls, value: Any) -> str | None:
+        return None if value is None else storable(str(value))
+
+    @model_serializer(mode="wrap")
+    def _omit_unknown(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {name: value for name, value in serialize(self).items() if value is not None}
+
+    def shortened(self) -> "Finding":
+        return Finding(**{name: shorten(text, MAX_FINDING_CHARS) for name, text in self.model_dump().items()})
+
+    @property
+    def gist(self) -> str:
+        """For where one line must do. A traceback's last words say more than its first."""
+        text = self.found if self.found and "\n" in self.message else self.message
+        return f"{self.where}: {text}" if self.where else text
+
+    def __str__(self) -> str:
+        separator = "\n" if "\n" in self.message else ": "
+        text = f"{self.where}{separator}{self.message}" if self.where else self.message
+        sides = {"expected": self.expected, "found": self.found}
+        unsaid = [
+            f"{side} {value}" for side, value in sides.items() if value and value.split("\n")[0] not in self.message
+        ]
+        return f"{text} ({', '.join(unsaid)})" if unsaid else text
+
+
+class Verdict(BaseModel):
+    """One check's judgement of one answer."""
+
+    check: str
+    # Which of the job's checks it was.
+    position: int = 0
+    advisory: bool = False
+    score: float
+    findings: list[Finding]
+    shortcuts: int = 0
+    fingerprint: str = ""
+    # What the check wants to remember. It gets the baseline's back when it judges an attempt.
+    facts: dict[str, Any] = {}
+
+    @property
+    def ok(self) -> bool:
+        return not self.findings
+
+
+class Signal(BaseModel):
+    """The judgement of all of a job's checks: that of the first one to fail."""
+
+    ok: bool
+    score: float
+    findings: list[Finding]

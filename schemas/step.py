@@ -1,0 +1,42 @@
+"""One saved run of a stage. A job's steps are its trace."""
+
+from decimal import Decimal
+
+from pydantic import BaseModel
+
+from redraft.schemas.history import Fault, Reflection
+from redraft.schemas.moves import Stage
+from redraft.schemas.result import Usage
+from redraft.schemas.signal import Signal, Verdict
+
+
+class Prompt(BaseModel):
+    system: str
+    user: str
+
+
+class Step(BaseModel):
+    number: int
+    stage: Stage
+    # The attempt that the step worked on or toward; 0 is the baseline.
+    attempt: int = 0
+    worker: str = ""
+    started_at: float = 0
+    seconds: float = 0
+
+    model: str | None = None
+    # The model's name as the server gave it, which a gateway or a scripted server changes.
+    served_by: str | None = None
+    prompt: Prompt | None = None
+    reply: str | None = None
+    usage: Usage = Usage()
+    cost_usd: Decimal | None = Decimal(0)
+
+    answer: str | None = None
+    reflection: Reflection | None = None
+    signal: Signal | None = None
+    verdicts: list[Verdict] = []
+    fault: Fault | None = None
+
+    decision: str = ""
+    why: str = ""

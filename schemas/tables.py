@@ -1,0 +1,153 @@
+"""The tables. Times are seconds since 1970 by the database's clock. A change here needs a migration."""
+
+from decimal import Decimal
+from typing import Any
+
+from sqlalchemy import BigInteger, Double, Index, LargeBinary
+from sqlalchemy.orm import registry
+from sqlmodel import Field, SQLModel
+
+from redraft.schemas.columns import AnyText, Json, Usd
+
+
+class Row(SQLModel, registry=registry()):
+    """A registry of our own keeps these tables out of the host program's `SQLModel.metadata`."""
+
+
+class Metered(Row):
+    input_tokens: int = Field(default=0, sa_type=BigInteger)
+    output_tokens: int = Field(default=0, sa_type=BigInteger)
+    cache_write_tokens: int = Field(default=0, sa_type=BigInteger)
+    cache_read_tokens: int = Field(default=0, sa_type=BigInteger)
+    # Null once any call had no known price.
+    cost_usd: Decimal | None = Field(default=None, sa_type=Usd)
+
+
+class DatabaseRow(Row, table=True):
+    """The one row about the database itself."""
+
+    __tablename__ = "redraft_database"
+
+    identity: str = Field(primary_key=True)
+    last_cursor: int = Field(sa_type=BigInteger)
+
+
+class BatchRow(Row, table=True):
+    __tablename__ = "redraft_batches"
+
+    id: int = Field(primary_key=True)
+    name: str = Field(unique=True, sa_type=AnyText)
+    # The job file that the batch is named after.
+    file: str | None = Field(unique=True, sa_type=AnyText)
+    # Whose workers run it: the fleet's, or one embedded worker's.
+    crew: str = Field(index=True)
+    # False while a file's jobs are still being added.
+    sealed: bool
+    # Why it is paused, if it is.
+    paused: str | None = Field(sa_type=AnyText)
+    created_at: float = Field(sa_type=Double)
+
+
+class JobRow(Metered, table=True):
+    __tablename__ = "redraft_jobs"
+    __table_args__ = (
+        Index("ix_redraft_jobs_match", "batch_id", "match", unique=True),
+        Index("ix_redraft_jobs_listing", "batch_id", "position"),
+        Index("ix_redraft_jobs_line", "status", "batch_id", "rank", "position"),
+    )
+
+    id: str = Field(primary_key=True)
+    batch_id: int = Field(foreign_key="redraft_batches.id")
+    # The job's own `id`, and the `key` that it was submitted with.
+    name: str | None = Field(index=True, sa_type=AnyText)
+    key: str | None = Field(unique=True, sa_type=AnyText)
+    # What a later submission knows it by. Null once another job has taken its place.
+    match: str | None
+    # Its place in the batch's results. Null once it has left its file.
+    position: int | None = Field(sa_type=BigInteger)
+    # The job file that lists it, and the digest that file had.
+    file: str | None = Field(sa_type=AnyText)
+    file_digest: str | None
+    # Minus the priority, so that one ascending index gives the order of admission.
+    rank: int
+
+    spec: dict[str, Any] = Field(sa_type=Json)
+    workspace_id: str | None = Field(foreign_key="redraft_workspaces.id")
+    task_digest: str
+    check_digest: str
+
+    status: str
+    reason: str | None
+    detail: str | None = Field(sa_type=AnyText)
+    history: dict[str, Any] = Field(sa_type=Json)
+    attempts: int = 0
+    created_at: float = Field(sa_type=Double)
+    finished_at: float | None = Field(sa_type=Double)
+    cursor: int | None = Field(unique=True, sa_type=BigInteger)
+
+    # The next step.
+    step: int
+    stage: str
+    queue: str
+    # The claim on it.
+    token: str | None
+    worker: str | None
+    lost_leases: int = 0
+    # When the rescuer next has business here: a lease or a backoff ends, or a message is overdue.
+    due_at: float | None = Field(sa_type=Double)
+    sent_at: float | None = Field(sa_type=Double)
+
+
+class StepRow(Metered, table=True):
+    __tablename__ = "redraft_steps"
+
+    job_id: str = Field(primary_key=True, foreign_key="redraft_jobs.id")
+    number: int = Field(primary_key=True)
+    stage: str
+    attempt: int
+    worker: str
+    started_at: float = Field(sa_type=Double)
+    seconds: float = Field(sa_type=Double)
+    model: str | None = Field(sa_type=AnyText)
+    decision: str
+    why: str = Field(sa_type=AnyText)
+    # The rest of the Step: prompt, reply, answer, signal and so on.
+    body: dict[str, Any] = Field(sa_type=Json)
+
+
+class WorkerRow(Row, table=True):
+    __tablename__ = "redraft_workers"
+
+    id: str = Field(primary_key=True)
+    crew: str
+    host: str
+    pid: int
+    # Steps it runs at once, by queue, and the checks that it has loaded.
+    slots: dict[str, int] = Field(sa_type=Json)
+    checks: list[str] = Field(sa_type=Json)
+    alive_until: float = Field(sa_type=Double)
+
+
+class WorkspaceRow(Row, table=True):
+    __tablename__ = "redraft_workspaces"
+
+    id: str = Field(primary_key=True)
+    # Each path's digest, size and kind.
+    manifest: dict[str, Any] = Field(sa_type=Json)
+
+
+class BlobRow(Row, table=True):
+    __tablename__ = "redraft_blobs"
+
+    digest: str = Field(primary_key=True)
+    content: bytes = Field(sa_type=LargeBinary)
+
+
+metadata = Row.metadata
+database = metadata.tables["redraft_database"]
+batches = metadata.tables["redraft_batches"]
+jobs = metadata.tables["redraft_jobs"]
+steps = metadata.tables["redraft_steps"]
+workers = metadata.tables["redraft_workers"]
+workspaces = metadata.tables["redraft_workspaces"]
+blobs = metadata.tables["redraft_blobs"]

@@ -1,0 +1,39 @@
+"""Small operations on text that came from users, models and checks."""
+
+import hashlib
+import re
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def storable(text: str) -> str:
+    """Replace NUL, which PostgreSQL refuses, and lone surrogates, which UTF-8 cannot encode."""
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def shorten(text: str, limit: int) -> str:
+    """Cut the middle out: the start says what was tried and the end what went wrong."""
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]}\n[... {len(text) - 2 * half:,} characters left out ...]\n{text[-half:]}"
+
+
+def one_line(text: str, limit: int) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def lines_of(text: str) -> list[str]:
+    """Split after each LF and nowhere else, as git does; str.splitlines also splits at form feeds."""
+    return re.findall(r"[^\n]*\n|[^\n]+", text)
+
+
+def plural(count: int, noun: str) -> str:
+    ending = "" if count == 1 else "es" if noun.endswith("ch") else "s"
+    return f"{count:,} {noun}{ending}"
+
+
+def digest(content: str | bytes) -> str:
+    data = content.encode(errors="surrogatepass") if isinstance(content, str) else content
+    return hashlib.sha256(data).hexdigest()

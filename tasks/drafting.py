@@ -1,0 +1,57 @@
+"""What act and fix share: ask for an answer, read it, and record the attempt."""
+
+import re
+
+from redraft.answers.fences import blocks
+from redraft.answers.reading import read_answer
+from redraft.answers.reflections import split_reflection
+from redraft.answers.unusable import Unusable, unusable
+from redraft.checks.running import verdict_of_refusal
+from redraft.schemas.errors import Incomplete
+from redraft.schemas.history import Attempt
+from redraft.schemas.moves import Move, Run, Stage
+from redraft.tasks import prompts
+from redraft.tasks.model_call import ask
+from redraft.tasks.work import Work
+
+_READ = re.compile(r"^[ `*]*READ:? +`?([^`*\n]{1,300}?)[ `*\r]*$", re.MULTILINE)
+_MAX_REQUESTED_FILES = 30
+
+
+def draft(work: Work, improving: Attempt | None) -> Move:
+    history, step = work.history, work.step
+    reply = ask(work, prompts.for_answer(work, improving))
+    text = reply.text
+    if improving and work.job.reflect == "inline":
+        history.reflection, text = split_reflection(text)
+        step.reflection = history.reflection
+        if history.reflection and history.reflection.give_up:
+            return Run(Stage.SUPERVISE)
+    _grant_file_requests(work, text)
+
+    attempt = Attempt(number=step.attempt, model=step.model, reflection=history.reflection, fresh=not improving)
+    try:
+        if reply.stop != "done":
+            raise unusable("The reply was cut off, and no more room can be given. Write a shorter one.")
+        if _requested(work, text):
+            raise unusable("No more files can be shown for this attempt. Answer with what you have.")
+        attempt.answer = read_answer(text, work.job, work.workspace, prompts.starting_point(work, improving))
+        step.answer = attempt.answer.text
+    except Unusable as refusal:
+        attempt.verdicts = [verdict_of_refusal(refusal, text)]
+    history.attempts.append(attempt)
+    history.reflection, history.requests = None, 0
+    return Run(Stage.CHECK)
+
+
+def _grant_file_requests(work: Work, reply: str) -> None:
+    history = work.history
+    if (paths := _requested(work, reply)) and history.requests < prompts.MAX_REQUESTS:
+        history.requested = list(dict.fromkeys([*paths, *history.requested]))[:_MAX_REQUESTED_FILES]
+        history.requests += 1
+        raise Incomplete(f"the model asked to read {', '.join(paths)}")
+
+
+def _requested(work: Work, reply: str) -> list[str]:
+    has_answer = any(not _READ.match(block.text) for block in blocks(reply))
+    return _READ.findall(reply) if work.workspace and not has_answer else []

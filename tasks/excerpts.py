@@ -1,0 +1,166 @@
+"""As much of a workspace as a prompt has room for: its tree, and the files that matter most."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from redraft.answers.fences import fence
+from redraft.schemas.history import Answer
+from redraft.schemas.signal import Finding
+from redraft.schemas.text import lines_of, one_line, plural
+from redraft.tasks.work import Work
+from redraft.workspace.files import Workspace
+from redraft.workspace.guard import Guard
+
+# Low for prose and about right for code, so that the budget errs on the safe side.
+CHARS_PER_TOKEN = 3
+
+_MENTION = re.compile(r"([\w./@+-]+)(?::(\d{1,7})\b|\", line (\d{1,7})\b)?")
+_REQUEST = re.compile(r"(.*?)(?::(\d{1,7})(?:-(\d{1,7}))?)?")
+_IMPORT = re.compile(r"^[ \t]*(?:from +([\w.]+) +import +\(?([\w, ]*)|import +([\w.]+))", re.MULTILINE)
+_LINES_BEFORE = 30
+_MIN_EXCERPT_CHARS = 300
+
+
+@dataclass(frozen=True)
+class Wanted:
+    path: str
+    # Where an excerpt starts, if the whole file does not fit; with `last`, exactly these lines.
+    first: int = 1
+    last: int | None = None
+
+
+def describe_workspace(
+    work: Work, workspace: Workspace, answer: Answer | None, findings: list[Finding]
+) -> tuple[str, bool]:
+    """The workspace as `answer` leaves it, and whether anything was left out."""
+    job = work.job
+    model = work.models[job.model_for(len(work.history.attempts))]
+    budget = (work.settings.context_tokens or model.context_tokens) * CHARS_PER_TOKEN
+    view = _View(workspace, Guard(job, workspace), answer.files if answer else {}, budget)
+
+    for request in work.history.requested:
+        view.show_request(request)
+    check_args = " ".join(str(check.options.get("args", "")) for check in job.check)
+    for wanted in [
+        *view.mentioned_in("\n".join(map(str, findings))),
+        *(Wanted(path) for path in view.edits),
+        *view.mentioned_in(f"{job.task} {check_args}"),
+    ]:
+        view.want(wanted)
+    view.show_wanted(first=[*view.edits, *(wanted.path for wanted in view.mentioned_in(job.task))])
+    view.show_imports()
+    view.show_the_rest_if_it_fits()
+    return "\n\n".join(view.parts), bool(view.sizes.keys() - view.whole)
+
+
+class _View:
+    def __init__(self, workspace: Workspace, guard: Guard, edits: dict[str, str], budget: int):
+        self._workspace, self._guard, self.edits = workspace, guard, edits
+        listed = {path: e.size for path, e in workspace.manifest.items() if e.kind != "link" and not guard.hides(path)}
+        self.sizes = dict(sorted((listed | {path: len(text) for path, text in edits.items()}).items()))
+        self._by_name: dict[str, list[str]] = {}
+        for path in self.sizes:
+            self._by_name.setdefault(posixpath.basename(path), []).append(path)
+        self._wanted: dict[str, Wanted] = {}
+        self.whole: list[str] = []
+        self.parts: list[str] = []
+        self._room = budget
+        self._add("Files:", _tree(list(self.sizes), budget // 5))
+
+    def mentioned_in(self, text: str) -> Iterator[Wanted]:
+        for name, *line in _MENTION.findall(text):
+            for path in self._ending_in(name.rstrip(".")):
+                yield Wanted(path, max(int("".join(line) or 1) - _LINES_BEFORE, 1))
+
+    def want(self, wanted: Wanted) -> None:
+        """A later mention wins only if it adds a line number."""
+        if self._wanted.setdefault(wanted.path, wanted).first == 1:
+            self._wanted[wanted.path] = wanted
+
+    def show_wanted(self, first: list[str]) -> None:
+        """While others wait, one long file leaves them a third of the room."""
+        ordered = sorted(self._wanted.values(), key=lambda wanted: wanted.path not in first)
+        for wanted in ordered:
+            self._show(wanted, self._room if wanted is ordered[-1] else self._room * 2 // 3)
+
+    def show_request(self, request: str) -> None:
+        parts = _REQUEST.fullmatch(request)
+        assert parts is not None
+        name, first, last = parts.groups()
+        path = self._guard.resolve(name) or ""
+        if inside := [other.removeprefix(f"{path}/") for other in self.sizes if other.startswith(f"{path}/")]:
+            self._add(f"Files in {path}/:", _tree(inside, self._room // 4))
+        elif found := self._ending_in(path):
+            self._show(Wanted(found[0], max(int(first or 1), 1), int(last) if last else None), self._room * 2 // 3)
+        else:
+            self.parts.append(f"You asked for {one_line(name, 200)!r}: there is no such file.")
+
+    def show_imports(self) -> None:
+        # The list grows as files are shown, so their imports are followed in turn.
+        for path in self.whole:
+            for module in _imported_by(path, self._text(path) or "") if path.endswith(".py") else []:
+                for imported in self._ending_in(f"{module}.py") or self._ending_in(f"{module}/__init__.py"):
+                    if self.sizes[imported] < self._room // 2:
+                        self._show(Wanted(imported), self._room)
+
+    def show_the_rest_if_it_fits(self) -> None:
+        rest = [path for path in self.sizes if path not in self.whole]
+        if sum(self.sizes[path] + len(path) + 10 for path in rest) < self._room // 2:
+            for path in rest:
+                self._show(Wanted(path), self._room)
+
+    def _ending_in(self, name: str) -> list[str]:
+        """The files that a name may mean; none if it could mean many."""
+        name = name.removeprefix("./")
+        if name in self.sizes:
+            return [name]
+        found = [path for path in self._by_name.get(posixpath.basename(name), []) if path.endswith(f"/{name}")]
+        return found if len(found) <= 3 else []
+
+    def _text(self, path: str) -> str | None:
+        return self.edits[path] if path in self.edits else self._workspace.text(path)
+
+    def _show(self, wanted: Wanted, room: int) -> None:
+        if wanted.path in self.whole:
+            return
+        text = self._text(wanted.path)
+        if text is not None:
+            text = text.replace("\r\n", "\n").removeprefix("\ufeff")
+        if text is None or (len(text) <= room and not wanted.last):
+            self.whole.append(wanted.path)
+            if text and text.strip():
+                self._add(wanted.path, text)
+        elif room >= _MIN_EXCERPT_CHARS:
+            lines = lines_of(text)
+            excerpt = "".join(lines[wanted.first - 1 : wanted.last])[:room]
+            excerpt = excerpt[: excerpt.rfind("\n") + 1] or excerpt
+            span = f"lines {wanted.first}-{wanted.first + len(lines_of(excerpt)) - 1} of {len(lines)}"
+            self._add(f"{wanted.path} (only {span}, so change it with SEARCH blocks)", excerpt)
+
+    def _add(self, title: str, text: str) -> None:
+        self.parts.append(f"{title}\n{fence(text)}")
+        self._room -= len(self.parts[-1])
+
+
+def _tree(paths: list[str], room: int) -> str:
+    """Every path if they fit; else the deeper folders are summed up, a level at a time."""
+    for depth in range(max((path.count("/") for path in paths), default=0) + 1, 0, -1):
+        entries = Counter("/".join(path.split("/")[:depth]) + "/" * (path.count("/") >= depth) for path in paths)
+        listing = "\n".join(f"{e} ({plural(n, 'file')})" if e.endswith("/") else e for e, n in entries.items())
+        if len(listing) <= room:
+            return listing
+    return listing[:room].rpartition("\n")[0] + "\n..."
+
+
+def _imported_by(path: str, source: str) -> Iterator[str]:
+    """The modules that a Python file may import, as paths without an ending."""
+    for package, names, module in _IMPORT.findall(source):
+        dotted = package or module
+        base = dotted.lstrip(".").replace(".", "/")
+        if dots := len(dotted) - len(dotted.lstrip(".")):
+            base = posixpath.normpath(posixpath.join(path, *[".."] * dots, base))
+        yield base
+        yield from (f"{base}/{name.split()[0]}" for name in names.split(",") if name.strip())

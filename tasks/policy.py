@@ -1,0 +1,65 @@
+"""The supervisor's policy: from a job's limits and history to its next move. It touches nothing."""
+
+from redraft.schemas.history import Fault, History
+from redraft.schemas.job import Job
+from redraft.schemas.moves import Backoff, End, Move, Pause, Run, Stage
+from redraft.schemas.result import Reason, Status
+from redraft.schemas.text import one_line, plural
+
+MAX_BACKOFF_SECONDS = 60
+MAX_RETRY_AFTER_SECONDS = 3600
+
+
+def decide(job: Job, history: History, *, retries: int, jitter: float) -> Move:
+    """`retries` bounds transient errors in a row; `jitter` is a random number from 0 to 1."""
+    attempts, best, baseline = history.attempts, history.best, history.baseline
+    out_of_time = job.timeout is not None and history.working_seconds >= job.timeout
+
+    # An answer that was paid for is checked, however late it is.
+    if history.fault and (history.unchecked or not out_of_time):
+        return _after_fault(history.fault, history.transients_in_a_row, retries, jitter)
+    if baseline and baseline.passed and job.if_passing == "stop":
+        return End(Status.PASSED, Reason.ALREADY_PASSING, "the checks pass as things stand")
+    if history.unchecked:
+        return Run(Stage.CHECK, "what the job starts from is checked before anything is paid for")
+    if best and best.passed:
+        return End(Status.PASSED, None, f"attempt {best.number} passed every check")
+
+    if history.reflection and history.reflection.give_up:
+        return _unresolved(Reason.GAVE_UP, "the model gave up", history.reflection.diagnosis)
+    failure = best.signal.findings[0].gist if best else ""
+    if len(attempts) >= job.max_attempts:
+        return _unresolved(Reason.MAX_ATTEMPTS, f"no pass in {plural(len(attempts), 'attempt')}", failure)
+    if out_of_time:
+        return _unresolved(Reason.TIMEOUT, f"its {job.timeout:g} s of working time ran out", failure)
+    if history.is_stuck(job):
+        if job.on_repeat == "restart" and not any(attempt.fresh for attempt in attempts[1:]):
+            return Run(Stage.ACT, "the same error came back, so one fresh draft is tried")
+        return _unresolved(Reason.REPEATED_ERROR, "the same error came back", attempts[-1].signal.findings[0].gist)
+
+    if not best:
+        return Run(Stage.ACT, "there is no answer yet")
+    left = f"{plural(job.max_attempts - len(attempts), 'attempt')} left"
+    stage = {"separate": Stage.REFLECT, "inline": Stage.FIX, "resample": Stage.ACT}[job.reflect]
+    return Run(stage, f"the answer failed, with {left}")
+
+
+def _after_fault(fault: Fault, in_a_row: int, retries: int, jitter: float) -> Move:
+    match fault.kind:
+        case "incomplete":
+            return Run(fault.stage, fault.message)
+        case "account":
+            return Pause(fault.stage, fault.message)
+        case "transient" if in_a_row <= retries:
+            if fault.retry_after is not None:
+                return Backoff(fault.stage, min(fault.retry_after, MAX_RETRY_AFTER_SECONDS), fault.message)
+            ceiling = min(2 ** min(in_a_row - 1, 10), MAX_BACKOFF_SECONDS)
+            return Backoff(fault.stage, ceiling * (1 + jitter) / 2, fault.message)
+        case "transient":
+            return End(Status.FAILED, Reason.UNAVAILABLE, f"{fault.message} ({plural(in_a_row, 'time')} in a row)")
+        case _:
+            return End(Status.FAILED, fault.reason, fault.message)
+
+
+def _unresolved(reason: Reason, why: str, failure: str) -> End:
+    return End(Status.UNRESOLVED, reason, f"{why}: {one_line(failure, 300)}" if failure else why)

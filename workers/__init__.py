@@ -1,0 +1,1 @@
+"""Workers: the Celery apps that run the stages, and the upkeep around them."""

@@ -1,0 +1,59 @@
+"""A Celery app that keeps to itself, since it may share a process with the user's own."""
+
+from typing import Any
+
+from celery import Celery
+from celery.loaders.app import AppLoader
+from kombu import Connection
+
+from redraft.schemas.moves import Queue
+from redraft.store.roster import FLEET
+from redraft.workers.memory_transport import Transport as MemoryTransport
+
+_SOCKET_SECONDS = 5
+
+
+def queue_name(crew: str, queue: Queue) -> str:
+    return f"redraft.{queue}" if crew == FLEET else f"redraft.{queue}.{crew}"
+
+
+def task_name(stage: str) -> str:
+    return f"redraft.{stage}"
+
+
+class _Loader(AppLoader):
+    def read_configuration(self, env: str = "") -> None:
+        """CELERY_CONFIG_MODULE belongs to the host program."""
+
+
+class App(Celery):
+    """With no broker URL it uses the in-memory transport."""
+
+    # As class attributes and overrides, because CELERY_* variables outrank anything in `conf`.
+    backend_cls = "disabled"
+
+    def __init__(self, broker_url: str | None):
+        super().__init__("redraft", loader=_Loader, set_as_current=False, fixups=[])
+        self._broker_url = broker_url
+        self.conf.update(
+            accept_content=["json"],
+            task_ignore_result=True,
+            # The rescuer sends again what could not be sent.
+            task_publish_retry=False,
+            broker_connection_retry_on_startup=True,
+            broker_connection_max_retries=None,
+            worker_enable_remote_control=broker_url is not None,
+            worker_enable_prefetch_count_reduction=False,
+            worker_cancel_long_running_tasks_on_connection_loss=False,
+            worker_prefetch_multiplier=0,
+            worker_detect_quorum_queues=False,
+        )
+
+    def connection_for_write(self, url: str | None = None, **options: Any) -> Connection:
+        if self._broker_url is None:
+            return Connection(transport=MemoryTransport)
+        # Without a timeout, a publish to a Redis that has gone silent hangs for ever.
+        timeouts = {"socket_timeout": _SOCKET_SECONDS, "socket_connect_timeout": _SOCKET_SECONDS, "max_retries": 0}
+        return Connection(self._broker_url, transport_options=timeouts)
+
+    connection_for_read = connection_for_write

@@ -1,0 +1,23 @@
+"""Celery's in-memory transport, made to wake its consumer instead of being polled once a second."""
+
+from typing import Any
+
+from kombu.transport import memory, virtual
+
+# How soon an idle consumer notices that its worker has closed.
+_IDLE_SECONDS = 0.5
+
+
+class Channel(memory.Channel):
+    # Not the host program's, should it use this transport too.
+    queues: dict[str, Any] = {}
+
+    def _get(self, queue: str, timeout: float | None = None) -> Any:
+        # Blocking is fair because each of our consumers has a single queue.
+        return self._queue_for(queue).get(timeout=_IDLE_SECONDS)
+
+
+class Transport(memory.Transport):
+    Channel = Channel
+    global_state = virtual.BrokerState()
+    polling_interval = 0

@@ -1,0 +1,125 @@
+"""A worker: a lane for each of its queues, and the upkeep that makes sure no job is forgotten.
+
+The embedded worker is this same class, as a crew of one on the in-memory transport.
+"""
+
+import logging
+import os
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterable
+
+from sqlalchemy.exc import SQLAlchemyError
+
+from redraft.checks import registry
+from redraft.schemas.moves import Queue
+from redraft.settings import Settings
+from redraft.store import admission, rescue, roster
+from redraft.store.database import Database
+from redraft.workers.broker import Broker
+from redraft.workers.lane import Lane
+from redraft.workers.leases import Leases
+from redraft.workers.runner import Runner
+
+log = logging.getLogger("redraft")
+
+DEFAULT_CONCURRENCY = 8
+
+_SWEEP_SECONDS = 0.25
+_CONTROL_SLOTS = 2
+
+
+class Worker:
+    def __init__(
+        self,
+        settings: Settings,
+        db: Database,
+        *,
+        queues: Iterable[Queue] = Queue,
+        concurrency: int | None = None,
+        on_settled: Callable[[], None] = lambda: None,
+    ):
+        """`concurrency` is the number of model calls at once. The worker starts right away."""
+        self.name = f"{socket.gethostname()}-{os.getpid()}-{uuid.uuid4().hex[:6]}"
+        self.crew = roster.FLEET if settings.broker_url else self.name
+        sizes = {Queue.MODEL: concurrency or DEFAULT_CONCURRENCY, Queue.CHECK: _cores(), Queue.CONTROL: _CONTROL_SLOTS}
+        self.slots = {queue: sizes[queue] for queue in queues}
+        self.broker = Broker(settings.broker_url, self.crew)
+        self._settings, self._db = settings, db
+        self._leases = Leases(db, settings.lease_seconds)
+        self._runner = Runner(settings, db, self.broker, self._leases, self.name, self.crew, on_settled)
+        self._closed = threading.Event()
+
+        self._pair()
+        self._heartbeat()
+        self._lanes = [
+            Lane(settings.broker_url, self.name, self.crew, queue, slots, self._runner.run)
+            for queue, slots in self.slots.items()
+        ]
+        # Renewal has a thread to itself, so that a slow broker cannot cost a lease.
+        self._upkeep = [
+            self._repeat(self._heartbeat, settings.lease_seconds / 3),
+            self._repeat(self._sweep, _SWEEP_SECONDS),
+            self._repeat(self._pair, settings.lease_seconds),
+        ]
+
+    def close(self, grace: float = 0) -> None:
+        """Give running steps `grace` seconds to finish, and hand the rest back."""
+        self._runner.closed = True
+        for lane in self._lanes:
+            lane.close()
+        try:
+            self._leases.wait_until_idle(grace, *Queue)
+        finally:
+            self._closed.set()
+            for thread in self._upkeep:
+                thread.join()
+            self._leave()
+
+    def _leave(self) -> None:
+        try:
+            self.broker.send(self._leases.hand_back())
+            roster.leave(self._db, self.name)
+        except SQLAlchemyError as error:
+            log.warning("Cannot hand steps back (%s); they go on when their leases end.", type(error).__name__)
+        # Checks have processes and folders to clear away. Model calls have nothing, and may hang.
+        self._leases.wait_until_idle(5, Queue.CHECK, Queue.CONTROL)
+        if self.crew != roster.FLEET:
+            self.broker.delete_queues()
+        self.broker.close()
+
+    def _heartbeat(self) -> None:
+        self._leases.renew()
+        slots = {str(queue): count for queue, count in self.slots.items()}
+        roster.announce(self._db, self.name, self.crew, slots, registry.names(), self._settings.lease_seconds)
+
+    def _sweep(self) -> None:
+        self._leases.abandon_lost()
+        self.broker.send(rescue.rescue(self._db, self.crew))
+        self.broker.send(admission.admit(self._db, self.crew))
+
+    def _pair(self) -> None:
+        """Repeated, because a Redis that was emptied has forgotten its database."""
+        if self.crew == roster.FLEET:
+            self.broker.pair_with(self._db)
+
+    def _repeat(self, duty: Callable[[], None], seconds: float) -> threading.Thread:
+        def loop() -> None:
+            complained_at = -60.0
+            while not self._closed.wait(seconds):
+                try:
+                    duty()
+                except Exception as error:
+                    if time.monotonic() - complained_at > 60:
+                        complained_at = time.monotonic()
+                        log.warning("%s failed, and is tried again: %s", duty.__name__.strip("_"), error)
+
+        thread = threading.Thread(target=loop, name=f"redraft{duty.__name__}", daemon=True)
+        thread.start()
+        return thread
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
