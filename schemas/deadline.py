@@ -14,6 +14,8 @@ class Deadline:
 
     def __init__(self) -> None:
         self._abandoned = threading.Event()
+        # Time in line or setting up, which is no work on the job and does not count toward its timeout.
+        self.waited = 0.0
         self.allow(0)
 
     def allow(self, seconds: float) -> None:

@@ -40,7 +40,10 @@ def _judge(work: Work, answer: Answer, position: int, *, is_baseline: bool) -> V
     spec, baseline = work.job.check[position], work.history.baseline
     facts = next((v.facts for v in (baseline.verdicts if baseline else []) if v.position == position), {})
     try:
-        return run_check(spec, Trial(work.job, answer, work.workspace, is_baseline, facts, spec.timeout, work.deadline))
+        return run_check(
+            spec,
+            Trial(work.job, answer, work.workspace, is_baseline, facts, spec.timeout, work.deadline, work.settings),
+        )
     except Exception as error:
         if not spec.advisory:
             raise

@@ -74,7 +74,7 @@ class Runner:
             return "deferred"
         move = pause or run_stage(work)
 
-        work.step.seconds = time.monotonic() - started
+        work.step.seconds = time.monotonic() - started - deadline.waited
         work.step.decision, work.step.why = str(move), move.why
         work.history.working_seconds += work.step.seconds
         self._broker.send(self._save(claim, work, move))

@@ -12,6 +12,7 @@ from redraft.schemas.deadline import Deadline
 from redraft.schemas.history import Answer
 from redraft.schemas.job import Job
 from redraft.schemas.signal import Finding
+from redraft.settings import Settings
 from redraft.workspace.files import Workspace
 from redraft.workspace.guard import Guard
 
@@ -28,6 +29,7 @@ class Trial:
     baseline_facts: dict[str, Any]
     timeout: float
     deadline: Deadline
+    settings: Settings
 
     @contextmanager
     def fresh_copy(self) -> Iterator[Path]:

@@ -19,7 +19,7 @@ def follow(desk: Desk, batch: Batch) -> None:
     columns = SpinnerColumn(), BarColumn(24), MofNCompleteColumn(), TimeElapsedColumn()
     text = TextColumn("{task.description}", markup=False)
     started = logged_at = time.monotonic()
-    told = set()
+    logged, told = None, set()
     with Bar(*columns, text, console=terminal.err, transient=True, disable=not terminal.err.is_terminal) as bar:
         task = bar.add_task("")
         while True:
@@ -29,8 +29,8 @@ def follow(desk: Desk, batch: Batch) -> None:
                 return
             done, now = progress.jobs - progress.unfinished, time.monotonic()
             bar.update(task, total=progress.jobs, completed=done, description=_describe(progress))
-            if bar.disable and now - logged_at > _LOG_SECONDS:
-                logged_at = now
+            if bar.disable and now - logged_at > _LOG_SECONDS and progress != logged:
+                logged, logged_at = progress, now
                 terminal.note(f"{done:,}/{progress.jobs:,} done: {_describe(progress)}")
             if (notice := _notice(desk, batch, now - started)) and notice not in told:
                 told.add(notice)

@@ -32,7 +32,7 @@ def run(
     name: str | None,
     fresh: bool,
 ) -> None:
-    with _desk(Settings.load(), out, file, concurrency) as desk:
+    with _desk(Settings.load(), as_json, out, file, concurrency) as desk:
         batch = _submit(desk, file, out=out, model=model, name=name, fresh=fresh)
         _see_through(desk, batch, out, as_json)
 
@@ -43,7 +43,7 @@ def submit(file: Path, *, as_json: bool, model: str | None, name: str | None, fr
         raise SetupError(
             "`submit` hands jobs to workers: set REDRAFT_BROKER_URL, or use `redraft run` to run them here"
         )
-    with _desk(settings) as desk:
+    with _desk(settings, as_json) as desk:
         batch = _submit(desk, file, out=None, model=model, name=name, fresh=fresh)
         if as_json:
             terminal.print_json(result.to_json() for result in results.of_batch(desk.db, batch))
@@ -53,7 +53,7 @@ def submit(file: Path, *, as_json: bool, model: str | None, name: str | None, fr
 
 
 def wait(name: str, *, out: Path | None, as_json: bool) -> None:
-    with _desk(require_database(), out) as desk:
+    with _desk(require_database(), as_json, out) as desk:
         batch = batches.find(desk.db, name)
         if not batches.progress(desk.db, batch).settled:
             desk.attend(batch)
@@ -61,12 +61,12 @@ def wait(name: str, *, out: Path | None, as_json: bool) -> None:
 
 
 def resume(name: str, *, out: Path | None, as_json: bool) -> None:
-    with _desk(require_database(), out) as desk:
+    with _desk(require_database(), as_json, out) as desk:
         _carry_on(desk, batches.find(desk.db, name), out, as_json)
 
 
 def retry(name: str, *, model: str | None, out: Path | None, as_json: bool) -> None:
-    with _desk(require_database(), out) as desk:
+    with _desk(require_database(), as_json, out) as desk:
         batch, which = find_target(desk.db, name)
         ladder = split_ladder([model]) if model else []
         for rung in ladder:
@@ -79,8 +79,10 @@ def retry(name: str, *, model: str | None, out: Path | None, as_json: bool) -> N
 
 @contextmanager
 def _desk(
-    settings: Settings, out: Path | None = None, file: Path | None = None, concurrency: int | None = None
+    settings: Settings, as_json: bool, out: Path | None = None, file: Path | None = None, concurrency: int | None = None
 ) -> Iterator[Desk]:
+    if as_json:
+        terminal.reserve_stdout()
     if out:
         require_writable(out, file)
     logging.basicConfig(format="%(levelname)s: %(message)s", level=logging.WARNING)

@@ -1,8 +1,10 @@
 """Printing. Jobs' text is data here too: neither Rich's markup nor a terminal's escape codes work in it."""
 
+import os
 import re
-import sys
 from collections.abc import Iterable
+from functools import cache
+from typing import BinaryIO
 
 from rich.console import Console
 from rich.text import Text
@@ -32,11 +34,19 @@ def note(message: str, style: str = "") -> None:
     err.print(plain(message, style))
 
 
+@cache
+def reserve_stdout() -> BinaryIO:
+    """Keep standard output for JSON. What users' checks and their subprocesses print goes to standard error."""
+    reserved = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    return reserved
+
+
 def print_json(lines: Iterable[str]) -> None:
     """In UTF-8, whatever the locale."""
-    for line in lines:
-        sys.stdout.buffer.write(f"{line}\n".encode())
-    sys.stdout.buffer.flush()
+    stdout = reserve_stdout()
+    stdout.writelines(f"{line}\n".encode() for line in lines)
+    stdout.flush()
 
 
 def label(result: Result) -> str:

@@ -32,12 +32,14 @@ class Local:
             raise Blocked(f"local:{name} needs the `local` extra: in Redraft's folder, pip install '.[local]'")
 
     def complete(self, request: Request, reply: Reply) -> None:
+        arrived_at = time.monotonic()
         while not _PROCESSOR.acquire(timeout=1):
             request.deadline.raise_if_abandoned()
             request.deadline.allow(request.seconds)
         try:
             request.deadline.allow(_DOWNLOAD_SECONDS)
             self._loaded = self._loaded or self._load()
+            request.deadline.waited += time.monotonic() - arrived_at
             request.deadline.allow(request.seconds)
             self._generate(request, reply, *self._loaded)
         finally:

@@ -53,10 +53,7 @@ class OpenAICompatible:
                 extra_headers=request.headers,
                 timeout=openai.Timeout(request.seconds, connect=min(request.seconds, 10)),
             ) as stream:
-                refused = False
-                for chunk in request.in_time(stream):
-                    _take(chunk, reply)
-                    refused |= any(c.finish_reason == "content_filter" or bool(c.delta.refusal) for c in chunk.choices)
+                refusals = [_take(chunk, reply) for chunk in request.in_time(stream)]
         except (openai.APIConnectionError, httpx2.TransportError, JSONDecodeError) as error:
             raise Transient(f"no reply from {self._client.base_url.host}: {error.__cause__ or error}") from None
         except openai.APIError as error:
@@ -64,21 +61,27 @@ class OpenAICompatible:
             message = error.body.get("message") if isinstance(error.body, dict) else None
             kind = f"{error.type or ''} {error.code or ''}"
             raise classify(self._name, response.status_code, kind, str(message or error), response.headers) from None
-        if refused:
+        if any(refusals):
             raise Refused(f"{self._name} declined the task")
 
 
-def _take(chunk: "ChatCompletionChunk", reply: Reply) -> None:
-    reply.served_by = chunk.model
-    for choice in chunk.choices:
-        reply.text += choice.delta.content or ""
+def _take(chunk: "ChatCompletionChunk", reply: Reply) -> bool:
+    """Returns whether the chunk is part of a refusal. Servers leave out fields that the SDK's types promise."""
+    reply.served_by = chunk.model or reply.served_by
+    refused = False
+    for choice in chunk.choices or []:
+        if choice.delta:
+            reply.text += choice.delta.content or ""
+            refused |= bool(choice.delta.refusal)
         if choice.finish_reason:
             reply.stop = "cut_off" if choice.finish_reason == "length" else "done"
+            refused |= choice.finish_reason == "content_filter"
     if usage := chunk.usage:
         details = usage.prompt_tokens_details
         reply.usage = Usage(
-            input_tokens=usage.prompt_tokens,
-            output_tokens=usage.completion_tokens,
+            input_tokens=usage.prompt_tokens or 0,
+            output_tokens=usage.completion_tokens or 0,
             cache_write_tokens=(details and details.cache_write_tokens) or 0,
             cache_read_tokens=(details and details.cached_tokens) or 0,
         )
+    return refused

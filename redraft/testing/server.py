@@ -10,7 +10,6 @@ from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import ModuleType
 from typing import Any, Self
-from unittest import mock
 
 from redraft.testing import anthropic_wire, openai_wire
 from redraft.testing.script import SERVED_BY, Call, Error, Reply
@@ -59,7 +58,9 @@ class ScriptedServer:
         threading.Thread(target=self._http.serve_forever, args=[0.02], name="scripted-server", daemon=True).start()
         self._exits.callback(self._http.server_close)
         self._exits.callback(self._http.shutdown)
-        self._exits.enter_context(mock.patch.dict(os.environ, self.env))
+        for name, value in self.env.items():
+            self._exits.callback(_restore, name, os.environ.get(name))
+            os.environ[name] = value
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -87,6 +88,13 @@ class ScriptedServer:
             input_tokens=len(prompt) // 4 + 1 if reply.input_tokens is None else reply.input_tokens,
             output_tokens=len(reply.text) // 4 + 1 if reply.output_tokens is None else reply.output_tokens,
         )
+
+
+def _restore(name: str, value: str | None) -> None:
+    if value is None:
+        os.environ.pop(name, None)
+    else:
+        os.environ[name] = value
 
 
 def _text(content: Any) -> str:

@@ -1,0 +1,215 @@
+"""The Python client and its embedded worker."""
+
+import asyncio
+import itertools
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from redraft import Client, Job, RedraftError
+from tests.helpers import SHORT, Gate, write
+from tests.services import until
+
+
+def job(task="Write a word.", **fields):
+    return Job(task=task, check=SHORT, **fields)
+
+
+def test_result_never_blocks_and_wait_times_out_with_the_job_still_running(serve):
+    serve(gate := Gate("Hi"))
+    with Client() as client:
+        handle = client.submit(job(id="greeting", metadata=[1, {"a": None}]))
+        gate.wait_for_caller()
+        assert (handle.result().status, handle.result().answer) == ("running", None)
+        with pytest.raises(TimeoutError):
+            handle.wait(timeout=0.05)
+        gate.open()
+        result = handle.wait(60)
+    assert (result.id, result.answer, result.metadata) == ("greeting", "Hi", [1, {"a": None}])
+
+
+def test_a_key_is_paid_for_once_and_refuses_another_job(serve, either_database):
+    server = serve(lambda _: "Hi")
+    with Client() as client, ThreadPoolExecutor(6) as pool:
+        handles = list(pool.map(lambda n: client.submit(job(), key="order-1", batch=f"b{n % 2}"), range(6)))
+        assert len({handle.job_id for handle in handles}) == 1
+        assert handles[0].wait(60).status == "passed"
+        with pytest.raises(RedraftError, match="differs in task"):
+            client.submit(job("Another."), key="order-1")
+    assert len(server.calls) == 1
+
+
+def test_cancel_ends_a_job_at_once(serve):
+    serve(gate := Gate("Hi"))
+    with Client() as client:
+        handle = client.submit(job())
+        gate.wait_for_caller()
+        assert handle.cancel()
+        assert handle.wait(1).status == "cancelled"
+        assert not handle.cancel()
+
+
+def test_map_yields_results_as_they_finish(serve):
+    gate = Gate("Hi")
+    serve(lambda call: gate(call) if "slow" in call.prompt else "Hi")
+    with Client() as client:
+        results = client.map(job(name, id=name) for name in ("slow", "quick"))
+        assert next(results).id == "quick"
+        gate.open()
+        assert [result.id for result in results] == ["slow"]
+
+
+def test_map_reads_an_endless_generator_only_a_little_ahead(serve):
+    serve(lambda _: "Hi")
+    numbers = itertools.count()
+    with Client() as client:
+        assert next(client.map(job(f"Job {number}") for number in numbers)).status == "passed"
+    assert next(numbers) <= 500
+
+
+def test_concurrency_bounds_the_calls_at_once(serve):
+    gate = Gate("Hi")
+    server = serve(gate)
+    with Client(concurrency=3) as client:
+        handles = [client.submit(job(f"Job {number}")) for number in range(20)]
+        until(lambda: len(server.calls) == 3)
+        with pytest.raises(TimeoutError):
+            handles[3].wait(0.5)
+        assert len(server.calls) == 3
+        assert handles[-1].result().status == "queued"
+        gate.open()
+        assert {handle.wait(60).status for handle in handles} == {"passed"}
+
+
+def test_the_feed_goes_on_from_a_cursor_in_another_client(serve):
+    serve(lambda _: "Hi")
+    with Client() as client:
+        ids = [client.submit(job(f"Job {number}")).wait(60).job_id for number in range(3)]
+        first = next(client.finished())
+    with Client() as client:
+        assert [first.job_id, *(result.job_id for result in client.finished(after=first.cursor))] == ids
+
+
+def test_submitting_waiting_and_the_feed_can_be_awaited(serve):
+    serve(gate := Gate("Hi"))
+
+    async def main():
+        async with Client() as client:
+            handles = [await client.submit_async(job(f"Job {number}")) for number in range(50)]
+            waits = asyncio.gather(*(handle.wait_async(60) for handle in handles))
+            fed = asyncio.ensure_future(anext(client.finished_async(follow=True)))
+            # Were any of them to block the loop or fill its threads, the gate would never open.
+            await asyncio.sleep(0)
+            await asyncio.to_thread(gate.open)
+            return await waits, await fed
+
+    results, fed = asyncio.run(main())
+    assert {result.status for result in results} == {"passed"}
+    assert fed.cursor == 1
+
+
+@pytest.mark.parametrize("again", [lambda c, old: c.get(old.job_id), lambda c, old: c.submit(job(), key="k")])
+def test_a_closed_clients_job_is_carried_on_and_its_saved_reply_not_paid_again(serve, again):
+    server = serve(["Good day", "Hi"], reflection=(gate := Gate("Too long.")))
+    with Client() as client:
+        handle = client.submit(job(), key="k")
+        gate.wait_for_caller()
+    with pytest.raises(RedraftError, match="closed"):
+        handle.wait()
+    gate.open()
+    with Client() as client:
+        result = again(client, handle).wait(60)
+    assert (result.job_id, result.status, result.attempts) == (handle.job_id, "passed", 2)
+    assert [call.stage for call in server.calls] == ["act", "reflect", "reflect", "fix"]
+
+
+def test_an_embedded_worker_leaves_an_abandoned_batch_alone(serve):
+    gate = Gate("Hi")
+    server = serve(lambda call: gate(call) if "abandoned" in call.prompt else "Hi")
+    with Client() as client:
+        client.submit(job("abandoned"))
+        gate.wait_for_caller()
+    with Client() as client:
+        client.submit(job()).wait(60)
+        assert len(list(client.finished())) == 1
+    assert len(server.calls) == 2
+
+
+def test_a_second_client_watches_and_takes_over_when_the_first_closes(serve):
+    server = serve(gate := Gate("Hi"))
+    with Client() as second:
+        with Client() as first:
+            job_id = first.submit(job()).job_id
+            gate.wait_for_caller()
+            with pytest.raises(TimeoutError):
+                second.get(job_id).wait(1)
+            assert len(server.calls) == 1
+        gate.open()
+        until(lambda: list(second.finished()))
+
+
+def test_a_call_that_outlasts_the_lease_is_not_repeated(serve, monkeypatch):
+    monkeypatch.setenv("REDRAFT_LEASE_SECONDS", "3")
+    server = serve(gate := Gate("Hi"))
+    with Client() as client:
+        handle = client.submit(job())
+        gate.wait_for_caller()
+        with pytest.raises(TimeoutError):
+            handle.wait(5)
+        gate.open()
+        assert (handle.wait(60).status, len(server.calls)) == ("passed", 1)
+
+
+def test_closing_leaves_no_thread_behind(serve):
+    serve(["Hi"])
+    before = set(threading.enumerate())
+    with Client() as client:
+        client.submit(job()).wait(60)
+    until(lambda: not [thread for thread in set(threading.enumerate()) - before if "redraft" in thread.name], 10)
+
+
+def test_without_credentials_the_message_says_what_to_do():
+    with Client() as client, pytest.raises(RedraftError, match=r"ANTHROPIC_API_KEY.*local:"):
+        client.submit(job())
+
+
+def test_importing_redraft_loads_nothing_heavy_and_creates_nothing(tmp_path):
+    program = "import redraft, redraft.cli, sys; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"anthropic", "celery", "sqlalchemy", "pydantic", "rich"} & set(loaded)
+    assert list(tmp_path.iterdir()) == []
+
+
+HOST_PROGRAM = """\
+import logging, socket
+import celery, kombu.pools, sqlmodel
+from celery.result import assert_will_not_block
+
+app = celery.Celery("host")
+kombu.pools.set_limit(77)
+from redraft import Client, Job
+
+with Client() as client:
+    result = client.submit(Job(task="t", check={"type": "text", "max_chars": 5})).wait(60)
+    assert result.status == "passed"
+    assert_will_not_block()
+assert celery.current_app._get_current_object() is app
+assert not [name for name in app.tasks if "redraft" in name]
+assert kombu.pools.get_limit() == 77
+assert socket.getdefaulttimeout() is None
+assert not logging.getLogger().handlers
+assert not sqlmodel.SQLModel.metadata.tables
+"""
+
+
+def test_the_host_programs_celery_and_logging_stay_as_they_were(serve, closed_port):
+    serve(["Hi"])
+    write(".", {"host.py": HOST_PROGRAM, "tasks.py": "raise SystemExit('the wrong tasks')"})
+    theirs = closed_port.replace("http", "redis")
+    variables = {"CELERY_BROKER_URL": theirs, "CELERY_BROKER_WRITE_URL": theirs, "CELERY_RESULT_BACKEND": theirs}
+    ran = subprocess.run([sys.executable, "host.py"], env=os.environ | variables, capture_output=True, text=True)
+    assert (ran.returncode, ran.stderr, ran.stdout) == (0, "", "")

@@ -1,0 +1,137 @@
+"""Worker processes on Redis."""
+
+import json
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from redraft import Client, Job
+from tests.helpers import FIX_THE_SHOP, FIXED, SHORT, Gate, json_lines, redraft, stages, trace, whole, write, write_jobs
+from tests.services import until
+
+WORD = Job(task="Write a word.", check=SHORT, model="openai:scripted")
+
+
+@pytest.fixture
+def start_worker(broker, spawn):
+    def start(*args):
+        worker = spawn("worker", *args, stderr=subprocess.PIPE)
+        assert "is ready" in worker.stderr.readline()
+        return worker
+
+    return start
+
+
+def test_submit_wait_and_results_with_workers_that_share_no_folder(serve, either_database, start_worker, shop):
+    serve(lambda call: whole("orders/total.py", FIXED if call.attempt == 2 else "def total(price): return 1\n"))
+    write_jobs(FIX_THE_SHOP | {"id": "shop"})
+    assert redraft("submit", "jobs.jsonl").stdout == "jobs\n"
+    shutil.rmtree(shop)
+    assert json_lines(redraft("status", "jobs", "--json").stdout)[0]["queued"] == 1
+
+    models, others = start_worker("--queues", "model"), start_worker("--queues", "check,control")
+    assert redraft("wait", "jobs").returncode == 0
+    [result] = json_lines(redraft("results", "jobs", "--json").stdout)
+    assert (result["status"], result["attempts"]) == ("passed", 2)
+    for step in trace(result["job_id"]):
+        assert f"-{(models if step.model else others).pid}-" in step.worker
+
+
+def test_a_message_is_a_celery_task_with_a_job_id_and_a_step_number(serve, broker, start_worker):
+    serve([])
+    start_worker("--queues", "control,check")
+    with Client() as client, broker.connect() as redis:
+        handle = client.submit(WORD)
+        [message] = map(json.loads, until(lambda: redis.lrange("redraft.model", 0, -1)))
+    assert message["headers"]["task"] == "redraft.act"
+    assert message["headers"]["argsrepr"] == repr((handle.job_id, 2))
+    assert "word" not in json.dumps(message)
+
+
+def test_a_killed_workers_step_runs_elsewhere_and_spends_no_attempt(serve, start_worker, monkeypatch):
+    monkeypatch.setenv("REDRAFT_LEASE_SECONDS", "3")
+    server = serve(["Good day", "Hi"], reflection=(gate := Gate("Too long.")))
+    doomed = start_worker()
+    with Client() as client:
+        handle = client.submit(WORD)
+        gate.wait_for_caller()
+        doomed.kill()
+        gate.open()
+        start_worker()
+        assert handle.wait(60).attempts == 2
+    assert stages(server) == ["act", "reflect", "reflect", "fix"]
+
+
+def test_a_frozen_worker_that_wakes_writes_nothing(serve, either_database, start_worker, monkeypatch):
+    monkeypatch.setenv("REDRAFT_LEASE_SECONDS", "3")
+    gate = Gate("stale")
+    server = serve(lambda call: gate(call) if len(server.calls) == 1 else "fresh")
+    frozen = start_worker()
+    with Client() as client:
+        handle = client.submit(WORD)
+        gate.wait_for_caller()
+        # SQLite has one writer, so the worker must not be frozen in the middle of a write.
+        with client._desk.db.write():
+            frozen.send_signal(signal.SIGSTOP)
+        gate.open()
+        start_worker()
+        assert handle.wait(60).answer == "fresh"
+        frozen.send_signal(signal.SIGCONT)
+        frozen.terminate()
+        assert frozen.wait(30) == 0
+        assert [result.answer for result in client.finished()] == ["fresh"]
+    assert [step.reply for step in trace(handle.job_id) if step.model] == ["fresh"]
+
+
+def test_workers_outlast_a_restart_of_redis(serve, broker, start_worker):
+    server = serve(gate := Gate("Hi"))
+    worker = start_worker()
+    with Client() as client:
+        running = client.submit(WORD)
+        gate.wait_for_caller()
+        broker.stop()
+        accepted_meanwhile = client.submit(WORD)
+        gate.open()
+        until(lambda: running.result().attempts)
+        broker.start()
+        assert [handle.wait(90).status for handle in (running, accepted_meanwhile)] == ["passed"] * 2
+    assert (worker.poll(), len(server.calls)) == (None, 2)
+
+
+def test_sigterm_lets_a_running_step_finish(serve, start_worker):
+    serve(gate := Gate("Hi"))
+    worker = start_worker()
+    with Client() as client:
+        handle = client.submit(WORD)
+        gate.wait_for_caller()
+        worker.terminate()
+        assert "Stopping" in worker.stderr.readline()
+        gate.open()
+        assert (worker.wait(30), handle.result().attempts) == (0, 1)
+
+
+def test_a_client_with_another_database_is_refused(serve, start_worker, monkeypatch):
+    serve([])
+    start_worker()
+    write_jobs({"task": "t", "check": SHORT})
+    monkeypatch.setenv("REDRAFT_HOME", "elsewhere")
+    refused = redraft("submit", "jobs.jsonl")
+    assert (refused.returncode, "serves another database" in refused.stderr) == (2, True)
+
+
+def test_a_check_that_no_worker_has_loaded_pauses_before_anything_is_paid(serve, start_worker):
+    server = serve(["Hi"])
+    loads = "import os, redraft\nopen(f'loaded-{os.getpid()}', 'w')\n@redraft.check\ndef polite(answer): pass\n"
+    write(".", {"my_checks.py": loads})
+    write_jobs({"task": "t", "check": {"type": "polite"}, "imports": ["my_checks.py"], "model": "openai:scripted"})
+    plain = start_worker()
+    paused = redraft("run", "jobs.jsonl")
+    assert (paused.returncode, "no worker has loaded the check 'polite'" in paused.stderr) == (3, True)
+    assert server.calls == []
+
+    start_worker("--import", "my_checks.py", "--queues", "check")
+    assert redraft("run", "jobs.jsonl").returncode == 0
+    assert not Path(f"loaded-{plain.pid}").exists()

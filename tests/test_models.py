@@ -1,0 +1,137 @@
+"""The providers, and the scripted server that stands in for them."""
+
+import os
+import threading
+from decimal import Decimal
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import anthropic
+import openai
+import pytest
+
+from redraft.models import prices
+from redraft.models.http_errors import classify
+from redraft.schemas.errors import Blocked, Permanent, Transient
+from redraft.schemas.result import Usage
+from redraft.testing import ScriptedServer
+from tests.helpers import SHORT, trace
+
+HELLO = {"model": "claude-haiku-5-5", "max_tokens": 10, "messages": [{"role": "user", "content": "Hello"}]}
+
+
+@pytest.mark.parametrize(
+    ("status", "kind", "message", "expected"),
+    [
+        (429, "rate_limit_error ramp_limit_exceeded", "", Transient),
+        (408, "", "", Transient),
+        (503, "unavailable_error", "Loading model", Transient),
+        (200, "overloaded_error", "", Transient),
+        (200, "invalid_request_error", "", Permanent),
+        (413, "request_too_large", "", Permanent),
+        (400, "exceed_context_size_error", "", Permanent),
+        (429, "rate_limit_error contract_spend_limit_reached", "", Blocked),
+        (429, "insufficient_quota", "", Blocked),
+        (400, "invalid_request_error organization_on_hold", "", Blocked),
+        (400, "invalid_request_error", "You have reached your specified workspace API usage limits", Blocked),
+        (404, "not_found_error", "model: claude-2", Blocked),
+    ],
+)
+def test_an_errors_class(status, kind, message, expected):
+    assert type(classify("m", status, kind, message, {})) is expected
+
+
+@pytest.mark.parametrize(
+    ("headers", "seconds"),
+    [
+        ({"retry-after-ms": "1500", "retry-after": "9"}, 1.5),
+        ({"retry-after": "Thu, 01 Jan 2015 00:00:00 GMT"}, 0),
+        ({"retry-after": "nan"}, None),
+        ({"retry-after": "soon"}, None),
+    ],
+)
+def test_retry_after_in_all_its_forms(headers, seconds):
+    assert classify("m", 429, "", "", headers).retry_after == seconds
+
+
+def test_a_key_that_an_error_quotes_is_not_kept():
+    assert "abcdef" not in str(classify("m", 401, "", "Incorrect API key: sk-proj-abcdef123456", {}))
+
+
+def test_prices():
+    usage = Usage(input_tokens=1_000_000, output_tokens=100_000, cache_write_tokens=200_000)
+    assert prices.cost("anthropic:claude-sonnet-5-6", usage) == Decimal("3.1")
+    assert prices.cost("openai:my-own-model", usage) is None
+
+
+@pytest.mark.parametrize("provider", ["anthropic", "openai"])
+@pytest.mark.parametrize(
+    "page",
+    [b"<html>Sign in to the Wi-Fi</html>", b"", b"event: message_start\ndata: {oops\n\n", b"event: x\ndata: {}\n\n"],
+)
+def test_a_proxys_nonsense_is_transient(serve, solve, exits, monkeypatch, provider, page):
+    class Proxy(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["content-length"]))
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(page)
+
+    proxy = exits.enter_context(HTTPServer(("127.0.0.1", 0), Proxy))
+    threading.Thread(target=proxy.serve_forever, args=[0.02], daemon=True).start()
+    exits.callback(proxy.shutdown)
+    serve([])
+    monkeypatch.setenv(f"{provider.upper()}_BASE_URL", f"http://127.0.0.1:{proxy.server_port}")
+    monkeypatch.setenv("REDRAFT_RETRIES", "0")
+    result = solve(check=SHORT, model=f"{provider}:scripted")
+    assert (result.reason, result.attempts) == ("unavailable", 0)
+
+
+def test_a_server_that_is_not_running_is_named(solve, monkeypatch):
+    monkeypatch.setenv("REDRAFT_RETRIES", "0")
+    result = solve(check=SHORT, model="openai:llama")
+    assert (result.reason, "no reply from 127.0.0.1" in result.detail) == ("unavailable", True)
+
+
+@pytest.mark.parametrize(
+    ("change", "status"),
+    [
+        ({"extra_body": {"temperature": 0}}, 400),
+        ({"max_tokens": 0}, 400),
+        ({"messages": [{"role": "user", "content": " "}]}, 400),
+        ({"messages": [{"role": "system", "content": "Hi"}]}, 400),
+        ({"messages": [*HELLO["messages"], {"role": "assistant", "content": "{"}]}, 400),
+        ({"model": "claude-2"}, 404),
+        ({"extra_headers": {"Authorization": "Bearer wrong"}}, 401),
+    ],
+)
+def test_the_scripted_server_refuses_what_the_real_api_does(serve, change, status):
+    server = serve(["Hi"])
+    with anthropic.Anthropic(base_url=server.url) as sdk, pytest.raises(anthropic.APIStatusError) as error:
+        sdk.messages.create(**HELLO | change)
+    assert (error.value.status_code, server.calls) == (status, [])
+
+
+def test_the_scripted_server_answers_both_sdks_under_its_own_name_and_restores_the_variables():
+    before = dict(os.environ)
+    with ScriptedServer(["one", "two"]) as server:
+        message = anthropic.Anthropic(base_url=server.url).messages.create(**HELLO)
+        completion = openai.OpenAI(base_url=f"{server.url}/v1").chat.completions.create(**HELLO)
+    assert (message.content[0].text, completion.choices[0].message.content) == ("one", "two")
+    assert message.model == completion.model == "scripted"
+    assert dict(os.environ) == before
+
+
+@pytest.mark.timeout(600)
+def test_a_real_local_model_answers_and_a_folder_without_one_pauses(solve, tmp_path):
+    from huggingface_hub import snapshot_download
+
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    snapshot_download(name, allow_patterns=["*.json", "*.txt", "model.safetensors"])
+    result = solve(task="What is the capital of France?", check={"type": "text", "min_chars": 1}, model=f"local:{name}")
+    assert (result.status, result.cost_usd) == ("passed", 0)
+    [call] = (step for step in trace(result.job_id) if step.model)
+    assert (call.served_by, call.reply) == (name, result.answer)
+    assert 0 < call.usage.output_tokens < len(result.answer) + 2
+
+    paused = solve(check=SHORT, model=f"local:{tmp_path}")
+    assert (paused.reason, "cannot load" in paused.detail) == ("paused", True)

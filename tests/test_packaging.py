@@ -1,0 +1,60 @@
+"""Redraft as it is installed outside its checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import FIX_THE_SHOP, FIXED, ROOT, json_lines, whole, write, write_jobs
+
+
+def sh(*command, **options):
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
+
+
+def checkout(tmp_path):
+    """A repository of the working tree's files, so that the build leaves nothing in the real one."""
+    copy = tmp_path / "checkout"
+    for name in ("redraft", "schemas", "tasks", "workers"):
+        shutil.copytree(ROOT / name, copy / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, copy)
+    git = ("git", "-C", copy, "-c", "user.name=test", "-c", "user.email=test@example.com")
+    for args in (["init", "-q"], ["add", "."], ["commit", "-qm", "Test", "--no-gpg-sign"]):
+        sh(*git, *args)
+    return copy
+
+
+def wheel_from_sdist(tmp_path):
+    sh(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", checkout(tmp_path))
+    [wheel] = (tmp_path / "dist").glob("*.whl")
+    assert {name.split("/")[0] for name in zipfile.ZipFile(wheel).namelist() if "dist-info" not in name} == {"redraft"}
+    return wheel
+
+
+def git_url(tmp_path):
+    return f"git+{checkout(tmp_path).as_uri()}"
+
+
+@pytest.mark.parametrize("source", [wheel_from_sdist, git_url])
+def test_an_installed_copy_runs_a_job_beside_a_users_own_tasks_module(source, serve, shop, tmp_path):
+    environment = tmp_path / "env"
+    venv.create(environment)
+    python = environment / "bin/python"
+    sh(sys.executable, "-m", "pip", "--python", python, "install", "--quiet", "--no-deps", source(tmp_path))
+    # Borrows the dependencies. A plain path entry does not bring the editable install's hook along.
+    packages = Path(sh(python, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))").strip())
+    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    assert sh(python, "-c", "import redraft.tasks as t; print(t.__file__)").startswith(str(packages))
+
+    serve([whole("orders/total.py", FIXED)])
+    write(".", {f"{name}.py": "raise SystemExit('the wrong module')" for name in ("tasks", "workers", "schemas")})
+    write_jobs(FIX_THE_SHOP)
+    output = sh(environment / "bin/redraft", "run", "jobs.jsonl", "--json", env=os.environ | {"PYTHONPATH": "."})
+    assert json_lines(output)[0]["status"] == "passed"

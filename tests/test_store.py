@@ -1,0 +1,225 @@
+"""The store's transitions, on SQLite and on PostgreSQL."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import func, select, text, update
+
+from redraft import Job, RedraftError
+from redraft.batches.preparing import Preparer
+from redraft.schemas import tables
+from redraft.schemas.history import History
+from redraft.schemas.moves import Backoff, End, Pause, Run, Stage
+from redraft.schemas.result import Status
+from redraft.schemas.step import Step
+from redraft.settings import Settings
+from redraft.store import admission, batches, claims, intake, migrate, rescue, results, roster, steering
+from redraft.store.database import Database
+from tests.helpers import FIX_THE_SHOP, SHORT, write
+
+PASSED = End(Status.PASSED, None, "")
+
+
+def crew(db, name="crew", model=1, control=1):
+    """A window of two jobs for each model slot."""
+    roster.announce(db, name, name, {"model": model, "control": control}, [], 600)
+
+
+def add(db, count=1, batch="b", **fields):
+    prepared = Preparer(Settings.load(), db, Path.cwd()).prepare(Job(**{"task": "t", "check": SHORT, **fields}))
+    return [intake.add(db, batches.named(db, batch, "crew"), prepared, None) for _ in range(count)]
+
+
+def admit(db):
+    return admission.admit(db, "crew")
+
+
+def claim(db, message, lease=600):
+    return claims.claim(db, message, worker="w", crew="crew", lease=lease)
+
+
+def save(db, held, move):
+    return claims.save(db, held, Step(number=held.step, stage=held.stage), History(), move)
+
+
+def let_time_pass(db, seconds):
+    jobs = tables.jobs.c
+    with db.write() as connection:
+        connection.execute(update(tables.jobs).values(due_at=jobs.due_at - seconds, sent_at=jobs.sent_at - seconds))
+
+
+def at_once(function, times=6):
+    with ThreadPoolExecutor(times) as pool:
+        return list(pool.map(lambda _: function(), range(times)))
+
+
+@pytest.fixture
+def message(db):
+    crew(db)
+    add(db)
+    [message] = admit(db)
+    return message
+
+
+def test_the_migrations_give_the_declared_tables(db):
+    with db.read() as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": migrate.VERSION_TABLE})
+        assert compare_metadata(context, tables.metadata) == []
+    assert ScriptDirectory(str(migrate.SCRIPTS)).get_current_head() == migrate.HEAD
+
+
+def test_many_can_open_an_empty_database_at_once(either_database):
+    def identity():
+        with closing(Database(Settings.load())) as db:
+            return db.identity
+
+    assert len(set(at_once(identity))) == 1
+
+
+def test_a_database_from_a_newer_version_is_refused(db):
+    with db.write() as connection:
+        connection.execute(text("UPDATE redraft_version SET version_num = '9999'"))
+    with pytest.raises(RedraftError, match="format 9999"):
+        Database(Settings.load())
+
+
+def test_of_duplicate_messages_one_is_claimed(db, message):
+    [held] = filter(None, at_once(lambda: claim(db, message)))
+    save(db, held, Run(Stage.ACT))
+    assert claim(db, message) is None
+
+
+def test_a_worker_whose_step_was_given_to_another_writes_nothing(db, message):
+    frozen = claim(db, message, lease=-1)
+    [again] = rescue.rescue(db, "crew")
+    current = claim(db, again)
+    assert claims.still_held(db, [frozen, current]) == {current.token}
+    assert save(db, frozen, PASSED) == []
+    assert results.trace(db, message.job_id) == []
+    assert results.get(db, message.job_id).result.status == "running"
+
+
+def test_a_renewed_lease_is_not_rescued(db, message):
+    claims.renew(db, [claim(db, message, lease=-1)], 600)
+    assert rescue.rescue(db, "crew") == []
+
+
+def test_a_step_that_keeps_losing_its_lease_ends_crashed(db, message):
+    for _ in range(rescue.MAX_LOST_LEASES):
+        assert claim(db, message, lease=-1)
+        rescue.rescue(db, "crew")
+    assert results.get(db, message.job_id).result.reason == "crashed"
+
+
+def test_a_lost_message_is_sent_again_by_one_rescuer_at_doubling_intervals(db, message):
+    let_time_pass(db, 4)
+    assert [resent for found in at_once(lambda: rescue.rescue(db, "crew")) for resent in found] == [message]
+    with db.read() as connection:
+        assert connection.scalar(select(tables.jobs.c.due_at - tables.jobs.c.sent_at)) == pytest.approx(6, abs=0.01)
+
+
+def test_a_message_behind_busy_workers_is_not_sent_again(db):
+    crew(db)
+    add(db, 2)
+    first, second = admit(db)
+    held = claim(db, first)
+    let_time_pass(db, 100)
+    assert rescue.rescue(db, "crew") == []
+    save(db, held, PASSED)
+    assert rescue.rescue(db, "crew") == [second]
+
+
+def test_a_job_in_backoff_keeps_its_place_and_wakes_when_due(db):
+    crew(db)
+    add(db, 3)
+    for message in admit(db):
+        save(db, claim(db, message), Backoff(Stage.ACT, 100, "busy"))
+    assert admit(db) == rescue.rescue(db, "crew") == []
+    let_time_pass(db, 101)
+    assert [message.stage for message in rescue.rescue(db, "crew")] == ["act", "act"]
+
+
+def test_the_window_is_bounded_however_many_admit(db):
+    crew(db, model=2)
+    jobs = add(db, 10)
+    assert [message.job_id for found in at_once(lambda: admit(db)) for message in found] == jobs[:4]
+
+
+def test_a_freed_place_goes_to_priority_and_then_to_the_batch_that_holds_fewest(db):
+    crew(db)
+    add(db, 9, "huge")
+    running = admit(db)
+    [small], [urgent] = add(db, 1, "small"), add(db, 1, "huge", priority=1)
+    admitted = []
+    for message in running:
+        save(db, claim(db, message), PASSED)
+        admitted += [message.job_id for message in admit(db)]
+    assert admitted == [urgent, small]
+
+
+def test_a_batch_starts_when_it_is_sealed(db):
+    crew(db)
+    add(db)
+    batches.set_sealed(db, batches.find(db, "b"), False)
+    assert admit(db) == []
+    batches.set_sealed(db, batches.find(db, "b"), True)
+    assert len(admit(db)) == 1
+
+
+def test_a_paused_batch_calls_no_model_and_resumes_where_it_was(db):
+    crew(db)
+    add(db, 2)
+    first, second = (claim(db, message) for message in admit(db))
+    [to_act] = save(db, second, Run(Stage.ACT))
+    save(db, first, Pause(Stage.FIX, "no credit"))
+    assert claim(db, to_act) is None
+    assert admit(db) == []
+    progress = batches.progress(db, batches.find(db, "b"))
+    assert (progress.settled, progress.waiting, progress.paused) == (True, 2, "no credit")
+    batches.resume(db, batches.find(db, "b"))
+    assert [message.stage for message in admit(db)] == ["fix", "act"]
+
+
+def test_a_cancelled_job_keeps_that_one_result(db, message):
+    held = claim(db, message)
+    assert steering.cancel(db, tables.jobs.c.id == message.job_id) == 1
+    save(db, held, PASSED)
+    assert [result.status for result in results.finished_after(db, 0)] == ["cancelled"]
+
+
+def test_the_feed_skips_none_while_jobs_finish_at_once(db):
+    crew(db, model=30)
+    jobs = add(db, 60)
+    held = [claim(db, message) for message in admit(db)]
+    seen = []
+    with ThreadPoolExecutor(8) as pool:
+        saves = [pool.submit(save, db, one, PASSED) for one in held]
+        while not all(future.done() for future in saves):
+            seen += results.finished_after(db, seen[-1].cursor if seen else 0)
+    seen += results.finished_after(db, seen[-1].cursor if seen else 0)
+    assert sorted(result.job_id for result in seen) == sorted(jobs)
+
+
+def test_a_batch_is_adopted_only_when_its_crew_is_gone(db, message):
+    held, batch = claim(db, message), batches.find(db, "b")
+    crew(db, "other")
+    assert not batches.adopt(db, batch.id, "other")
+    assert admission.admit(db, "other") == []
+    roster.leave(db, "crew")
+    assert batches.adopt(db, batch.id, "other")
+    assert admission.admit(db, "other") == [message]
+    assert save(db, held, Run(Stage.ACT)) == []
+
+
+def test_a_workspace_is_stored_once_by_content(db, shop):
+    add(db, 3, **FIX_THE_SHOP)
+    write(shop, {"README.md": "new"})
+    add(db, **FIX_THE_SHOP)
+    with db.read() as connection:
+        counts = [connection.scalar(select(func.count()).select_from(t)) for t in (tables.workspaces, tables.blobs)]
+    assert counts == [2, 3]
