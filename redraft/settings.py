@@ -1,7 +1,7 @@
 """The REDRAFT_* environment variables."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -23,6 +23,9 @@ class Settings(BaseSettings):
     retries: int = Field(default=8, ge=0)
     # Room in a prompt for a workspace's files. Unset, each provider has its own.
     context_tokens: int | None = Field(default=None, ge=200)
+
+    # `none` runs a model's code with all of the worker's rights.
+    sandbox: Literal["auto", "none"] = "auto"
 
     @field_validator("home")
     @classmethod

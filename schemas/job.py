@@ -92,6 +92,8 @@ class Job(Form):
 
     priority: Count = Field(default=0, ge=-1_000_000, le=1_000_000)
     metadata: Any = Field(default_factory=dict)
+    # The row of a template that the job was made from.
+    row: dict[str, Any] = {}
 
     if TYPE_CHECKING:
         # The fields take looser forms than they hold: a string for a check, one model for a ladder.
@@ -126,7 +128,7 @@ class Job(Form):
             cls._require_json(check.options)
         return checks
 
-    @field_validator("metadata")
+    @field_validator("metadata", "row")
     @classmethod
     def _require_json(cls, value: Any) -> Any:
         exact_json.check_depth(value)

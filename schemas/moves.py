@@ -30,6 +30,8 @@ class Stage(StrEnum):
 class Run:
     stage: Stage
     why: str = ""
+    # For a step that does not belong on its stage's own queue, such as a check that calls a model.
+    queue: Queue | None = None
 
     def __str__(self) -> str:
         return self.stage

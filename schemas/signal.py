@@ -57,6 +57,8 @@ class Verdict(BaseModel):
     findings: list[Finding]
     shortcuts: int = 0
     fingerprint: str = ""
+    # What confined the answer's code, for a check that ran it.
+    isolation: str | None = None
     # What the check wants to remember. It gets the baseline's back when it judges an attempt.
     facts: dict[str, Any] = {}
 

@@ -1,10 +1,9 @@
 """What the model is told. A prompt holds the best attempt and a line for each other: never the whole history."""
 
 import re
-import shlex
 
 from redraft.answers.fences import fence
-from redraft.schemas import exact_json
+from redraft.checks import registry
 from redraft.schemas.history import Answer, Attempt
 from redraft.schemas.job import CheckSpec, Job
 from redraft.schemas.signal import Finding
@@ -132,11 +131,7 @@ def _findings(findings: list[Finding]) -> str:
 
 
 def _describe(check: CheckSpec) -> str:
-    if check.type == "pytest":
-        args = check.options.get("args", [])
-        return f"`{shlex.join(['pytest', *map(str, args if isinstance(args, list) else [args])])}` must pass."
-    # Only built-in checks' options: a user's may hold the expected answer, or a secret.
-    return f"{check.type}: {exact_json.dumps(check.options)}" if check.type == "text" else check.type
+    return registry.built_in_options(check).describe() or check.type
 
 
 def _limits(job: Job) -> str:

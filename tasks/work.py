@@ -6,6 +6,7 @@ from redraft.models.providers import Models
 from redraft.schemas.deadline import Deadline
 from redraft.schemas.history import History
 from redraft.schemas.job import Job
+from redraft.schemas.moves import Queue
 from redraft.schemas.step import Step
 from redraft.settings import Settings
 from redraft.workspace.files import Workspace
@@ -22,3 +23,4 @@ class Work:
     models: Models
     settings: Settings
     deadline: Deadline
+    queue: Queue

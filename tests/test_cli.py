@@ -134,7 +134,7 @@ def test_a_terminal_gets_live_progress_and_a_reply_cannot_drive_it(serve, spawn)
     spawn("run", "jobs.jsonl", *QUICK, stdout=terminal, stderr=terminal, env=os.environ | {"TERM": "xterm"})
     os.close(terminal)
     shown = b""
-    with suppress(OSError), open(screen, "rb", buffering=0) as stream:
+    with suppress(OSError), os.fdopen(screen, "rb", buffering=0) as stream:
         while chunk := stream.read(4096):
             shown += chunk
             if b"1 running" in shown:

@@ -40,6 +40,7 @@ def read(reply, files, base=None, links=(), **fields):
         "Here is the corrected `src/a.py`:\n```python\nx = 2\n```",
         "src\\a.py\n```python\nx = 2",
         "```python\n# src/a.py\nx = 2\n```",
+        "```\nsrc/a.py\n```\n\n```\nx = 2\n```",
         "```python:src/a.py\nx = 2\n```",
         "1. src/a.py\n   ```\n   x = 2\n   ```",
         "src/a.py\n<<<<<<< SEARCH\nx = 1\n=======\nx = 2\n>>>>>>> REPLACE",

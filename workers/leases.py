@@ -51,7 +51,7 @@ class Leases:
     def wait_until_idle(self, seconds: float, *queues: Queue) -> bool:
         with self._changed:
             return self._changed.wait_for(
-                lambda: not any(claim.stage.queue in queues for claim, _ in self._held.values()), seconds
+                lambda: not any(claim.queue in queues for claim, _ in self._held.values()), seconds
             )
 
     def _snapshot(self) -> list[tuple[Claim, Deadline]]:

@@ -67,6 +67,7 @@ class Runner:
             models=self._models,
             settings=self._settings,
             deadline=deadline,
+            queue=claim.queue,
         )
         pause = self._pause_for_missing_checks(work)
         if not pause and claim.stage == Stage.CHECK and self._missing_checks(work.job):

@@ -73,10 +73,14 @@ def path_in(label: str, known: Iterable[str]) -> str | None:
 def _name_blocks(found: list[Block], workspace: Workspace, base: Mapping[str, str]) -> list[tuple[str, Block]]:
     known = workspace.manifest.keys() | base.keys()
     named: list[tuple[str, Block]] = []
+    fenced_path = ""
     for block in found:
         first_line, _, rest = block.text.partition("\n")
         inside = path_in(first_line, known)
-        if path := path_in(block.label, known) or path_in(block.info.rpartition(":")[2], known):
+        path = path_in(block.label or fenced_path, known) or path_in(block.info.rpartition(":")[2], known)
+        # Small models put the path in a block of its own.
+        fenced_path = first_line if inside and not path and not rest.strip() else ""
+        if path:
             named.append((path, block))
         elif inside and rest.strip() and (inside in known or is_search_replace(rest)):
             named.append((inside, Block(block.label, block.info, rest)))

@@ -37,16 +37,17 @@ class Preparer:
         self._workspaces: dict[Path, tuple[str, Workspace]] = {}
 
     def prepare(self, job: Job) -> Prepared:
+        for file in job.imports:
+            imports.load(self._resolve(file))
+        check_code = list(map(self._validate_check, job.check))
         job = self._with_defaults(job)
         for model in job.model:
             providers.parse(model)
-        for file in job.imports:
-            imports.load(file)
-        check_code = list(map(self._validate_check, job.check))
 
         workspace_id, workspace = self._store(job.workspace) if job.workspace else (None, None)
         job = _fit_to(job, workspace) if workspace else job
         _require_consistency(job)
+        job = job.model_copy(update={"check": [self._prepare_check(spec, job, workspace) for spec in job.check]})
         start = _starting_point(job, workspace)
         # With the file still to be written, there is no answer that could already pass.
         if start and job.answer_file and not start.files:
@@ -61,11 +62,13 @@ class Preparer:
 
     def _with_defaults(self, job: Job) -> Job:
         runs_tests = any(check.type == "pytest" for check in job.check)
+        needs_json = any(registry.built_in_options(check).needs_json for check in job.check)
         folder = job.workspace or (Path() if runs_tests else None)
         return job.model_copy(
             update={
                 "model": job.model or split_ladder([self._settings.model]),
-                "answer": job.answer or ("edits" if folder and not job.answer_file else "text"),
+                "answer": job.answer
+                or ("edits" if folder and not job.answer_file else "json" if needs_json else "text"),
                 "workspace": folder and self._resolve(folder),
                 "imports": list(map(self._resolve, job.imports)),
                 "sources": {name: self._read(source) for name, source in job.sources.items()},
@@ -89,6 +92,15 @@ class Preparer:
         check = registry.find(spec.type)
         check.options(spec)
         return None if check.takes_trial else check.code_digest
+
+    def _prepare_check(self, spec: CheckSpec, job: Job, workspace: Workspace | None) -> CheckSpec:
+        options = registry.built_in_options(spec)
+        if options.needs_json and job.answer != "json":
+            raise InputError(f"the {spec.type} check needs a JSON answer, and this job's is {job.answer}")
+        prepared = options.prepared(job, workspace, self._base)
+        if prepared is options:
+            return spec
+        return spec.model_copy(update=prepared.model_dump(by_alias=True, exclude_unset=True))
 
     def _store(self, folder: Path) -> tuple[str, Workspace]:
         if folder not in self._workspaces:

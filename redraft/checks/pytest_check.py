@@ -1,15 +1,17 @@
 """The `pytest` check: run the tests on a fresh copy, and judge by each test's own outcome."""
 
 import os
+import shlex
 import sys
 from pathlib import Path
 
+from redraft.checks.options import Options
 from redraft.checks.pytest_record import Record, read_record
 from redraft.checks.registry import check
 from redraft.checks.trial import Report, Trial
 from redraft.sandbox import process
 from redraft.schemas.errors import Permanent
-from redraft.schemas.fields import Form, OneOrMore
+from redraft.schemas.fields import OneOrMore
 from redraft.schemas.signal import Finding
 from redraft.schemas.text import one_line, plural, shorten
 
@@ -18,9 +20,12 @@ _USAGE_ERROR = 4
 _NO_TESTS = 5
 
 
-class PytestOptions(Form):
+class PytestOptions(Options):
     args: OneOrMore[str] = []
     python: str | None = None
+
+    def describe(self) -> str:
+        return f"`{shlex.join(['pytest', *self.args])}` must pass."
 
 
 @check(name="pytest")

@@ -8,25 +8,25 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar, get_type_hints, overload
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+from pydantic import ConfigDict, Field, ValidationError, create_model
 
+from redraft.checks.options import Options
 from redraft.checks.trial import Trial
 from redraft.schemas.errors import InputError, unknown
-from redraft.schemas.fields import Form, explain
+from redraft.schemas.fields import explain
 from redraft.schemas.job import CheckSpec
 from redraft.schemas.text import digest
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_BUILT_IN_MODULES = ("redraft.checks.text", "redraft.checks.pytest_check")
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
-class _Options(Form):
+class _UsersOptions(Options):
     model_config = ConfigDict(arbitrary_types_allowed=True)
 
 
-class _AnyOptions(_Options):
+class _AnyOptions(_UsersOptions):
     model_config = ConfigDict(extra="allow")
 
 
@@ -46,7 +46,7 @@ class Check:
         """Built-in checks take a Trial and a model of their options, where users' take plain arguments."""
         return next(iter(self.parameters.values())).annotation is Trial
 
-    def options(self, spec: CheckSpec) -> BaseModel:
+    def options(self, spec: CheckSpec) -> Options:
         try:
             return self._options_model.model_validate(spec.options)
         except ValidationError as error:
@@ -59,9 +59,9 @@ class Check:
         return {name.removeprefix("option_") if name in fields else name: value for name, value in options}
 
     @cached_property
-    def _options_model(self) -> type[BaseModel]:
+    def _options_model(self) -> type[Options]:
         if self.takes_trial:
-            model: type[BaseModel] = self.parameters["options"].annotation
+            model: type[Options] = self.parameters["options"].annotation
             return model
         try:
             hints = get_type_hints(self.function, include_extras=True)
@@ -78,7 +78,7 @@ class Check:
             if p.kind not in _VARIADIC and p.name not in ("workspace", "timeout")
         }
         takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
-        return create_model(self.name, __base__=_AnyOptions if takes_any else _Options, **fields)
+        return create_model(self.name, __base__=_AnyOptions if takes_any else _UsersOptions, **fields)
 
 
 _CHECKS: dict[str, Check] = {}
@@ -121,11 +121,16 @@ def find(name: str) -> Check:
     return _CHECKS[name]
 
 
+def built_in_options(spec: CheckSpec) -> Options:
+    """A built-in check's options. Those of users' checks say nothing: they may hold the answer, or a secret."""
+    return _CHECKS[spec.type].options(spec) if spec.type in names() and _CHECKS[spec.type].takes_trial else Options()
+
+
 def _origin(function: Callable[..., Any]) -> tuple[str, str]:
     return function.__module__, function.__qualname__
 
 
 @cache
 def _load_built_ins() -> None:
-    for module in _BUILT_IN_MODULES:
-        import_module(module)
+    for file in sorted(Path(__file__).parent.glob("*_check.py")):
+        import_module(f"redraft.checks.{file.stem}")

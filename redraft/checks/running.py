@@ -50,6 +50,7 @@ def _verdict(check: str, report: Report, answer: str, *, advisory: bool = False)
         shortcuts=report.shortcuts,
         fingerprint=fingerprint(check, report, answer) if findings else "",
         facts=report.facts,
+        isolation=report.isolation,
     )
 
 

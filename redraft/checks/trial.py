@@ -54,3 +54,4 @@ class Report:
     # What makes this failure the same as another; by default, the findings. Empty: it says nothing particular.
     essence: list[str] | None = None
     facts: dict[str, Any] = field(default_factory=dict)
+    isolation: str | None = None

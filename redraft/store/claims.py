@@ -23,6 +23,7 @@ class Claim:
     batch_id: int
     step: int
     stage: Stage
+    queue: Queue
     claimed_at: float
     spec: dict[str, Any]
     history: dict[str, Any]
@@ -58,7 +59,9 @@ def claim(db: Database, message: Message, *, worker: str, crew: str, lease: floa
         if message.queue == Queue.MODEL and connection.scalar(_PAUSED, {"batch": batch_id}):
             connection.execute(update(jobs).where(jobs.c.id == message.job_id).values(states.queued()))
             return None
-    return Claim(token, message.job_id, batch_id, message.step, message.stage, now, spec, history, workspace_id)
+    return Claim(
+        token, message.job_id, batch_id, message.step, message.stage, message.queue, now, spec, history, workspace_id
+    )
 
 
 def save(db: Database, claim: Claim, step: Step, history: History, move: Move) -> list[Message]:
@@ -117,8 +120,8 @@ def _held(claims: Collection[Claim]) -> ColumnElement[bool]:
 
 def _state_after(move: Move) -> states.Values:
     match move:
-        case Run(stage):
-            return states.sent() | states.at_stage(stage)
+        case Run(stage, _, queue):
+            return states.sent() | states.at_stage(stage, queue)
         case Backoff(stage, seconds, why):
             return states.backoff(seconds, why) | states.at_stage(stage)
         case Pause(stage):

@@ -120,6 +120,7 @@ def _result(row: Row[*tuple[Any, ...]]) -> Result:
         answer=answer,
         signal=attempt.signal if attempt else None,
         shortcuts=history.shortcuts,
+        row=row.spec["row"],
         metadata=row.spec["metadata"],
         usage=_usage(row),
         cost_usd=row.cost_usd,

@@ -41,8 +41,8 @@ def backoff(seconds: float, why: str) -> Values:
     return {**_UNCLAIMED, **waiting}
 
 
-def at_stage(stage: Stage) -> Values:
-    return {"stage": stage, "queue": stage.queue}
+def at_stage(stage: Stage, queue: Queue | None = None) -> Values:
+    return {"stage": stage, "queue": queue or stage.queue}
 
 
 def finish(connection: Connection, job_ids: Sequence[str], end: End) -> None:

@@ -6,9 +6,10 @@ from typing import Annotated, Self
 import regex
 from pydantic import Field, field_validator, model_validator
 
+from redraft.checks.options import Options
 from redraft.checks.registry import check
 from redraft.checks.trial import Report, Trial
-from redraft.schemas.fields import Count, Form, OneOrMore
+from redraft.schemas.fields import Count, OneOrMore
 from redraft.schemas.signal import Finding
 
 PATTERN_SECONDS = 2
@@ -16,12 +17,22 @@ PATTERN_SECONDS = 2
 _Words = OneOrMore[Annotated[str, Field(pattern=r"\S")]]
 
 
-class TextOptions(Form):
+class TextOptions(Options):
     min_chars: Count | None = Field(default=None, ge=0)
     max_chars: Count | None = Field(default=None, ge=0)
     required: _Words = []
     banned: _Words = []
     matches: OneOrMore[str] = []
+
+    def describe(self) -> str:
+        rules = [
+            *([f"have at least {self.min_chars} characters"] if self.min_chars else []),
+            *([f"have at most {self.max_chars} characters"] if self.max_chars is not None else []),
+            *(f'contain "{wanted}"' for wanted in self.required),
+            *([f"use none of these words: {', '.join(self.banned)}"] if self.banned else []),
+            *(f"match /{pattern}/" for pattern in self.matches),
+        ]
+        return f"The text must {'; '.join(rules)}."
 
     @field_validator("matches")
     @classmethod
