@@ -90,10 +90,16 @@ class History(BaseModel):
     # Files that the model asked to read, newest first, and how often it asked for the next attempt.
     requested: list[str] = []
     requests: int = 0
+    # The text of each `url` source.
+    fetched: dict[str, str] = {}
 
     fault: Fault | None = None
     transients_in_a_row: int = 0
     cut_offs: int = 0
+    # Replies in a row from a judge that could not be read.
+    unreadable_in_a_row: int = 0
+    # Models that could not enforce an output schema, and are sent none any more.
+    without_schema: list[str] = []
     working_seconds: float = 0
 
     @property
@@ -135,6 +141,7 @@ class History(BaseModel):
         return History(
             baseline=start.baseline and Attempt(number=0, answer=start.baseline.answer),
             saved=saved,
+            fetched=self.fetched,
             earlier_attempts=self.attempt_count,
             earlier_shortcuts=self.shortcuts,
         )

@@ -4,6 +4,7 @@ import re
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
@@ -14,6 +15,8 @@ AnswerKind = Literal["text", "json", "edits"]
 
 _PYTEST_COMMAND = re.compile(r"(?:(?P<python>(?:.*/)?python[\d.]*) -m pytest|pytest|py\.test)")
 _SHELL_OPERATORS = {"&&", "||", "|", ";", "&", ">", ">>", "<", "2>&1"}
+# The default timeout of a check that may wait for a model.
+_JUDGE_SECONDS = 900
 
 
 def split_ladder(models: list[str]) -> list[str]:
@@ -36,6 +39,12 @@ class CheckSpec(Form):
 
     @model_validator(mode="before")
     @classmethod
+    def _give_judges_time(cls, data: Any) -> Any:
+        has_judge = isinstance(data, dict) and data.get("type") in ("judge", "citations")
+        return {"timeout": _JUDGE_SECONDS, **data} if has_judge else data
+
+    @model_validator(mode="before")
+    @classmethod
     def _read_command(cls, data: Any) -> Any:
         if not isinstance(data, str):
             return data
@@ -52,15 +61,26 @@ class CheckSpec(Form):
 
 
 class Source(Form):
-    """Material for the prompt: the text itself, or a file that holds it."""
+    """Material for the prompt: the text itself, a file that holds it, or a page that a worker fetches."""
 
     text: Text | None = None
     file: Path | None = None
+    url: Text | None = Field(default=None, max_length=8_000)
+
+    @field_validator("url")
+    @classmethod
+    def _require_http(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        parts = urlsplit(url.strip())
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("must be an address that starts with http:// or https://")
+        return url.strip()
 
     @model_validator(mode="after")
     def _require_one(self) -> Self:
-        if (self.text is None) == (self.file is None):
-            raise ValueError("give either text or file")
+        if [self.text, self.file, self.url].count(None) != 2:
+            raise ValueError("give one of text, file and url")
         return self
 
 

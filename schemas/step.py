@@ -1,6 +1,7 @@
 """One saved run of a stage. A job's steps are its trace."""
 
 from decimal import Decimal
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -13,6 +14,8 @@ from redraft.schemas.signal import Signal, Verdict
 class Prompt(BaseModel):
     system: str
     user: str
+    # What the provider is asked to hold the reply to.
+    output_schema: dict[str, Any] | None = None
 
 
 class Step(BaseModel):

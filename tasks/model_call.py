@@ -1,7 +1,7 @@
 """A step's one model call, and its record."""
 
 from redraft.models import prices
-from redraft.models.base import Reply, Request
+from redraft.models.base import Reply, Request, SchemaFailed
 from redraft.schemas.errors import Incomplete, Transient
 from redraft.schemas.step import Prompt
 from redraft.schemas.text import storable
@@ -11,19 +11,29 @@ CALL_SECONDS = 900
 ROOM_GROWTH = 4
 
 
-def ask(work: Work, prompt: Prompt) -> Reply:
-    """Call the ladder's current model. A reply comes back cut off only when no more room can be had."""
+def ask(work: Work, prompt: Prompt, *, judge: str | None = None, seconds: float = CALL_SECONDS) -> Reply:
+    """Call the ladder's current model, or a judge. A reply comes back cut off only when no more room can be had."""
     job, history, step = work.job, work.history, work.step
-    step.model = job.model_for(len(history.attempts))
-    step.prompt = prompt = Prompt(system=prompt.system, user=storable(prompt.user))
+    step.model = judge or job.model_for(len(history.attempts))
+    schema = None if step.model in history.without_schema else prompt.output_schema
+    step.prompt = prompt = Prompt(system=prompt.system, user=storable(prompt.user), output_schema=schema)
     model = work.models[step.model]
     room = min(model.reply_tokens * ROOM_GROWTH**history.cut_offs, job.max_output_tokens)
-    seconds = min(CALL_SECONDS, max(job.timeout - history.working_seconds, 0.1)) if job.timeout else CALL_SECONDS
+    # An answer that was paid for is judged, however late it is.
+    if job.timeout and not judge:
+        seconds = min(seconds, max(job.timeout - history.working_seconds, 0.1))
 
     work.deadline.allow(seconds)
     reply = Reply()
     try:
-        model.complete(Request(prompt, room, seconds, step.stage, step.attempt, work.deadline), reply)
+        model.complete(
+            Request(prompt, room, seconds, "judge" if judge else step.stage, step.attempt, work.deadline), reply
+        )
+    except SchemaFailed as error:
+        if not schema:
+            raise
+        history.without_schema.append(step.model)
+        raise Incomplete(f"{error}; it is asked again without structured output") from None
     finally:
         step.reply = reply.text = storable(reply.text)
         step.usage, step.served_by = reply.usage, reply.served_by

@@ -10,6 +10,7 @@ from redraft.tasks.checking import check_attempt
 from redraft.tasks.drafting import draft
 from redraft.tasks.faults import classify
 from redraft.tasks.model_call import ask
+from redraft.tasks.sources import with_sources
 from redraft.tasks.work import Work
 
 
@@ -60,7 +61,7 @@ def run_stage(work: Work) -> Move:
     if stage == Stage.SUPERVISE:
         return supervise(work)
     try:
-        move = STAGES[stage](work)
+        move = STAGES[stage](with_sources(work))
     except Exception as error:
         history.fault = work.step.fault = classify(error, stage)
         history.transients_in_a_row = history.transients_in_a_row + 1 if history.fault.kind == "transient" else 0

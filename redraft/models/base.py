@@ -6,11 +6,15 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol, TypeVar
 
 from redraft.schemas.deadline import Deadline
-from redraft.schemas.errors import Transient
+from redraft.schemas.errors import Permanent, Transient
 from redraft.schemas.result import Usage
 from redraft.schemas.step import Prompt
 
 T = TypeVar("T")
+
+
+class SchemaFailed(Permanent):
+    """The provider refused a request's output schema, or could not hold the reply to it."""
 
 
 @dataclass(frozen=True)

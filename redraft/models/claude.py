@@ -4,7 +4,7 @@ import os
 from json import JSONDecodeError
 from typing import TYPE_CHECKING
 
-from redraft.models.base import Reply, Request
+from redraft.models.base import Reply, Request, SchemaFailed
 from redraft.models.http_errors import classify
 from redraft.models.local import SUGGESTED
 from redraft.schemas.errors import Blocked, Refused, Transient
@@ -32,6 +32,7 @@ class Claude:
     def complete(self, request: Request, reply: Reply) -> None:
         import anthropic
 
+        schema = request.prompt.output_schema
         try:
             # Streamed, so that a long reply cannot time out unseen and a cancelled one stops costing.
             with self._client.messages.create(
@@ -39,6 +40,7 @@ class Claude:
                 max_tokens=request.max_tokens,
                 system=request.prompt.system,
                 messages=[{"role": "user", "content": request.prompt.user}],
+                output_config={"format": {"type": "json_schema", "schema": schema}} if schema else anthropic.omit,
                 stream=True,
                 extra_headers=request.headers,
                 timeout=anthropic.Timeout(min(request.seconds, 300), connect=min(request.seconds, 10)),
@@ -68,6 +70,8 @@ class Claude:
                 case "refusal":
                     category = event.delta.stop_details and event.delta.stop_details.category
                     raise Refused(f"{self._name} declined the task" + (f" ({category})" if category else ""))
+                case "schema_enforcement_failed":
+                    raise SchemaFailed(f"{self._name} could not keep to the output schema")
                 case "max_tokens":
                     reply.stop = "cut_off"
                 case "model_context_window_exceeded":

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
+from redraft.models.base import SchemaFailed
 from redraft.schemas.errors import Blocked, Permanent, RedraftError, Transient
 from redraft.schemas.text import one_line
 
@@ -17,6 +18,7 @@ _ACCOUNT_STATE = re.compile(
     r"|credit balance|specified (workspace )?API usage limits|data retention",
     re.IGNORECASE,
 )
+_ABOUT_SCHEMA = re.compile(r"schema|grammar|output_config|response_format|structured output", re.IGNORECASE)
 _SECRET = re.compile(r"\bsk-[\w*-]{8,}")
 
 
@@ -26,14 +28,12 @@ def classify(model: str, status: int, kind: str, message: str, headers: Mapping[
     described = f"{model} answered {kind.strip() or 'an error' if status == 200 else status}: {said}"
     if status in (401, 402, 403, 404, 405) or _ACCOUNT_STATE.search(f"{kind} {message}"):
         return Blocked(described)
-    if status == 200 and "invalid_request" in kind:
-        return Permanent(described)
-    if status in (200, 408, 409, 429, 499) or status >= 500:
-        return Transient(described, retry_after=_retry_after(headers))
-    return Permanent(described)
+    if (status == 200 and "invalid_request" not in kind) or status in (408, 409, 429, 499) or status >= 500:
+        return Transient(described, retry_after=retry_after(headers))
+    return SchemaFailed(described) if _ABOUT_SCHEMA.search(message) else Permanent(described)
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
+def retry_after(headers: Mapping[str, str]) -> float | None:
     readings: tuple[Callable[[], float], ...] = (
         lambda: float(headers["retry-after-ms"]) / 1000,
         lambda: float(headers["retry-after"]),

@@ -2,15 +2,17 @@
 
 import os
 from json import JSONDecodeError
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from redraft.models.base import Reply, Request
 from redraft.models.http_errors import classify
+from redraft.models.output_schema import parts_of
 from redraft.schemas.errors import Blocked, Refused, Transient
 from redraft.schemas.result import Usage
 
 if TYPE_CHECKING:
     from openai.types.chat import ChatCompletionChunk
+    from openai.types.shared_params import ResponseFormatJSONSchema
 
 
 class OpenAICompatible:
@@ -39,6 +41,7 @@ class OpenAICompatible:
 
         # OpenAI's newer models refuse max_tokens, and some other servers know no other name for it.
         hosted = self._client.base_url.host.endswith(".openai.com")
+        schema = request.prompt.output_schema
         try:
             with self._client.chat.completions.create(
                 model=self._name,
@@ -48,6 +51,7 @@ class OpenAICompatible:
                 ],
                 max_tokens=openai.omit if hosted else request.max_tokens,
                 max_completion_tokens=request.max_tokens if hosted else openai.omit,
+                response_format=_response_format(schema) if schema else openai.omit,
                 stream=True,
                 stream_options={"include_usage": True},
                 extra_headers=request.headers,
@@ -63,6 +67,17 @@ class OpenAICompatible:
             raise classify(self._name, response.status_code, kind, str(message or error), response.headers) from None
         if any(refusals):
             raise Refused(f"{self._name} declined the task")
+
+
+def _response_format(schema: dict[str, Any]) -> "ResponseFormatJSONSchema":
+    # OpenAI's strict mode knows no optional field, no untyped enum and no `uri` format.
+    strict = all(
+        len(part.get("properties", ())) == len(part.get("required", ()))
+        and part.keys() != {"enum"}
+        and part.get("format") != "uri"
+        for part in parts_of(schema)
+    )
+    return {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema, "strict": strict}}
 
 
 def _take(chunk: "ChatCompletionChunk", reply: Reply) -> bool:

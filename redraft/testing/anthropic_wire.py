@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from redraft.testing.output_schemas import anthropic_problems
 from redraft.testing.script import SERVED_BY, Error, Reply
 
 PATH = "/v1/messages"
@@ -50,6 +51,10 @@ def _problems(body: dict[str, Any]) -> Iterator[str]:
         yield "thinking.type: 'enabled' is not supported for this model"
     if body.get("tool_choice", {}).get("type") in ("any", "tool"):
         yield "tool_choice: forced tool use is not supported for this model"
+    if output := body.get("output_config", {}).get("format"):
+        if output.keys() != {"type", "schema"} or output["type"] != "json_schema":
+            yield "output_config.format: must have the type 'json_schema' and a schema"
+        yield from (f"output_config.format.schema: {problem}" for problem in anthropic_problems(output["schema"]))
 
 
 def error_body(error: Error) -> dict[str, Any]:

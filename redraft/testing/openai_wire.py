@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from redraft.testing.output_schemas import openai_problems
 from redraft.testing.script import SERVED_BY, Error, Reply
 
 PATH = "/v1/chat/completions"
@@ -33,6 +34,12 @@ def _problems(body: dict[str, Any]) -> Iterator[str]:
         yield "'stream_options' is only allowed when 'stream' is enabled"
     if "max_tokens" in body and "max_completion_tokens" in body:
         yield "'max_tokens' and 'max_completion_tokens' cannot both be set"
+    if body.get("response_format", {}).get("type") == "json_schema":
+        output = body["response_format"].get("json_schema", {})
+        if not output.get("name"):
+            yield "Missing required parameter: 'response_format.json_schema.name'"
+        problems = openai_problems(output.get("schema", {}), strict=bool(output.get("strict")))
+        yield from (f"Invalid schema for response_format: {problem}" for problem in problems)
 
 
 def error_body(error: Error) -> dict[str, Any]:

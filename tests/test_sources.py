@@ -1,0 +1,87 @@
+"""Sources that a worker fetches."""
+
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from pydantic import ValidationError
+
+from redraft import Job
+from redraft.tasks import sources
+from tests.helpers import SHORT, stages
+
+HTML = {"content-type": "text/html"}
+
+
+@pytest.fixture
+def site(exits):
+    """Serves (status, headers, body) in turn. A body of None never ends."""
+
+    def site(*pages):
+        class Site(BaseHTTPRequestHandler):
+            def do_GET(self):
+                status, headers, body = pages[len(server.asked)]
+                server.asked.append(self.path)
+                self.send_response(status)
+                for header in headers.items():
+                    self.send_header(*header)
+                self.end_headers()
+                closed.wait() if body is None else self.wfile.write(body)
+
+        closed = threading.Event()
+        server = exits.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Site))
+        server.asked, server.url = [], f"http://127.0.0.1:{server.server_port}/page"
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        exits.callback(server.shutdown)
+        exits.callback(closed.set)
+        return server
+
+    return site
+
+
+def test_a_page_is_fetched_once_and_shown_as_its_words(serve, solve, site):
+    page = '<meta charset="latin-1"><script>track()</script><p>The <b>café</b> opens at&nbsp;9.</p><p>Daily.</p>'
+    pages = site((301, {"location": "/moved"}, b""), (200, HTML, page.encode("latin-1")))
+    server = serve(["At nine", "9"])
+    assert solve(check=SHORT, sources={"hours": {"url": pages.url}}).status == "passed"
+    assert pages.asked == ["/page", "/moved"]
+    assert ["```\nThe café opens at 9.\nDaily.\n```" in call.prompt for call in server.calls] == [True] * 3
+
+
+def test_a_source_that_is_down_spends_nothing(serve, solve, site):
+    pages = site(*[(503, {"retry-after": "0"}, b"")] * 3, (200, {}, b"Open."))
+    server = serve(["Yes"])
+    result = solve(check=SHORT, sources={"hours": {"url": pages.url}})
+    assert (result.status, result.attempts, stages(server), len(pages.asked)) == ("passed", 1, ["act"], 4)
+
+
+@pytest.mark.parametrize(
+    ("page", "reason", "cause"),
+    [
+        ((404, {}, b""), "invalid_request", "answered 404"),
+        ((200, {"content-type": "application/pdf"}, b"%PDF"), "invalid_request", "is application/pdf, not text"),
+        ((200, {}, b"a" * (sources.MAX_BYTES + 1)), "invalid_request", "is larger than 2 MB"),
+        ((200, HTML, b"<script>app()</script>"), "invalid_request", "holds no text"),
+        ((302, {"location": "http://localhost:PORT/"}, b""), "invalid_request", "redirects to another site"),
+        ((200, {}, None), "unavailable", "did not arrive"),
+    ],
+    ids=["missing", "pdf", "huge", "empty", "elsewhere", "endless"],
+)
+def test_a_source_that_cannot_be_had_is_named_and_no_model_is_called(
+    serve, solve, site, monkeypatch, page, reason, cause
+):
+    monkeypatch.setenv("REDRAFT_RETRIES", "0")
+    _, headers, body = page
+    if body is None:
+        monkeypatch.setattr(sources, "FETCH_SECONDS", 0.5)
+    pages, server = site(page), serve([])
+    headers.update({name: value.replace("PORT", str(pages.server_port)) for name, value in headers.items()})
+    result = solve(check=SHORT, sources={"hours": {"url": pages.url}})
+    assert (result.reason, server.calls) == (reason, [])
+    assert f"the source 'hours' {cause}" in result.detail
+
+
+@pytest.mark.parametrize("source", [{"url": "file:///notes.txt"}, {"url": "notes.txt"}, {"url": "http://"}, {}])
+def test_a_source_is_text_a_file_or_a_web_address(source):
+    with pytest.raises(ValidationError, match=r"http://|give one of"):
+        Job(task="t", check=SHORT, sources={"notes": source})
