@@ -164,7 +164,7 @@ def test_a_change_to_a_checks_code_checks_the_saved_answer_again(serve):
     [
         (["run", "missing.yaml"], {}, "cannot read missing.yaml"),
         (["run", "jobs.jsonl"], {}, "set ANTHROPIC_API_KEY, or name a model"),
-        (["run", "jobs.jsonl", "--out", "jobs.jsonl"], {}, "would overwrite the job file"),
+        (["run", "jobs.jsonl", "--out", "jobs.jsonl"], {}, "would overwrite jobs.jsonl"),
         (["run", "jobs.jsonl", "--out", "nowhere/out.jsonl"], {}, "cannot write"),
         (["run", "jobs.jsonl"], {"REDRAFT_LEASE_SECONDS": "soon"}, "REDRAFT_LEASE_SECONDS"),
         (["run", "jobs.jsonl"], {"REDRAFT_BROKER_URL": "localhost"}, "must be a Redis URL"),

@@ -21,14 +21,12 @@ YAML = "id: 007\ntask: Descreva a ação\nmodel:\ncheck:\n  type: text\n  banned
 def load(name, content):
     write(".", {name: content})
     with closing(Database(Settings.load())) as db:
-        return [
-            job.prepared.job for job in submitting.load(Settings.load(), db, Path(name), model=None, outputs=[]).jobs
-        ]
+        return [job.described["spec"] for job in submitting.load(Settings.load(), db, Path(name)).jobs]
 
 
 def run(file="jobs.jsonl", fresh=False):
     with closing(Desk(Settings.load())) as desk:
-        jobs = submitting.load(desk.settings, desk.db, Path(file), model=None, outputs=[])
+        jobs = submitting.load(desk.settings, desk.db, Path(file))
         batch = batches.for_file(desk.db, jobs.path, desk.crew)
         submitting.submit(desk.db, batch, jobs, fresh=fresh)
         desk.attend(batch)
@@ -49,6 +47,10 @@ def run(file="jobs.jsonl", fresh=False):
         ("a.yaml", YAML),
         ("a.yml", f"---\n{YAML}---\n".replace("\n", "\r\n").encode("cp1252")),
         ("a.yaml", f"- {LINE}"),
+        (
+            "a.csv",
+            'ID;Task;Max Attempts;Check\n007;Descreva a ação;;"{""type"": ""text"", ""banned"": [""no"", ""não""]}"',
+        ),
     ],
 )
 def test_a_file_as_really_saved_gives_the_same_job(name, content):
@@ -91,7 +93,7 @@ def test_all_of_a_files_problems_are_listed_together():
     first, second, third = str(error.value).splitlines()
     assert first == "a.jsonl:2: unknown field 'max_attemps'; did you mean 'max_attempts'?"
     assert second.startswith("a.jsonl:3: not valid JSON")
-    assert third == "a.jsonl:4 (and 2 more): check is required"
+    assert third == "a.jsonl:4: check is required (also at 5, 6)"
 
 
 def word(task, **fields):

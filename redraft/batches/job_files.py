@@ -1,74 +1,75 @@
-"""Reading a job file into entries, each with the place where it stands."""
+"""A job file as a stream of jobs' fields, with its templates filled in."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from simplejson import JSONDecodeError
-
 from redraft.batches.decoding import read_text
+from redraft.batches.records import Record, column_key
+from redraft.batches.rows import JSON_LINES, TABLES, read_records, read_rows, split_sheet
 from redraft.batches.strict_yaml import load_documents
+from redraft.batches.templates import Template
 from redraft.schemas import exact_json
-from redraft.schemas.errors import InputError
+from redraft.schemas.errors import InputError, unknown
+from redraft.schemas.job import Job
+
+_YAML = (".yaml", ".yml")
+_ENDINGS = (*_YAML, ".json", *JSON_LINES, *TABLES)
+_TEXT_FIELDS = ("id", "task", "draft")
 
 
-@dataclass(frozen=True)
-class Entry:
-    place: str
-    # The job's fields as written, or why they could not be read.
-    fields: Any = None
-    problem: str | None = None
+def read_jobs(file: Path, own_files: set[Path]) -> Iterator[Record]:
+    """Files of rows are added to `own_files` as they are met."""
+    for record in _as_written(file):
+        if isinstance(record.fields, dict) and "rows" in record.fields:
+            try:
+                yield from _from_template(record.fields, file.parent, own_files)
+            except InputError as error:
+                yield Record(record.place, problem=str(error))
+        else:
+            yield record
 
 
-def read_entries(file: Path) -> list[Entry]:
-    reader = _READERS.get(file.suffix.lower())
-    if reader is None:
-        raise InputError(f"{file}: a job file ends in {', '.join(_READERS)}")
-    entries = list(reader(read_text(file), str(file)))
-    if not entries:
-        raise InputError(f"{file} holds no job")
-    return entries
+def _as_written(file: Path) -> Iterator[Record]:
+    ending = file.suffix.lower()
+    if ending not in _ENDINGS:
+        raise InputError(f"{file}: a job file ends in {', '.join(_ENDINGS)}")
+    if ending in _YAML:
+        return (Record(f"{file}:{line}", fields) for line, fields in load_documents(read_text(file), str(file)))
+    records = read_records(file, ["task", "check"])
+    return map(_from_cells, records) if ending in TABLES else records
 
 
-def _json_lines(text: str, file: str) -> Iterator[Entry]:
-    for number, line in enumerate(text.split("\n"), 1):
-        # Files joined with `cat` keep their byte order marks.
-        if line := line.lstrip("\ufeff").strip():
-            yield _parse_json(line, file, number)
+def _from_cells(record: Record) -> Record:
+    """In a table each column is a field, an empty cell is its default, and a list or an object is JSON."""
+    fields: dict[str, Any] = {}
+    for column, cell in (record.fields or {}).items():
+        name = column_key(column)
+        try:
+            is_json = name not in _TEXT_FIELDS and cell.startswith(("[", "{"))
+            fields[name] = exact_json.loads(cell, floats=True) if is_json else cell or None
+        except ValueError as error:
+            return Record(record.place, problem=f"{column}: not valid JSON: {error}")
+    return Record(record.place, fields, record.problem)
 
 
-def _json(text: str, file: str) -> Iterator[Entry]:
-    if not text.strip():
-        return
-    entry = _parse_json(text, file, 1)
-    if isinstance(entry.fields, list):
-        yield from (Entry(f"{file}, job {number}", fields) for number, fields in enumerate(entry.fields, 1))
-    else:
-        yield entry
+def _from_template(fields: dict[str, Any], base: Path, own_files: set[Path]) -> Iterator[Record]:
+    fields = dict(fields)
+    rows = fields.pop("rows")
+    if not isinstance(rows, str) or not rows.strip() or not rows.isprintable():
+        raise InputError("rows: name a file, or a glob of text files")
+    if strangers := [name for name in fields if name not in Job.model_fields]:
+        raise InputError("; ".join(unknown("field", str(name), Job.model_fields) for name in strangers))
+    template = Template(fields, base)
+    own_files.add(split_sheet(base, rows)[0].resolve())
 
-
-def _parse_json(text: str, file: str, first_line: int) -> Entry:
-    try:
-        return Entry(f"{file}:{first_line}", exact_json.loads(text, floats=True))
-    except JSONDecodeError as error:
-        return Entry(f"{file}:{first_line + error.lineno - 1}", problem=f"not valid JSON: {_without_place(error)}")
-    except ValueError as error:
-        return Entry(f"{file}:{first_line}", problem=str(error))
-
-
-def _without_place(error: JSONDecodeError) -> str:
-    return f"{str(error).partition(': line')[0]} (column {error.colno})"
-
-
-def _yaml(text: str, file: str) -> Iterator[Entry]:
-    yield from (Entry(f"{file}:{line}", fields) for line, fields in load_documents(text, file))
-
-
-_READERS: dict[str, Callable[[str, str], Iterator[Entry]]] = {
-    ".yaml": _yaml,
-    ".yml": _yaml,
-    ".json": _json,
-    ".jsonl": _json_lines,
-    ".ndjson": _json_lines,
-}
+    record = None
+    for record in read_rows(base, rows, template.columns):
+        try:
+            if record.problem or not isinstance(record.fields, dict):
+                raise InputError(record.problem or "a row is an object, with a value for each column")
+            yield Record(record.place, template.render(record.fields))
+        except InputError as error:
+            yield Record(record.place, problem=str(error))
+    if record is None:
+        raise InputError(f"{base / rows} holds no row")

@@ -30,10 +30,11 @@ _PATH_RULES = ("editable", "forbidden", "hidden", "unprotect")
 class Preparer:
     """Prepares jobs that are submitted together, reading each folder once."""
 
-    def __init__(self, settings: Settings, db: Database, base: Path, own_files: Iterable[Path] = ()):
-        """Paths are relative to `base`. `own_files`, such as the job file, stay out of every workspace."""
+    def __init__(self, settings: Settings, db: Database, base: Path):
+        """Paths are relative to `base`."""
         self._settings, self._db, self._base = settings, db, base
-        self._excluded = {settings.home, *db.files, *(file.resolve() for file in own_files)}
+        # What stays out of every workspace. The caller adds the job file, its rows and its output.
+        self.own_files = {settings.home, *db.files}
         self._workspaces: dict[Path, tuple[str, Workspace]] = {}
 
     def prepare(self, job: Job) -> Prepared:
@@ -56,8 +57,9 @@ class Preparer:
             job=job,
             history=History(baseline=start and Attempt(number=0, answer=start)),
             workspace_id=workspace_id,
+            models=job.model,
             task_digest=_digest(job, "task", "sources", "draft", "answer", "answer_file"),
-            check_digest=_digest(job, "check", "if_passing", *_PATH_RULES, also=[workspace_id, *check_code]),
+            check_digest=_digest(job, *_judged_by(job, check_code), also=[workspace_id, *check_code]),
         )
 
     def _with_defaults(self, job: Job) -> Job:
@@ -104,7 +106,7 @@ class Preparer:
 
     def _store(self, folder: Path) -> tuple[str, Workspace]:
         if folder not in self._workspaces:
-            manifest = snapshot(folder, self._excluded)
+            manifest = snapshot(folder, self.own_files)
             workspace_id = workspaces.put(self._db, manifest, lambda path: content_of(folder / path))
             self._workspaces[folder] = workspace_id, workspaces.load(self._db, workspace_id)
         return self._workspaces[folder]
@@ -157,6 +159,12 @@ def _starting_point(job: Job, workspace: Workspace | None) -> Answer | None:
         return as_answer(find_json(text) if job.answer == "json" else text, job, workspace)
     except (Unusable, UnicodeEncodeError) as error:
         raise InputError(f"the draft cannot be the {job.answer} answer: {error}") from None
+
+
+def _judged_by(job: Job, check_code: list[str | None]) -> list[str]:
+    """The fields that a verdict depends on. A note added to a row should not reopen its job."""
+    reads_row = any(check_code) or any(check.type == "rule" for check in job.check)
+    return ["check", "if_passing", *_PATH_RULES, *(["row"] if reads_row else [])]
 
 
 def _digest(job: Job, *fields: str, also: Iterable[Any] = ()) -> str:

@@ -1,18 +1,22 @@
 """Submitting a job file: all of it or none, and only what is new."""
 
+import hashlib
+import re
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from redraft.batches.job_files import Entry, read_entries
+from redraft.batches.job_files import read_jobs
 from redraft.batches.preparing import Preparer
+from redraft.batches.records import Record
+from redraft.batches.spool import Spool
 from redraft.schemas.errors import InputError
 from redraft.schemas.fields import explain
 from redraft.schemas.job import Job
-from redraft.schemas.text import digest, plural
+from redraft.schemas.text import digest
 from redraft.settings import Settings
 from redraft.store import batches, intake
 from redraft.store.batches import Batch
@@ -20,79 +24,118 @@ from redraft.store.chunks import chunks
 from redraft.store.database import Database
 from redraft.store.intake import Listed, Prepared
 
-MAX_PROBLEMS_SHOWN = 20
+MAX_JOBS = 5_000_000
+MAX_PROBLEMS_SHOWN = 50
 
 
-@dataclass(frozen=True)
+@dataclass
 class JobFile:
-    """A file's jobs, all of them sound."""
+    """A file's jobs, all of them sound, and ready to be stored."""
 
     path: Path
-    jobs: list[Listed]
-
-    @property
-    def models(self) -> set[str]:
-        return {model for listed in self.jobs for model in listed.prepared.job.model}
+    jobs: Spool[Listed] = field(default_factory=Spool)
+    models: set[str] = field(default_factory=set)
+    digest: str = ""
 
 
-def load(settings: Settings, db: Database, file: Path, *, model: str | None, outputs: Iterable[Path]) -> JobFile:
-    """Read and prepare every job. All the file's problems are raised together."""
-    preparer = Preparer(settings, db, file.resolve().parent, [file, *outputs])
-    jobs: list[Listed] = []
-    problems: dict[str, list[str]] = {}
-    seen: Counter[str] = Counter()
-    for position, entry in enumerate(read_entries(file), 1):
-        try:
-            prepared = preparer.prepare(_job(entry, model))
-            jobs.append(Listed(prepared, _match(prepared, seen), position))
-        except InputError as error:
-            problems.setdefault(str(error), []).append(entry.place)
-    if problems:
-        raise InputError(_report(problems))
-    return JobFile(file.resolve(), jobs)
+def load(
+    settings: Settings,
+    db: Database,
+    file: Path,
+    *,
+    model: str | None = None,
+    out: Path | None = None,
+    limit: int | None = None,
+) -> JobFile:
+    """Read and prepare every job, and keep the first `limit`. All the file's problems are raised together."""
+    loaded, listing = JobFile(file.resolve()), hashlib.sha256()
+    for match, prepared in _prepare_all(settings, db, file, model, out):
+        if limit is None or len(loaded.jobs) < limit:
+            loaded.jobs.append(Listed(intake.describe(prepared), match, len(loaded.jobs) + 1))
+            loaded.models.update(prepared.models)
+            listing.update(match.encode())
+    if not loaded.jobs:
+        raise InputError(f"{file} holds no job")
+    loaded.digest = listing.hexdigest()
+    return loaded
 
 
-def submit(db: Database, batch: Batch, file: JobFile, *, fresh: bool) -> None:
+def submit(db: Database, batch: Batch, file: JobFile, *, fresh: bool = False) -> None:
     """Bring the batch into line with the file, and let it run."""
     if fresh:
         intake.unlist_all(db, batch)
     # A new batch starts when all of it is in. One that has jobs already is not held up.
     if not batches.progress(db, batch).jobs:
         batches.set_sealed(db, batch, False)
-    listing = digest(" ".join(listed.match for listed in file.jobs))
     for chunk in chunks(file.jobs):
-        intake.add_listed(db, batch, chunk, str(file.path), listing)
-    intake.unlist_missing(db, batch, str(file.path), listing)
+        intake.add_listed(db, batch, chunk, str(file.path), file.digest)
+    intake.unlist_missing(db, batch, str(file.path), file.digest)
     batches.set_sealed(db, batch, True)
     batches.resume(db, batch)
 
 
-def _job(entry: Entry, model: str | None) -> Job:
-    if entry.problem or not isinstance(entry.fields, dict):
-        raise InputError(entry.problem or "a job is an object with a task and a check")
+def _prepare_all(
+    settings: Settings, db: Database, file: Path, model: str | None, out: Path | None
+) -> Iterator[tuple[str, Prepared]]:
+    preparer = Preparer(settings, db, file.resolve().parent)
+    preparer.own_files.add(file.resolve())
+    problems, seen = _Problems(), Counter[bytes]()
+    for count, record in enumerate(read_jobs(file, preparer.own_files), 1):
+        if out and count == 1:
+            if out.resolve() in preparer.own_files:
+                raise InputError(f"--out would overwrite {out}, which the jobs are read from")
+            preparer.own_files.add(out.resolve())
+        if count > MAX_JOBS:
+            raise InputError(f"{file} holds more than {MAX_JOBS:,} jobs; split it")
+        try:
+            prepared = preparer.prepare(_job(record, model))
+            yield _match(prepared, seen), prepared
+        except InputError as error:
+            problems.add(record.place, str(error))
+    problems.raise_any()
+
+
+def _job(record: Record, model: str | None) -> Job:
+    if record.problem or not isinstance(record.fields, dict):
+        raise InputError(record.problem or "a job is an object with a task and a check")
     # An empty field, as YAML and exports write one, means its default.
-    fields = {name: value for name, value in entry.fields.items() if value is not None or name not in Job.model_fields}
+    fields = {name: value for name, value in record.fields.items() if value is not None or name not in Job.model_fields}
     try:
         return Job.model_validate(fields | ({"model": model} if model else {}))
     except ValidationError as error:
         raise InputError(explain(error)) from None
 
 
-def _match(prepared: Prepared, seen: Counter[str]) -> str:
+def _match(prepared: Prepared, seen: Counter[bytes]) -> str:
     """What a later run knows this job by: its id, or else its content and which copy of that it is."""
     name = prepared.job.id
     match = intake.match_by_id(name) if name else digest(f"{prepared.task_digest} {prepared.job.workspace}")
-    seen[match] += 1
-    if name and seen[match] > 1:
+    seen[key := bytes.fromhex(match[:32])] += 1
+    if name and seen[key] > 1:
         raise InputError(f"the id {name!r} is taken by an earlier job")
-    return match if name else f"{match}-{seen[match]}"
+    return match if name else f"{match}-{seen[key]}"
 
 
-def _report(problems: dict[str, list[str]]) -> str:
-    lines = [
-        f"{first}{f' (and {len(others):,} more)' if others else ''}: {problem}"
-        for problem, (first, *others) in problems.items()
-    ]
-    if left_out := lines[MAX_PROBLEMS_SHOWN:]:
-        lines[MAX_PROBLEMS_SHOWN:] = [f"... and {plural(len(left_out), 'more problem')}"]
-    return "\n".join(lines)
+class _Problems:
+    """Each cause once, with the first places where it stands."""
+
+    def __init__(self) -> None:
+        self._places: dict[str, list[str]] = {}
+        self._counts: Counter[str] = Counter()
+
+    def add(self, place: str, cause: str) -> None:
+        if cause not in self._places and len(self._places) >= MAX_PROBLEMS_SHOWN:
+            cause = "further problems"
+        self._counts[cause] += 1
+        if self._counts[cause] <= 10:
+            self._places.setdefault(cause, []).append(place)
+
+    def raise_any(self) -> None:
+        lines = []
+        for cause, (first, *others) in self._places.items():
+            unlisted = self._counts[cause] - len(others) - 1
+            also = ", ".join(re.sub(r".*(?::|, item )(?=\d+$)", "", place) for place in others)
+            also += f" and {unlisted:,} more" if unlisted else ""
+            lines.append(f"{first}: {cause}" + (f" (also at {also})" if also else ""))
+        if lines:
+            raise InputError("\n".join(lines))

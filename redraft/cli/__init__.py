@@ -21,17 +21,19 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="A job file: YAML, JSON or JSON Lines.")]
+File = Annotated[Path, typer.Argument(metavar="FILE", help="A job file: YAML, JSON, JSON Lines, CSV, TSV or xlsx.")]
 BatchName = Annotated[str, typer.Argument(metavar="BATCH", help="A batch's name, or its job file.")]
 JobName = Annotated[str, typer.Argument(metavar="JOB", help="A job's id, BATCH/ID, or the start of its job_id.")]
 Either = Annotated[str, typer.Argument(metavar="BATCH|JOB", help="A batch, or one job.")]
-Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the results here, as JSON Lines.")]
+Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the results here: .jsonl, .csv or .tsv.")]
 Json = Annotated[bool, typer.Option("--json", help="Write JSON Lines to standard output, and nothing else.")]
 Model = Annotated[
     str | None, typer.Option(metavar="NAME", help="anthropic:ID, openai:ID or local:NAME, in place of the jobs' own.")
 ]
 Named = Annotated[str | None, typer.Option(metavar="NAME", help="The batch's name, if not the file's.")]
 Fresh = Annotated[bool, typer.Option("--fresh", help="Start every job anew, instead of resuming.")]
+Limit = Annotated[int | None, typer.Option(metavar="N", min=1, help="Take only the first N jobs, as a pilot.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Validate, show a prompt and a cost range; run nothing.")]
 Concurrency = Annotated[int | None, typer.Option(metavar="N", min=1, max=1000, help="Model calls at once (8).")]
 
 
@@ -44,19 +46,27 @@ def run(
     concurrency: Concurrency = None,
     batch: Named = None,
     fresh: Fresh = False,
+    limit: Limit = None,
+    dry_run: DryRun = False,
 ) -> None:
     """Run a job file and wait for it. Run it again to resume."""
-    from redraft.cli import running
+    from redraft.cli import previewing, running
 
-    running.run(file, out=out, as_json=json, model=model, concurrency=concurrency, name=batch, fresh=fresh)
+    order = running.Order(file, model=model, batch=batch, fresh=fresh, limit=limit)
+    if dry_run:
+        previewing.preview(order, out=out, as_json=json)
+    else:
+        running.run(order, out=out, as_json=json, concurrency=concurrency)
 
 
 @app.command()
-def submit(file: File, json: Json = False, model: Model = None, batch: Named = None, fresh: Fresh = False) -> None:
+def submit(
+    file: File, json: Json = False, model: Model = None, batch: Named = None, fresh: Fresh = False, limit: Limit = None
+) -> None:
     """Hand a job file to the workers on REDRAFT_BROKER_URL."""
     from redraft.cli import running
 
-    running.submit(file, as_json=json, model=model, name=batch, fresh=fresh)
+    running.submit(running.Order(file, model=model, batch=batch, fresh=fresh, limit=limit), as_json=json)
 
 
 @app.command()

@@ -28,7 +28,7 @@ _COUNTS = ("jobs", "queued", "running", "waiting", "passed", "unresolved", "fail
 
 def show_results(name: str, *, out: Path | None, as_json: bool) -> None:
     if out:
-        require_writable(out, None)
+        require_writable(out)
     with _database() as db:
         conclude(db, batches.find(db, name), out=out, as_json=as_json, every_job=not out)
 

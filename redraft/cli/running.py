@@ -4,6 +4,7 @@ import logging
 import shlex
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from redraft.batches import submitting
@@ -22,29 +23,30 @@ from redraft.store import batches, results, steering
 from redraft.store.batches import Batch
 
 
-def run(
-    file: Path,
-    *,
-    out: Path | None,
-    as_json: bool,
-    model: str | None,
-    concurrency: int | None,
-    name: str | None,
-    fresh: bool,
-) -> None:
-    with _desk(Settings.load(), as_json, out, file, concurrency) as desk:
-        batch = _submit(desk, file, out=out, model=model, name=name, fresh=fresh)
-        _see_through(desk, batch, out, as_json)
+@dataclass(frozen=True)
+class Order:
+    """A job file, and what the command line says about it."""
+
+    file: Path
+    model: str | None
+    batch: str | None
+    fresh: bool
+    limit: int | None
 
 
-def submit(file: Path, *, as_json: bool, model: str | None, name: str | None, fresh: bool) -> None:
+def run(order: Order, *, out: Path | None, as_json: bool, concurrency: int | None) -> None:
+    with _desk(Settings.load(), as_json, out, concurrency) as desk:
+        _see_through(desk, _submit(desk, order, out), out, as_json)
+
+
+def submit(order: Order, *, as_json: bool) -> None:
     settings = Settings.load()
     if not settings.broker_url:
         raise SetupError(
             "`submit` hands jobs to workers: set REDRAFT_BROKER_URL, or use `redraft run` to run them here"
         )
     with _desk(settings, as_json) as desk:
-        batch = _submit(desk, file, out=None, model=model, name=name, fresh=fresh)
+        batch = _submit(desk, order, None)
         if as_json:
             terminal.print_json(result.to_json() for result in results.of_batch(desk.db, batch))
         else:
@@ -78,23 +80,24 @@ def retry(name: str, *, model: str | None, out: Path | None, as_json: bool) -> N
 
 
 @contextmanager
-def _desk(
-    settings: Settings, as_json: bool, out: Path | None = None, file: Path | None = None, concurrency: int | None = None
-) -> Iterator[Desk]:
+def _desk(settings: Settings, as_json: bool, out: Path | None = None, concurrency: int | None = None) -> Iterator[Desk]:
     if as_json:
         terminal.reserve_stdout()
     if out:
-        require_writable(out, file)
+        require_writable(out)
     logging.basicConfig(format="%(levelname)s: %(message)s", level=logging.WARNING)
     with closing(Desk(settings, concurrency)) as desk:
         yield desk
 
 
-def _submit(desk: Desk, file: Path, *, out: Path | None, model: str | None, name: str | None, fresh: bool) -> Batch:
-    jobs = submitting.load(desk.settings, desk.db, file, model=model, outputs=[out] if out else [])
+def _submit(desk: Desk, order: Order, out: Path | None) -> Batch:
+    jobs = submitting.load(desk.settings, desk.db, order.file, model=order.model, out=out, limit=order.limit)
     desk.preflight(jobs.models)
-    batch = batches.for_file(desk.db, jobs.path, desk.crew) if name is None else batches.named(desk.db, name, desk.crew)
-    submitting.submit(desk.db, batch, jobs, fresh=fresh)
+    if order.batch is None:
+        batch = batches.for_file(desk.db, jobs.path, desk.crew)
+    else:
+        batch = batches.named(desk.db, order.batch, desk.crew)
+    submitting.submit(desk.db, batch, jobs, fresh=order.fresh)
     desk.attend(batch)
     if not desk.broker_is_up:
         terminal.note("Redis cannot be reached. The jobs are saved, and start when it is back.", "yellow")

@@ -4,9 +4,9 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Row, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
 from redraft.schemas.errors import InputError
@@ -21,6 +21,8 @@ from redraft.store.batches import Batch
 from redraft.store.database import NOW, Database
 from redraft.store.steering import next_round
 
+_TO_COMPARE = jobs.c["id", "match", "position", "status", "task_digest", "check_digest", "history"]
+
 
 @dataclass(frozen=True)
 class Prepared:
@@ -32,15 +34,29 @@ class Prepared:
     # A change to the first starts the job anew; one to the second has its answer checked again.
     task_digest: str
     check_digest: str
+    # Every model that the job may call.
+    models: list[str]
 
 
-@dataclass(frozen=True)
-class Listed:
+class Listed(NamedTuple):
     """A job as a file lists it."""
 
-    prepared: Prepared
+    described: states.Values
     match: str
     position: int
+
+
+def describe(prepared: Prepared) -> states.Values:
+    """The columns that say what a job is."""
+    return {
+        "name": prepared.job.id,
+        "spec": prepared.job.as_stored(),
+        "rank": -prepared.job.priority,
+        "workspace_id": prepared.workspace_id,
+        "task_digest": prepared.task_digest,
+        "check_digest": prepared.check_digest,
+        "history": prepared.history.model_dump(mode="json", exclude_defaults=True),
+    }
 
 
 def match_by_id(name: str) -> str:
@@ -59,7 +75,7 @@ def add(db: Database, batch: Batch, prepared: Prepared, key: str | None) -> str:
             if match and (first := _first(connection, jobs.c.batch_id == batch.id, jobs.c.match == match)):
                 return _same_job(first, prepared, f"the id {name!r} in batch {batch.name!r}")
             last = connection.scalar(select(func.max(jobs.c.position)).where(jobs.c.batch_id == batch.id))
-            row = _new_row(batch, prepared) | {"key": key, "match": match, "position": (last or 0) + 1}
+            row = _new_row(batch, describe(prepared)) | {"key": key, "match": match, "position": (last or 0) + 1}
             connection.execute(insert(jobs).values(created_at=NOW), row)
             return str(row["id"])
     except IntegrityError:
@@ -74,18 +90,24 @@ def add_listed(db: Database, batch: Batch, chunk: Sequence[Listed], file: str, f
     """Bring a batch into line with some of its file's jobs."""
     with db.write() as connection:
         _lock(connection, batch)
-        wanted = select(jobs).where(jobs.c.batch_id == batch.id, jobs.c.match.in_([job.match for job in chunk]))
+        wanted = select(*_TO_COMPARE).where(jobs.c.batch_id == batch.id, jobs.c.match.in_([job.match for job in chunk]))
         known = {row.match: row for row in connection.execute(wanted.with_for_update())}
-        new_rows, replaced = [], []
-        for listed in chunk:
-            listing = {"match": listed.match, "position": listed.position, "file": file, "file_digest": file_digest}
-            old = known.get(listed.match)
-            if old and old.task_digest == listed.prepared.task_digest:
-                changes = listing | _carry_on(old, listed.prepared)
-                connection.execute(update(jobs).where(jobs.c.id == old.id), changes)
-                continue
-            new_rows.append(_new_row(batch, listed.prepared) | listing)
-            replaced += [old.id] if old else []
+        new_rows, kept, replaced = [], [], []
+        for described, match, position in chunk:
+            listing = {"match": match, "position": position, "file": file, "file_digest": file_digest}
+            old = known.get(match)
+            if not old or old.task_digest != described["task_digest"]:
+                new_rows.append(_new_row(batch, described) | listing)
+                replaced += [old.id] if old else []
+            elif old.check_digest != described["check_digest"] or (
+                old.position is None and old.status == Status.CANCELLED
+            ):
+                again = next_round(old, History.model_validate(described["history"]))
+                connection.execute(update(jobs).where(jobs.c.id == old.id), described | listing | again)
+            else:
+                kept.append({"job": old.id, "spec": described["spec"], "rank": described["rank"], **listing})
+        if kept:
+            connection.execute(update(jobs).where(jobs.c.id == bindparam("job")), kept)
         _unlist(connection, jobs.c.id.in_(replaced), "its task changed, so it started anew", match=None)
         if new_rows:
             connection.execute(insert(jobs).values(created_at=NOW), new_rows)
@@ -120,35 +142,10 @@ def _same_job(first: Row[*tuple[Any, ...]], prepared: Prepared, label: str) -> s
     return str(first.id)
 
 
-def _described(prepared: Prepared) -> states.Values:
-    return {
-        "spec": prepared.job.as_stored(),
-        "rank": -prepared.job.priority,
-        "workspace_id": prepared.workspace_id,
-        "check_digest": prepared.check_digest,
-    }
-
-
-def _new_row(batch: Batch, prepared: Prepared) -> states.Values:
-    return {
-        "id": uuid.uuid4().hex,
-        "batch_id": batch.id,
-        "name": prepared.job.id,
-        "task_digest": prepared.task_digest,
-        "history": prepared.history.model_dump(mode="json", exclude_defaults=True),
-        "cost_usd": Decimal(0),
-        "step": 1,
-        **_described(prepared),
-        **states.queued(),
-        **states.at_stage(Stage.SUPERVISE),
-    }
-
-
-def _carry_on(old: Row[*tuple[Any, ...]], prepared: Prepared) -> states.Values:
-    came_back = old.position is None and old.status == Status.CANCELLED
-    if came_back or old.check_digest != prepared.check_digest:
-        return _described(prepared) | next_round(old, prepared.history)
-    return _described(prepared)
+def _new_row(batch: Batch, described: states.Values) -> states.Values:
+    # Ids that start with the time would index faster, but a random start lets eight characters name a job.
+    identity = {"id": uuid.uuid4().hex, "batch_id": batch.id, "cost_usd": Decimal(0), "step": 1}
+    return identity | described | states.queued() | states.at_stage(Stage.SUPERVISE)
 
 
 def _unlist(connection: Connection, which: ColumnElement[bool], why: str, **values: None) -> None:

@@ -1,0 +1,95 @@
+"""What a job file would do and cost, found without storing a job or calling a model."""
+
+import math
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import islice
+from typing import cast
+
+from redraft.batches.submitting import JobFile
+from redraft.models import prices, providers
+from redraft.models.base import Model
+from redraft.schemas.deadline import Deadline
+from redraft.schemas.history import History
+from redraft.schemas.job import Job
+from redraft.schemas.moves import Queue, Stage
+from redraft.schemas.result import Usage
+from redraft.schemas.step import Prompt, Step
+from redraft.settings import Settings
+from redraft.store import workspaces
+from redraft.store.database import Database
+from redraft.store.intake import Listed
+from redraft.tasks import prompts
+from redraft.tasks.excerpts import CHARS_PER_TOKEN
+from redraft.tasks.work import Work
+from redraft.workspace.guard import Guard
+
+# The reply lengths at the two ends of the cost range. The long one allows for thinking.
+SHORT_REPLY_TOKENS = 200
+LONG_REPLY_TOKENS = 2_000
+
+_SAMPLE = 100
+
+
+@dataclass(frozen=True)
+class Preview:
+    jobs: int
+    models: list[str]
+    # Of the first job.
+    prompt: Prompt
+    protected: list[str]
+    # None where a price is unknown.
+    cost_usd_low: float | None
+    cost_usd_high: float | None
+
+
+class _UnconnectedModels(providers.Models):
+    """A prompt needs only a model's limits, which its class has, so no key is asked for."""
+
+    def __getitem__(self, model: str) -> Model:
+        return cast(Model, providers.parse(model)[0])
+
+
+def preview(settings: Settings, db: Database, file: JobFile) -> Preview:
+    stride = math.ceil(len(file.jobs) / _SAMPLE)
+    sample = [_work(settings, db, listed) for listed in islice(file.jobs, 0, None, stride)]
+    first_prompts = [prompts.for_answer(work, None) for work in sample]
+    ranges = [_cost_range(work.job, prompt) for work, prompt in zip(sample, first_prompts, strict=True)]
+    low, high = (_total(costs, len(file.jobs) / len(sample)) for costs in zip(*ranges, strict=True))
+    return Preview(len(file.jobs), sorted(file.models), first_prompts[0], _protected(sample[0]), low, high)
+
+
+def _work(settings: Settings, db: Database, listed: Listed) -> Work:
+    workspace_id = listed.described["workspace_id"]
+    return Work(
+        job=Job.model_validate(listed.described["spec"]),
+        history=History.model_validate(listed.described["history"]),
+        step=Step(number=1, stage=Stage.ACT),
+        workspace=workspaces.load(db, workspace_id) if workspace_id else None,
+        models=_UnconnectedModels(),
+        settings=settings,
+        deadline=Deadline(),
+        queue=Queue.MODEL,
+    )
+
+
+def _protected(work: Work) -> list[str]:
+    if not work.workspace:
+        return []
+    guard = Guard(work.job, work.workspace)
+    return [path for path in work.workspace.manifest if guard.objection(path)]
+
+
+def _cost_range(job: Job, prompt: Prompt) -> tuple[list[Decimal | None], list[Decimal | None]]:
+    """The calls' costs if the job passes at once with a short reply, and if it uses every attempt with long ones."""
+    size = len(prompt.system) + len(prompt.user)
+    short = Usage(input_tokens=size // 4, output_tokens=min(SHORT_REPLY_TOKENS, job.max_output_tokens))
+    reply = min(LONG_REPLY_TOKENS, job.max_output_tokens)
+    long = Usage(input_tokens=size // CHARS_PER_TOKEN + reply, output_tokens=reply)
+    repairs = [job.model_for(made) for made in range(1, job.max_attempts)] * (2 if job.reflect == "separate" else 1)
+    return [prices.cost(job.model[0], short)], [prices.cost(model, long) for model in (job.model[0], *repairs)]
+
+
+def _total(costs_by_job: tuple[list[Decimal | None], ...], scale: float) -> float | None:
+    costs = [cost for costs in costs_by_job for cost in costs]
+    return None if None in costs else float(sum(filter(None, costs))) * scale

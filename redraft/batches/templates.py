@@ -1,0 +1,123 @@
+"""A template: one job's fields with `{{ column }}` in them, made into a job for each row."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from redraft.batches import placeholders as fill
+from redraft.batches.records import column_key, missing_columns
+from redraft.schemas import exact_json
+from redraft.schemas.errors import InputError
+from redraft.schemas.fields import explain
+from redraft.schemas.job import CheckSpec
+
+# Where a value would choose code to run, or what that code may do.
+_FIXED = {"model", "imports", "type", "python", "judge", "network", "tools"}
+_PATTERNS = {"editable", "forbidden", "hidden", "unprotect"}
+
+
+class Row:
+    def __init__(self, fields: dict[str, Any]):
+        self.fields = fields
+        self._names = {column_key(name): name for name in fields}
+
+    def name_of(self, column: str) -> str:
+        """The row's own spelling of a column."""
+        if column in self.fields:
+            return column
+        if column_key(column) not in self._names:
+            raise InputError(missing_columns([column], list(self.fields)))
+        return self._names[column_key(column)]
+
+    def __call__(self, column: str) -> Any:
+        """A column's value; in a JSON row, `customer.name` reaches into an object."""
+        head, _, rest = column.partition(".")
+        inner = self.fields.get(self._names.get(column_key(head), "")) if rest else None
+        if isinstance(inner, dict) and column_key(column) not in self._names:
+            return Row(inner)(rest)
+        return self.fields[self.name_of(column)]
+
+
+_Render = Callable[[Row], Any]
+
+
+class Template:
+    def __init__(self, fields: dict[str, Any], base: Path):
+        """Raises InputError for a placeholder that no row could fill safely."""
+        self.columns: list[str] = []
+        self._base = base
+        try:
+            exact_json.check_depth(fields)
+            if checks := fields.get("check"):
+                fields = fields | {"check": list(map(_spell_out, checks if isinstance(checks, list) else [checks]))}
+        except ValidationError as error:
+            raise InputError(f"check: {explain(error)}") from None
+        except ValueError as error:
+            raise InputError(str(error)) from None
+        self._render = self._compile(fields, ())
+        self.columns = list(dict.fromkeys(self.columns))
+
+    def render(self, row: dict[str, Any]) -> dict[str, Any]:
+        return {**self._render(Row(row)), "row": row}
+
+    def _compile(self, value: Any, at: tuple[str, ...]) -> _Render:
+        """The template is taken apart once, and what has no placeholder is shared by all rows."""
+        before = len(self.columns)
+        render = self._compile_parts(value, at)
+        if len(self.columns) > before:
+            return render
+        fixed = render(Row({}))
+        return lambda _: fixed
+
+    def _compile_parts(self, value: Any, at: tuple[str, ...]) -> _Render:
+        if isinstance(value, dict):
+            parts = {name: self._compile(inner, (*at, str(name))) for name, inner in value.items()}
+            return lambda row: {name: part(row) for name, part in parts.items()}
+        if isinstance(value, list):
+            items = [self._compile(inner, at) for inner in value]
+            return lambda row: [item(row) for item in items]
+        return self._compile_text(value, at) if isinstance(value, str) else lambda _: value
+
+    def _compile_text(self, text: str, at: tuple[str, ...]) -> _Render:
+        columns = fill.columns_in(text)
+        if at == ("check", "expr"):
+            fill.require_sound_rule(text)
+            self.columns += columns + [match["column"] or match["quoted"] for match in fill.ROW_IN_RULE.finditer(text)]
+            return lambda row: fill.as_rule(text, row.name_of)
+        self.columns += columns
+        if not columns:
+            return partial(fill.as_text, text)
+        match at:
+            case (name,) | ("check", name) if name in _FIXED:
+                raise InputError(f"`{name}` takes no placeholder: a row never chooses what runs")
+            case ("workspace",) | ("sources", _, "file") | ("check", "schema"):
+                return partial(fill.as_path, text, base=self._base)
+            case ("answer_file",) | ("check", "hidden_tests"):
+                return partial(fill.as_path, text)
+            case (name,) if name in _PATTERNS:
+                return partial(fill.as_pattern, text)
+            case ("sources", _, "url"):
+                return partial(fill.as_url, text)
+            case ("check", "run" | "args"):
+                return partial(fill.as_argument, text)
+            case ("check", "matches") | ("check", "schema", *_, "pattern"):
+                return partial(fill.as_regex, text)
+            case ("check", _, *_) | ("metadata", *_):
+                return partial(fill.as_value, text)
+        return partial(fill.as_text, text)
+
+
+def _spell_out(check: Any) -> Any:
+    """Split a command into its words before any row is seen, so that no value can add one."""
+    if isinstance(check, str):
+        # A column answers to its name with underscores too, which leaves no space to split at.
+        command = fill.PLACEHOLDER.sub(lambda match: "{{" + "_".join(match[0][2:-2].split()) + "}}", check)
+        check = CheckSpec.model_validate(command).model_dump(exclude_defaults=True)
+    for name, program in {"run": [], "args": ["pytest"]}.items():
+        if isinstance(check, dict) and name in check:
+            words = check[name] if isinstance(check[name], list) else [check[name]]
+            fill.require_fixed_program([*program, *map(str, words)])
+    return check

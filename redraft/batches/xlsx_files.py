@@ -1,0 +1,92 @@
+"""Records from an Excel workbook, with cells as text."""
+
+import datetime
+import re
+import warnings
+import zipfile
+from collections.abc import Collection, Iterator
+from contextlib import closing
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from redraft.batches.records import Record
+from redraft.batches.tables import Line, find_header, fit, read_grid
+from redraft.schemas.errors import InputError, unknown
+
+MAX_UNPACKED_BYTES = 2**30
+
+
+def read_xlsx(file: Path, wanted: Collection[str], sheet_name: str | None = None) -> Iterator[Record]:
+    try:
+        with closing(_open(file)) as workbook:
+            sheet = _choose(file, workbook, wanted, sheet_name)
+            yield from read_grid(f"{file}#{sheet.title}", _lines(sheet), wanted)
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {error.strerror or error}") from None
+    except Exception as error:
+        # A damaged workbook surfaces as any error of the zip and XML readers.
+        raise InputError(f"{file} is not a readable .xlsx workbook: {error}") from None
+
+
+def _open(file: Path) -> Any:
+    # Not calamine: it drops number formats, and with them the leading zeros of a postcode.
+    import openpyxl
+
+    with zipfile.ZipFile(file) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+            raise InputError(f"{file} unpacks to more than {MAX_UNPACKED_BYTES >> 20} MB; save it as CSV")
+    with warnings.catch_warnings(action="ignore"):
+        return openpyxl.load_workbook(file, read_only=True, data_only=True)
+
+
+def _choose(file: Path, workbook: Any, wanted: Collection[str], name: str | None) -> Any:
+    if name:
+        if name not in workbook.sheetnames:
+            raise InputError(f"{file}: {unknown('sheet', name, workbook.sheetnames)}")
+        return workbook[name]
+    visible = [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
+    fits = {sheet.title: fit(find_header(_lines(sheet), wanted), wanted) for sheet in visible}
+    fitting = [title for title, (found, width) in fits.items() if width and found == len(wanted)]
+    if len(fitting) > 1:
+        raise InputError(
+            f"{file}: the sheets {' and '.join(map(repr, fitting))} all fit; name one, as {file.name}#{fitting[0]}"
+        )
+    return workbook[max(fits, key=fits.__getitem__)]
+
+
+def _lines(sheet: Any) -> Iterator[Line]:
+    # Some programs record a wrong size, which would cut rows off.
+    sheet.reset_dimensions()
+    width = 0
+    for number, row in enumerate(sheet.iter_rows(), 1):
+        cells = [_text(cell.value, cell.number_format) if cell.value is not None else "" for cell in row]
+        width = max(width, len(cells))
+        yield Line(number, cells + [""] * (width - len(cells)))
+
+
+def _text(value: object, number_format: str | None) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, datetime.datetime):
+        return value.date().isoformat() if value.time() == datetime.time() else value.isoformat(" ")
+    if isinstance(value, int | float):
+        return _number(value, re.sub(r'[\\"]', "", number_format or ""))
+    # A carriage return is stored as an escape.
+    return re.sub(r"(?:_x000D_|\r)\n?", "\n", str(value))
+
+
+def _number(value: float, number_format: str) -> str:
+    """A number with the zeros that its format shows, and never fewer digits than it has."""
+    # Excel keeps 15 digits; any more are the float's noise.
+    digits = f"{Decimal(f'{value:.15g}'):f}" if isinstance(value, float) else str(value)
+    if decimals := re.match(r"[^.;%]*0\.(0+)(?![0#.%/E-])[^%]*$", number_format):
+        whole, _, fraction = digits.partition(".")
+        return f"{whole}.{fraction.ljust(len(decimals[1]), '0')}"
+    places = number_format.count("0")
+    if re.fullmatch(r"0[0 ./-]+", number_format) and digits.isdigit() and len(digits) <= places:
+        padded = iter(digits.zfill(places))
+        return "".join(next(padded) if symbol == "0" else symbol for symbol in number_format)
+    return digits

@@ -1,0 +1,60 @@
+"""`run --dry-run`."""
+
+import tempfile
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+
+from redraft.batches import preview as previews
+from redraft.batches import submitting
+from redraft.batches.export import require_writable
+from redraft.cli import terminal
+from redraft.cli.running import Order
+from redraft.cli.terminal import dollars, plain
+from redraft.schemas import exact_json
+from redraft.schemas.text import plural
+from redraft.settings import Settings
+from redraft.store.database import Database
+
+_PATHS_SHOWN = 30
+
+
+def preview(order: Order, *, out: Path | None, as_json: bool) -> None:
+    if as_json:
+        terminal.reserve_stdout()
+    if out:
+        require_writable(out)
+    settings = Settings.load()
+    # Workspaces go to a database that is thrown away, so that a dry run leaves nothing behind.
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        closing(Database(Settings.load(database_url=f"sqlite:///{scratch}/preview.db"))) as db,
+    ):
+        file = submitting.load(settings, db, order.file, model=order.model, out=out, limit=order.limit)
+        found = previews.preview(settings, db, file)
+    if as_json:
+        terminal.print_json([exact_json.dumps(asdict(found) | {"prompt": found.prompt.model_dump()})])
+    else:
+        _print(found)
+
+
+def _print(found: previews.Preview) -> None:
+    show = terminal.out.print
+    show(plain("The first job's prompt, before any baseline's signal is added:\n", "bold"))
+    show(plain(f"{found.prompt.system}\n", "dim"))
+    show(plain(f"{found.prompt.user}\n"))
+    if found.protected:
+        more = len(found.protected) - _PATHS_SHOWN
+        listed = ", ".join(found.protected[:_PATHS_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+        show(plain(f"Protected in its workspace: {listed}"))
+    show(plain(f"{plural(found.jobs, 'job')}, all valid, for {', '.join(found.models)}. Nothing was run.", "bold"))
+    if found.cost_usd_low is None or found.cost_usd_high is None:
+        show(plain("Cost: unknown, because a model has no known price."))
+    else:
+        show(
+            plain(
+                f"Cost: from about {dollars(found.cost_usd_low)}, if all pass at once with replies of "
+                f"{previews.SHORT_REPLY_TOKENS} tokens, to about {dollars(found.cost_usd_high)}, "
+                f"if all use every attempt with replies of {previews.LONG_REPLY_TOKENS:,}."
+            )
+        )
