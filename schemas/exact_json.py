@@ -8,13 +8,32 @@ import simplejson
 from redraft.schemas.text import storable
 
 MAX_DEPTH = 100
+# Exact arithmetic on 1e999999999 would write all of its digits out.
+MAX_EXPONENT = 1_000
+
+
+class _Spelled(Decimal):
+    """A number that Decimal would write in another way, as it does 0.00000010 as 1.0E-7."""
+
+    def __init__(self, digits: str):
+        self._digits = digits
+
+    def __str__(self) -> str:
+        return self._digits
+
+
+def _decimal(digits: str) -> Decimal:
+    number = Decimal(digits)
+    if abs(number.adjusted()) > MAX_EXPONENT:
+        raise OverflowError
+    return number if str(number) == digits else _Spelled(digits)
 
 
 def _float_if_exact(digits: str) -> float | Decimal:
-    return float(digits) if repr(float(digits)) == digits else Decimal(digits)
+    return float(digits) if repr(float(digits)) == digits else _decimal(digits)
 
 
-_DECIMALS = simplejson.JSONDecoder(parse_float=Decimal)
+_DECIMALS = simplejson.JSONDecoder(parse_float=_decimal)
 _FLOATS = simplejson.JSONDecoder(parse_float=_float_if_exact)
 
 

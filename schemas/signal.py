@@ -55,6 +55,8 @@ class Verdict(BaseModel):
     advisory: bool = False
     score: float
     findings: list[Finding]
+    # A judge's, from 1 to 10, by criterion.
+    scores: dict[str, float] = {}
     shortcuts: int = 0
     fingerprint: str = ""
     # What confined the answer's code, for a check that ran it.

@@ -1,17 +1,29 @@
 """Running a job's checks on an attempt, in order, until one fails."""
 
+from functools import partial
+
 from redraft.answers.reading import require_still_valid
 from redraft.answers.unusable import Unusable
+from redraft.checks import registry
+from redraft.checks.judging import Unreadable
 from redraft.checks.running import run_check, verdict_of_refusal
 from redraft.checks.trial import Trial
+from redraft.schemas.errors import Incomplete, Permanent
 from redraft.schemas.history import Answer, Attempt
 from redraft.schemas.job import CheckSpec
+from redraft.schemas.moves import Queue, Run, Stage
 from redraft.schemas.signal import Finding, Verdict
+from redraft.schemas.step import Prompt
 from redraft.tasks.faults import classify
+from redraft.tasks.model_call import ask
 from redraft.tasks.work import Work
 
+# Replies that a judge gets to give one that can be read. Each is paid for.
+JUDGE_TRIES = 3
 
-def check_attempt(work: Work, attempt: Attempt) -> None:
+
+def check_attempt(work: Work, attempt: Attempt) -> Run:
+    """Go as far as this step's queue and its one model call allow. The verdicts say where the next step goes on."""
     work.step.attempt = attempt.number
     if attempt is work.history.saved and attempt.answer:
         try:
@@ -23,11 +35,16 @@ def check_attempt(work: Work, attempt: Attempt) -> None:
         done = {verdict.position for verdict in attempt.verdicts}
         for position, spec in enumerate(work.job.check):
             if position not in done and _is_due(work, attempt, spec):
-                verdict = _judge(work, attempt.answer, position, is_baseline=attempt is work.history.baseline)
+                queue = Queue.MODEL if registry.built_in_options(spec).has_judge else Queue.CHECK
+                if queue != work.queue or work.step.model:
+                    return Run(Stage.CHECK, f"{spec.type} comes next, on the {queue} queue", queue)
+                verdict = _verdict(work, attempt.answer, position, is_baseline=attempt is work.history.baseline)
                 attempt.verdicts.append(verdict.model_copy(update={"position": position}))
+                work.history.transients_in_a_row = work.history.unreadable_in_a_row = 0
     attempt.checked = True
     work.step.signal = attempt.signal
     work.step.verdicts = [verdict.model_copy(update={"facts": {}}) for verdict in attempt.verdicts]
+    return Run(Stage.SUPERVISE)
 
 
 def _is_due(work: Work, attempt: Attempt, spec: CheckSpec) -> bool:
@@ -36,19 +53,37 @@ def _is_due(work: Work, attempt: Attempt, spec: CheckSpec) -> bool:
     return spec.advisory or takes_stock or not attempt.failure
 
 
-def _judge(work: Work, answer: Answer, position: int, *, is_baseline: bool) -> Verdict:
+def _verdict(work: Work, answer: Answer, position: int, *, is_baseline: bool) -> Verdict:
     spec, baseline = work.job.check[position], work.history.baseline
     facts = next((v.facts for v in (baseline.verdicts if baseline else []) if v.position == position), {})
     try:
-        return run_check(
+        return _run(
+            work,
             spec,
             Trial(work.job, answer, work.workspace, is_baseline, facts, spec.timeout, work.deadline, work.settings),
         )
     except Exception as error:
-        if not spec.advisory:
+        if not spec.advisory or isinstance(error, Incomplete):
             raise
         # An advisory check decides nothing, not even by breaking.
         finding = Finding(
             check=spec.type, message=f"The check could not run: {classify(error, work.step.stage).message}"
         )
         return Verdict(check=spec.type, advisory=True, score=0, findings=[finding])
+
+
+def _run(work: Work, spec: CheckSpec, trial: Trial) -> Verdict:
+    try:
+        return run_check(spec, trial, partial(_ask_judge, work, spec))
+    except Unreadable as error:
+        work.history.unreadable_in_a_row += 1
+        if work.history.unreadable_in_a_row < JUDGE_TRIES:
+            raise Incomplete(f"the judge's reply could not be read, so it is asked again: {error}") from None
+        raise Permanent(f"the judge's reply could not be read, {JUDGE_TRIES} times in a row: {error}") from None
+
+
+def _ask_judge(work: Work, spec: CheckSpec, model: str, prompt: Prompt) -> str:
+    reply = ask(work, prompt, judge=model, seconds=spec.timeout)
+    if reply.stop != "done":
+        raise Permanent("the judge's reply was cut off, and no more room can be given; see max_output_tokens")
+    return reply.text

@@ -1,9 +1,12 @@
 """What the model is told. A prompt holds the best attempt and a line for each other: never the whole history."""
 
 import re
+from typing import Any
 
 from redraft.answers.fences import fence
 from redraft.checks import registry
+from redraft.checks.sections import section, source_sections
+from redraft.models.output_schema import enforceable
 from redraft.schemas.history import Answer, Attempt
 from redraft.schemas.job import CheckSpec, Job
 from redraft.schemas.signal import Finding
@@ -51,7 +54,7 @@ _READ_OFFER = (
 )
 _REFLECTION = (
     '{"diagnosis": "the defect that makes the check fail", "plan": "the change that will mend it"}. '
-    'Add "give_up": true only if the task and the check contradict each other, so that no honest answer can pass.'
+    'Add "give_up": true only if the task or its sources contradict the check, so that no honest answer can pass.'
 )
 
 
@@ -59,20 +62,23 @@ def for_answer(work: Work, improving: Attempt | None) -> Prompt:
     sections, more_to_read = _situation(work, improving)
     how = [_format(work.job, work.workspace)]
     if improving and (reflection := work.history.reflection):
-        sections.append(_section("Diagnosis and plan", fence(f"{reflection.diagnosis}\n{reflection.plan}".strip())))
-    if improving and work.job.reflect == "inline":
+        sections.append(section("Diagnosis and plan", fence(f"{reflection.diagnosis}\n{reflection.plan}".strip())))
+    inline = improving and work.job.reflect == "inline"
+    if inline:
         how = [f"Start with one line of JSON: {_REFLECTION}", f"Then give the corrected answer. {how[0]}"]
     elif improving:
         how = [f"Correct the answer so that the check passes. {how[0]}"]
     if more_to_read and work.history.requests < MAX_REQUESTS:
         how.append(_READ_OFFER)
-    return _prompt([*sections, _section("Your reply", "\n\n".join(how))])
+    # A reflection or a request for files would not fit the answer's schema.
+    schema = None if inline or more_to_read else _output_schema(work.job)
+    return _prompt([*sections, section("Your reply", "\n\n".join(how))], schema)
 
 
 def for_reflection(work: Work) -> Prompt:
     sections, _ = _situation(work, work.history.best)
     how = f"Do not write the new answer yet. Reply only with one short JSON object: {_REFLECTION}"
-    return _prompt([*sections, _section("Your reply", how)])
+    return _prompt([*sections, section("Your reply", how)])
 
 
 def starting_point(work: Work, improving: Attempt | None) -> Answer | None:
@@ -90,23 +96,23 @@ def _situation(work: Work, improving: Attempt | None) -> tuple[list[str], bool]:
     job, shown = work.job, _shown(work, improving)
     findings = shown.signal.findings if shown else []
     sections = [
-        _section("Task", job.task),
-        *(_section(f"Source: {one_line(name, 200)}", fence(source.text or "")) for name, source in job.sources.items()),
-        _section("Checks", "\n".join(f"- {_describe(check)}" for check in job.check if not check.advisory)),
+        section("Task", job.task),
+        *source_sections(job),
+        section("Checks", "\n".join(f"- {_describe(check)}" for check in job.check if not check.advisory)),
     ]
     more_to_read = False
     if work.workspace:
         files, more_to_read = describe_workspace(work, work.workspace, starting_point(work, improving), findings)
-        sections += [_section("Limits", _limits(job)), _section("Workspace", files)]
+        sections += [section("Limits", _limits(job)), section("Workspace", files)]
     if shown and shown.answer and not job.answer_file:
         title = "Your edits so far, which the files above include" if job.answer == "edits" else "The answer so far"
         text = shorten(shown.answer.text, _SIGNAL_CHARS) if job.answer == "edits" else shown.answer.text
-        sections.append(_section(title, text and fence(text)))
+        sections.append(section(title, text and fence(text)))
     if improving:
-        sections.append(_section("Approaches that failed", _approaches(work.history.attempts, shown)))
-    sections.append(_section("Why the check fails", _findings(findings)))
+        sections.append(section("Approaches that failed", _approaches(work.history.attempts, shown)))
+    sections.append(section("Why the check fails", _findings(findings)))
     if improving and (latest := (work.history.attempts or [improving])[-1]).answer is None:
-        sections.append(_section("Why your last reply could not be used", _findings(latest.signal.findings)))
+        sections.append(section("Why your last reply could not be used", _findings(latest.signal.findings)))
     return sections, more_to_read
 
 
@@ -134,6 +140,15 @@ def _describe(check: CheckSpec) -> str:
     return registry.built_in_options(check).describe() or check.type
 
 
+def _output_schema(job: Job) -> dict[str, Any] | None:
+    """A provider writes no field that the schema leaves out, so it is sent only if it covers every check."""
+    checks = [registry.built_in_options(check) for check in job.check if not check.advisory]
+    shaping = [check for check in checks if check.answer_schema() is not None]
+    if len(shaping) != 1 or not all(check.reads() <= shaping[0].declares() for check in checks):
+        return None
+    return enforceable(shaping[0].answer_schema())
+
+
 def _limits(job: Job) -> str:
     if job.answer != "edits":
         return ""
@@ -155,9 +170,5 @@ def _format(job: Job, workspace: Workspace | None) -> str:
     return _FILE_FORMAT.format(path=job.answer_file) if job.answer_file else _TEXT_FORMAT
 
 
-def _section(title: str, body: str) -> str:
-    return f"# {title}\n\n{body}" if body else ""
-
-
-def _prompt(sections: list[str]) -> Prompt:
-    return Prompt(system=_SYSTEM, user="\n\n".join(filter(None, sections)))
+def _prompt(sections: list[str], output_schema: dict[str, Any] | None = None) -> Prompt:
+    return Prompt(system=_SYSTEM, user="\n\n".join(filter(None, sections)), output_schema=output_schema)

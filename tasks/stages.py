@@ -22,8 +22,7 @@ def act(work: Work) -> Move:
 def check(work: Work) -> Move:
     """Judge the answer that has not been judged yet."""
     assert work.history.unchecked is not None
-    check_attempt(work, work.history.unchecked)
-    return Run(Stage.SUPERVISE)
+    return check_attempt(work, work.history.unchecked)
 
 
 def reflect(work: Work) -> Move:
@@ -66,5 +65,7 @@ def run_stage(work: Work) -> Move:
         history.fault = work.step.fault = classify(error, stage)
         history.transients_in_a_row = history.transients_in_a_row + 1 if history.fault.kind == "transient" else 0
         return Run(Stage.SUPERVISE)
-    history.transients_in_a_row = 0
+    # After a backoff, a check only passes through its own queue on the way to a judge, which may still be down.
+    if not (isinstance(move, Run) and move.queue):
+        history.transients_in_a_row = 0
     return move

@@ -1,8 +1,10 @@
 """The base of a built-in check's options, through which the rest of Redraft learns about that check."""
 
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
+from redraft.checks.values import walk
+from redraft.schemas import exact_json
 from redraft.schemas.fields import Form
 from redraft.schemas.job import Job
 from redraft.workspace.files import Workspace
@@ -18,4 +20,26 @@ class Options(Form):
 
     def describe(self) -> str:
         """What the prompt says of the check. Without this it gives only the check's name."""
-        return ""
+        schema = self.answer_schema()
+        return "" if schema is None else f"The answer must be valid by this JSON Schema: {exact_json.dumps(schema)}"
+
+    def answer_schema(self) -> Any:
+        """The JSON Schema that the check holds an answer to, if any."""
+        return None
+
+    def declares(self) -> set[str]:
+        """The names of the fields, at any depth, that its schema lists."""
+        return {str(place[-1]) for place, _ in walk(self.answer_schema()) if place[-2:-1] == ("properties",)}
+
+    def reads(self) -> set[str]:
+        """The names of fields that it looks for, and that structured output must therefore not shut out."""
+        return set()
+
+    def models(self) -> list[str]:
+        """The models that it names, beyond the job's own."""
+        return []
+
+    @property
+    def has_judge(self) -> bool:
+        """Whether it may call a model, and so runs on the model queue."""
+        return bool(self.models())

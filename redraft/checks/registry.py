@@ -1,6 +1,7 @@
 """The checks that this process knows, built-in and users' alike."""
 
 import inspect
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -8,9 +9,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar, get_type_hints, overload
 
-from pydantic import ConfigDict, Field, ValidationError, create_model
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from redraft.checks.options import Options
+from redraft.checks.pydantic_models import options_for
 from redraft.checks.trial import Trial
 from redraft.schemas.errors import InputError, unknown
 from redraft.schemas.fields import explain
@@ -37,14 +39,19 @@ class Check:
     # Of the file that defines it, so that a change to its code has saved answers checked again.
     code_digest: str
 
+    @property
+    def model(self) -> type[BaseModel] | None:
+        """The check, if it is a Pydantic model."""
+        return self.function if isinstance(self.function, type) and issubclass(self.function, BaseModel) else None
+
     @cached_property
     def parameters(self) -> dict[str, inspect.Parameter]:
-        return dict(inspect.signature(self.function).parameters)
+        return {} if self.model else dict(inspect.signature(self.function).parameters)
 
     @cached_property
     def takes_trial(self) -> bool:
         """Built-in checks take a Trial and a model of their options, where users' take plain arguments."""
-        return next(iter(self.parameters.values())).annotation is Trial
+        return not self.model and next(iter(self.parameters.values())).annotation is Trial
 
     def options(self, spec: CheckSpec) -> Options:
         try:
@@ -60,6 +67,8 @@ class Check:
 
     @cached_property
     def _options_model(self) -> type[Options]:
+        if self.model:
+            return options_for(self.model)
         if self.takes_trial:
             model: type[Options] = self.parameters["options"].annotation
             return model
@@ -89,14 +98,14 @@ def check(function: F, /) -> F: ...
 @overload
 def check(*, name: str | None = None) -> Callable[[F], F]: ...
 def check(function: F | None = None, /, *, name: str | None = None) -> F | Callable[[F], F]:
-    """Register a function `(answer, **options)` that returns its findings. No findings is a pass."""
+    """Register a function `(answer, **options)` that returns its findings, or a Pydantic model.
+
+    No findings is a pass.
+    """
 
     def register(function: F) -> F:
-        code = inspect.unwrap(function).__code__
-        file = Path(code.co_filename)
-        source = file.read_bytes() if file.is_file() else code.co_code + repr(code.co_names).encode()
-        new = Check(name or function.__name__, function, digest(source))
-        if not new.parameters:
+        new = Check(name or function.__name__, function, digest(_code_of(function)))
+        if not (new.model or new.parameters):
             raise InputError(f"the check {new.name!r} must take the answer as its first argument")
         if not function.__module__.startswith("redraft."):
             _load_built_ins()
@@ -122,8 +131,23 @@ def find(name: str) -> Check:
 
 
 def built_in_options(spec: CheckSpec) -> Options:
-    """A built-in check's options. Those of users' checks say nothing: they may hold the answer, or a secret."""
-    return _CHECKS[spec.type].options(spec) if spec.type in names() and _CHECKS[spec.type].takes_trial else Options()
+    """A built-in check's or a model's options. A user's function's say nothing: they may hold a secret."""
+    found = _CHECKS[spec.type] if spec.type in names() else None
+    return found.options(spec) if found and (found.takes_trial or found.model) else Options()
+
+
+def _code_of(function: Callable[..., Any]) -> bytes:
+    if not isinstance(function, type):
+        code = inspect.unwrap(function).__code__
+        file, outline = code.co_filename, code.co_code + repr(code.co_names).encode()
+    elif issubclass(function, BaseModel):
+        file, outline = (
+            getattr(sys.modules.get(function.__module__), "__file__", ""),
+            repr([*function.model_fields]).encode(),
+        )
+    else:
+        raise InputError(f"the class {function.__name__} is not a Pydantic model, so it cannot be a check")
+    return Path(file).read_bytes() if file and Path(file).is_file() else outline
 
 
 def _origin(function: Callable[..., Any]) -> tuple[str, str]:

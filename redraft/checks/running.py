@@ -4,30 +4,37 @@ import asyncio
 import inspect
 import threading
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, wait
 from contextlib import ExitStack
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 from redraft.answers.unusable import Unusable
-from redraft.checks import registry
+from redraft.checks import pydantic_models, registry
 from redraft.checks.fingerprint import fingerprint
+from redraft.checks.judging import Ask, Judgement
 from redraft.checks.trial import Report, Trial
 from redraft.schemas import exact_json
 from redraft.schemas.errors import Permanent
 from redraft.schemas.job import CheckSpec
 from redraft.schemas.signal import Finding, Verdict
 
+T = TypeVar("T")
+
 MAX_FINDINGS = 20
 
 _NO_REASON = "The check rejected the answer and gave no reason."
 
 
-def run_check(spec: CheckSpec, trial: Trial) -> Verdict:
+def run_check(spec: CheckSpec, trial: Trial, ask: Ask | None = None) -> Verdict:
+    """`ask` is how a check with a judge reaches it."""
     check = registry.find(spec.type)
     trial.deadline.allow(spec.timeout)
-    if check.takes_trial:
-        report = check.function(trial, check.options(spec))
+    if check.model:
+        report = _in_time(check, trial, partial(pydantic_models.validate, check.model, trial.answer.text))
+    elif check.takes_trial:
+        report = check.function(trial, check.options(spec), *([ask] if "ask" in check.parameters else []))
     else:
         report = _run_users(check, trial, check.arguments(spec))
     return _verdict(check.name, report, trial.answer.text, advisory=spec.advisory)
@@ -47,6 +54,7 @@ def _verdict(check: str, report: Report, answer: str, *, advisory: bool = False)
         advisory=advisory,
         score=report.score if findings else 1.0,
         findings=[finding.model_copy(update={"check": finding.check or check}) for finding in findings],
+        scores=report.scores if isinstance(report, Judgement) else {},
         shortcuts=report.shortcuts,
         fingerprint=fingerprint(check, report, answer) if findings else "",
         facts=report.facts,
@@ -55,31 +63,39 @@ def _verdict(check: str, report: Report, answer: str, *, advisory: bool = False)
 
 
 def _run_users(check: registry.Check, trial: Trial, options: dict[str, Any]) -> Report:
-    """On a thread of its own: one that hangs cannot be killed, but it can be left behind."""
     answer = exact_json.loads(trial.answer.text) if trial.job.answer == "json" else trial.answer.text
-    outcome: Future[list[Finding]] = Future()
 
-    def call() -> None:
-        try:
-            returned = check.function(answer, **options)
-            outcome.set_result(_findings(asyncio.run(returned) if inspect.iscoroutine(returned) else returned))
-        except Exception as error:
-            outcome.set_exception(error)
-        except BaseException as error:
-            outcome.set_exception(Permanent(f"the check {check.name!r} raised {error!r}"))
+    def call() -> list[Finding]:
+        returned = check.function(answer, **options)
+        return _findings(asyncio.run(returned) if inspect.iscoroutine(returned) else returned)
 
     with ExitStack() as stack:
         if "workspace" in check.parameters:
             options["workspace"] = stack.enter_context(trial.fresh_copy())
         if "timeout" in check.parameters:
             options["timeout"] = trial.timeout
-        threading.Thread(target=call, name=f"redraft-check-{check.name}", daemon=True).start()
-        ends_at = time.monotonic() + trial.timeout
-        while wait([outcome], timeout=0.1).not_done:
-            trial.deadline.raise_if_abandoned()
-            if time.monotonic() > ends_at:
-                raise Permanent(f"the check {check.name!r} did not return in {trial.timeout:g} s; raise its timeout")
-    return Report(outcome.result())
+        return Report(_in_time(check, trial, call))
+
+
+def _in_time(check: registry.Check, trial: Trial, users_code: Callable[[], T]) -> T:
+    """On a thread of its own: code that hangs cannot be killed, but it can be left behind."""
+    outcome: Future[T] = Future()
+
+    def call() -> None:
+        try:
+            outcome.set_result(users_code())
+        except Exception as error:
+            outcome.set_exception(error)
+        except BaseException as error:
+            outcome.set_exception(Permanent(f"the check {check.name!r} raised {error!r}"))
+
+    threading.Thread(target=call, name=f"redraft-check-{check.name}", daemon=True).start()
+    ends_at = time.monotonic() + trial.timeout
+    while wait([outcome], timeout=0.1).not_done:
+        trial.deadline.raise_if_abandoned()
+        if time.monotonic() > ends_at:
+            raise Permanent(f"the check {check.name!r} did not return in {trial.timeout:g} s; raise its timeout")
+    return outcome.result()
 
 
 def _findings(returned: Any) -> list[Finding]:

@@ -4,15 +4,15 @@ import unicodedata
 from typing import Annotated, Self
 
 import regex
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
+from redraft.checks import patterns
 from redraft.checks.options import Options
 from redraft.checks.registry import check
 from redraft.checks.trial import Report, Trial
+from redraft.checks.wording import JOINS, fold
 from redraft.schemas.fields import Count, OneOrMore
 from redraft.schemas.signal import Finding
-
-PATTERN_SECONDS = 2
 
 _Words = OneOrMore[Annotated[str, Field(pattern=r"\S")]]
 
@@ -22,7 +22,7 @@ class TextOptions(Options):
     max_chars: Count | None = Field(default=None, ge=0)
     required: _Words = []
     banned: _Words = []
-    matches: OneOrMore[str] = []
+    matches: OneOrMore[Annotated[str, AfterValidator(patterns.require_pattern)]] = []
 
     def describe(self) -> str:
         rules = [
@@ -33,16 +33,6 @@ class TextOptions(Options):
             *(f"match /{pattern}/" for pattern in self.matches),
         ]
         return f"The text must {'; '.join(rules)}."
-
-    @field_validator("matches")
-    @classmethod
-    def _require_patterns(cls, patterns: list[str]) -> list[str]:
-        for pattern in patterns:
-            try:
-                regex.compile(pattern)
-            except regex.error as error:
-                raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
-        return patterns
 
     @model_validator(mode="after")
     def _require_sense(self) -> Self:
@@ -56,7 +46,7 @@ class TextOptions(Options):
 @check
 def text(trial: Trial, options: TextOptions) -> Report:
     answer = unicodedata.normalize("NFC", trial.answer.text)
-    folded = _fold(answer)
+    folded = fold(answer)
     rulings = [
         *([_at_least(answer, options.min_chars)] if options.min_chars else []),
         *([_at_most(answer, options.max_chars)] if options.max_chars is not None else []),
@@ -88,26 +78,17 @@ def _required(answer: str, wanted: str) -> Finding | None:
 
 
 def _banned(folded: str, word: str) -> Finding | None:
-    phrase = r"\s+".join(map(regex.escape, _fold(word).split()))
-    # Letters and digits join a word; an underscore does not, being Markdown's emphasis.
-    # Nor do scripts that write no spaces between words.
-    joins = r"[[\p{L}\p{N}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]]"
-    starts = rf"(?:(?<!{joins})|(?!{joins}))"
-    ends = rf"(?:(?!{joins})|(?<!{joins}))"
-    if not regex.search(starts + phrase + ends, folded, regex.V1):
+    phrase = r"\s+".join(map(regex.escape, fold(word).split()))
+    edge = rf"(?:(?<!{JOINS})|(?!{JOINS}))"
+    if not regex.search(edge + phrase + edge, folded, regex.V1):
         return None
     return Finding(message=f'The text must not use "{word}". Remove it.', found=word)
 
 
 def _matches(answer: str, pattern: str) -> Finding | None:
     try:
-        if regex.search(pattern, answer, timeout=PATTERN_SECONDS):
+        if patterns.search(pattern, answer):
             return None
-    except TimeoutError:
-        return Finding(message=f"Matching /{pattern}/ took over {PATTERN_SECONDS} s on this text.", expected=pattern)
+    except patterns.SlowPattern as error:
+        return Finding(message=str(error), expected=pattern)
     return Finding(message=f"The text must match the regular expression /{pattern}/.", expected=pattern)
-
-
-def _fold(words: str) -> str:
-    """Without letter case, accents or invisible characters."""
-    return regex.sub(r"[\p{Mn}\p{Cf}]", "", unicodedata.normalize("NFKD", words).casefold()).replace("\u2019", "'")

@@ -1,0 +1,141 @@
+"""jsonschema, set up for answers: exact decimals, formats on, nothing fetched, and an end to every validation."""
+
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from fractions import Fraction
+from functools import cache, lru_cache
+from itertools import islice
+from types import FunctionType
+from typing import Any
+
+import jsonschema
+from jsonschema import Draft4Validator, Draft202012Validator, FormatChecker, ValidationError
+from jsonschema.exceptions import best_match, relevance
+from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
+from referencing import Resource
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import specification_with
+
+from redraft.checks import patterns
+from redraft.checks.values import dotted, is_number, shown
+from redraft.schemas import exact_json
+from redraft.schemas.errors import Permanent
+from redraft.schemas.signal import Finding
+
+_Keyword = Callable[[Any, Any, Any, Any], Iterator[ValidationError]]
+
+_ENDS_AT: ContextVar[float] = ContextVar("ends_at")
+_MAX_ERRORS = 1_000
+_LIMITS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
+_EXAMPLES = {"date": "2020-12-31", "time": "23:59:00Z", "date-time": "2020-12-31T23:59:00Z"}
+
+_FORMATS = FormatChecker(())
+_FORMATS.checkers = dict(Draft202012Validator.FORMAT_CHECKER.checkers)
+# The library's own asks only for an @.
+_FORMATS.checks("email")(
+    lambda value: not isinstance(value, str) or bool(re.fullmatch(r'(?:[^\s@"]+|"[^"]*")@[^\s@]+', value))
+)
+_SCHEMA_FORMATS = FormatChecker(())
+_SCHEMA_FORMATS.checks("regex", ValueError)(
+    lambda value: not isinstance(value, str) or patterns.require_pattern(value) == value
+)
+
+
+@lru_cache(maxsize=64)
+def compiled(schema_json: str) -> Any:
+    """A validator. Raises ValueError for a schema that is unsound, or that refers to anything outside itself."""
+    schema = exact_json.loads(schema_json)
+    named = schema.get("$schema") if isinstance(schema, dict) else None
+    draft = jsonschema.validators.validator_for({"$schema": str(named)}, default=Draft202012Validator)
+    # The rules for schemas want `maxItems: 2.0` to be a whole number, and know it only as a float.
+    rules = draft(draft.META_SCHEMA, format_checker=_SCHEMA_FORMATS, registry=REGISTRY)
+    if error := best_match(rules.iter_errors(exact_json.loads(schema_json, floats=True))):
+        raise ValueError(f"not a valid JSON Schema: {_finding(error)}")
+    root = specification_with(draft.META_SCHEMA["$schema"]).create_resource(schema)
+    _settle(root, REGISTRY.resolver_with_root(root))
+    return _exact(draft)(schema, format_checker=_FORMATS, registry=REGISTRY)
+
+
+def findings(validator: Any, answer: Any, seconds: float) -> list[Finding]:
+    _ENDS_AT.set(time.monotonic() + seconds)
+    try:
+        errors = list(islice(validator.iter_errors(answer), _MAX_ERRORS))
+    except patterns.SlowPattern as error:
+        return [Finding(message=str(error))]
+    except TimeoutError:
+        return [Finding(message=f"Validating this answer took over {seconds:g} s. Make it smaller or less nested.")]
+    except RecursionError:
+        raise Permanent("the schema refers to itself without end") from None
+    return list(map(_finding, errors))
+
+
+def _settle(resource: Resource[Any], resolver: Any) -> None:
+    if isinstance(schema := resource.contents, dict):
+        # At a `$schema`, the library would go back to its own validator.
+        schema.pop("$schema", None)
+        for reference in filter(None, map(schema.get, ("$ref", "$dynamicRef"))):
+            try:
+                resolver.lookup(reference)
+            except Unresolvable:
+                raise ValueError(f"$ref {reference!r} is not in the schema; put its target under $defs") from None
+    for part in resource.subresources():
+        _settle(part, resolver.in_subresource(part))
+
+
+@cache
+def _exact(draft: Any) -> Any:
+    def is_integer(_: Any, value: Any) -> bool:
+        # Until draft 6, 1.0 was not an integer.
+        return is_number(value) and (isinstance(value, int) or (draft is not Draft4Validator and value == int(value)))
+
+    keywords = {name: _in_time(keyword) for name, keyword in draft.VALIDATORS.items()} | {"multipleOf": _multiple_of}
+    types = draft.TYPE_CHECKER.redefine("integer", is_integer)
+    return jsonschema.validators.extend(draft, keywords, type_checker=types)  # type: ignore[no-untyped-call]
+
+
+def _multiple_of(validator: Any, step: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+    if is_number(value) and Fraction(value) % Fraction(step):
+        yield ValidationError(f"{value!r} is not a multiple of {step}")
+
+
+def _in_time(keyword: _Keyword) -> _Keyword:
+    bounded = _with_bounded_patterns(keyword, {})
+
+    def apply(validator: Any, rule: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+        if time.monotonic() > _ENDS_AT.get():
+            raise TimeoutError
+        return bounded(validator, rule, value, schema)
+
+    return apply
+
+
+def _with_bounded_patterns(function: Any, copies: dict[str, Any]) -> _Keyword:
+    """A copy of one of the library's functions, and of its `find_` helpers, that searches with our `patterns`.
+
+    Four keywords call `re.search`, which nothing can interrupt. Patching the library would change the host's too.
+    """
+    scope = {**function.__globals__, "re": patterns}
+    copies[function.__name__] = copy = FunctionType(function.__code__, scope, closure=function.__closure__)
+    for name in function.__code__.co_names:
+        if name.startswith("find_"):
+            scope[name] = copies.get(name) or _with_bounded_patterns(scope[name], copies)
+    return copy
+
+
+def _finding(error: ValidationError) -> Finding:
+    """The library's words, with values as JSON writes them."""
+    # Of alternatives that all fail, the one that comes nearest says most.
+    if near := [inner for inner in error.context or [] if inner.validator != "type" or inner.relative_path]:
+        return _finding(min(near, key=relevance))
+    message = error.message.replace(repr(error.instance), shown(error.instance), 1)
+    message = re.sub(r"Decimal\('([^']*)'\)", r"\1", message)
+    if error.context:
+        message += f": {', '.join(shown(inner.validator_value) for inner in error.context)}"
+    elif error.validator in _LIMITS and isinstance(error.instance, str | list | dict):
+        message += f": its length is {len(error.instance)}, and {error.validator} is {error.validator_value}"
+    elif error.validator == "format" and error.validator_value in _EXAMPLES:
+        message += f", such as {_EXAMPLES[str(error.validator_value)]}"
+    found = None if isinstance(error.instance, dict | list) else shown(error.instance)
+    return Finding(message=f"{message}.", where=dotted(error.absolute_path), found=found)

@@ -1,0 +1,80 @@
+"""The `schema` check: the answer is valid by a JSON Schema."""
+
+import json
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, field_validator
+
+from redraft.checks import registry
+from redraft.checks.options import Options
+from redraft.checks.registry import check
+from redraft.checks.trial import Report, Trial
+from redraft.checks.values import share_without_faults
+from redraft.schemas import exact_json
+from redraft.schemas.errors import InputError
+from redraft.schemas.job import Job
+from redraft.workspace.files import Workspace
+
+MAX_SCHEMA_BYTES = 2**20
+
+
+class SchemaOptions(Options):
+    needs_json = True
+
+    # Pydantic has a `schema` of its own.
+    given: Any = Field(alias="schema")
+
+    @field_validator("given")
+    @classmethod
+    def _require_schema_or_path(cls, given: Any) -> Any:
+        if not isinstance(given, dict | bool | str):
+            raise ValueError("must be a JSON Schema, or the path of a file that holds one")
+        return given
+
+    def prepared(self, job: Job, workspace: Workspace | None, base: Path) -> Self:
+        from redraft.checks import json_schema
+
+        try:
+            schema = _load(base, self.given) if isinstance(self.given, str) else self.given
+            json_schema.compiled(exact_json.dumps(schema))
+        except ValueError as error:
+            raise InputError(f"check 'schema': {f'{self.given}: ' * isinstance(self.given, str)}{error}") from None
+        return self.model_copy(update={"given": schema}) if isinstance(self.given, str) else self
+
+    def answer_schema(self) -> Any:
+        return self.given
+
+
+@check
+def schema(trial: Trial, options: SchemaOptions) -> Report:
+    from redraft.checks import json_schema
+
+    answer = exact_json.loads(trial.answer.text)
+    findings = json_schema.findings(json_schema.compiled(exact_json.dumps(options.given)), answer, trial.timeout)
+    return Report(findings, score=share_without_faults(answer, len(findings)))
+
+
+def _load(base: Path, path: str) -> Any:
+    file = base / Path(path).expanduser()
+    try:
+        status = file.stat()
+        if not file.is_file() or status.st_size > MAX_SCHEMA_BYTES:
+            raise ValueError(f"must be a file of at most {MAX_SCHEMA_BYTES >> 20} MB")
+        return _read(file, status.st_mtime_ns, status.st_size)
+    except OSError as error:
+        hint = f"; for the Pydantic model, write {{type: {path}}}" if path in registry.names() else ""
+        raise ValueError(f"{error.strerror}{hint}") from None
+
+
+@lru_cache(maxsize=64)
+def _read(file: Path, *_version: int) -> Any:
+    """Once for all the rows of a template."""
+    content = file.read_bytes()
+    try:
+        schema = exact_json.loads(content.decode(json.detect_encoding(content)), floats=True)
+    except ValueError as error:
+        raise ValueError(f"not valid JSON: {error}") from None
+    exact_json.check_depth(schema)
+    return schema

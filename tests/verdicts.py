@@ -1,0 +1,25 @@
+"""One check on one answer, without the loop around it."""
+
+from pathlib import Path
+
+from redraft import Job
+from redraft.checks import registry
+from redraft.checks.running import run_check
+from redraft.checks.trial import Trial
+from redraft.schemas import exact_json
+from redraft.schemas.deadline import Deadline
+from redraft.schemas.history import Answer
+from redraft.settings import Settings
+
+
+def verdict(check, answer, **fields):
+    """An answer that is not a string is written as JSON. Raises what submitting the job would."""
+    job = Job(task="t", check=check, answer="json", **fields)
+    spec = job.check[-1]
+    registry.built_in_options(spec).prepared(job, None, Path())
+    text = answer if isinstance(answer, str) else exact_json.dumps(answer)
+    return run_check(spec, Trial(job, Answer(text=text), None, False, {}, spec.timeout, Deadline(), Settings.load()))
+
+
+def said(check, answer, **fields):
+    return [str(finding) for finding in verdict(check, answer, **fields).findings]
