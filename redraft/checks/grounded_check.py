@@ -13,6 +13,7 @@ from pydantic import Field
 from redraft.checks import registry, spellings
 from redraft.checks.options import Options
 from redraft.checks.registry import check
+from redraft.checks.scoring import tally
 from redraft.checks.trial import Report, Trial
 from redraft.checks.values import Place, children, dotted, is_number, shown, walk
 from redraft.checks.wording import Wording, fold
@@ -76,7 +77,7 @@ def grounded(trial: Trial, options: GroundedOptions) -> Report:
             rulings.append(None if document.holds(value) else finding)
     if not rulings:
         return Report([Finding(message=f"The answer has no value for {', '.join(options.fields)}.")])
-    return Report([finding for finding in rulings if finding], score=rulings.count(None) / len(rulings))
+    return tally(rulings)
 
 
 def _keys(path: str) -> list[str]:

@@ -9,8 +9,9 @@ from pydantic import BaseModel, PydanticUserError, ValidationError
 from redraft.answers.reading import find_json
 from redraft.answers.unusable import Unusable
 from redraft.checks.options import Options
+from redraft.checks.scoring import weigh
 from redraft.checks.trial import Report
-from redraft.checks.values import dotted, share_without_faults, shown
+from redraft.checks.values import dotted, shown
 from redraft.schemas import exact_json
 from redraft.schemas.signal import Finding
 
@@ -51,7 +52,7 @@ def validate(model: type[BaseModel], text: str) -> Report:
                 raise
             model.model_validate_json(text)
     except ValidationError as error:
-        return Report(findings_of(error), score=share_without_faults(answer, error.error_count()))
+        return weigh(findings_of(error), answer)
     return Report([])
 
 

@@ -10,8 +10,8 @@ from pydantic import Field, field_validator
 from redraft.checks import registry
 from redraft.checks.options import Options
 from redraft.checks.registry import check
+from redraft.checks.scoring import weigh
 from redraft.checks.trial import Report, Trial
-from redraft.checks.values import share_without_faults
 from redraft.schemas import exact_json
 from redraft.schemas.errors import InputError
 from redraft.schemas.job import Job
@@ -53,7 +53,7 @@ def schema(trial: Trial, options: SchemaOptions) -> Report:
 
     answer = exact_json.loads(trial.answer.text)
     findings = json_schema.findings(json_schema.compiled(exact_json.dumps(options.given)), answer, trial.timeout)
-    return Report(findings, score=share_without_faults(answer, len(findings)))
+    return weigh(findings, answer)
 
 
 def _load(base: Path, path: str) -> Any:

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 from redraft.checks import patterns
 from redraft.checks.options import Options
 from redraft.checks.registry import check
+from redraft.checks.scoring import tally
 from redraft.checks.trial import Report, Trial
 from redraft.checks.wording import JOINS, fold
 from redraft.schemas.fields import Count, OneOrMore
@@ -54,7 +55,7 @@ def text(trial: Trial, options: TextOptions) -> Report:
         *(_banned(folded, word) for word in options.banned),
         *(_matches(answer, pattern) for pattern in options.matches),
     ]
-    return Report([finding for finding in rulings if finding], score=rulings.count(None) / len(rulings))
+    return tally(rulings)
 
 
 def _at_least(answer: str, least: int) -> Finding | None:

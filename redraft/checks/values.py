@@ -26,8 +26,18 @@ def dotted(place: Iterable[str | int]) -> str | None:
 
 
 def shown(value: Any) -> str:
-    text = f"{value:f}" if isinstance(value, Decimal) else exact_json.dumps(value)
+    if isinstance(value, set):
+        return shown(sorted(value, key=str))
+    text = f"{value:f}" if isinstance(value, Decimal) else _as_json(value)
     return text if len(text) <= 200 else one_line(text, 200)
+
+
+def _as_json(value: Any) -> str:
+    try:
+        return exact_json.dumps(value)
+    except TypeError:
+        # A rule can make dates.
+        return str(value)
 
 
 def is_number(value: Any) -> bool:
@@ -37,9 +47,3 @@ def is_number(value: Any) -> bool:
 def exact(value: Any) -> Any:
     """A job's own JSON, whose floats become the decimals that were written."""
     return exact_json.loads(exact_json.dumps(value))
-
-
-def share_without_faults(answer: Any, faults: int) -> float:
-    """A score, where rules cannot be counted: the answer's values against those and its faults."""
-    values = sum(not isinstance(value, dict | list) for _, value in walk(answer))
-    return values / max(values + faults, 1)

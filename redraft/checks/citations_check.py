@@ -1,0 +1,100 @@
+"""The `citations` check: each citation names one of the job's sources, and quotes words that stand in it."""
+
+import re
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any, Self
+
+from redraft.checks.judging import Ask, ModelName, consult
+from redraft.checks.options import Options
+from redraft.checks.registry import check
+from redraft.checks.scoring import tally
+from redraft.checks.trial import Report, Trial
+from redraft.checks.values import Place, dotted, shown, walk
+from redraft.checks.wording import Wording
+from redraft.schemas import exact_json
+from redraft.schemas.errors import InputError
+from redraft.schemas.job import Job
+from redraft.schemas.signal import Finding
+from redraft.workspace.files import Workspace
+
+_STRING = {"type": "string"}
+_CITATION = {
+    "type": "object",
+    "properties": {"claim": _STRING, "source": _STRING, "quote": _STRING},
+    "required": ["claim", "source", "quote"],
+}
+_SCHEMA = {
+    "type": "object",
+    "properties": {"answer": _STRING, "citations": {"type": "array", "items": _CITATION}},
+    "required": ["answer", "citations"],
+}
+_RUBRIC = (
+    "Each quotation in the answer does stand in the source that it names; a program has made sure of that. "
+    "Approve only if each quotation, read in its source, supports the claim that it is given for, "
+    "and if the answer states no fact that its citations leave unsupported."
+)
+
+
+class CitationsOptions(Options):
+    needs_json = True
+
+    judge: ModelName | None = None
+
+    def prepared(self, job: Job, workspace: Workspace | None, base: Path) -> Self:
+        if not job.sources:
+            raise InputError("the citations check needs `sources`, or there is nothing to cite")
+        return self
+
+    def describe(self) -> str:
+        return (
+            "Every claim needs a citation: `source` is the name of one of the sources above, and `quote` is one "
+            "unbroken passage of it, word for word. Unless another form is asked for, use this one: "
+            '{"answer": "...", "citations": [{"claim": "...", "source": "...", "quote": "..."}]}'
+        )
+
+    def answer_schema(self) -> Any:
+        return _SCHEMA
+
+    def models(self) -> list[str]:
+        return [self.judge] if self.judge else []
+
+
+@check
+def citations(trial: Trial, options: CitationsOptions, ask: Ask) -> Report:
+    cited = [found for found in walk(exact_json.loads(trial.answer.text)) if _is_citation(*found)]
+    if not cited:
+        return Report([Finding(message="The answer cites nothing. Give citations, each with a source and a quote.")])
+    sources = trial.job.sources
+    names = {source.url: name for name, source in sources.items() if source.url} | {name: name for name in sources}
+    wording = cache(lambda name: Wording(sources[name].text or ""))
+
+    def problem(citation: Any) -> str | None:
+        source, quote = (citation.get(key) if isinstance(citation, dict) else None for key in ("source", "quote"))
+        if (name := names.get(str(source).strip())) is None:
+            said = "It names no source" if source is None else f"There is no source {shown(source)}"
+            return f"{said}. Cite only these: {', '.join(sources)}."
+        if not isinstance(quote, str) or not re.search(r"\w", quote):
+            return f"It quotes nothing. Give words from {name!r} as its `quote`."
+        # A quotation that ends early is often given a full stop, or marks of its own.
+        words = quote.strip().strip('"\u201c\u201d').rstrip(".")
+        if wording(name).holds(words):
+            return None
+        other = next((other for other in sources if wording(other).holds(words)), None)
+        return f"{shown(quote)} does not stand in {name!r}. " + (f"It is in {other!r}." if other else "Quote exactly.")
+
+    problems = [(place, problem(citation)) for place, citation in cited]
+    report = tally(Finding(message=message, where=dotted(place)) if message else None for place, message in problems)
+    if not options.judge:
+        return report
+    # The judge is the check's second half, so an answer that reaches it ranks above one that does not.
+    if report.findings:
+        return replace(report, score=report.score / 2)
+    return replace(consult(trial, ask, options.judge, _RUBRIC, {}), score=0.5)
+
+
+def _is_citation(place: Place, value: Any) -> bool:
+    """Wherever it stands, so that a job's own schema may put citations beside its claims."""
+    listed = place[-2:-1] == ("citations",) and isinstance(place[-1], int)
+    return listed or (isinstance(value, dict) and ("quote" in value or "source" in value))

@@ -1,0 +1,43 @@
+"""The `nfe` check: a Brazilian invoice adds up, and its tax numbers and access key are sound."""
+
+from decimal import Decimal
+from typing import Any
+
+from pydantic import Field, ValidationError
+
+from redraft.checks.options import Options
+from redraft.checks.pydantic_models import findings_of, schema_of
+from redraft.checks.registry import check
+from redraft.checks.scoring import tally
+from redraft.checks.trial import Report, Trial
+from redraft.schemas import exact_json
+
+
+class NfeOptions(Options):
+    needs_json = True
+
+    tolerance: Decimal = Field(default=Decimal("0.01"), ge=0, max_digits=50)
+
+    def describe(self) -> str:
+        return (
+            "The invoice (NF-e) must add up by the official rules. Copy its figures as they stand, and leave out "
+            f"those that it lacks. Never invent or change a figure to make a sum close. {super().describe()}"
+        )
+
+    def answer_schema(self) -> Any:
+        from redraft.checks.nfe_invoice import Invoice
+
+        return schema_of(Invoice)
+
+
+@check
+def nfe(trial: Trial, options: NfeOptions) -> Report:
+    from redraft.checks import nfe_rules
+    from redraft.checks.nfe_invoice import Invoice
+
+    try:
+        invoice = Invoice.model_validate(exact_json.loads(trial.answer.text))
+    except ValidationError as error:
+        return Report(findings_of(error))
+    document = "\n".join(source.text or "" for source in trial.job.sources.values())
+    return tally(nfe_rules.rulings(invoice, options.tolerance, document))

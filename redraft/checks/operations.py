@@ -1,0 +1,156 @@
+"""What a rule's operators and functions do. Numbers are decimals, and text that spells one counts as it."""
+
+import ast
+import operator
+import re
+from collections.abc import Callable
+from datetime import date
+from decimal import ROUND_HALF_UP, Decimal
+from typing import Any
+
+from redraft.checks import patterns, spellings
+from redraft.checks.values import is_number, shown
+from redraft.schemas.errors import Permanent
+
+MAX_CHARS = 1_000_000
+
+_PLAIN_NUMBER = re.compile(r"\s*[-+]?(?:\d{1,100}(?:\.\d{0,100})?|\.\d{1,100})\s*")
+
+
+class Cell(str):
+    """Text from the job's row. If it is unfit, no answer can mend that."""
+
+
+class Quoted(str):
+    """Text that the rule itself holds."""
+
+
+class Unfit(Exception):
+    """The answer lacks what the rule needs: a field, or a value of the right kind."""
+
+
+def as_number(value: Any) -> Decimal | None:
+    if is_number(value) or (isinstance(value, str) and _PLAIN_NUMBER.fullmatch(value)):
+        return Decimal(value)
+    readings = spellings.as_numbers(value) if isinstance(value, str) else set()
+    return readings.pop() if len(readings) == 1 else None
+
+
+def number(value: Any) -> Decimal:
+    if (found := as_number(value)) is None:
+        raise _unfit(value, "a number")
+    return found
+
+
+def comparisons(tolerance: Decimal) -> dict[type[ast.cmpop], Callable[[Any, Any], bool]]:
+    def equal(left: Any, right: Any) -> bool:
+        if isinstance(left, list) and isinstance(right, list):
+            return len(left) == len(right) and all(map(equal, left, right))
+        # Two texts are compared as texts, since 007 and 7 may well be two customers.
+        if is_number(left) or is_number(right):
+            one, other = as_number(left), as_number(right)
+            return one is not None and other is not None and abs(one - other) <= tolerance
+        return bool(left == right)
+
+    def at_most(left: Any, right: Any) -> bool:
+        one, other = _ordered([left, right])
+        return bool(one <= other or equal(one, other))
+
+    def within(value: Any, whole: Any) -> bool:
+        return any(equal(value, item) for item in whole) if isinstance(whole, list) else value in whole
+
+    return {
+        ast.Eq: equal,
+        ast.NotEq: lambda left, right: not equal(left, right),
+        ast.LtE: at_most,
+        ast.GtE: lambda left, right: at_most(right, left),
+        ast.Lt: lambda left, right: operator.lt(*_ordered([left, right])),
+        ast.Gt: lambda left, right: operator.gt(*_ordered([left, right])),
+        ast.In: within,
+        ast.NotIn: lambda value, whole: not within(value, whole),
+        ast.Is: operator.is_,
+        ast.IsNot: operator.is_not,
+    }
+
+
+def _ordered(values: list[Any]) -> list[Any]:
+    """As numbers if any is one or all spell one, so that "9" comes before "10"."""
+    if any(map(is_number, values)) or None not in map(as_number, values):
+        return list(map(number, values))
+    return values
+
+
+def _add(left: Any, right: Any) -> Any:
+    if isinstance(left, str) and isinstance(right, str):
+        quoted = isinstance(left, Quoted) or isinstance(right, Quoted)
+        if quoted or (as_number(left) is None and as_number(right) is None and (left or right)):
+            if len(left) + len(right) > MAX_CHARS:
+                raise Unfit(f"a text would have more than {MAX_CHARS:,} characters")
+            return Quoted(left + right)
+    return number(left) + number(right)
+
+
+def _numeric(operation: Callable[..., Decimal]) -> Callable[..., Decimal]:
+    return lambda *values: operation(*map(number, values))
+
+
+def _extreme(pick: Callable[[list[Any]], Any]) -> Callable[..., Any]:
+    return lambda *values: pick(_ordered(_listed(values[0]) if len(values) == 1 else list(values)))
+
+
+def _listed(value: Any) -> list[Any]:
+    if not isinstance(value, list | set):
+        raise _unfit(value, "a list")
+    return list(value)
+
+
+def _date(value: Any) -> date:
+    readings = spellings.as_dates(value) if isinstance(value, str) else set()
+    if len(readings) != 1:
+        raise _unfit(value, "a date that has one reading, such as 2020-12-31")
+    return readings.pop()
+
+
+def _unfit(value: Any, kind: str) -> Exception:
+    if isinstance(value, Cell | Quoted):
+        return Permanent(f"the {'row' if isinstance(value, Cell) else 'rule'}'s {shown(value)} is not {kind}")
+    return Unfit(f"{shown(value)} is not {kind}")
+
+
+ARITHMETIC: dict[type[ast.AST], Callable[..., Any]] = {
+    ast.Add: _add,
+    ast.Sub: _numeric(operator.sub),
+    ast.Mult: _numeric(operator.mul),
+    ast.Div: _numeric(operator.truediv),
+    ast.FloorDiv: _numeric(operator.floordiv),
+    ast.Mod: _numeric(operator.mod),
+    ast.Pow: _numeric(operator.pow),
+    ast.USub: _numeric(operator.neg),
+    ast.UAdd: number,
+    ast.Not: operator.not_,
+}
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "abs": lambda value: abs(number(value)),
+    "all": lambda values: all(_listed(values)),
+    "any": lambda values: any(_listed(values)),
+    "date": _date,
+    "int": lambda value: number(value).to_integral_value("ROUND_DOWN"),
+    "len": len,
+    "matches": lambda text, pattern: patterns.search(pattern, text),
+    "max": _extreme(max),
+    "min": _extreme(min),
+    "number": number,
+    # Half up, as money is rounded; Python's own rounds 2.5 to 2.
+    "round": lambda value, digits=0: number(value).quantize(Decimal(1).scaleb(-number(digits)), ROUND_HALF_UP),
+    "set": lambda values: set(_listed(values)),
+    "sorted": lambda values: sorted(_listed(values)),
+    "str": lambda value: Quoted(value if isinstance(value, str) else f"{number(value):f}"),
+    # True counts as 1, so that a sum can count the items for which something holds.
+    "sum": lambda values: sum((v if isinstance(v, bool) else number(v) for v in _listed(values)), Decimal(0)),
+}
+METHODS: dict[str, Callable[..., Any]] = {
+    **{name: getattr(str, name) for name in ("endswith", "lower", "split", "startswith", "strip", "upper")},
+    "get": dict.get,
+    "keys": lambda fields: list(dict.keys(fields)),
+    "values": lambda fields: list(dict.values(fields)),
+}

@@ -1,0 +1,137 @@
+"""The rule check."""
+
+import pytest
+
+from redraft import Permanent, RedraftError
+from redraft.checks import evaluator, patterns
+from tests.verdicts import said, verdict
+
+ORDER = """{
+  "total": 1250.00, "code": "007", "name": "Ana", "due": "2026-03-14", "note": null, "row": {"paid": 1},
+  "items": [{"amount": 1000.10, "qty": 1}, {"amount": 179.90, "qty": 0}], "order": {"items": [0.1, 0.2], "_id": 4}
+}"""
+ROW = {"paid": "1250.00", "local": "R$ 1.250,00", "id": "007", "seven": "7", "ten": "10", "rate": 0.1, "blank": ""}
+
+
+def rule(expr, **options):
+    return {"type": "rule", "expr": expr, **options}
+
+
+@pytest.mark.parametrize(
+    ("expr", "holds"),
+    [
+        ("sum(order.items) == 0.3 and order._id == 4", True),
+        ("sum(order.items) == 0.30000000000000004", False),
+        ("total * row.rate == 125", True),
+        ("row.paid == total == row['local']", True),
+        ("total == row.blank", False),
+        ("code == row.id and code == 7", True),
+        ("code == row.seven", False),
+        ("row.seven < row.ten < total", True),
+        ("total + row.seven == row.paid + row.seven", True),
+        ("'00' + row.seven == code", True),
+        ("round(total / 10000, 2) == 0.13", True),
+        ("max(i.amount for i in items) == items[0].amount > items[-1]['amount']", True),
+        ("sum(i.qty > 0 for i in items) == 1\n  and len(answer.items[1:]) == 1", True),
+        ("any(i.qty > 1 for i in items)", False),
+        ("note is None and note == null and answer.get('freight', 0) == 0", True),
+        ("name.upper() in ('ANA', 'BEA') and matches(code, '^0+7$')", True),
+        ("date(due) < date('15/03/2026')", True),
+        ("len(set(i.qty for i in items)) == len(items)", True),
+    ],
+)
+def test_what_a_rule_can_say(expr, holds):
+    assert verdict(rule(expr), ORDER, row=ROW).ok is holds
+
+
+@pytest.mark.parametrize(
+    ("expr", "message"),
+    [
+        (
+            "total == sum(i.amount for i in items)",
+            "is 1250.00, sum((i.amount for i in items)) is 1180.00, difference 70.00",
+        ),
+        ("0 < total <= 1000.50", "`total <= 1000.50` does not hold: total is 1250.00, difference 249.50."),
+        ("all(i.qty > 0 for i in items if i.amount > 5)", "items.1: `i.qty > 0` does not hold: i.qty is 0."),
+        (
+            "total < 5 or name == 'Bea'",
+            "total is 1250.00, difference 1245.00. `name == 'Bea'` does not hold: name is \"Ana\"",
+        ),
+        ("name.startswith('B')", 'does not hold: name is "Ana"'),
+        ("date(due) > date('2027-01-01')", "date(due) is 2026-03-14"),
+        ("freight > 0", "the answer has no field 'freight'"),
+        ("list != 0", "the answer has no field 'list'"),
+        ("items[2].amount > 0", "which has no 2"),
+        ("note + 1 > 0", "null is not a number"),
+        ("name * 9999999999 == 1", '"Ana" is not a number'),
+        ("total / items[1].qty > 0", "divides by zero"),
+        ("total ** 9 ** 9 ** 9 > 0", "out of range"),
+        ("total.startswith('1')", "cannot be worked out"),
+    ],
+)
+def test_a_failure_says_why(expr, message):
+    [finding] = said(rule(expr), ORDER)
+    assert message in finding
+
+
+@pytest.mark.parametrize(("tolerance", "holds"), [(0, False), (0.01, False), (0.02, True), ("0.02", True)])
+@pytest.mark.parametrize("expr", ["total == 1250.02", "total >= 1250.02", "total in [1249.98]"])
+def test_a_tolerance_is_exact(expr, tolerance, holds):
+    assert verdict(rule(expr, tolerance=tolerance), ORDER).ok is holds
+
+
+def test_the_score_is_the_share_of_conditions_that_hold():
+    found = verdict(rule(["total > 0 and total < 5 and name == 'Ana'", "code == '007'"]), ORDER)
+    assert (found.score, len(found.findings)) == (0.75, 1)
+
+
+def test_a_row_that_is_unfit_is_not_the_answers_fault():
+    with pytest.raises(Permanent, match='the row\'s "" is not a number'):
+        verdict(rule("total > row.blank"), ORDER, row=ROW)
+
+
+@pytest.mark.parametrize(
+    ("expr", "answer", "message"),
+    [
+        ("all(a == b for a in answer for b in answer for c in answer)", [1] * 2_000, "takes over"),
+        ("all([len(answer) > 0 for a in answer if a in answer])", list(range(9_000)), "takes over"),
+        ("matches(answer[0], '^(a|aa)+$')", ["a" * 200 + "b"], "took over"),
+    ],
+    ids=["nested", "quadratic", "pattern"],
+)
+def test_no_answer_keeps_a_rule_running(monkeypatch, expr, answer, message):
+    monkeypatch.setattr(evaluator, "SECONDS", 0.02)
+    monkeypatch.setattr(patterns, "PATTERN_SECONDS", 0.02)
+    assert message in said(rule(expr), answer)[0]
+
+
+def test_a_long_list_is_no_trouble():
+    assert verdict(rule("sum(i.n for i in answer) == 12000"), [{"n": 1}] * 12_000).ok
+
+
+@pytest.mark.parametrize(
+    ("expr", "message"),
+    [
+        ("total = 5", "not an expression"),
+        ("", "not an expression|not a condition"),
+        ("total - 5", "not a condition"),
+        ("1 == 1", "nothing of the answer"),
+        ("open(name) == 1", "unknown function 'open'"),
+        ("name.format(1) == 1", "unknown method 'format'"),
+        ("name.__class__ == 1", "cannot use .__class__"),
+        ("(lambda: total)() == 1", "unknown function"),
+        ("f'{total:999999999}' == 1", "cannot use"),
+        ("total << 99 == 1", "cannot use"),
+        ("total == 1e99999", "cannot use the number"),
+        ("round(total, digits=2) == 1", "cannot use digits=2"),
+        ("abs(total, 2) == 1", "too many"),
+        ("matches(name, code)", "must stand in the rule"),
+        ("matches(name, '(')", "not a regular expression"),
+        ("total == row.payd", "did you mean 'paid'"),
+        ("-" * 100 + "total > 0", "nested more than"),
+        ("total > 0" + " " * 3000, "longer than"),
+    ],
+)
+def test_an_unsound_rule_is_refused_at_submission(expr, message):
+    with pytest.raises(RedraftError, match=message):
+        verdict(rule(expr), ORDER, row=ROW)
