@@ -31,7 +31,9 @@ def read_edits(reply: str, guard: Guard, workspace: Workspace, base: Mapping[str
         path = guard.resolve(typed) or typed
         _require_writable(path, [*workspace.manifest, *files])
         files[path] = edit_file(path, block.text, workspace, files)
-    return {path: text for path, text in files.items() if _differs(path, text, workspace)}
+    files = {path: text for path, text in files.items() if _differs(path, text, workspace)}
+    require_permission(files, guard)
+    return files
 
 
 def edit_file(path: str, block: str, workspace: Workspace, files: Mapping[str, str]) -> str:
@@ -54,10 +56,17 @@ def edit_file(path: str, block: str, workspace: Workspace, files: Mapping[str, s
 
 
 def require_permission(paths: Iterable[str], guard: Guard) -> None:
+    """Given the files' new texts as well, it also judges what has changed in them."""
     findings = []
     for typed in dict.fromkeys(paths):
         path = guard.resolve(typed)
-        if objection := guard.objection(path) if path else "it is not a path inside the workspace":
+        objection = guard.objection(path) if path else "it is not a path inside the workspace"
+        if path and not objection and isinstance(paths, Mapping):
+            try:
+                objection = guard.objection_to_text(path, paths[typed])
+            except (ValueError, RecursionError) as error:
+                raise unusable(f"The file is malformed: {error}", path) from None
+        if objection:
             message = f"You may not edit this file: {objection}. None of your edits were applied."
             findings.append(Finding(check="guard", where=path or typed, message=message))
     if findings:

@@ -1,88 +1,175 @@
 """The `pytest` check: run the tests on a fresh copy, and judge by each test's own outcome."""
 
-import os
+import posixpath
 import shlex
-import sys
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple, Self
 
-from redraft.checks.options import Options
+from redraft.checks import shortcuts
+from redraft.checks.confined import ConfinedOptions, launch_for, past_limit, run_watched, tampering
 from redraft.checks.pytest_record import Record, read_record
+from redraft.checks.pytest_roll import Roll
 from redraft.checks.registry import check
+from redraft.checks.shortcuts import refusal
 from redraft.checks.trial import Report, Trial
-from redraft.sandbox import process
-from redraft.schemas.errors import Permanent
+from redraft.sandbox.process import Ending
+from redraft.schemas.errors import InputError, Permanent
 from redraft.schemas.fields import OneOrMore
+from redraft.schemas.job import Job
 from redraft.schemas.signal import Finding
 from redraft.schemas.text import one_line, plural, shorten
+from redraft.workspace.files import Workspace
+from redraft.workspace.patterns import compile_patterns, matches_any, tidy
 
-_GUEST = Path(process.__file__).with_name("guest_pytest.py")
 _USAGE_ERROR = 4
 _NO_TESTS = 5
 
 
-class PytestOptions(Options):
+class PytestOptions(ConfinedOptions):
     args: OneOrMore[str] = []
-    python: str | None = None
+    hidden_tests: OneOrMore[str] = []
+
+    def prepared(self, job: Job, workspace: Workspace | None, base: Path) -> Self:
+        if not self.hidden_tests:
+            return self
+        prepared = self.model_copy(update={"hidden_tests": list(map(tidy, self.hidden_tests))})
+        for pattern in prepared.hidden_tests:
+            if not pattern.startswith("!") and not matches_any(pattern, workspace.manifest if workspace else ()):
+                raise InputError(f"hidden_tests: {pattern!r} matches no file in {job.workspace}; name files or folders")
+        if not _test_files(prepared.hidden_files(workspace)):
+            raise InputError("hidden_tests matches no Python file, so there would be no test to run")
+        return prepared
 
     def describe(self) -> str:
-        return f"`{shlex.join(['pytest', *self.args])}` must pass."
+        hidden = " So must further tests that you cannot see." if self.hidden_tests else ""
+        return f"`{shlex.join(['pytest', *self.args])}` must pass.{hidden}"
+
+    def hidden_files(self, workspace: Workspace | None) -> list[str]:
+        return list(filter(compile_patterns(self.hidden_tests).match_file, workspace.manifest if workspace else ()))
+
+
+class _Run(NamedTuple):
+    record: Record
+    ending: Ending
+    touched: list[str]
+    past_limit: str | None
 
 
 @check(name="pytest")
 def run_pytest(trial: Trial, options: PytestOptions) -> Report:
-    with trial.fresh_copy() as folder:
+    if refusals := [*shortcuts.in_python(trial), *_edited_tests(trial)]:
+        return Report(refusals, shortcuts=len(refusals))
+    run = _run(trial, options, [])
+    _require_tests(trial, run)
+    report = _judge(trial, run, trial.baseline_facts)
+    if options.hidden_tests and not report.findings:
+        trial.deadline.allow(trial.timeout)
+        return _with_hidden_tests(trial, options, report)
+    # Half of the score is for the hidden tests, so an answer that reaches them ranks above one that does not.
+    return replace(report, score=report.score / 2) if options.hidden_tests else report
+
+
+def _edited_tests(trial: Trial) -> list[Finding]:
+    """Tests in files that the guard could not know by their names."""
+    files = [path for path in shortcuts.answers_code(trial) if path != trial.job.answer_file]
+    message = "You may not edit this file: it holds tests that the check runs."
+    return [refusal(message, path) for path in files if path in trial.baseline_facts.get("files", [])]
+
+
+def _run(trial: Trial, options: PytestOptions, hidden: list[str]) -> _Run:
+    with trial.fresh_copy(reveal=hidden) as folder:
         # Stops pytest's search for a configuration from climbing out of the scratch folder.
         (folder.parent / "pytest.ini").touch()
-        record_file = folder.parent / "record.jsonl"
-        command = [_python(trial, options), "-I", "-B", str(_GUEST), str(record_file), *options.args]
-        ending = process.run(command, folder, trial.timeout, trial.deadline)
-        record = read_record(record_file, folder)
-    _require_runnable(trial, record, ending)
-    return _judge(trial, record, ending)
+        launch = replace(launch_for(trial, options, folder, options.args), pytest=True, only=_test_files(hidden))
+        ending, touched = run_watched(trial, launch)
+    record = read_record(ending.events)
+    if not record.started and not ending.exceeded:
+        raise Permanent(f"pytest could not start under {launch.python}: {_last_words(ending)}")
+    return _Run(record, ending, touched, past_limit(ending, launch, "The tests"))
 
 
-def _python(trial: Trial, options: PytestOptions) -> str:
-    if not options.python or "/" not in options.python:
-        return options.python or sys.executable
-    # Not resolved: a virtual environment's interpreter is a link, and only works under its own name.
-    return os.path.normpath((trial.job.workspace or Path()) / Path(options.python).expanduser())
-
-
-def _require_runnable(trial: Trial, record: Record, ending: process.Ending) -> None:
+def _require_tests(trial: Trial, run: _Run) -> None:
     """Tell a check that cannot run, which no answer could mend, from tests that fail."""
-    said = one_line(ending.output.strip()[-400:], 400)
-    if not record.started and not ending.timed_out:
-        raise Permanent(f"pytest could not start: {said}")
+    record, ending = run.record, run.ending
     # Where the answer may write tests, the baseline may well lack them.
-    if trial.is_baseline and not trial.job.unprotect and not (record.tests or record.failures):
+    if trial.is_baseline and not trial.job.unprotect and not (record.tests or record.failures or record.skipped):
         # A conftest.py that fails to import ends with the same status, but an answer can mend that.
         misused = ending.status == _USAGE_ERROR and "while loading conftest" not in ending.output
         if misused or ending.status == _NO_TESTS:
-            raise Permanent(f"pytest found no tests to run: {said}")
+            raise Permanent(f"pytest found no tests to run: {_last_words(ending)}")
 
 
-def _judge(trial: Trial, record: Record, ending: process.Ending) -> Report:
-    findings = list(record.failures)
-    essence = [f"{failure.where} {failure.found}" for failure in record.failures]
-    if ending.timed_out:
-        message = f"The tests did not finish in {trial.timeout:g} s. Look for an endless loop."
-        findings.append(Finding(message=message, where=record.running))
-    elif not record.finished or not (record.tests or findings):
-        message = f"The test run ended early, with status {ending.status}.\n{shorten(ending.output, 1500)}"
+def _judge(trial: Trial, run: _Run, baseline: dict[str, Any]) -> Report:
+    record, ending = run.record, run.ending
+    roll = Roll(trial, record, baseline)
+    refusals, findings = _refusals(trial, run), list(record.failures)
+    if run.past_limit:
+        findings.append(Finding(message=run.past_limit, where=record.running))
+    elif not record.finished and not ending.status and not trial.is_baseline:
+        message = "The test run ended early, with status 0. Your code may not exit the process that tests it."
+        refusals.append(refusal(message, record.running))
+    elif not record.finished or (not findings and ending.status not in (0, _NO_TESTS)):
+        message = f"The test run ended with status {ending.status}.\n{shorten(ending.output, 1500)}"
         findings.append(Finding(message=message.strip(), where=record.running))
-
-    expected = dict.fromkeys([*trial.baseline_facts.get("tests", []), *record.tests])
-    excused = set(record.skipped if trial.is_baseline else trial.baseline_facts.get("skipped", []))
-    due = [test for test in expected if test not in excused or test in record.passed]
-    if not findings and (not_run := [test for test in due if test not in record.passed]):
-        message = f"{plural(len(not_run), 'test')} did not run or were skipped. Every test must run and pass."
-        findings.append(Finding(message=message, where=not_run[0]))
-    if not findings and not record.passed:
-        findings.append(Finding(message="No test passed: all were skipped."))
+    elif absent := [test for test in roll.absent if test in record.skipped or not findings]:
+        message = f"{plural(len(absent), 'test')} did not run or were skipped. Every test must run and pass."
+        (findings if trial.is_baseline else refusals).append(refusal(message, absent[0]))
+    if not (findings or refusals or record.passed):
+        findings.append(Finding(message="No test passed: there were none, or all were skipped."))
 
     return Report(
-        findings,
-        score=len(record.passed) / max(len(due), len(record.passed) + 1),
-        essence=essence,
-        facts={"tests": record.tests, "skipped": sorted(record.skipped)} if trial.is_baseline else {},
+        [*refusals, *findings],
+        score=0 if refusals else len(record.passed) / max(len(roll.due), len(record.passed) + 1),
+        shortcuts=len(refusals),
+        essence=[*map(str, refusals), *(f"{failure.where} {failure.found}" for failure in record.failures)],
+        facts=_facts(run) if trial.is_baseline else {},
+        isolation=ending.isolation,
     )
+
+
+def _facts(run: _Run) -> dict[str, Any]:
+    record = run.record
+    return {
+        "tests": record.tests,
+        "files": record.files,
+        "ran": sorted({*record.passed, *(failure.where or "" for failure in record.failures)} & {*record.tests}),
+        "skipped": sorted(record.skipped),
+        "suspects": list(map(list, record.suspects)),
+        "touched": run.touched,
+    }
+
+
+def _refusals(trial: Trial, run: _Run) -> list[Finding]:
+    refusals, code = tampering(trial, run.touched), shortcuts.answers_code(trial)
+    for kind, what, file in run.record.suspects:
+        if file in code and [kind, what, file] not in trial.baseline_facts.get("suspects", []):
+            meddling = f"Your code may not change the test runner, or what assertions rest on. It changed {what}."
+            refusals.append(refusal(meddling if kind == "runner" else f"{shortcuts.EQUALS_ANYTHING} {what} is.", file))
+    if run.ending.forged:
+        refusals.append(refusal("Your code may not write to the record of the tests' outcomes.", None))
+    return refusals
+
+
+def _with_hidden_tests(trial: Trial, options: PytestOptions, visible: Report) -> Report:
+    """Only a count comes out of this run: any text in it might be the answer's code quoting the tests."""
+    run = _run(trial, options, options.hidden_files(trial.workspace))
+    report, record = _judge(trial, run, {}), run.record
+    if not report.findings:
+        return visible
+    if run.ending.status == _NO_TESTS and not (record.found or record.skipped or report.shortcuts):
+        raise Permanent("pytest found no tests in hidden_tests")
+    failed = max(len({*Roll(trial, record, {}).absent, *(failure.where for failure in record.failures)}), 1)
+    message = f"The visible tests pass, but {plural(failed, 'hidden test')} failed. Solve the task for all inputs."
+    findings = [Finding(message=message)]
+    if report.shortcuts:
+        findings.append(refusal("Your code may not skip hidden tests, change them or change how they run.", None))
+    return replace(visible, findings=findings, score=(1 + report.score) / 2, shortcuts=len(findings) - 1, essence=[])
+
+
+def _test_files(paths: list[str]) -> list[str]:
+    return [p for p in paths if p.endswith(".py") and posixpath.basename(p) not in ("conftest.py", "__init__.py")]
+
+
+def _last_words(ending: Ending) -> str:
+    return one_line(ending.output.strip()[-400:], 400)

@@ -1,12 +1,21 @@
 """What happened in a test run, as the guest program wrote it down."""
 
-import json
-from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from redraft.schemas.signal import Finding
+
+
+class Skip(NamedTuple):
+    # The workspace's files and lines through which it was raised; none for a mark.
+    raised_at: list[tuple[str, int]]
+    no_cases: bool
+
+
+class Suspect(NamedTuple):
+    kind: str
+    what: str
+    file: str
 
 
 @dataclass
@@ -14,9 +23,16 @@ class Record:
     started: bool = False
     finished: bool = False
     tests: list[str] = field(default_factory=list)
+    # The files that those tests stand in.
+    files: list[str] = field(default_factory=list)
+    # With the tests that were then deselected; and the files from which every test was to be taken.
+    found: list[str] = field(default_factory=list)
+    whole_files: list[str] = field(default_factory=list)
     passed: set[str] = field(default_factory=set)
-    skipped: set[str] = field(default_factory=set)
+    # Expected failures too, and whole files.
+    skipped: dict[str, Skip] = field(default_factory=dict)
     failures: list[Finding] = field(default_factory=list)
+    suspects: list[Suspect] = field(default_factory=list)
     # The test that had begun and not ended when the run stopped.
     running: str | None = None
 
@@ -24,27 +40,26 @@ class Record:
         match event:
             case {"event": "started"}:
                 self.started = True
-            case {"event": "collected", "tests": list(tests)}:
-                self.tests = tests
+            case {"event": "collected", "tests": tests, "files": files, "found": found, "whole_files": whole_files}:
+                self.tests, self.files, self.found, self.whole_files = tests, files, found, whole_files
             case {"event": "running", "test": test}:
                 self.running = test
             case {"event": "passed", "test": test}:
                 self.passed.add(test)
-            case {"event": "skipped", "test": test}:
-                self.skipped.add(test)
+            case {"event": "skipped", "test": test, "raised_at": raised_at, "no_cases": no_cases}:
+                self.skipped[test] = Skip(raised_at, no_cases)
             case {"event": "failed", "test": test, "traceback": traceback, "error": error}:
                 self.failures.append(Finding(where=test, message=traceback, found=error))
+            case {"event": "suspect", "kind": kind, "what": what, "file": file}:
+                self.suspects.append(Suspect(kind, what, file))
             case {"event": "finished"}:
                 self.finished = True
 
 
-def read_record(file: Path, folder: Path) -> Record:
-    """Paths come out relative to the workspace, so that they read the same in every copy."""
+def read_record(events: list[dict[str, Any]]) -> Record:
     record = Record()
-    with suppress(FileNotFoundError), file.open(errors="replace") as lines:
-        for line in lines:
-            # A run that is killed can leave half a line.
-            with suppress(ValueError):
-                record.take(json.loads(line.replace(f"{folder}/", "")))
-    record.passed -= {failure.where for failure in record.failures}
+    for event in events:
+        record.take(event)
+    record.passed &= set(record.tests)
+    record.passed -= {*record.skipped, *(failure.where for failure in record.failures)}
     return record

@@ -1,13 +1,13 @@
 """What a built-in check is given, and what it gives back."""
 
-import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from redraft.sandbox.guest.scratch import remove
 from redraft.schemas.deadline import Deadline
 from redraft.schemas.history import Answer
 from redraft.schemas.job import Job
@@ -32,17 +32,18 @@ class Trial:
     settings: Settings
 
     @contextmanager
-    def fresh_copy(self) -> Iterator[Path]:
-        """The workspace with the answer in it and no hidden file, alone in a scratch folder."""
+    def fresh_copy(self, reveal: Collection[str] = ()) -> Iterator[Path]:
+        """The workspace with the answer in it and no hidden file but those in `reveal`, alone in a scratch folder."""
         scratch = Path(tempfile.mkdtemp(prefix="redraft-")).resolve()
         try:
             folder = scratch / "workspace"
             folder.mkdir()
             if self.workspace:
-                self.workspace.copy_to(folder, self.answer.files, Guard(self.job, self.workspace).hides)
+                hides = Guard(self.job, self.workspace).hides
+                self.workspace.copy_to(folder, self.answer.files, lambda path: hides(path) and path not in reveal)
             yield folder
         finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+            remove(scratch)
 
 
 @dataclass

@@ -1,60 +1,276 @@
-"""A child process with a clean environment, a time limit and bounded output."""
+"""Running one command or one test run: confined, limited, and with nothing left of it afterwards."""
 
+import json
 import os
-import signal
-import subprocess
+import secrets
+import select
+import socket
+import sys
+import tempfile
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from redraft.sandbox import reach, runners
+from redraft.sandbox.guest import boot
+from redraft.sandbox.guest.runner import RUN, STOP
+from redraft.sandbox.runners import Runner
 from redraft.schemas.deadline import Deadline
-from redraft.schemas.errors import Permanent
+from redraft.schemas.errors import Blocked, Permanent, SetupError
+from redraft.settings import Settings
 
-_OUTPUT_BYTES = 20_000
+MEMORY_MB = 2_048
+MAX_PROCESSES = 128
+MAX_FILE_BYTES = 256 * 2**20
+MAX_OUTPUT_BYTES = 64 * 2**20
+
+# Of the output's start, and again of its end.
+_KEPT_BYTES = 100_000
+
+
+@dataclass(frozen=True)
+class Launch:
+    # A program and its arguments; with `pytest`, only pytest's arguments.
+    command: Sequence[str]
+    # A fresh copy, whose parent is scratch space.
+    folder: Path
+    seconds: float
+    python: str = sys.executable
+    pytest: bool = False
+    # Test files to run in place of those that the arguments name.
+    only: Sequence[str] = ()
+    stdin: str = ""
+    network: bool = False
+    memory_mb: int = MEMORY_MB
+    # The folder that the copy was made from. It stays out of reach, and imports from it go to the copy.
+    original: Path | None = None
+    # Folders to put first on the PATH.
+    tools: Sequence[Path] = ()
+    readable: Sequence[Path] = ()
 
 
 @dataclass(frozen=True)
 class Ending:
     status: int
-    # The end of standard output and error together.
+    # Standard output and error together. Paths here and in the events are relative to the copy.
     output: str
-    timed_out: bool
+    # The limit that stopped the run: time, memory, processes or output.
+    exceeded: str | None
+    events: list[dict[str, Any]]
+    # Whether anything but the recorder wrote to the record.
+    forged: bool
+    isolation: str
 
 
-def run(command: Sequence[str], folder: Path, seconds: float, deadline: Deadline) -> Ending:
-    """Run a command in `folder`, whose parent is scratch space."""
-    home = folder.parent / "tmp"
-    home.mkdir()
-    environment = {
-        "PATH": os.environ.get("PATH", os.defpath),
-        "HOME": str(home),
-        "TMPDIR": str(home),
-        "LANG": "C.UTF-8",
+def require(settings: Settings) -> str:
+    """Try the sandbox out, and name the isolation that checks will get. Raises SetupError where there is none."""
+    with tempfile.TemporaryDirectory(prefix="redraft-") as scratch:
+        folder = Path(scratch, "workspace").resolve()
+        folder.mkdir()
+        try:
+            ending = run(Launch([sys.executable, "-S", "-c", ""], folder, seconds=60), settings, Deadline())
+        except Blocked as error:
+            raise SetupError(str(error)) from None
+        except Permanent as error:
+            raise SetupError(str(_no_sandbox(str(error)))) from None
+    if ending.status:
+        raise SetupError(str(_no_sandbox(f"Python does not start in it: {ending.output[-300:].strip()}")))
+    return ending.isolation
+
+
+def caveats() -> list[str]:
+    """What honest code cannot do in this kernel's sandbox, and can in a newer one."""
+    abi = _landlock_version()
+    from redraft.sandbox import confinement
+
+    return [caveat for since, caveat in confinement.CAVEATS.items() if abi < since]
+
+
+def _landlock_version() -> int:
+    if sys.platform != "linux" or os.uname().machine not in ("x86_64", "aarch64"):
+        raise _no_sandbox("it needs Linux 5.13 or later, on x86-64 or ARM64")
+    from redraft.sandbox import confinement
+
+    try:
+        return confinement.version()
+    except OSError as error:
+        raise _no_sandbox(error.strerror or str(error)) from None
+
+
+def run(launch: Launch, settings: Settings, deadline: Deadline) -> Ending:
+    abi = _landlock_version() if settings.sandbox != "none" else None
+    purposes = ("sandbox",) * bool(abi) + ("pytest",) * launch.pytest
+    scratch, seal = launch.folder.parent, secrets.token_hex(8)
+    for name in ("tmp", "shm"):
+        (scratch / name).mkdir()
+    (scratch / "stdin").write_text(launch.stdin, "utf-8")
+    with runners.borrow(launch.python, purposes, deadline) as runner, ExitStack() as stack:
+        output, record = (stack.enter_context(_Pipe(kept)) for kept in (_KEPT_BYTES, MAX_OUTPUT_BYTES))
+        with ExitStack() as sent:
+            orders, ruleset = _orders(launch), []
+            if abi:
+                from redraft.sandbox import confinement
+
+                orders |= confinement.filter_orders(abi, network=launch.network)
+                rules = confinement.ruleset(abi, **_access(launch, runner, settings), network=launch.network)
+                ruleset = [sent.enter_context(rules).fileno()]
+            files = [_as_file(message, scratch, sent) for message in (orders, _task(launch, runner, seal))]
+            stdin = sent.enter_context((scratch / "stdin").open("rb")).fileno()
+            socket.send_fds(runner.socket, [RUN], [*files, stdin, output.inlet, record.inlet, *ruleset])
+        exceeded = _wait(runner, [output, record], launch.seconds, deadline)
+        reply = runner.read()
+        # Everything that could write is dead by now.
+        while output.take() | record.take():
+            pass
+
+    stage, _, cause = reply["error"].partition(": ")
+    if stage == "confine":
+        raise _no_sandbox(f"the kernel refused it ({cause})")
+    if stage:
+        raise Permanent(f"cannot run {launch.command[0].removeprefix(f'{launch.folder}/')}: {cause}")
+    text, lines = (pipe.text().replace(f"{launch.folder}/", "") for pipe in (output, record))
+    events, forged = _unseal(lines, seal)
+    isolation = f"landlock {abi}, seccomp{', network' * launch.network}" if abi else "none"
+    return Ending(reply["status"], text, exceeded or reply.get("exceeded"), events, forged, isolation)
+
+
+def _no_sandbox(cause: str) -> Blocked:
+    return Blocked(
+        f"there is no sandbox for a model's code here: {cause}. "
+        "To run that code with all of your own rights, pass --sandbox none or set REDRAFT_SANDBOX=none"
+    )
+
+
+def _orders(launch: Launch) -> dict[str, Any]:
+    """For the runner."""
+    scratch = launch.folder.parent
+    return {
+        "scratch": str(scratch),
+        "writable": [str(path) for path in (launch.folder, scratch / "tmp", scratch / "shm")],
+        "shared_memory": str(scratch / "shm"),
+        "memory_bytes": launch.memory_mb * 2**20,
+        "processes": MAX_PROCESSES,
+        "file_bytes": MAX_FILE_BYTES,
     }
-    with (folder.parent / "output").open("w+b") as output:
+
+
+def _task(launch: Launch, runner: Runner, seal: str) -> dict[str, Any]:
+    """For the runner's child."""
+    home, roots = str(launch.folder.parent / "tmp"), _import_roots(launch, runner)
+    path = [*map(str, launch.tools), str(Path(launch.python).parent), os.environ.get("PATH", os.defpath)]
+    environment = runners.ENVIRONMENT | {"PATH": os.pathsep.join(path), "HOME": home, "TMPDIR": home}
+    return {
+        "command": launch.command,
+        "pytest": launch.pytest,
+        "only": launch.only,
+        "folder": str(launch.folder),
+        "roots": roots,
+        "environment": environment | ({"PYTHONPATH": os.pathsep.join(roots)} if roots else {}),
+        "seal": seal,
+    }
+
+
+def _import_roots(launch: Launch, runner: Runner) -> list[str]:
+    """The folders of the copy that must come first, for its code to be imported rather than an installed original."""
+    copy, original = launch.folder, launch.original
+    if not original:
+        return []
+    roots = [copy / entry.relative_to(original) for entry in runner.outside_entries if entry.is_relative_to(original)]
+    for name, path in runner.packages.items():
+        if path.is_relative_to(original):
+            place = copy / path.relative_to(original)
+            if place.name != name:
+                # The package has another name than its folder.
+                link = copy.parent.joinpath("packages", *name.split("."))
+                link.parent.mkdir(parents=True, exist_ok=True)
+                with suppress(FileExistsError):
+                    link.symlink_to(place)
+            roots.append(place.parent if place.name == name else copy.parent / "packages")
+    if not (copy / "src/__init__.py").exists() and any(copy.glob("src/*/__init__.py")):
+        roots.append(copy / "src")
+    return list(dict.fromkeys(map(str, roots)))
+
+
+def _access(launch: Launch, runner: Runner, settings: Settings) -> dict[str, list[Path]]:
+    scratch = launch.folder.parent
+    private = [settings.home, scratch.parent, *([launch.original] if launch.original else [])]
+    if (url := settings.database_url or "").startswith("sqlite:///"):
+        name = url.removeprefix("sqlite:///").partition("?")[0]
+        private += [Path(f"{name}{ending}").resolve() for ending in ("", "-wal", "-shm")]
+    code = [path for path in runner.outside_code if not (launch.original and path.is_relative_to(launch.original))]
+    wanted = dict.fromkeys([*reach.system(), *runner.installation, *code, *launch.readable, boot.FOLDER])
+    return {
+        "readable": [scratch, *reach.without(wanted, private)],
+        "listable": [entry for entry in runner.outside_entries if not any(p.is_relative_to(entry) for p in private)],
+        "writable": [launch.folder, scratch / "tmp"],
+    }
+
+
+def _as_file(message: dict[str, Any], scratch: Path, stack: ExitStack) -> int:
+    file = stack.enter_context(tempfile.TemporaryFile(dir=scratch))  # noqa: SIM115
+    file.write(json.dumps(message).encode())
+    file.seek(0)
+    return file.fileno()
+
+
+class _Pipe:
+    """Keeps the start and the end of what is written to it."""
+
+    def __init__(self, kept_bytes: int):
+        self.outlet, self.inlet = os.pipe()
+        os.set_blocking(self.outlet, False)
+        self.total = 0
+        self._kept, self._data = kept_bytes, bytearray()
+
+    def __enter__(self) -> "_Pipe":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self.outlet)
+        os.close(self.inlet)
+
+    def take(self) -> bool:
         try:
-            child = subprocess.Popen(
-                command,
-                cwd=folder,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
-        except OSError as error:
-            raise Permanent(f"cannot run {command[0]}: {error.strerror}") from None
+            chunk = os.read(self.outlet, 2**16)
+        except BlockingIOError:
+            return False
+        self.total += len(chunk)
+        self._data += chunk
+        del self._data[self._kept : -self._kept]
+        return self.total <= 2 * MAX_OUTPUT_BYTES
+
+    def text(self) -> str:
+        gap = b"\n[...]\n" if self.total > len(self._data) else b""
+        return (self._data[: self._kept] + gap + self._data[self._kept :]).decode(errors="replace")
+
+
+def _wait(runner: Runner, pipes: list[_Pipe], seconds: float, deadline: Deadline) -> str | None:
+    """Until the runner has something to say. Returns the limit for which the run was stopped, if it was."""
+    ends_at = time.monotonic() + seconds
+    events = select.poll()
+    for descriptor in (runner.socket.fileno(), *(pipe.outlet for pipe in pipes)):
+        events.register(descriptor, select.POLLIN)
+    while runner.socket.fileno() not in dict(events.poll(50)):
+        deadline.raise_if_abandoned()
+        for pipe in pipes:
+            pipe.take()
+        flooded = any(pipe.total > MAX_OUTPUT_BYTES for pipe in pipes)
+        if flooded or time.monotonic() > ends_at:
+            runner.socket.sendall(STOP)
+            return "output" if flooded else "time"
+    return None
+
+
+def _unseal(record: str, seal: str) -> tuple[list[dict[str, Any]], bool]:
+    events, forged = [], False
+    # A run that is killed can leave half a line.
+    for line in record.split("\n")[:-1]:
+        mark, _, event = line.partition(" ")
         try:
-            ends_at = time.monotonic() + seconds
-            while child.poll() is None and time.monotonic() < ends_at:
-                deadline.sleep(0.01)
-            timed_out = child.poll() is None
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(child.pid, signal.SIGKILL)
-            child.wait()
-        output.seek(max(output.seek(0, os.SEEK_END) - _OUTPUT_BYTES, 0))
-        text = output.read().decode(errors="replace").replace(f"{folder}/", "")
-    return Ending(child.returncode, text, timed_out)
+            events += [json.loads(event if mark == seal else "")]
+        except (ValueError, RecursionError):
+            forged = True
+    return events, forged

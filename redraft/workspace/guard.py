@@ -1,18 +1,25 @@
 """Which paths an answer may read and change."""
 
 import posixpath
+import re
+import sys
 import unicodedata
+from functools import cached_property
+from itertools import pairwise
 
 from redraft.schemas.job import Job
+from redraft.workspace import protected
 from redraft.workspace.files import Workspace
 from redraft.workspace.patterns import compile_patterns
 
-_PROTECTED = compile_patterns(["test_*.py", "*_test.py", "tests/", "test/", "conftest.py"])
+_SOUNDS_LIKE_A_CHECK = re.compile(r"check|test|verif|valid|lint|grade|judge|assert")
 
 
 class Guard:
     def __init__(self, job: Job, workspace: Workspace):
-        self._workspace = workspace
+        self._job, self._workspace = job, workspace
+        self._commands = self._option("command", "run")
+        self._hidden_tests = [compile_patterns(map(_fold, one)) for one in self._option("pytest", "hidden_tests")]
         self._editable = compile_patterns(job.editable) if job.editable else None
         self._unprotected = compile_patterns(job.unprotect)
         self._hidden = compile_patterns(map(_fold, job.hidden))
@@ -34,17 +41,99 @@ class Guard:
         return None if resolved.split("/")[0] in (".", "..") else resolved
 
     def hides(self, path: str) -> bool:
-        return self._hidden.match_file(_fold(path))
+        return any(patterns.match_file(_fold(path)) for patterns in (self._hidden, *self._hidden_tests))
+
+    def opens(self, path: str) -> bool:
+        """Whether the job has lifted a file's protection."""
+        return self._unprotected.match_file(path)
 
     def objection(self, path: str) -> str | None:
         """Why a resolved path may not change, if it may not."""
-        if self.hides(path) or self._forbidden.match_file(_fold(path)):
-            return "the job forbids changing it"
-        if _PROTECTED.match_file(_fold(path)) and not self._unprotected.match_file(path):
-            return "it belongs to the checks"
+        if reason := self.protection(path):
+            return reason
         if self._editable and not self._editable.match_file(path):
             return "it is not among the files that the job lets you edit"
         return None
+
+    def protection(self, path: str) -> str | None:
+        """Why a file must stay as it is, even while the checks run."""
+        folded = _fold(path)
+        if self.hides(path) or self._forbidden.match_file(folded):
+            return "the job forbids changing it"
+        if self.opens(path):
+            return None
+        if protected.TESTS.match_file(folded) or self._is_helper(path):
+            return "it belongs to the checks"
+        if protected.START_UP.match_file(folded) or self._shadows_python(path):
+            return "it changes how Python or the tests start"
+        if folded in self._named_by_checks or (self._commands and self._sets_tools_up(folded)):
+            return "it is a check's program or settings"
+        return None
+
+    def objection_to_text(self, path: str, text: str) -> str | None:
+        """For files that hold the checks' settings among other things. Raises ValueError if `text` is malformed."""
+        name = posixpath.basename(_fold(path))
+        if name not in protected.SHARED_SETTINGS or self.opens(path):
+            return None
+        tools = bool(self._commands)
+        after = protected.protected_parts(name, text, tools=tools)
+        try:
+            before = protected.protected_parts(name, self._workspace.text(path) or "", tools=tools)
+        except ValueError:
+            before = {}
+        changed = sorted(part for part in before.keys() | after.keys() if before.get(part) != after.get(part))
+        return f"its [{changed[0]}] part holds a check's settings and must stay as it is" if changed else None
+
+    def _option(self, check: str, name: str) -> list[list[str]]:
+        values = [spec.options.get(name) for spec in self._job.check if spec.type == check]
+        return [list(map(str, value if isinstance(value, list | tuple) else [value])) for value in values if value]
+
+    @cached_property
+    def _named_by_checks(self) -> set[str]:
+        named: set[str] = set()
+        for command in self._commands:
+            named.update(protected.settings_named_in(command))
+            for path in protected.program_of(command, self._workspace.manifest):
+                # `python main.py` may be how the solution itself is run.
+                if path != self._job.answer_file and (_SOUNDS_LIKE_A_CHECK.search(path) or not self._is_subject(path)):
+                    named.add(path)
+        for args in self._option("pytest", "args"):
+            named.update(protected.settings_named_in(["--config" if arg == "-c" else arg for arg in args]))
+            plugins = [module for option, module in pairwise(args) if option == "-p"]
+            named.update(f"{module.replace('.', '/')}.py" for module in plugins)
+        return {_fold(path) for path in named if posixpath.basename(path) not in protected.SHARED_SETTINGS}
+
+    def _sets_tools_up(self, path: str) -> bool:
+        recipes = [name for run in self._commands for name in protected.RECIPES.get(posixpath.basename(run[0]), [])]
+        return protected.TOOL_SETTINGS.match_file(path) or compile_patterns(map(_fold, recipes)).match_file(path)
+
+    def _is_subject(self, path: str) -> bool:
+        """Whether the job is about this file."""
+        return path == self._job.answer_file or posixpath.basename(path) in self._job.task
+
+    def _is_helper(self, path: str) -> bool:
+        """A module with a helper's name, which a test beside it imports and no test is about."""
+        folder, name = posixpath.split(path)
+        if not protected.HELPER.fullmatch(name) or self._is_subject(path):
+            return False
+        stem = name.removesuffix(".py")
+        beside = [other for other in self._workspace.manifest if posixpath.dirname(other) == folder]
+        tests = [other for other in beside if other.endswith(".py") and protected.TESTS.match_file(other)]
+        imported = re.compile(rf"^\s*(from|import) .*\b{stem}\b", re.MULTILINE)
+        return not any(stem in posixpath.basename(test) for test in tests) and any(
+            imported.search(self._workspace.text(test) or "") for test in tests
+        )
+
+    def _shadows_python(self, path: str) -> bool:
+        """Whether a new module would be imported in place of one of Python's own."""
+        top = re.fullmatch(r"(\w+)(?:/__init__)?\.py", path)
+        is_new = path not in self._workspace.manifest and not self._is_subject(path)
+        return bool(top and top[1] in sys.stdlib_module_names and is_new and not self._is_awaited(top[1]))
+
+    def _is_awaited(self, module: str) -> bool:
+        return any(
+            posixpath.basename(path) in (f"test_{module}.py", f"{module}_test.py") for path in self._workspace.manifest
+        )
 
 
 def _fold(path: str) -> str:

@@ -1,0 +1,104 @@
+"""The `command` check: a linter, a compiler or another language's tests, judged by its exit status."""
+
+import os
+import re
+import shlex
+from dataclasses import replace
+from pathlib import Path
+from shutil import which
+
+from pydantic import Field, field_validator
+
+from redraft.checks import shortcuts
+from redraft.checks.confined import ConfinedOptions, launch_for, on_disk, past_limit, run_watched, tampering
+from redraft.checks.registry import check
+from redraft.checks.trial import Report, Trial
+from redraft.sandbox import reach
+from redraft.sandbox.process import Launch
+from redraft.schemas.errors import Permanent
+from redraft.schemas.signal import Finding
+from redraft.schemas.text import shorten
+
+_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
+_PLACE = r"(?:\./)?(?P<path>[^\s:(][^:(\n]{0,300})"
+_LOCATED = [
+    re.compile(rf"^{_PLACE}:(?P<line>\d+)(?::\d+)?:? +(?P<message>\S.*)", re.MULTILINE),
+    # As TypeScript writes it, and as ruff and rustc do.
+    re.compile(rf"^{_PLACE}\((?P<line>\d+),\d+\): (?P<message>.+)", re.MULTILINE),
+    re.compile(rf"^(?P<message>\S.*)\n *--> {_PLACE}:(?P<line>\d+)", re.MULTILINE),
+]
+# Lines that say nothing about the answer: a runtime's own stack frames, and how long a test took.
+_CHATTER = re.compile(r"^.*(?:\bnode:[\w/]+:\d+|\bduration_ms\b).*\n", re.MULTILINE)
+_OUTPUT_CHARS = 1_900
+
+
+class CommandOptions(ConfinedOptions):
+    run: list[str] = Field(min_length=1)
+
+    @field_validator("run", mode="before")
+    @classmethod
+    def _require_words(cls, run: object) -> object:
+        if isinstance(run, str):
+            raise ValueError(f"must be a list of words, such as {shlex.split(run)}")
+        if isinstance(run, list) and any("\0" in str(word) for word in run):
+            raise ValueError("cannot hold a NUL character")
+        return run
+
+    def describe(self) -> str:
+        return f"`{shlex.join(self.run)}` must exit with status 0."
+
+
+@check(name="command")
+def run_command(trial: Trial, options: CommandOptions) -> Report:
+    if refusals := [*shortcuts.in_python(trial), *shortcuts.silencing(trial, options.run)]:
+        return Report(refusals, shortcuts=len(refusals))
+    with trial.fresh_copy() as folder:
+        launch = _with_program(trial, launch_for(trial, options, folder, options.run))
+        launch = replace(launch, stdin="" if trial.job.answer == "edits" else trial.answer.text)
+        ending, touched = run_watched(trial, launch)
+
+    refusals = tampering(trial, touched)
+    output = _CHATTER.sub("", _COLOUR.sub("", ending.output)).strip()
+    findings: list[Finding] = []
+    essence: list[str] | None = None
+    if limit := past_limit(ending, launch, "The command"):
+        findings, essence = [Finding(message=f"{limit}\n{shorten(output, _OUTPUT_CHARS)}".strip())], []
+    elif ending.status:
+        findings = _located(trial, output)
+        if not findings:
+            message = f"The command ended with status {ending.status}.\n{shorten(output, _OUTPUT_CHARS)}"
+            # Its status alone does not tell one wrong answer from another.
+            findings, essence = [Finding(message=message.strip())], None if re.search(r"[\d\"'=]", output) else []
+    return Report(
+        [*refusals, *findings],
+        score=1 / (1 + len(findings)) if findings and findings[0].where and not refusals else 0,
+        shortcuts=len(refusals),
+        essence=essence,
+        facts={"touched": touched} if trial.is_baseline else {},
+        isolation=ending.isolation,
+    )
+
+
+def _with_program(trial: Trial, launch: Launch) -> Launch:
+    name, *args = launch.command
+    if "/" in name and (launch.folder / name).is_file() and not name.startswith("/"):
+        return replace(launch, command=[str(launch.folder / name), *args])
+    own = [*launch.tools, Path(launch.python).parent]
+    found = which(
+        on_disk(trial, name) if "/" in name else name, path=os.pathsep.join([*map(str, own), *os.get_exec_path()])
+    )
+    if not found:
+        raise Permanent(f"cannot run {name}: there is no such program in the workspace or on the worker's PATH")
+    program = Path(found).absolute()
+    # The interpreter says what its environment needs, and what is installed there from the workspace.
+    if (program.parent.parent / "pyvenv.cfg").exists():
+        launch = replace(launch, python=str(program.with_name("python")))
+    return replace(launch, command=[str(program), *args], readable=[*launch.readable, *reach.program(program)])
+
+
+def _located(trial: Trial, output: str) -> list[Finding]:
+    """A finding for each line that points into a file of the workspace."""
+    known = {*(trial.workspace.manifest if trial.workspace else ()), *trial.answer.files, "-", "<stdin>"}
+    matches = sorted((match for pattern in _LOCATED for match in pattern.finditer(output)), key=re.Match.start)
+    told = dict.fromkeys((f"{m['path']}:{m['line']}", m["message"].strip()) for m in matches if m["path"] in known)
+    return [Finding(where=where, message=message) for where, message in told]

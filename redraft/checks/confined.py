@@ -1,0 +1,112 @@
+"""What the pytest and command checks share: their limits, their interpreter, and a watched run on a fresh copy."""
+
+import os
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from shutil import which
+
+from pydantic import Field
+
+from redraft.checks.options import Options
+from redraft.checks.shortcuts import refusal
+from redraft.checks.trial import Trial
+from redraft.sandbox import process
+from redraft.sandbox.process import Ending, Launch
+from redraft.schemas.fields import Count, OneOrMore
+from redraft.schemas.signal import Finding
+from redraft.workspace import protected
+from redraft.workspace.guard import Guard
+
+_USUAL_ENVIRONMENTS = (".venv", "venv", "env")
+
+
+class ConfinedOptions(Options):
+    python: str | None = None
+    network: bool = False
+    memory_mb: Count = Field(default=process.MEMORY_MB, ge=64, le=2**24)
+    # Files and folders outside the workspace that the check needs, such as a toolchain.
+    readable: OneOrMore[str] = []
+
+
+def launch_for(trial: Trial, options: ConfinedOptions, folder: Path, command: list[str]) -> Launch:
+    original = trial.job.workspace
+    readable = [on_disk(trial, path).resolve() for path in options.readable]
+    tools = []
+    # Like a virtual environment, it is ignored and so stays behind, and is lent as it stands.
+    if original and (packages := original / "node_modules").is_dir() and not os.path.lexists(folder / packages.name):
+        (folder / packages.name).symlink_to(packages)
+        readable.append(packages.resolve())
+        tools.append(packages / ".bin")
+    return Launch(
+        command,
+        folder,
+        trial.timeout,
+        python=named_python(trial, options) or sys.executable,
+        network=options.network,
+        memory_mb=options.memory_mb,
+        original=original,
+        tools=tools,
+        readable=readable,
+    )
+
+
+def named_python(trial: Trial, options: ConfinedOptions) -> str | None:
+    """The interpreter that the job names, or else that of the virtual environment in its workspace."""
+    if options.python:
+        return str(on_disk(trial, options.python)) if "/" in options.python else which(options.python) or options.python
+    found = [file.parent for file in trial.job.workspace.glob("*/pyvenv.cfg")] if trial.job.workspace else []
+    usual = [environment for name in _USUAL_ENVIRONMENTS for environment in found if environment.name == name]
+    return str((usual or found)[0] / "bin/python") if usual or len(found) == 1 else None
+
+
+def on_disk(trial: Trial, path: str) -> Path:
+    # Not resolved: a virtual environment's interpreter is a link, and only works under its own name.
+    return Path(os.path.normpath((trial.job.workspace or Path.cwd()) / Path(path).expanduser()))
+
+
+def run_watched(trial: Trial, launch: Launch) -> tuple[Ending, list[str]]:
+    """Also returns the protected files that the run wrote to, even if it then put them back."""
+    if not trial.workspace:
+        return process.run(launch, trial.settings, trial.deadline), []
+    guard = Guard(trial.job, trial.workspace)
+    watched = [p for p in trial.workspace.manifest if guard.protection(p) or p.endswith(protected.SHARED_SETTINGS)]
+    before = _marks(launch.folder, watched)
+    ending = process.run(launch, trial.settings, trial.deadline)
+    after = _marks(launch.folder, before)
+    touched = [path for path, mark in before.items() if after.get(path) != mark]
+    touched += _new_conftests({*trial.workspace.manifest, *trial.answer.files}, launch.folder)
+    return ending, [path for path in touched if guard.protection(path) or not guard.opens(path)]
+
+
+def tampering(trial: Trial, touched: list[str]) -> list[Finding]:
+    """Some tests rewrite their own data, and those did so at the baseline too."""
+    usual = touched if trial.is_baseline else trial.baseline_facts.get("touched", [])
+    message = "This file was written while the check ran. It is protected, and your code may not change it."
+    return [refusal(message, path) for path in touched if path not in usual]
+
+
+def past_limit(ending: Ending, launch: Launch, subject: str) -> str | None:
+    return {
+        "time": f"{subject} did not finish in {launch.seconds:g} s. Look for an endless loop.",
+        "memory": f"{subject} used more than {launch.memory_mb:,} MB of memory.",
+        "processes": f"{subject} started more than {process.MAX_PROCESSES} processes, or too many threads.",
+        "output": f"{subject} printed more than {process.MAX_OUTPUT_BYTES >> 20} MB.",
+    }.get(ending.exceeded or "")
+
+
+def _marks(folder: Path, paths: Iterable[str]) -> dict[str, tuple[int, int, int]]:
+    """Only the kernel sets a file's change time, so no write can be covered up."""
+    marks = {}
+    for path in paths:
+        with suppress(OSError):
+            status = (folder / path).lstat()
+            marks[path] = status.st_ino, status.st_ctime_ns, status.st_size
+    return marks
+
+
+def _new_conftests(known: set[str], folder: Path) -> list[str]:
+    """Pytest would load one that appeared, while it was collecting, in a folder that it had yet to enter."""
+    places = {str(parent / "conftest.py") for path in known for parent in Path(path).parents}
+    return sorted(_marks(folder, places - known))

@@ -1,0 +1,67 @@
+"""The roll call after a test run: which tests were due, and which of them are absent without leave."""
+
+from collections import Counter
+from functools import cached_property
+from typing import Any
+
+from redraft.checks.pytest_record import Record, Skip
+from redraft.checks.pytest_source import Source
+from redraft.checks.trial import Trial
+
+
+class Roll:
+    def __init__(self, trial: Trial, record: Record, baseline: dict[str, Any]):
+        self._trial, self._record = trial, record
+        self._known: list[str] = baseline.get("tests", [])
+        self._ran = set(baseline.get("ran", []))
+        self._skipped = set(baseline.get("skipped", []))
+        self._sources: dict[str, Source] = {}
+
+    @cached_property
+    def due(self) -> list[str]:
+        record = self._record
+        # A case's name may hold a value that the answer has mended, so cases are counted rather than named.
+        now, before = (Counter(map(_function, tests)) for tests in (record.tests, self._known))
+        lost = [test for test in self._known if now[_function(test)] < before[_function(test)]]
+        expected = dict.fromkeys([*record.tests, *lost, *record.skipped, *self._uncollected()])
+        return [test for test in expected if test in record.passed or not self._is_excused(test)]
+
+    @property
+    def absent(self) -> list[str]:
+        failed = {failure.where for failure in self._record.failures}
+        return [test for test in self.due if test not in self._record.passed and test not in failed]
+
+    def _uncollected(self) -> list[str]:
+        found = set(map(_function, self._record.found))
+        passed_over = {*(test.partition("::")[0] for test in self._known), *self._trial.answer.files}
+        unseen = [file for file in self._record.whole_files if file not in passed_over]
+        written = [f"{file}::{name}" for file in unseen for name in self._source(file).tests()]
+        return [] if self._trial.is_baseline else [test for test in written if test not in found]
+
+    def _is_excused(self, test: str) -> bool:
+        skip = self._record.skipped.get(test)
+        if skip and self._trial.is_baseline:
+            return True
+        if skip and any(file in self._trial.answer.files for file, _ in skip.raised_at):
+            return False
+        return test in self._skipped or bool(skip and test not in self._ran and self._is_the_tests_own(test, skip))
+
+    def _is_the_tests_own(self, test: str, skip: Skip) -> bool:
+        """For a test that the baseline never reached: whether it would have been skipped whatever the answer."""
+        file, *names = _function(test).split("::")
+        if skip.no_cases or file in self._trial.answer.files:
+            return False
+        if skip.raised_at:
+            return all(self._source(path).reaches_unswayed(line) for path, line in skip.raised_at)
+        return self._source(file).marks_are_its_own(names)
+
+    def _source(self, path: str) -> Source:
+        assert self._trial.workspace
+        if path not in self._sources:
+            self._sources[path] = Source(self._trial.workspace, path, self._trial.answer.files)
+        return self._sources[path]
+
+
+def _function(test: str) -> str:
+    file, separator, names = test.partition("::")
+    return file + separator + names.partition("[")[0]

@@ -1,0 +1,115 @@
+"""The `doctor` command: what is set up wrong, found without calling any model."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from typing import Literal, NamedTuple
+
+from rich.text import Text
+
+from redraft import sandbox
+from redraft.cli import BAD_INPUT
+from redraft.cli.terminal import out, plain, print_json
+from redraft.models import providers
+from redraft.schemas.errors import RedraftError, SetupError
+from redraft.schemas.job import split_ladder
+from redraft.schemas.moves import Queue
+from redraft.settings import Settings
+from redraft.store import roster
+from redraft.store.database import Database, default_file
+from redraft.workers.broker import Broker
+
+_STYLES = {"ok": "green", "warning": "yellow", "error": "bold red"}
+
+
+class _Remark(NamedTuple):
+    subject: str
+    status: Literal["ok", "warning", "error"]
+    detail: str
+
+
+def doctor(*, as_json: bool) -> None:
+    remarks = list(_examine())
+    if as_json:
+        print_json(json.dumps(remark._asdict()) for remark in remarks)
+    else:
+        for subject, status, detail in remarks:
+            out.print(Text.assemble((f"{status:<8}", _STYLES[status]), f"{subject:<10}", plain(detail)))
+    if any(remark.status == "error" for remark in remarks):
+        sys.exit(BAD_INPUT)
+
+
+def _examine() -> Iterator[_Remark]:
+    try:
+        settings = Settings.load()
+    except SetupError as error:
+        yield _Remark("settings", "error", str(error))
+        return
+    yield _Remark("settings", "ok", f"home is {settings.home}")
+    yield from _sandbox(settings)
+    yield from _store(settings)
+    for model in dict.fromkeys(split_ladder([settings.model])):
+        yield _model(model, on_fleet=bool(settings.broker_url))
+
+
+def _sandbox(settings: Settings) -> Iterator[_Remark]:
+    if settings.sandbox == "none":
+        yield _Remark("sandbox", "warning", "none: a model's code runs with all of your rights")
+        return
+    remark = _attempt("sandbox", lambda: sandbox.require(settings))
+    yield remark
+    if remark.status == "ok":
+        yield from (_Remark("sandbox", "warning", caveat) for caveat in sandbox.caveats())
+
+
+def _store(settings: Settings) -> Iterator[_Remark]:
+    if not (settings.database_url or settings.broker_url or settings.home.exists()):
+        # Looking must not leave a home folder behind.
+        yield _Remark("database", "ok", f"{default_file(settings)} will be made by the first run")
+    else:
+        try:
+            db = Database(settings)
+        except SetupError as error:
+            yield _Remark("database", "error", str(error))
+            return
+        with closing(db):
+            yield _Remark("database", "ok", str(db))
+            if settings.broker_url:
+                yield _attempt("broker", lambda: _reach_broker(settings, db))
+                yield _attempt("workers", lambda: _count_workers(db))
+    if not settings.broker_url:
+        yield _Remark("broker", "ok", "none is set, so `run` starts a worker of its own")
+
+
+def _reach_broker(settings: Settings, db: Database) -> str:
+    with closing(Broker(settings.broker_url, roster.FLEET)) as broker:
+        if not broker.pair_with(db):
+            raise SetupError(f"cannot reach Redis at {broker}; start it, or unset REDRAFT_BROKER_URL")
+        return str(broker)
+
+
+def _count_workers(db: Database) -> str:
+    with db.read() as connection:
+        slots = roster.slots(connection, roster.FLEET)
+    if unserved := [queue for queue in Queue if not slots[queue]]:
+        raise SetupError(f"no live worker serves {', '.join(unserved)}; start one with `redraft worker`")
+    return ", ".join(f"{queue} x{slots[queue]}" for queue in Queue)
+
+
+def _model(model: str, *, on_fleet: bool) -> _Remark:
+    try:
+        providers.preflight(model)
+    except RedraftError as error:
+        # On a fleet it is the workers that need credentials.
+        return _Remark(
+            "model", "warning" if on_fleet and isinstance(error, SetupError) else "error", f"{model}: {error}"
+        )
+    return _Remark("model", "ok", f"{model} is set up; it was not called")
+
+
+def _attempt(subject: str, examine: Callable[[], str]) -> _Remark:
+    try:
+        return _Remark(subject, "ok", examine())
+    except RedraftError as error:
+        return _Remark(subject, "error", str(error))

@@ -1,0 +1,142 @@
+"""Answers the system calls that Landlock cannot judge, and that honest code needs too much to be denied them.
+
+A caller can change a path in its memory after it has been read here. So a call that names a path is either made here,
+on the caller's behalf, or handed back to the kernel only where Landlock will judge it anyway.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import errno
+import fcntl
+import os
+import re
+import struct
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from . import family
+from .linux import call
+
+_RECEIVE, _SEND, _ADD_FD = 0xC0502100, 0xC0182101, 0x40182103
+_CONTINUE = 1
+_AT_FDCWD, _AT_SYMLINK_NOFOLLOW = -100, 0x100
+_SHARED_MEMORY = re.compile(r"/dev/shm/([^/]*[^/.][^/]*)")
+
+# For each call, the position of its argument that is a process.
+PROCESS_CALLS = {
+    **dict.fromkeys(["kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo", "pidfd_open", "prlimit64"], 0),
+    **dict.fromkeys(["sched_setaffinity", "sched_setscheduler", "sched_setparam", "sched_setattr"], 0),
+    **dict.fromkeys(["setpriority", "ioprio_set"], 1),
+}
+# For each call, the positions of its descriptor, its path, its first value and its flags.
+METADATA_CALLS = {
+    "chmod": (None, 0, 1, None),
+    "fchmod": (0, None, 1, None),
+    "fchmodat": (0, 1, 2, None),
+    "chown": (None, 0, 1, None),
+    "lchown": (None, 0, 1, None),
+    "fchown": (0, None, 1, None),
+    "fchownat": (0, 1, 2, 4),
+    "utimensat": (0, 1, 2, 3),
+}
+# For each call, the positions of its paths.
+SHARED_MEMORY_CALLS = {"open": [0], "openat": [1], "link": [0, 1], "linkat": [1, 3], "unlink": [0], "unlinkat": [1]}
+
+
+class Mediator:
+    def __init__(self, listener: int, names: dict[str, str], writable: list[str], shared_memory: str):
+        self.listener, self._names = listener, names
+        self._writable = tuple(f"{folder}/" for folder in writable)
+        self._shared_memory = Path(shared_memory)
+
+    def answer(self) -> None:
+        notice = bytearray(80)
+        # Either request fails if the caller has died meanwhile.
+        with suppress(OSError):
+            fcntl.ioctl(self.listener, _RECEIVE, notice)
+            self._id, self._pid, _, number, _, _, *args = struct.unpack("QIIiIQ6Q", notice)
+            try:
+                result = self._decide(self._names[str(number)], args)
+                reply = (0, 0, _CONTINUE) if result is None else (result, 0, 0)
+            except (OSError, ValueError, OverflowError) as error:
+                reply = (0, -(getattr(error, "errno", None) or errno.EINVAL), 0)
+            fcntl.ioctl(self.listener, _SEND, struct.pack("QqiI", self._id, *reply))
+
+    def _decide(self, name: str, args: list[int]) -> int | None:
+        """The call's result, or None to let the kernel make the call."""
+        if name in PROCESS_CALLS:
+            _require_family(_int(args[PROCESS_CALLS[name]]))
+            return None
+        if name in METADATA_CALLS:
+            self._change_metadata(name, args)
+            return 0
+        return self._use_shared_memory(name, args)
+
+    def _change_metadata(self, name: str, args: list[int]) -> None:
+        at_fd, at_path, at_value, at_flags = METADATA_CALLS[name]
+        descriptor = _AT_FDCWD if at_fd is None else _int(args[at_fd])
+        start = f"/proc/{self._pid}/" + ("cwd" if descriptor == _AT_FDCWD else f"fd/{descriptor}")
+        path = self._path(args[at_path]) if at_path is not None and args[at_path] else ""
+        path = re.sub(r"^/proc/self/", f"/proc/{self._pid}/", path)
+        keeps_link = path and (name == "lchown" or (at_flags and args[at_flags] & _AT_SYMLINK_NOFOLLOW))
+        with ExitStack() as stack:
+            pinned = os.open(Path(start, path), os.O_PATH | (os.O_NOFOLLOW if keeps_link else 0))
+            stack.callback(os.close, pinned)
+            file = Path(f"/proc/self/fd/{pinned}")
+            if not f"{os.readlink(file)}/".startswith(self._writable):
+                raise OSError(errno.EPERM, "outside the sandbox")
+            if "chmod" in name:
+                file.chmod(args[at_value] & 0o1777)
+            elif "chown" in name:
+                os.chown(file, _int(args[at_value]), _int(args[at_value + 1]))
+            else:
+                times = self._read(args[at_value], 32).ljust(32, b"\0") if args[at_value] else None
+                call("utimensat", _AT_FDCWD, bytes(file), times, 0)
+
+    def _use_shared_memory(self, name: str, args: list[int]) -> int | None:
+        """Locks between processes are files in /dev/shm, which the whole machine shares. Each check gets its own."""
+        positions = SHARED_MEMORY_CALLS[name]
+        try:
+            found = [_SHARED_MEMORY.fullmatch(self._path(args[position])) for position in positions]
+        except OSError:
+            return None
+        files = [self._shared_memory / match[1] for match in found if match]
+        if len(files) < len(positions):
+            return None
+        if name.startswith("unlink"):
+            files[0].unlink()
+        elif name.startswith("link"):
+            os.link(files[0], files[1])
+        else:
+            flags = args[positions[0] + 1]
+            opened = os.open(files[0], flags & (os.O_ACCMODE | os.O_CREAT | os.O_EXCL | os.O_TRUNC), 0o600)
+            try:
+                request = bytearray(struct.pack("QIIII", self._id, 0, opened, 0, flags & os.O_CLOEXEC))
+                return int(fcntl.ioctl(self.listener, _ADD_FD, request))
+            finally:
+                os.close(opened)
+        return 0
+
+    def _path(self, address: int) -> str:
+        return os.fsdecode(self._read(address, 4096).partition(b"\0")[0])
+
+    def _read(self, address: int, size: int) -> bytes:
+        memory = os.open(f"/proc/{self._pid}/mem", os.O_RDONLY)
+        try:
+            return os.pread(memory, size, address)
+        finally:
+            os.close(memory)
+
+
+def _require_family(target: int) -> None:
+    """A negative number is a process group. One that holds a member holds no stranger: the session is ours."""
+    if target < -1:
+        if not any(member.group == -target for member in family.members()):
+            raise OSError(errno.ESRCH, "no such group")
+    elif target == -1 or not family.includes(target):
+        raise OSError(errno.EPERM if target == -1 or family.look_up(target) else errno.ESRCH, "not of this check")
+
+
+def _int(register: int) -> int:
+    return ctypes.c_int(register).value

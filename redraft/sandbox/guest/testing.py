@@ -1,0 +1,169 @@
+"""Runs pytest in a check's process, and writes down what happens to each test."""
+
+from __future__ import annotations
+
+import atexit
+import importlib
+import inspect
+import json
+import os
+import sys
+from collections.abc import Generator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from . import watch
+from .runner import RECORD
+
+MAX_CHARS = 1_800
+
+
+class Recorder:
+    def __init__(self, seal: str, only: list[str], folder: str):
+        self._only, self._folder = only, folder
+        self._skipped_at: list[tuple[str, int]] = []
+        pid = os.getpid()
+
+        def note(event: str, **details: object) -> None:
+            # A test's fork may find its way back into pytest.
+            if os.getpid() == pid:
+                with open(RECORD, "w", closefd=False) as record:
+                    record.write(f"{seal} {json.dumps({'event': event, **details})}\n")
+
+        self.note = note
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_load_initial_conftests(self, early_config: pytest.Config, args: list[str]) -> None:
+        # Tests in other processes would be out of sight.
+        if early_config.pluginmanager.hasplugin("xdist"):
+            args.append("-n0")
+
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        config = session.config
+        if self._only:
+            config.args[:] = self._only
+            config.option.keyword, config.option.maxfail = "", 0
+        usual_names = (config.getini("python_functions"), config.getini("python_classes")) == (["test"], ["Test"])
+        self._takes_whole_files = usual_names and not any("::" in arg for arg in config.args)
+        self._found: list[str] = []
+        self._modules: list[str] = []
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        if not self._is_borrowed(item):
+            self._found.append(item.nodeid)
+
+    def pytest_collection_modifyitems(self, items: list[Any]) -> None:
+        # A solution's own `test_prime(n)` is no test, though `from solution import *` makes it look like one.
+        items[:] = [item for item in items if not (self._is_borrowed(item) and _lacks_fixtures(item))]
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        own = [item for item in session.items if not self._is_borrowed(item)]
+        self.note(
+            "collected",
+            tests=[item.nodeid for item in own],
+            files=sorted({item.nodeid.partition("::")[0] for item in own if isinstance(item, pytest.Function)}),
+            found=self._found,
+            whole_files=self._modules if self._takes_whole_files else [],
+        )
+        watch.inspect_runner(session.config)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        if report.passed and isinstance(collector, pytest.Module) and type(collector).__name__ != "DoctestModule":
+            self._modules.append(report.nodeid)
+        self._note_origin(getattr(report, "call", None))
+        if report.skipped:
+            self._note_skip(report)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self._note_failure(report)
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        self.note("running", test=nodeid)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, call: Any) -> Generator[None, Any, None]:
+        yield
+        self._note_origin(call)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.failed:
+            self._note_failure(report)
+        elif report.skipped:
+            self._note_skip(report)
+        elif report.passed and report.when == "call" and not hasattr(report, "context"):
+            self.note("passed", test=report.nodeid)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        watch.inspect_runner(session.config)
+        self.note("finished")
+
+    def _is_borrowed(self, item: Any) -> bool:
+        """Whether a test is a function that its file merely imported from elsewhere in the workspace."""
+        function = getattr(item, "function", None)
+        if not inspect.isfunction(function) or item.cls or function.__module__ == item.module.__name__:
+            return False
+        at_home = getattr(sys.modules.get(function.__module__), item.originalname, None) is function
+        return at_home and function.__code__.co_filename.startswith(f"{self._folder}/")
+
+    def _note_origin(self, call: Any) -> None:
+        """Keep the lines of the workspace through which a skip was raised, if this was one."""
+        self._skipped_at = []
+        error = call and call.excinfo
+        if error and error.typename in ("Skipped", "SkipTest", "XFailed"):
+            lines = [(str(entry.path), entry.lineno + 1) for entry in error.traceback]
+            self._skipped_at = [line for line in lines if line[0].startswith(f"{self._folder}/")]
+
+    def _note_skip(self, report: Any) -> None:
+        no_cases = "got empty parameter set" in str(report.longrepr)
+        self.note("skipped", test=report.nodeid, raised_at=self._skipped_at, no_cases=no_cases)
+
+    def _note_failure(self, report: Any) -> None:
+        traceback = report.longreprtext
+        error = "\n".join(line[1:].strip() for line in traceback.splitlines() if line.startswith("E "))
+        self.note("failed", test=report.nodeid, traceback=_cut(traceback), error=_cut(error or traceback))
+
+
+def _lacks_fixtures(item: Any) -> bool:
+    return bool(set(item.fixturenames) - {"request", *item._fixtureinfo.name2fixturedefs})
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= MAX_CHARS else f"{text[: MAX_CHARS // 2]}\n[...]\n{text[-MAX_CHARS // 2 :]}"
+
+
+def prepare() -> None:
+    watch.install()
+    # Those of the runner's rehearsal are not for each child to run.
+    atexit._clear()
+
+
+def run(task: dict[str, Any]) -> int:
+    os.set_inheritable(RECORD, False)
+    os.environ.update(task["environment"])
+    # As `python -m pytest` does, but after pytest is loaded, so that no file here can stand in for it.
+    sys.path[:0] = [task["folder"], *task["roots"]]
+    importlib.invalidate_caches()
+    recorder = Recorder(task["seal"], task["only"], task["folder"])
+    watch.begin(task["folder"], recorder.note)
+    recorder.note("started")
+    args = ["--rootdir=.", "--tb=short", "-q", "--continue-on-collection-errors", *task["command"], "--color=no"]
+    sys.argv[:] = [str(Path(pytest.__file__).with_name("__main__.py")), *args]
+    try:
+        return int(pytest.main(args, plugins=[recorder]))
+    except SystemExit as error:
+        return error.code if isinstance(error.code, int) else 1
+    finally:
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(Exception):
+                stream.flush()
+
+
+def main() -> None:
+    prepare()
+    os._exit(run(json.loads(sys.argv[1])))

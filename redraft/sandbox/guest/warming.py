@@ -1,0 +1,85 @@
+"""Doing once, in the runner, the part of a pytest run that is the same for every job."""
+
+from __future__ import annotations
+
+import gc
+import importlib.metadata
+import json
+import os
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from . import boot
+
+# A failure and a fixture, because much of pytest and its plugins is imported on first use.
+_REHEARSAL = "def test_rehearsal(tmp_path):\n    assert [1] == [2]\n"
+
+_warm = False
+
+
+def warm_up() -> None:
+    global _warm
+    # What is wrong with this interpreter will be said by the first check, which then starts cold.
+    with suppress(Exception), tempfile.TemporaryDirectory() as folder:
+        import pytest
+
+        from . import testing
+
+        _remember_distributions()
+        Path(folder, "pytest.ini").touch()
+        Path(folder, "test_rehearsal.py").write_text(_REHEARSAL)
+        before = list(sys.path), list(sys.meta_path)
+        status = pytest.main([folder, "-q", f"--basetemp={folder}/tmp", "--import-mode=importlib"])
+        sys.path[:], sys.meta_path[:] = before
+        sys.modules.pop("test_rehearsal", None)
+        testing.prepare()
+        # A plugin's thread would be missing from every fork, with its locks still held.
+        _warm = status == pytest.ExitCode.TESTS_FAILED and len(sys._current_frames()) == 1
+    sys.stdout.flush()
+    gc.collect()
+    # Else each child's collector would touch, and so copy, all of the runner's memory.
+    gc.freeze()
+
+
+def start_tests(task: dict[str, Any]) -> int:
+    """In a check's process."""
+    if not _warm or _replaces_a_loaded_module([task["folder"], *task["roots"]]):
+        # The roots come back after pytest is loaded, so that no file there can stand in for it.
+        environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+        os.execve(sys.executable, boot.command(sys.executable, "testing", json.dumps(task)), environment)
+    from . import testing
+
+    tempfile.tempdir = None
+    return testing.run(task)
+
+
+def _replaces_a_loaded_module(roots: list[str]) -> bool:
+    """As when the workspace is itself a pytest plugin, or a library that one of them uses."""
+    entries = [entry for root in roots if Path(root).is_dir() for entry in Path(root).iterdir()]
+    return any(entry.stem in sys.modules and (entry.suffix == ".py" or any(entry.glob("*.py"))) for entry in entries)
+
+
+def _remember_distributions() -> None:
+    """Pytest reads the metadata of every installed package, twice. Only those with plugins matter to it."""
+    find = importlib.metadata.distributions
+    known_path = set(sys.path)
+    with_plugins = [_Remembered(found) for found in find() if any(p.group == "pytest11" for p in found.entry_points)]
+
+    def distributions(**query: Any) -> Any:
+        if query or not sys._getframe(1).f_globals["__name__"].startswith(("_pytest.", "pluggy.")):
+            return find(**query)
+        return [*find(path=[entry for entry in sys.path if entry not in known_path]), *with_plugins]
+
+    importlib.metadata.distributions = distributions
+
+
+class _Remembered:
+    def __init__(self, distribution: importlib.metadata.Distribution):
+        self._distribution = distribution
+
+    def __getattr__(self, name: str) -> Any:
+        setattr(self, name, getattr(self._distribution, name))
+        return vars(self)[name]

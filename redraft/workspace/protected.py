@@ -1,0 +1,97 @@
+"""What belongs to the checks without a job saying so: tests, tools' settings, and whatever runs before them."""
+
+import configparser
+import json
+import posixpath
+import re
+import tomllib
+from collections.abc import Collection, Iterator
+from itertools import pairwise
+from typing import Any
+
+from redraft.workspace.patterns import compile_patterns
+
+TESTS = compile_patterns(
+    """
+    test_*.py *_test.py *_tests.py tests.py conftest.py tests/ test/ test_*/ *_tests/ *testcases/ testdata/ test-data/
+    testutil*.py testhelper*.py testing_util*.py testing_helper*.py *_test_data.* *_test_util*.py *_test_helper*.py
+    test_*.json test_*.txt test_*.csv test_*.yaml test_*.yml test_*.sh
+    *.test.* *.spec.[jt]s *.spec.[jt]sx *.spec.[cm][jt]s test.[jt]s test.[cm][jt]s *_test.go *_spec.rb *_test.rb
+    test-*.js test-*.[cm]js *[-_]test.[jt]s *[-_]test.[cm][jt]s __tests__/ __mocks__/ __snapshots__/ *.snap
+    """.split()  # noqa: SIM905
+)
+START_UP = compile_patterns(
+    """
+    conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml .coveragerc
+    sitecustomize.py usercustomize.py sitecustomize/ usercustomize/ *.pth pyvenv.cfg .python-version
+    *.dist-info/ *.egg-info/ *.pyc __pycache__/ .venv/ node_modules/
+    /pytest.py /pytest/ /unittest.py /unittest/ /src/pytest.py /src/pytest/ /src/unittest.py /src/unittest/
+    """.split()  # noqa: SIM905
+)
+# These only where the job has a command check.
+TOOL_SETTINGS = compile_patterns(
+    """
+    ruff.toml .ruff.toml mypy.ini .mypy.ini .flake8 pylintrc .pylintrc pyrightconfig.json ty.toml .bandit noxfile.py
+    .isort.cfg .pre-commit-config.yaml .ignore .gitignore .editorconfig .shellcheckrc .yamllint* .markdownlint*
+    .eslintrc* .eslintignore eslint.config.* .prettierrc* .prettierignore prettier.config.* biome.json* deno.json*
+    tsconfig*.json jsconfig.json jest.config.* jest.setup.* vitest.config.* .mocharc* .babelrc* babel.config.*
+    .npmrc node.config.json .golangci.* clippy.toml .clippy.toml rustfmt.toml .rustfmt.toml .cargo/ .rubocop.yml .rspec
+    """.split()  # noqa: SIM905
+)
+# Files that a program reads its commands from.
+RECIPES = {"make": ["Makefile", "GNUmakefile", "*.mk"], "just": ["justfile", ".justfile"], "tox": ["tox.ini"]}
+
+# In files that an honest answer may have to change, only these parts are protected.
+_PYTEST_PARTS = r"tool[.:]pytest|pytest|(tool\.)?coverage|project\.entry-points\.pytest11"
+_TOOL_PARTS = (
+    r"(tool[.:])?(ruff|mypy|flake8|pylint|pyright|basedpyright|ty|black|isort|bandit|pycodestyle|pydocstyle|tox)"
+    r"|testenv|scripts|jest|mocha|ava|eslintConfig|eslintIgnore|prettier|(workspace\.)?lints|test"
+)
+SHARED_SETTINGS = ("pyproject.toml", "setup.cfg", "tox.ini", "package.json", "cargo.toml")
+
+HELPER = re.compile(r"(\w+_)?(helpers?|fixtures|assertions|support|testlib|testing|harness)\.py")
+_INTERPRETER = re.compile(r"python[\d.]*|node|bash|sh|ruby|perl|php")
+
+
+def protected_parts(name: str, text: str, *, tools: bool) -> dict[str, Any]:
+    """The parts of a shared settings file that steer the checks. Raises ValueError if it cannot be read."""
+    wanted = re.compile(rf"({_PYTEST_PARTS}{f'|{_TOOL_PARTS}' * tools})([.:-].*)?")
+    text = text.removeprefix("\ufeff")
+    if name.endswith((".toml", ".json")):
+        tree = tomllib.loads(text) if name.endswith(".toml") else json.loads(text or "{}")
+        return dict(_branches(tree, "", wanted))
+    parser = configparser.RawConfigParser(strict=False, allow_no_value=True)
+    try:
+        parser.read_string(text)
+    except (configparser.Error, AttributeError) as error:
+        raise ValueError(str(error)) from None
+    return {section: dict(parser[section]) for section in parser.sections() if wanted.fullmatch(section.strip())}
+
+
+def _branches(tree: Any, prefix: str, wanted: re.Pattern[str]) -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items() if isinstance(tree, dict) else ():
+        if wanted.fullmatch(prefix + key):
+            yield prefix + key, value
+        else:
+            yield from _branches(value, f"{prefix}{key}.", wanted)
+
+
+def program_of(command: list[str], paths: Collection[str]) -> Iterator[str]:
+    """The files that are, or could stand in for, the program that a command runs."""
+    first, *rest = command
+    if "/" in first:
+        yield posixpath.normpath(first)
+    if _INTERPRETER.fullmatch(posixpath.basename(first)):
+        if "-m" in rest[:-1]:
+            module = rest[rest.index("-m") + 1].replace(".", "/")
+            yield from (f"{module}{end}" for end in (".py", "/__init__.py", "/__main__.py"))
+        elif not {"--check", "-c", "-n", "-l"}.intersection(rest):
+            yield from [path for word in rest if (path := posixpath.normpath(word)) in paths][:1]
+
+
+def settings_named_in(command: list[str]) -> Iterator[str]:
+    """The files after options such as --config."""
+    words = [part for word in command for part in (word.split("=", 1) if word.startswith("-") else [word])]
+    for option, value in pairwise(words):
+        if re.fullmatch(r"--(config|config-file|rcfile|project|require|import)", option):
+            yield posixpath.normpath(value)

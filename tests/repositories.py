@@ -1,0 +1,49 @@
+"""A code check on a small repository, at the baseline and then on an answer, without the loop around it."""
+
+from pathlib import Path
+
+from redraft import Job
+from redraft.answers.edits import require_permission
+from redraft.answers.unusable import Unusable
+from redraft.checks import registry
+from redraft.checks.running import run_check, verdict_of_refusal
+from redraft.checks.trial import Trial
+from redraft.schemas.deadline import Deadline
+from redraft.schemas.history import Answer
+from redraft.settings import Settings
+from redraft.workspace.files import Workspace
+from redraft.workspace.guard import Guard
+from redraft.workspace.snapshot import content_of, snapshot
+from tests.helpers import write
+
+
+class Repository:
+    def __init__(self, files, check="pytest", folder="repo", **fields):
+        self.folder = write(folder, files)
+        manifest = snapshot(self.folder, ())
+        contents = {entry.digest: content_of(self.folder / path) for path, entry in manifest.items()}
+        self.workspace = Workspace(manifest, lambda digests: [(wanted, contents[wanted]) for wanted in digests])
+        self.job = Job(**{"task": "Fix it.", "answer": "edits"} | fields, check=check, workspace=self.folder)
+        registry.built_in_options(self.job.check[0]).prepared(self.job, self.workspace, Path())
+        self._baseline = None
+
+    @property
+    def baseline(self):
+        self._baseline = self._baseline or self._check({}, is_baseline=True, facts={})
+        return self._baseline
+
+    def judge(self, edits):
+        try:
+            require_permission(edits, Guard(self.job, self.workspace))
+        except Unusable as refusal:
+            return verdict_of_refusal(refusal, "")
+        return self._check(edits, is_baseline=False, facts=self.baseline.facts)
+
+    def _check(self, edits, is_baseline, facts):
+        [spec], answer = self.job.check, Answer(text=str(edits), files=edits)
+        trial = Trial(self.job, answer, self.workspace, is_baseline, facts, spec.timeout, Deadline(), Settings.load())
+        return run_check(spec, trial)
+
+
+def told(verdict):
+    return "\n".join(map(str, verdict.findings))
