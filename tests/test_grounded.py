@@ -27,6 +27,8 @@ def sources(text):
         ("TOTAL RM14.10", '"RM 14.1"', True),
         ("Total: 1.250,00", '"1250.00"', True),
         ("bolt,2,35.00,70.00", "70", True),
+        ("Spanners 2 SET 2000.00", "2000", True),
+        ("70.00,14/03/2026,5", '"2026-03-14"', True),
         ("Rounding .02", "0.02", True),
         ("Total: 1.250,00", "250", False),
         ("Total: 1,250.00", '"250.00"', False),

@@ -7,13 +7,9 @@ import pytest
 from redraft import RedraftError
 from redraft.testing import Error, Reply
 from tests.helpers import SHORT, stages, trace
-from tests.verdicts import said, verdict
+from tests.verdicts import opinion, said, verdict
 
 JUDGE = {"type": "judge", "rubric": "Be clear.", "model": "anthropic:claude-opus-5-6", "min_scores": {"clarity": 8}}
-
-
-def opinion(approved=True, problems=(), suggestions=(), **scores):
-    return json.dumps({"approved": approved, "problems": problems, "suggestions": suggestions, "scores": scores})
 
 
 def test_code_applies_the_thresholds_and_the_judges_words_reach_the_fix(serve, solve):

@@ -72,6 +72,7 @@ def test_a_consistent_invoice_passes(changes):
         ({"vOutro": -10, "vNF": 190.01}, "total.ICMSTot.vOutro"),
         ({"vNF": "200,01"}, "total.ICMSTot.vNF"),
         ({"vNF": Decimal("1e900")}, "total.ICMSTot.vNF"),
+        ({"det_0_prod_qCom": "1e-900"}, "det.0.prod.qCom"),
         ({"det": []}, "det"),
         ({"emit_CNPJ": None}, "emit"),
         *(({"emit_CNPJ": number}, "emit.CNPJ") for number in ("12ABC34501DE36", "11222333000182", "0" * 14)),

@@ -37,6 +37,7 @@ def rule(expr, **options):
         ("note is None and note == null and answer.get('freight', 0) == 0", True),
         ("name.upper() in ('ANA', 'BEA') and matches(code, '^0+7$')", True),
         ("date(due) < date('15/03/2026')", True),
+        ("date(due) - date('2026-02-28') == 14", True),
         ("len(set(i.qty for i in items)) == len(items)", True),
     ],
 )
@@ -49,9 +50,9 @@ def test_what_a_rule_can_say(expr, holds):
     [
         (
             "total == sum(i.amount for i in items)",
-            "is 1250.00, sum((i.amount for i in items)) is 1180.00, difference 70.00",
+            "is 1250.00, sum(i.amount for i in items) is 1180.00, difference 70.00",
         ),
-        ("0 < total <= 1000.50", "`total <= 1000.50` does not hold: total is 1250.00, difference 249.50."),
+        ("0 < total <= 1000.50", "`0 < total <= 1000.50` does not hold: total is 1250.00, difference 249.50."),
         ("all(i.qty > 0 for i in items if i.amount > 5)", "items.1: `i.qty > 0` does not hold: i.qty is 0."),
         (
             "total < 5 or name == 'Bea'",
@@ -62,6 +63,7 @@ def test_what_a_rule_can_say(expr, holds):
         ("freight > 0", "the answer has no field 'freight'"),
         ("list != 0", "the answer has no field 'list'"),
         ("items[2].amount > 0", "which has no 2"),
+        ("date(name + '-01') != null", '"Ana-01" is not a date'),
         ("note + 1 > 0", "null is not a number"),
         ("name * 9999999999 == 1", '"Ana" is not a number'),
         ("total / items[1].qty > 0", "divides by zero"),

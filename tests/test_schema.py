@@ -19,6 +19,7 @@ from tests.helpers import stages, write
 from tests.verdicts import said, verdict
 
 SLOW = "^(a|aa)+$"
+DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 NUMBER = {"type": "number"}
 
 
@@ -44,13 +45,20 @@ TOTAL = having(total={"type": "number", "minimum": 0, "multipleOf": 0.01})
         (TOTAL, "{}", "'total' is a required property."),
         ({"maximum": 0.1}, "0.10000000000000001", "greater than the maximum of 0.1"),
         ({"type": "integer"}, "2.0", None),
+        ({"uniqueItems": True}, '[{"a": 1}, {"a": true}, {"a": 1.0}]', "items 0 and 2 are the same"),
+        ({"format": "duration"}, '"P1e999999999D"', "is not a 'duration'"),
+        (
+            {"$schema": DRAFT_7, "dependencies": {"c": {"required": ["d"]}, "a": ["b"]}},
+            '{"a": 1}',
+            "'b' is a dependency",
+        ),
         ({"format": "date"}, '"31/02/2020"', "is not a 'date', such as 2020-12-31"),
         ({"format": "date"}, '"2020-02-31"', "is not a 'date'"),
         *(({"format": name}, '"@ ~"', "is not a") for name in ("date-time", "email", "uri", "hostname", "duration")),
         ({"items": {"maxLength": 2}}, '["ab", "abc"]', '1: "abc" is too long: its length is 3, and maxLength is 2.'),
         ({"anyOf": [{"type": "null"}, TOTAL]}, '{"total": "5"}', "total: \"5\" is not of type 'number'."),
         ({"anyOf": [{"type": "null"}, TOTAL]}, "5", '"null", "object"'),
-        ({"$schema": "http://json-schema.org/draft-07/schema#", "items": [NUMBER]}, '["a"]', "0: "),
+        ({"$schema": DRAFT_7, "items": [NUMBER]}, '["a"]', "0: "),
         (
             {
                 "$schema": "https://json-schema.org/draft/2020-12/schema",

@@ -1,5 +1,6 @@
-"""One check on one answer, without the loop around it."""
+"""One check on one answer, without the loop around it; and a judge's reply."""
 
+import json
 from pathlib import Path
 
 from redraft import Job
@@ -23,3 +24,7 @@ def verdict(check, answer, **fields):
 
 def said(check, answer, **fields):
     return [str(finding) for finding in verdict(check, answer, **fields).findings]
+
+
+def opinion(approved=True, problems=(), suggestions=(), **scores):
+    return json.dumps({"approved": approved, "problems": problems, "suggestions": suggestions, "scores": scores})

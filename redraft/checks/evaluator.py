@@ -46,7 +46,7 @@ class _Why(ast.expr):
 
 
 class Evaluator(EvalWithCompoundTypes):  # type: ignore[misc]
-    def __init__(self, answer: Any, row: dict[str, Any], tolerance: Decimal):
+    def __init__(self, text: str, answer: Any, row: dict[str, Any], tolerance: Decimal):
         fields = answer if isinstance(answer, dict) else {}
         # An answer's field cannot pose as the row.
         names = {"answer": answer, **fields, **JSON_WORDS, "row": _cells(row)}
@@ -63,7 +63,7 @@ class Evaluator(EvalWithCompoundTypes):  # type: ignore[misc]
             ast.Call: self._call,
             _Why: self._why_of_item,
         }
-        self._tolerance = tolerance
+        self._text, self._tolerance = text, tolerance
         self._places = {id(value): place for place, value in walk(answer) if isinstance(value, dict | list)}
         self._ends_at = time.monotonic() + SECONDS
 
@@ -79,7 +79,7 @@ class Evaluator(EvalWithCompoundTypes):  # type: ignore[misc]
             cause = "a number is out of range, or zero is divided by zero"
         except (Unfit, patterns.SlowPattern, InvalidExpression, TypeError, ValueError) as error:
             cause = str(error).rstrip(".")
-        return [Finding(message=f"`{ast.unparse(condition)}` cannot be worked out: {cause}.")]
+        return [Finding(message=f"`{self._written(condition)}` cannot be worked out: {cause}.")]
 
     def _eval(self, node: ast.AST) -> Any:
         """Without the library's search of every result for modules: JSON holds none, and the search is quadratic."""
@@ -94,13 +94,14 @@ class Evaluator(EvalWithCompoundTypes):  # type: ignore[misc]
         value = self._eval(owner)
         with suppress(LookupError, TypeError):
             return value[key if isinstance(key, str | slice) else int(number(key))]
-        raise Unfit(f"{ast.unparse(owner)} is {shown(value)}, which has no {shown(key)}")
+        raise Unfit(f"{self._written(owner)} is {shown(value)}, which has no {shown(key)}")
 
     def _call(self, node: ast.Call) -> Any:
         arguments = list(map(self._eval, node.args))
         if isinstance(node.func, ast.Attribute):
             return METHODS[node.func.attr](self._eval(node.func.value), *arguments)
-        return FUNCTIONS[ast.unparse(node.func)](*arguments)
+        assert isinstance(node.func, ast.Name)
+        return FUNCTIONS[node.func.id](*arguments)
 
     def _why(self, condition: ast.expr) -> list[Finding]:
         """Of a condition that is false."""
@@ -108,7 +109,7 @@ class Evaluator(EvalWithCompoundTypes):  # type: ignore[misc]
             case ast.Compare():
                 sides = [condition.left, *condition.comparators]
                 links = [ast.Compare(sides[at], [op], [sides[at + 1]]) for at, op in enumerate(condition.ops)]
-                return [self._compared(next(link for link in links if not self._eval(link)))]
+                return [self._compared(condition, next(link for link in links if not self._eval(link)))]
             case ast.BoolOp(op=ast.And(), values=parts):
                 return self._why(next(part for part in parts if not self._eval(part)))
             case ast.BoolOp(values=parts):
@@ -119,18 +120,20 @@ class Evaluator(EvalWithCompoundTypes):  # type: ignore[misc]
             case ast.Call(func=ast.Name(id="all"), args=[ast.GeneratorExp() | ast.ListComp() as each]):
                 why = _Why(condition=each.elt, item=each.generators[-1].target)  # type: ignore[call-arg]
                 return [finding for found in self._eval(ast.ListComp(why, each.generators)) for finding in found]
-        return [Finding(message=f"`{ast.unparse(condition)}` does not hold{self._involved(condition)}.")]
+        return [Finding(message=f"`{self._written(condition)}` does not hold{self._involved(condition)}.")]
 
     def _why_of_item(self, node: _Why) -> list[Finding]:
         where = dotted(self._places.get(id(self._eval(node.item)), ()))
         found = [] if self._eval(node.condition) else self._why(node.condition)
         return [finding.model_copy(update={"where": finding.where or where}) for finding in found]
 
-    def _compared(self, link: ast.Compare) -> Finding:
+    def _compared(self, chain: ast.Compare, link: ast.Compare) -> Finding:
         sides = [link.left, *link.comparators]
         left, right = values = list(map(self._eval, sides))
         facts = [
-            f"{ast.unparse(side)} is {shown(value)}" for side, value in zip(sides, values, strict=True) if _varies(side)
+            f"{self._written(side)} is {shown(value)}"
+            for side, value in zip(sides, values, strict=True)
+            if _varies(side)
         ]
         one, other = map(as_number, values)
         if one is not None and other is not None and one != other:
@@ -138,10 +141,13 @@ class Evaluator(EvalWithCompoundTypes):  # type: ignore[misc]
             facts.append(f"difference {shown(abs(one - other))}{allowed}")
         elif one is not None and one == other and not any(map(is_number, values)):
             facts.append("and texts are compared letter by letter")
-        message = f"`{ast.unparse(link)}` does not hold: {', '.join(facts)}."
+        message = f"`{self._written(chain)}` does not hold: {', '.join(facts)}."
         if isinstance(link.ops[0], ast.Eq):
             return Finding(message=message, found=shown(left), expected=shown(right))
         return Finding(message=message, found=shown(left))
+
+    def _written(self, node: ast.AST) -> str:
+        return " ".join((ast.get_source_segment(self._text, node) or "").split())
 
     def _involved(self, node: ast.AST) -> str:
         facts = ", ".join(dict.fromkeys(self._values_in(node)))
@@ -151,7 +157,7 @@ class Evaluator(EvalWithCompoundTypes):  # type: ignore[misc]
         if isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
             # A comprehension's own names have no value out here.
             with suppress(NameNotDefined, Unfit):
-                yield f"{ast.unparse(node)} is {shown(self._eval(node))}"
+                yield f"{self._written(node)} is {shown(self._eval(node))}"
         elif isinstance(node, ast.Call):
             for part in ([node.func.value] if isinstance(node.func, ast.Attribute) else []) + node.args:
                 yield from self._values_in(part)

@@ -65,7 +65,7 @@ class Expression:
         """The findings of each condition that `and` joins; none for one that holds."""
         tree = self._tree
         conditions = tree.values if isinstance(tree, ast.BoolOp) and isinstance(tree.op, ast.And) else [tree]
-        evaluator, failed = Evaluator(answer, row, tolerance), False
+        evaluator, failed = Evaluator(self._text, answer, row, tolerance), False
         for condition in conditions:
             try:
                 findings = evaluator.findings(condition)
@@ -106,16 +106,9 @@ def parse(text: str) -> Expression:
     return Expression(text)
 
 
-class _Literal(Decimal):
-    """A number that `ast.unparse` writes as the rule did."""
-
-    def __repr__(self) -> str:
-        return str(self)
-
-
 def _literal(digits: str) -> Decimal:
     with suppress(ArithmeticError):
-        if abs((value := _Literal(digits)).adjusted()) <= exact_json.MAX_EXPONENT:
+        if abs((value := Decimal(digits)).adjusted()) <= exact_json.MAX_EXPONENT:
             return value
     raise ValueError(f"a rule cannot use the number {digits}")
 

@@ -6,9 +6,9 @@ from datetime import date
 from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from redraft.checks import registry, spellings
 from redraft.checks.options import Options
@@ -35,7 +35,14 @@ class GroundedOptions(Options):
     needs_json = True
 
     source: str | None = None
-    fields: OneOrMore[Annotated[str, Field(pattern=r"^[^.]+(\.[^.]+)*$")]] = Field(default=["*"], min_length=1)
+    fields: OneOrMore[str] = Field(default=["*"], min_length=1)
+
+    @field_validator("fields")
+    @classmethod
+    def _require_paths(cls, paths: list[str]) -> list[str]:
+        if broken := [path for path in paths if "" in _keys(path)]:
+            raise ValueError(f"{broken[0]!r} is not a path such as total or items.*.amount")
+        return paths
 
     def prepared(self, job: Job, workspace: Workspace | None, base: Path) -> Self:
         if not job.sources:

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
 from fractions import Fraction
 from functools import cache, lru_cache
@@ -32,7 +32,11 @@ _LIMITS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "m
 _EXAMPLES = {"date": "2020-12-31", "time": "23:59:00Z", "date-time": "2020-12-31T23:59:00Z"}
 
 _FORMATS = FormatChecker(())
-_FORMATS.checkers = dict(Draft202012Validator.FORMAT_CHECKER.checkers)
+# A duration or a pattern with a huge number in it overflows, and is then just not valid.
+_FORMATS.checkers = {
+    name: (is_valid, (*(errors if isinstance(errors, tuple) else [errors]), ArithmeticError, RecursionError))
+    for name, (is_valid, errors) in Draft202012Validator.FORMAT_CHECKER.checkers.items()
+}
 # The library's own asks only for an @.
 _FORMATS.checks("email")(
     lambda value: not isinstance(value, str) or bool(re.fullmatch(r'(?:[^\s@"]+|"[^"]*")@[^\s@]+', value))
@@ -81,7 +85,9 @@ def _settle(resource: Resource[Any], resolver: Any) -> None:
             except Unresolvable:
                 raise ValueError(f"$ref {reference!r} is not in the schema; put its target under $defs") from None
     for part in resource.subresources():
-        _settle(part, resolver.in_subresource(part))
+        # In the older drafts' `dependencies`, the library takes a list of names for a schema.
+        if isinstance(part.contents, dict):
+            _settle(part, resolver.in_subresource(part))
 
 
 @cache
@@ -90,7 +96,8 @@ def _exact(draft: Any) -> Any:
         # Until draft 6, 1.0 was not an integer.
         return is_number(value) and (isinstance(value, int) or (draft is not Draft4Validator and value == int(value)))
 
-    keywords = {name: _in_time(keyword) for name, keyword in draft.VALIDATORS.items()} | {"multipleOf": _multiple_of}
+    keywords = {name: _in_time(keyword) for name, keyword in draft.VALIDATORS.items()}
+    keywords |= {"multipleOf": _multiple_of, "uniqueItems": _unique_items}
     types = draft.TYPE_CHECKER.redefine("integer", is_integer)
     return jsonschema.validators.extend(draft, keywords, type_checker=types)  # type: ignore[no-untyped-call]
 
@@ -98,6 +105,21 @@ def _exact(draft: Any) -> Any:
 def _multiple_of(validator: Any, step: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
     if is_number(value) and Fraction(value) % Fraction(step):
         yield ValidationError(f"{value!r} is not a multiple of {step}")
+
+
+def _unique_items(validator: Any, wanted: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+    """The library's compares every pair of objects, and does not say which are the same."""
+    first_at: dict[Hashable, int] = {}
+    for at, item in enumerate(value if wanted and isinstance(value, list) else []):
+        if (first := first_at.setdefault(_hashable(item), at)) != at:
+            yield ValidationError(f"items {first} and {at} are the same, and all must differ")
+
+
+def _hashable(value: Any) -> Hashable:
+    if isinstance(value, dict):
+        return frozenset((name, _hashable(inner)) for name, inner in value.items())
+    # In JSON, true is not 1.
+    return ("list", *map(_hashable, value)) if isinstance(value, list) else (isinstance(value, bool), value)
 
 
 def _in_time(keyword: _Keyword) -> _Keyword:

@@ -15,7 +15,7 @@ from redraft.checks.trial import Report, Trial
 from redraft.models import providers
 from redraft.models.output_schema import enforceable
 from redraft.schemas import exact_json
-from redraft.schemas.fields import explain
+from redraft.schemas.fields import OneOrMore, explain
 from redraft.schemas.signal import Finding
 from redraft.schemas.step import Prompt
 from redraft.schemas.text import storable
@@ -58,8 +58,8 @@ class Judgement(Report):
 
 class _Opinion(BaseModel):
     approved: bool = Field(strict=True)
-    problems: list[str] = []
-    suggestions: list[str] = []
+    problems: OneOrMore[str] = []
+    suggestions: OneOrMore[str] = []
     scores: dict[str, Score] = {}
 
 

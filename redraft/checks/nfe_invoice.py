@@ -4,13 +4,24 @@
 from decimal import Decimal
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 
 from redraft.schemas.fields import OneOrMore
 
 _ZERO = Decimal(0)
+_MAX_PLACES = 30
 
-Amount = Annotated[Decimal, Field(ge=0, lt=10**13), WithJsonSchema({"type": "number"})]
+
+def _require_few_places(amount: Decimal) -> Decimal:
+    """As text, 1e-900000000 gets past the JSON reader, and a finding would write all of it out."""
+    if abs(int(amount.as_tuple().exponent)) > _MAX_PLACES:
+        raise ValueError(f"An amount has at most {_MAX_PLACES} decimal places")
+    return amount
+
+
+Amount = Annotated[
+    Decimal, Field(ge=0, lt=10**13), AfterValidator(_require_few_places), WithJsonSchema({"type": "number"})
+]
 # Each is 0 or 1, and text in the XML.
 Flag = Annotated[bool, WithJsonSchema({"enum": [0, 1]})]
 

@@ -25,6 +25,10 @@ class Quoted(str):
     """Text that the rule itself holds."""
 
 
+class _Made(Quoted):
+    """Text that the rule has made, perhaps from the answer."""
+
+
 class Unfit(Exception):
     """The answer lacks what the rule needs: a field, or a value of the right kind."""
 
@@ -86,8 +90,14 @@ def _add(left: Any, right: Any) -> Any:
         if quoted or (as_number(left) is None and as_number(right) is None and (left or right)):
             if len(left) + len(right) > MAX_CHARS:
                 raise Unfit(f"a text would have more than {MAX_CHARS:,} characters")
-            return Quoted(left + right)
+            return _Made(left + right)
     return number(left) + number(right)
+
+
+def _subtract(left: Any, right: Any) -> Decimal:
+    if isinstance(left, date) and isinstance(right, date):
+        return Decimal((left - right).days)
+    return number(left) - number(right)
 
 
 def _numeric(operation: Callable[..., Decimal]) -> Callable[..., Decimal]:
@@ -112,14 +122,14 @@ def _date(value: Any) -> date:
 
 
 def _unfit(value: Any, kind: str) -> Exception:
-    if isinstance(value, Cell | Quoted):
+    if type(value) in (Cell, Quoted):
         return Permanent(f"the {'row' if isinstance(value, Cell) else 'rule'}'s {shown(value)} is not {kind}")
     return Unfit(f"{shown(value)} is not {kind}")
 
 
 ARITHMETIC: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Add: _add,
-    ast.Sub: _numeric(operator.sub),
+    ast.Sub: _subtract,
     ast.Mult: _numeric(operator.mul),
     ast.Div: _numeric(operator.truediv),
     ast.FloorDiv: _numeric(operator.floordiv),
@@ -144,7 +154,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "round": lambda value, digits=0: number(value).quantize(Decimal(1).scaleb(-number(digits)), ROUND_HALF_UP),
     "set": lambda values: set(_listed(values)),
     "sorted": lambda values: sorted(_listed(values)),
-    "str": lambda value: Quoted(value if isinstance(value, str) else f"{number(value):f}"),
+    "str": lambda value: _Made(value if isinstance(value, str) else f"{number(value):f}"),
     # True counts as 1, so that a sum can count the items for which something holds.
     "sum": lambda values: sum((v if isinstance(v, bool) else number(v) for v in _listed(values)), Decimal(0)),
 }

@@ -25,17 +25,17 @@ _MONTHS = [
 ]
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|er|o)?"
 _MONTH = r"(?P<month>[a-z]{3,10})"
-_YEAR = r"(?P<year>\d{4}|\d\d(?![:.,]\d))"
+_YEAR = r"(?P<year>(?:1[5-9]|2[01])\d\d|\d\d(?![:.,]\d))"
 _GAP = r"[\s.,/-]{0,3}(?:(?:de|del|of)\s)?"
 _NUMERIC = r"(?P<%s>\d\d?) ?(?P<mark>[./-]) ?(?P<%s>\d\d?) ?(?P=mark) ?"
 _DATES = [
-    re.compile(rf"(?<!\d)(?<!\d[.,]){form}(?!\d)")
+    re.compile(rf"(?<!\d)(?<!\d\.){form}(?!\d)")
     for form in (
         r"(?P<year>\d{4}|\d\d(?=-))(?P<mark>[./-])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
         r"(?P<year>\d{4}) ?年 ?(?P<month>\d\d?) ?月 ?(?P<day>\d\d?) ?日",
         _NUMERIC % ("day", "month") + _YEAR,
         _NUMERIC % ("month", "day") + _YEAR,
-        _DAY + _GAP + _MONTH + _GAP + _YEAR,
+        rf"(?<!\d,){_DAY}{_GAP}{_MONTH}{_GAP}{_YEAR}(?![.,]\d\d\b)",
         rf"\b{_MONTH}{_GAP}{_DAY}[\s,/-]{{1,3}}{_YEAR}",
     )
 ]
