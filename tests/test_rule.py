@@ -62,7 +62,7 @@ def test_what_a_rule_can_say(expr, holds):
         ("date(due) > date('2027-01-01')", "date(due) is 2026-03-14"),
         ("freight > 0", "the answer has no field 'freight'"),
         ("list != 0", "the answer has no field 'list'"),
-        ("items[2].amount > 0", "which has no 2"),
+        ("items[2].amount > 0", "items has no 2 (its length is 2)"),
         ("date(name + '-01') != null", '"Ana-01" is not a date'),
         ("note + 1 > 0", "null is not a number"),
         ("name * 9999999999 == 1", '"Ana" is not a number'),
@@ -85,6 +85,11 @@ def test_a_tolerance_is_exact(expr, tolerance, holds):
 def test_the_score_is_the_share_of_conditions_that_hold():
     found = verdict(rule(["total > 0 and total < 5 and name == 'Ana'", "code == '007'"]), ORDER)
     assert (found.score, len(found.findings)) == (0.75, 1)
+
+
+@pytest.mark.parametrize("expr", ["name.startswith(row.get('id'))", "row[name] == 1"])
+def test_a_finding_shows_no_column_that_the_rule_does_not_use(expr):
+    assert "1250.00" not in said(rule(expr), ORDER, row=ROW)[0]
 
 
 def test_a_row_that_is_unfit_is_not_the_answers_fault():

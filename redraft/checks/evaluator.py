@@ -94,7 +94,8 @@ class Evaluator(EvalWithCompoundTypes):  # type: ignore[misc]
         value = self._eval(owner)
         with suppress(LookupError, TypeError):
             return value[key if isinstance(key, str | slice) else int(number(key))]
-        raise Unfit(f"{self._written(owner)} is {shown(value)}, which has no {shown(key)}")
+        size = f" (its length is {len(value)})" if isinstance(value, list) else ""
+        raise Unfit(f"{self._written(owner)} has no {shown(key)}{size}")
 
     def _call(self, node: ast.Call) -> Any:
         arguments = list(map(self._eval, node.args))
@@ -154,6 +155,9 @@ class Evaluator(EvalWithCompoundTypes):  # type: ignore[misc]
         return f": {facts}" if facts else ""
 
     def _values_in(self, node: ast.AST) -> Iterator[str]:
+        # The row's other columns may hold what the model is meant to find.
+        if isinstance(node, ast.Name) and node.id == "row":
+            return
         if isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
             # A comprehension's own names have no value out here.
             with suppress(NameNotDefined, Unfit):
