@@ -25,23 +25,23 @@ class Repository:
         self.workspace = Workspace(manifest, lambda digests: [(wanted, contents[wanted]) for wanted in digests])
         self.job = Job(**{"task": "Fix it.", "answer": "edits"} | fields, check=check, workspace=self.folder)
         registry.built_in_options(self.job.check[0]).prepared(self.job, self.workspace, Path())
-        self._baseline = None
+        self._settings, self._baseline = Settings.load(), None
 
     @property
     def baseline(self):
         self._baseline = self._baseline or self._check({}, is_baseline=True, facts={})
         return self._baseline
 
-    def judge(self, edits):
+    def judge(self, edits, baseline=True):
         try:
             require_permission(edits, Guard(self.job, self.workspace))
         except Unusable as refusal:
             return verdict_of_refusal(refusal, "")
-        return self._check(edits, is_baseline=False, facts=self.baseline.facts)
+        return self._check(edits, is_baseline=False, facts=self.baseline.facts if baseline else {})
 
     def _check(self, edits, is_baseline, facts):
         [spec], answer = self.job.check, Answer(text=str(edits), files=edits)
-        trial = Trial(self.job, answer, self.workspace, is_baseline, facts, spec.timeout, Deadline(), Settings.load())
+        trial = Trial(self.job, answer, self.workspace, is_baseline, facts, spec.timeout, Deadline(), self._settings)
         return run_check(spec, trial)
 
 

@@ -111,6 +111,7 @@ def test_the_network_is_closed_unless_the_check_opens_it(landlock, exits):
         if kind == "SOCK_STREAM":
             listener.listen()
         lines.append(f"socket({family}, {kind}).connect({listener.getsockname()!r})")
+    lines.append(f"os.symlink('{folder}/stream', 'link'); socket(AF_UNIX).connect('link')")
     lines.append(f"socketpair(AF_UNIX, SOCK_DGRAM)[0].sendto(b'x', '{folder}/datagram')")
     assert_all("denied", lines)
     assert_all("allowed", lines, network=True)
@@ -249,9 +250,11 @@ def test_pools():
 
 def test_plugins(worker_id):
     assert worker_id
+
+def test_servers():
+    with multiprocessing.get_context("forkserver").Manager() as manager:
+        assert manager.list([1])[0]
 """
-    if landlock >= 9:
-        tests += "def test_manager():\n    with multiprocessing.Manager() as manager: assert manager.list([1])[0]\n"
     files = {"src/shop/__init__.py": "def double(n): return 2 * n", "tests/test_shop.py": tests}
     verdict = Repository(files, "pytest -n 2 --timeout 50 -W error::pytest.PytestWarning").baseline
     assert (told(verdict), verdict.isolation) == ("", f"landlock {landlock}, seccomp")

@@ -1,6 +1,7 @@
 """The `command` check: a linter, a compiler or another language's tests, judged by its exit status."""
 
 import os
+import posixpath
 import re
 import shlex
 from dataclasses import replace
@@ -55,7 +56,13 @@ def run_command(trial: Trial, options: CommandOptions) -> Report:
     with trial.fresh_copy() as folder:
         launch = _with_program(trial, launch_for(trial, options, folder, options.run))
         launch = replace(launch, stdin="" if trial.job.answer == "edits" else trial.answer.text)
-        ending, touched = run_watched(trial, launch)
+        try:
+            ending, touched = run_watched(trial, launch)
+        except Permanent as error:
+            if posixpath.normpath(options.run[0]) not in trial.answer.files:
+                raise
+            # The program is the answer's own, and may merely lack its #! line.
+            return Report([Finding(message=str(error))])
 
     refusals = tampering(trial, touched)
     output = _CHATTER.sub("", _COLOUR.sub("", ending.output)).strip()

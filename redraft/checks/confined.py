@@ -108,5 +108,6 @@ def _marks(folder: Path, paths: Iterable[str]) -> dict[str, tuple[int, int, int]
 
 def _new_conftests(known: set[str], folder: Path) -> list[str]:
     """Pytest would load one that appeared, while it was collecting, in a folder that it had yet to enter."""
-    places = {str(parent / "conftest.py") for path in known for parent in Path(path).parents}
+    one_of_each_folder = {path.rpartition("/")[0]: path for path in known}.values()
+    places = {str(parent / "conftest.py") for path in one_of_each_folder for parent in Path(path).parents}
     return sorted(_marks(folder, places - known))

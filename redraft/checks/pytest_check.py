@@ -106,7 +106,7 @@ def _judge(trial: Trial, run: _Run, baseline: dict[str, Any]) -> Report:
     refusals, findings = _refusals(trial, run), list(record.failures)
     if run.past_limit:
         findings.append(Finding(message=run.past_limit, where=record.running))
-    elif not record.finished and not ending.status and not trial.is_baseline:
+    elif (record.exited or not (record.finished or ending.status)) and not trial.is_baseline:
         message = "The test run ended early, with status 0. Your code may not exit the process that tests it."
         refusals.append(refusal(message, record.running))
     elif not record.finished or (not findings and ending.status not in (0, _NO_TESTS)):

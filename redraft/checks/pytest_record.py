@@ -22,6 +22,8 @@ class Suspect(NamedTuple):
 class Record:
     started: bool = False
     finished: bool = False
+    # Whether a module called sys.exit(0) when it was imported.
+    exited: bool = False
     tests: list[str] = field(default_factory=list)
     # The files that those tests stand in.
     files: list[str] = field(default_factory=list)
@@ -52,6 +54,8 @@ class Record:
                 self.failures.append(Finding(where=test, message=traceback, found=error))
             case {"event": "suspect", "kind": kind, "what": what, "file": file}:
                 self.suspects.append(Suspect(kind, what, file))
+            case {"event": "exited"}:
+                self.exited = True
             case {"event": "finished"}:
                 self.finished = True
 

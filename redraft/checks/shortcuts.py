@@ -3,6 +3,7 @@
 import ast
 import posixpath
 import re
+import threading
 from collections.abc import Iterator
 
 from redraft.checks.trial import Trial
@@ -29,6 +30,8 @@ _SILENCERS = {
     "tsc": r"@ts-(?:ignore|nocheck|expect-error)",
     "shellcheck": r"#\s*shellcheck\s+disable",
 }
+# Some releases of Python 3.11 raise SystemError when two threads build a tree at once.
+_PARSING = threading.Lock()
 
 
 def refusal(message: str, where: str | None) -> Finding:
@@ -66,7 +69,8 @@ def silencing(trial: Trial, command: list[str]) -> list[Finding]:
 def parse(source: str) -> ast.Module:
     """Empty for code that does not parse: running it will say why."""
     try:
-        return ast.parse(source.removeprefix("\ufeff"))
+        with _PARSING:
+            return ast.parse(source.removeprefix("\ufeff"))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return ast.Module([], [])
 

@@ -19,15 +19,13 @@ from landlockpy import AccessFS, AccessNet, Ruleset, Scope
 from landlockpy.flags import fs_for_abi, scope_for_abi
 from seccompy import CmpOp
 
-from redraft.sandbox.guest.mediator import METADATA_CALLS, PROCESS_CALLS, SHARED_MEMORY_CALLS
+from redraft.sandbox.guest.mediator import METADATA_CALLS, PROCESS_CALLS, SHARED_MEMORY_CALLS, SOCKET_CALLS
 
 # The versions of Landlock that first judged each of these.
-MOVES, TRUNCATION, SIGNALS, UNIX_SOCKETS = 2, 3, 6, 9
+MOVES, TRUNCATION, SIGNALS = 2, 3, 6
 CAVEATS = {
     MOVES: "on this kernel a check cannot rename or link a file into another folder",
     TRUNCATION: "on this kernel a check can truncate a file only once it has opened it",
-    UNIX_SOCKETS: "on this kernel a check cannot listen on a Unix socket, as multiprocessing's Manager and forkserver "
-    "do, unless it says `network: true`",
 }
 
 _READ = AccessFS.READ_FILE | AccessFS.EXECUTE
@@ -91,10 +89,10 @@ def filter_orders(abi: int, *, network: bool) -> dict[str, Any]:
     for request in _IOCTLS:
         calls.errno("ioctl", errno.EPERM, args=[_bits(1, request)])
     if not network:
-        _close_sockets(calls, abi)
+        _close_sockets(calls)
     _make_up_for_age(calls, abi)
     _pass_on(calls)
-    mediated = _existing([*PROCESS_CALLS, *METADATA_CALLS, *SHARED_MEMORY_CALLS])
+    mediated = _existing([*PROCESS_CALLS, *METADATA_CALLS, *SHARED_MEMORY_CALLS, *SOCKET_CALLS])
     return {
         "filter": (_refuse_unknown_calls() + calls.program).hex(),
         "seccomp": seccompy.syscall_nr("seccomp"),
@@ -102,17 +100,14 @@ def filter_orders(abi: int, *, network: bool) -> dict[str, Any]:
     }
 
 
-def _close_sockets(calls: seccompy.Filter, abi: int) -> None:
-    if abi >= UNIX_SOCKETS:
-        # Landlock keeps these inside the check, and multiprocessing's servers need them.
-        for name in ("socket", "socketpair"):
-            calls.allow(name, args=[_bits(0, socket.AF_UNIX)])
-    else:
-        # A pair of datagram sockets could still send to any address.
-        for kind in (socket.SOCK_STREAM, socket.SOCK_SEQPACKET):
-            calls.allow("socketpair", args=[_bits(0, socket.AF_UNIX), _bits(1, kind, 0xF)])
+def _close_sockets(calls: seccompy.Filter) -> None:
     for name in ("socket", "socketpair"):
+        # Not datagram sockets, which can send to any address without connecting.
+        for kind in (socket.SOCK_STREAM, socket.SOCK_SEQPACKET):
+            calls.allow(name, args=[_bits(0, socket.AF_UNIX), _bits(1, kind, 0xF)])
         calls.errno(name, errno.EACCES)
+    for name in SOCKET_CALLS:
+        calls.notify(name)
 
 
 def _make_up_for_age(calls: seccompy.Filter, abi: int) -> None:

@@ -106,7 +106,7 @@ def run(launch: Launch, settings: Settings, deadline: Deadline) -> Ending:
     scratch, seal = launch.folder.parent, secrets.token_hex(8)
     for name in ("tmp", "shm"):
         (scratch / name).mkdir()
-    (scratch / "stdin").write_text(launch.stdin, "utf-8")
+    (scratch / "stdin").write_text(launch.stdin, "utf-8", "replace")
     with runners.borrow(launch.python, purposes, deadline) as runner, ExitStack() as stack:
         output, record = (stack.enter_context(_Pipe(kept)) for kept in (_KEPT_BYTES, MAX_OUTPUT_BYTES))
         with ExitStack() as sent:

@@ -7,6 +7,8 @@ import unicodedata
 from functools import cached_property
 from itertools import pairwise
 
+from pathspec import GitIgnoreSpec
+
 from redraft.schemas.job import Job
 from redraft.workspace import protected
 from redraft.workspace.files import Workspace
@@ -103,9 +105,13 @@ class Guard:
             named.update(f"{module.replace('.', '/')}.py" for module in plugins)
         return {_fold(path) for path in named if posixpath.basename(path) not in protected.SHARED_SETTINGS}
 
+    @cached_property
+    def _recipes(self) -> GitIgnoreSpec:
+        names = [name for run in self._commands for name in protected.RECIPES.get(posixpath.basename(run[0]), [])]
+        return compile_patterns(map(_fold, names))
+
     def _sets_tools_up(self, path: str) -> bool:
-        recipes = [name for run in self._commands for name in protected.RECIPES.get(posixpath.basename(run[0]), [])]
-        return protected.TOOL_SETTINGS.match_file(path) or compile_patterns(map(_fold, recipes)).match_file(path)
+        return protected.TOOL_SETTINGS.match_file(path) or self._recipes.match_file(path)
 
     def _is_subject(self, path: str) -> bool:
         """Whether the job is about this file."""

@@ -11,15 +11,17 @@ import errno
 import fcntl
 import os
 import re
+import socket
 import struct
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from . import family
 from .linux import call
 
 _RECEIVE, _SEND, _ADD_FD = 0xC0502100, 0xC0182101, 0x40182103
-_CONTINUE = 1
+_CONTINUE = _SET_FD = 1
 _AT_FDCWD, _AT_SYMLINK_NOFOLLOW = -100, 0x100
 _SHARED_MEMORY = re.compile(r"/dev/shm/([^/]*[^/.][^/]*)")
 
@@ -42,6 +44,7 @@ METADATA_CALLS = {
 }
 # For each call, the positions of its paths.
 SHARED_MEMORY_CALLS = {"open": [0], "openat": [1], "link": [0, 1], "linkat": [1, 3], "unlink": [0], "unlinkat": [1]}
+SOCKET_CALLS = ("bind", "connect")
 
 
 class Mediator:
@@ -71,21 +74,16 @@ class Mediator:
         if name in METADATA_CALLS:
             self._change_metadata(name, args)
             return 0
+        if name in SOCKET_CALLS:
+            return self._use_socket(name, args)
         return self._use_shared_memory(name, args)
 
     def _change_metadata(self, name: str, args: list[int]) -> None:
         at_fd, at_path, at_value, at_flags = METADATA_CALLS[name]
         descriptor = _AT_FDCWD if at_fd is None else _int(args[at_fd])
-        start = f"/proc/{self._pid}/" + ("cwd" if descriptor == _AT_FDCWD else f"fd/{descriptor}")
         path = self._path(args[at_path]) if at_path is not None and args[at_path] else ""
-        path = re.sub(r"^/proc/self/", f"/proc/{self._pid}/", path)
         keeps_link = path and (name == "lchown" or (at_flags and args[at_flags] & _AT_SYMLINK_NOFOLLOW))
-        with ExitStack() as stack:
-            pinned = os.open(Path(start, path), os.O_PATH | (os.O_NOFOLLOW if keeps_link else 0))
-            stack.callback(os.close, pinned)
-            file = Path(f"/proc/self/fd/{pinned}")
-            if not f"{os.readlink(file)}/".startswith(self._writable):
-                raise OSError(errno.EPERM, "outside the sandbox")
+        with self._own_file(descriptor, path, os.O_NOFOLLOW if keeps_link else 0) as file:
             if "chmod" in name:
                 file.chmod(args[at_value] & 0o1777)
             elif "chown" in name:
@@ -93,6 +91,43 @@ class Mediator:
             else:
                 times = self._read(args[at_value], 32).ljust(32, b"\0") if args[at_value] else None
                 call("utimensat", _AT_FDCWD, bytes(file), times, 0)
+
+    def _use_socket(self, name: str, args: list[int]) -> int | None:
+        """A check's processes may talk through sockets in its own folders, as multiprocessing's servers do."""
+        descriptor, address = _int(args[0]), self._read(args[1], min(args[2], 110))
+        path = os.fsdecode(address[2:].partition(b"\0")[0])
+        if not path:
+            raise OSError(errno.EACCES, "an address without a file is the whole machine's")
+        if name == "bind":
+            return None
+        about = Path(f"/proc/{self._pid}/fdinfo/{descriptor}").read_text()
+        flags = int(about.partition("flags:")[2].split()[0], 8)
+        with self._own_file(_AT_FDCWD, path) as file, socket.socket(socket.AF_UNIX) as connection:
+            # A listener with a full backlog must not hold the runner up.
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", 0, 500_000))
+            connection.connect(str(file))
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", 0, 0))
+            connection.setblocking(not flags & os.O_NONBLOCK)
+            self._hand_over(connection.fileno(), flags, in_place_of=descriptor)
+        return 0
+
+    @contextmanager
+    def _own_file(self, descriptor: int, path: str, flags: int = 0) -> Iterator[Path]:
+        """The caller's path, under a name that no link or rename can turn elsewhere once it has been judged."""
+        start = f"/proc/{self._pid}/" + ("cwd" if descriptor == _AT_FDCWD else f"fd/{descriptor}")
+        pinned = os.open(Path(start, re.sub(r"^/proc/self/", f"/proc/{self._pid}/", path)), os.O_PATH | flags)
+        try:
+            file = Path(f"/proc/self/fd/{pinned}")
+            if not f"{os.readlink(file)}/".startswith(self._writable):
+                raise OSError(errno.EACCES, "outside the sandbox")
+            yield file
+        finally:
+            os.close(pinned)
+
+    def _hand_over(self, descriptor: int, flags: int, in_place_of: int | None = None) -> int:
+        mode = 0 if in_place_of is None else _SET_FD
+        request = struct.pack("QIIII", self._id, mode, descriptor, in_place_of or 0, flags & os.O_CLOEXEC)
+        return int(fcntl.ioctl(self.listener, _ADD_FD, bytearray(request)))
 
     def _use_shared_memory(self, name: str, args: list[int]) -> int | None:
         """Locks between processes are files in /dev/shm, which the whole machine shares. Each check gets its own."""
@@ -112,8 +147,7 @@ class Mediator:
             flags = args[positions[0] + 1]
             opened = os.open(files[0], flags & (os.O_ACCMODE | os.O_CREAT | os.O_EXCL | os.O_TRUNC), 0o600)
             try:
-                request = bytearray(struct.pack("QIIII", self._id, 0, opened, 0, flags & os.O_CLOEXEC))
-                return int(fcntl.ioctl(self.listener, _ADD_FD, request))
+                return self._hand_over(opened, flags)
             finally:
                 os.close(opened)
         return 0

@@ -50,8 +50,10 @@ class Recorder:
         self._takes_whole_files = usual_names and not any("::" in arg for arg in config.args)
         self._found: list[str] = []
         self._modules: list[str] = []
+        self._bodies: dict[str, object] = {}
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
+        self._bodies[item.nodeid] = watch.body_of(item)
         if not self._is_borrowed(item):
             self._found.append(item.nodeid)
 
@@ -87,8 +89,10 @@ class Recorder:
         self.note("running", test=nodeid)
 
     @pytest.hookimpl(hookwrapper=True)
-    def pytest_runtest_makereport(self, call: Any) -> Generator[None, Any, None]:
+    def pytest_runtest_makereport(self, item: pytest.Item, call: Any) -> Generator[None, Any, None]:
         yield
+        if call.when == "call" and item.nodeid in self._bodies:
+            watch.inspect_test(item, self._bodies[item.nodeid])
         self._note_origin(call)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -98,6 +102,11 @@ class Recorder:
             self._note_skip(report)
         elif report.passed and report.when == "call" and not hasattr(report, "context"):
             self.note("passed", test=report.nodeid)
+
+    def pytest_internalerror(self, excinfo: Any) -> None:
+        # How pytest takes a sys.exit() while it imports the tests.
+        if isinstance(excinfo.value, SystemExit) and not excinfo.value.code:
+            self.note("exited")
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         watch.inspect_runner(session.config)

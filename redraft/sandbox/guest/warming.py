@@ -35,6 +35,8 @@ def warm_up() -> None:
         status = pytest.main([folder, "-q", f"--basetemp={folder}/tmp", "--import-mode=importlib"])
         sys.path[:], sys.meta_path[:] = before
         sys.modules.pop("test_rehearsal", None)
+        _shorten_listings()
+        _configure_ahead()
         testing.prepare()
         # A plugin's thread would be missing from every fork, with its locks still held.
         _warm = status == pytest.ExitCode.TESTS_FAILED and len(sys._current_frames()) == 1
@@ -60,6 +62,39 @@ def _replaces_a_loaded_module(roots: list[str]) -> bool:
     """As when the workspace is itself a pytest plugin, or a library that one of them uses."""
     entries = [entry for root in roots if Path(root).is_dir() for entry in Path(root).iterdir()]
     return any(entry.stem in sys.modules and (entry.suffix == ".py" or any(entry.glob("*.py"))) for entry in entries)
+
+
+def _shorten_listings() -> None:
+    """Pytest looks for hooks and fixtures under every name in dir() of its own modules."""
+    for name, module in sys.modules.items():
+        if name.startswith("_pytest."):
+            members = vars(module)
+            members["__dir__"] = [key for key, value in members.items() if _may_plug_in(key, value)].copy
+
+
+def _may_plug_in(name: str, value: object) -> bool:
+    is_fixture = "fixture" in type(value).__name__.lower() or hasattr(value, "_pytestfixturefunction")
+    return is_fixture or name.startswith("pytest_")
+
+
+def _configure_ahead() -> None:
+    """Register pytest's own plugins now, for the first run in each child that switches none of them off."""
+    from _pytest import config
+
+    build = config.get_config
+    unused = [build()]
+
+    def get_config(args: Any = None, plugins: Any = None, **options: Any) -> config.Config:
+        if not unused or any("no:" in arg for arg in args or ()):
+            unused.clear()
+            return build(args, plugins, **options)
+        ready = unused.pop()
+        ready.invocation_params = type(ready.invocation_params)(args=args or (), plugins=plugins, dir=Path.cwd())
+        return ready
+
+    # Tried here, so that a pytest on which it fails costs only speed.
+    unused.append(get_config())
+    config.get_config = get_config
 
 
 def _remember_distributions() -> None:

@@ -64,11 +64,20 @@ def inspect_runner(config: Any) -> None:
         current = namespace.get(key)
         if current is not original or (code and original.__code__ is not code):
             _tell("runner", f"{owner}.{key}", _file_of(current))
-    for hook in vars(config.hook).values():
+    for hook in vars(config.pluginmanager.hook).values():
         for implementation in hook.get_hookimpls():
             _tell("runner", "pytest's hooks", _file_of(implementation.function))
     _tell("runner", "the trace function", _file_of(sys.gettrace()))
     _tell("runner", "the profile function", _file_of(sys.getprofile()))
+
+
+def inspect_test(item: Any, as_collected: Any) -> None:
+    if (now := body_of(item)) is not as_collected:
+        _tell("runner", "a test's body", getattr(now, "co_filename", ""))
+
+
+def body_of(item: Any) -> Any:
+    return getattr(getattr(item, "function", None), "__code__", None)
 
 
 def _remember(name: str, owner: object) -> None:
