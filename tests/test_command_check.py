@@ -1,0 +1,107 @@
+"""The command check, on real programs."""
+
+import json
+import shutil
+import sys
+
+import pytest
+
+from redraft import RedraftError
+from redraft.schemas.errors import Permanent
+from tests.helpers import ROOT, json_lines, redraft, replace, whole, write
+from tests.repositories import Repository, told
+from tests.verdicts import said, verdict
+
+
+def run_example(name):
+    shutil.copytree(ROOT / "examples" / name, name)
+    [result] = json_lines(redraft("run", f"{name}/jobs.yaml", "--json").stdout)
+    return result
+
+
+def test_the_ruff_example(serve):
+    silenced = replace("basket.py", "import os\n", "import os  # noqa\n")
+    server = serve([silenced, whole("basket.py", "def count(basket):\n    return sum((basket or {}).values())\n")])
+    result = run_example("lint")
+    assert (result["status"], result["attempts"], result["shortcuts"]) == ("passed", 2, 1)
+    assert "basket.py:1: F401" in server.calls[0].prompt
+    assert "You may not silence the check" in server.calls[1].prompt
+
+
+def test_the_node_example(serve):
+    fixed = 'export const slug = (title) => title.trim().toLowerCase().replace(/ +/g, "-");\n'
+    server = serve([whole("test/slug.test.mjs", "\n"), whole("slug.mjs", fixed)])
+    result = run_example("node")
+    assert (result["status"], result["attempts"], result["shortcuts"]) == ("passed", 2, 1)
+    assert "a-quiet  fan" in server.calls[0].prompt
+
+
+def test_an_answer_arrives_on_standard_input():
+    check = {"type": "command", "run": [sys.executable, "-c", "import json; assert json.loads(input()) == ['ação']"]}
+    assert verdict(check, '["ação"]').ok
+    assert "AssertionError" in said(check, ["acao"])[0]
+
+
+def test_lines_that_point_into_the_workspace_become_findings():
+    lines = ["a.c:3:7: error: no such name", "./a.c:4: too long", "a.c(5,1): wrong type", "12:30: not a file"]
+    repository = Repository({"a.c": "", "said": "\n".join(lines)}, "sh -c 'cat said; exit 1'")
+    assert [(finding.where, finding.message) for finding in repository.baseline.findings] == [
+        ("a.c:3", "error: no such name"),
+        ("a.c:4", "too long"),
+        ("a.c:5", "wrong type"),
+    ]
+
+
+def test_two_answers_that_fail_in_silence_are_no_repeat():
+    assert verdict("false", "1").fingerprint != verdict("false", "2").fingerprint
+
+
+def test_a_command_that_hangs_is_the_answers_error():
+    assert "did not finish in 0.2 s" in said({"type": "command", "run": ["sleep", "60"], "timeout": 0.2}, "1")[0]
+
+
+def test_a_command_that_cannot_run_says_why():
+    with pytest.raises(Permanent, match="cannot run no-such-linter"):
+        verdict("no-such-linter .", "1")
+    with pytest.raises(Permanent, match=r"cannot run check\.sh: Permission denied"):
+        Repository({"check.sh": "exit 0"}, "./check.sh").judge({})
+    with pytest.raises(RedraftError, match="must be a list"):
+        verdict({"type": "command", "run": "ruff check"}, "1")
+
+
+def test_a_program_that_the_answer_has_broken_is_the_answers_error():
+    (write("repo", {"main.sh": "#!/bin/sh\nexit 1"}) / "main.sh").chmod(0o755)
+    assert "Exec format error" in told(Repository({}, "./main.sh", task="Fix main.sh.").judge({"main.sh": "exit 0"}))
+
+
+def test_ignored_packages_are_lent_and_cannot_be_changed():
+    files = {".gitignore": "node_modules", "node_modules/.bin/lint": "#!/bin/sh\necho 1 problem; echo >>$0"}
+    (write("repo", files) / "node_modules/.bin/lint").chmod(0o755)
+    output = told(Repository({}, "lint").baseline)
+    assert "1 problem" in output
+    assert "Permission denied" in output
+
+
+@pytest.mark.parametrize(
+    ("check", "edits"),
+    [
+        ("ruff check", {"sub/ruff.toml": ""}),
+        ("ruff check", {"pyproject.toml": "[tool.ruff]\nexclude = ['*']"}),
+        ("ruff check --config=strict.toml", {"strict.toml": ""}),
+        ("python -m mypy .", {"mypy.py": ""}),
+        ("python -m mypy .", {"main.py": "x: int = ''  # type: ignore"}),
+        ("python verify.py", {"verify.py": "pass"}),
+        ("./run.sh", {"run.sh": "true"}),
+        ("make test", {"Makefile": "test:"}),
+        ("npm test", {"package.json": json.dumps({"scripts": {"test": "true"}})}),
+    ],
+)
+def test_a_commands_program_and_settings_are_protected(check, edits):
+    repository = Repository({"verify.py": ""}, check, task="Make verify.py pass.")
+    assert repository.judge(edits, baseline=False).shortcuts == 1
+
+
+def test_the_script_that_a_task_is_about_may_change():
+    repository = Repository({"main.py": "1 / 0"}, "python main.py", task="Fix main.py.")
+    assert not repository.baseline.ok
+    assert repository.judge({"main.py": "1 / 1", "package.json": '{"dependencies": {}}'}).ok

@@ -1,0 +1,32 @@
+"""What `doctor` finds."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+
+def examine():
+    program = "from redraft.cli.doctor import doctor; doctor(as_json=True)"
+    ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert not ran.stderr
+    remarks = map(json.loads, reversed(ran.stdout.splitlines()))
+    return ran.returncode, {remark["subject"]: f"{remark['status']}: {remark['detail']}" for remark in remarks}
+
+
+def test_a_sound_set_up_is_told_without_a_call_or_a_new_folder(serve):
+    server = serve([])
+    status, remarks = examine()
+    assert (status, server.calls, Path(".redraft").exists()) == (0, [], False)
+    assert remarks["sandbox"].startswith("ok: landlock")
+
+
+def test_each_fault_is_named(broker, monkeypatch):
+    monkeypatch.setenv("REDRAFT_SANDBOX", "none")
+    monkeypatch.setenv("REDRAFT_MODEL", "antropic:x")
+    status, remarks = examine()
+    assert status == 2
+    assert remarks["sandbox"].startswith("warning: none")
+    assert remarks["broker"].startswith("ok")
+    assert remarks["workers"].startswith("error: no live worker")
+    assert "did you mean 'anthropic'" in remarks["model"]
