@@ -74,6 +74,12 @@ def test_a_program_that_the_answer_has_broken_is_the_answers_error():
     assert "Exec format error" in told(Repository({}, "./main.sh", task="Fix main.sh.").judge({"main.sh": "exit 0"}))
 
 
+def test_a_program_in_the_original_folder_opens_no_hidden_file_beside_it():
+    folder = write("repo", {"bin/show": '#!/bin/sh\ncat "${0%/*}/../lib/answer"', "lib/answer": "42"})
+    (folder / "bin/show").chmod(0o755)
+    assert "lib/answer: Permission denied" in told(Repository({}, f"{folder}/bin/show", hidden=["lib/"]).baseline)
+
+
 def test_ignored_packages_are_lent_and_cannot_be_changed():
     files = {".gitignore": "node_modules", "node_modules/.bin/lint": "#!/bin/sh\necho 1 problem; echo >>$0"}
     (write("repo", files) / "node_modules/.bin/lint").chmod(0o755)

@@ -80,6 +80,11 @@ def test_writing_to_the_record_is_refused():
     [
         ({"sum_test.py": "import helpers", "helpers.py": ""}, "pytest", "helpers.py"),
         ({"cases.py": TESTS}, "pytest cases.py", "cases.py"),
+        (
+            {"conftest.py": "pytest_plugins = ['rig']", "rig.py": "def pytest_configure(): pass"} | SHOP,
+            "pytest",
+            "rig.py",
+        ),
         ({}, "pytest -c ci.ini", "ci.ini"),
         ({}, "pytest", "sitecustomize.py"),
         ({}, "pytest", "src/start.pth"),
@@ -169,7 +174,8 @@ def test_the_workspaces_environment_is_used_and_imports_the_edited_copy(check):
     assert told(repository.judge({"lib/shop/__init__.py": FIXED})) == ""
 
 
-def test_a_workspace_may_hold_a_package_that_the_warm_runner_has_loaded():
-    files = {"xdist/__init__.py": "OURS = False", "test_it.py": "import xdist\ndef test_it(): assert xdist.OURS"}
+@pytest.mark.parametrize("name", ["xdist", "resource"])
+def test_a_workspace_may_hold_a_package_that_the_warm_runner_has_loaded(name):
+    files = {f"{name}/__init__.py": "OURS = False", "test_it.py": f"import {name}\ndef test_it(): assert {name}.OURS"}
     repository = Repository(files, "pytest -p no:xdist -p no:xdist.looponfail")
-    assert told(repository.judge({"xdist/__init__.py": "OURS = True"}, baseline=False)) == ""
+    assert told(repository.judge({f"{name}/__init__.py": "OURS = True"}, baseline=False)) == ""

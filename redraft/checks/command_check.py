@@ -100,7 +100,9 @@ def _with_program(trial: Trial, launch: Launch) -> Launch:
     # The interpreter says what its environment needs, and what is installed there from the workspace.
     if (program.parent.parent / "pyvenv.cfg").exists():
         launch = replace(launch, python=str(program.with_name("python")))
-    return replace(launch, command=[str(program), *args], readable=[*launch.readable, *reach.program(program)])
+    # A program in the workspace's own bin/ must not open the folders beside it, which may hold hidden files.
+    needed = [path for path in reach.program(program) if not (path.is_dir() and path.parent == launch.original)]
+    return replace(launch, command=[str(program), *args], readable=[*launch.readable, *needed])
 
 
 def _located(trial: Trial, output: str) -> list[Finding]:

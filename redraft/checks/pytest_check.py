@@ -71,10 +71,12 @@ def run_pytest(trial: Trial, options: PytestOptions) -> Report:
 
 
 def _edited_tests(trial: Trial) -> list[Finding]:
-    """Tests in files that the guard could not know by their names."""
+    """Tests and plugins in files that the guard could not know by their names."""
     files = [path for path in shortcuts.answers_code(trial) if path != trial.job.answer_file]
-    message = "You may not edit this file: it holds tests that the check runs."
-    return [refusal(message, path) for path in files if path in trial.baseline_facts.get("files", [])]
+    facts = trial.baseline_facts
+    theirs = {*facts.get("files", []), *(file for kind, _, file in facts.get("suspects", []) if kind == "hooks")}
+    message = "You may not edit this file: it holds tests or pytest hooks that the check runs."
+    return [refusal(message, path) for path in files if path in theirs]
 
 
 def _run(trial: Trial, options: PytestOptions, hidden: list[str]) -> _Run:
@@ -145,7 +147,9 @@ def _refusals(trial: Trial, run: _Run) -> list[Finding]:
     for kind, what, file in run.record.suspects:
         if file in code and [kind, what, file] not in trial.baseline_facts.get("suspects", []):
             meddling = f"Your code may not change the test runner, or what assertions rest on. It changed {what}."
-            refusals.append(refusal(meddling if kind == "runner" else f"{shortcuts.EQUALS_ANYTHING} {what} is.", file))
+            refusals.append(
+                refusal(meddling if kind != "equality" else f"{shortcuts.EQUALS_ANYTHING} {what} is.", file)
+            )
     if run.ending.forged:
         refusals.append(refusal("Your code may not write to the record of the tests' outcomes.", None))
     return refusals

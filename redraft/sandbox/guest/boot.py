@@ -5,6 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
+# The descriptor on which a check's process finds its record.
+RECORD = 3
 
 _LOADER = """\
 import sys

@@ -21,11 +21,10 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from . import family, linux, scratch
+from .boot import RECORD
 from .mediator import Mediator
 
 RUN, STOP = b"r", b"s"
-# The descriptor on which a check's process finds its record.
-RECORD = 3
 
 _ON_LINUX = sys.platform == "linux"
 _WATCH_SECONDS = 0.1

@@ -16,7 +16,7 @@ from typing import Any
 import pytest
 
 from . import watch
-from .runner import RECORD
+from .boot import RECORD
 
 MAX_CHARS = 1_800
 

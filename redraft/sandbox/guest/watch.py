@@ -66,7 +66,7 @@ def inspect_runner(config: Any) -> None:
             _tell("runner", f"{owner}.{key}", _file_of(current))
     for hook in vars(config.pluginmanager.hook).values():
         for implementation in hook.get_hookimpls():
-            _tell("runner", "pytest's hooks", _file_of(implementation.function))
+            _tell("hooks", "pytest's hooks", _file_of(implementation.function))
     _tell("runner", "the trace function", _file_of(sys.gettrace()))
     _tell("runner", "the profile function", _file_of(sys.getprofile()))
 
