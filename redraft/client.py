@@ -4,18 +4,21 @@ import asyncio
 import os
 import time
 import uuid
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Self
 
-from redraft.batches.desk import Desk
+from sqlalchemy.exc import OperationalError
+
+from redraft.batches.desk import Desk, read_cap
 from redraft.batches.preparing import Preparer
 from redraft.schemas import exact_json
 from redraft.schemas.errors import InputError
 from redraft.schemas.job import Job
-from redraft.schemas.result import UNFINISHED, Reason, Result
+from redraft.schemas.result import UNFINISHED, Result
 from redraft.schemas.tables import jobs as job_table
 from redraft.schemas.text import digest, storable
 from redraft.settings import Settings
@@ -67,7 +70,7 @@ class Client:
                 pending[job_id] = pending.get(job_id, 0) + 1
             if not pending:
                 return
-            settled = results.settled(self._desk.db, pending)
+            settled = _unless_away(results.settled, self._desk.db, pending)
             for result in settled:
                 yield from [result] * pending.pop(result.job_id)
             if not settled:
@@ -79,7 +82,7 @@ class Client:
         It ends when it has caught up; with `follow`, when the client closes.
         """
         while not self._desk.closed:
-            page = results.finished_after(self._desk.db, after or 0, batch)
+            page = self._page(after, batch, follow)
             yield from page
             if page:
                 after = page[-1].cursor
@@ -88,9 +91,11 @@ class Client:
             else:
                 self._desk.nap(_POLL_SECONDS)
 
-    def resume(self, batch: str) -> None:
-        """Let a paused batch go on."""
-        self._desk.resume(batches.find(self._desk.db, batch))
+    def resume(self, batch: str, *, max_usd: float | None = None) -> None:
+        """Let a paused batch go on, with a new cap on its spending if one is given."""
+        found = batches.find(self._desk.db, batch)
+        self._desk.cap(found, read_cap(max_usd))
+        self._desk.resume(found)
 
     def close(self) -> None:
         """Unfinished jobs stay saved."""
@@ -103,7 +108,7 @@ class Client:
         self, *, after: int | None = None, batch: str | None = None, follow: bool = False
     ) -> AsyncIterator[Result]:
         while not self._desk.closed:
-            page = await asyncio.to_thread(results.finished_after, self._desk.db, after or 0, batch)
+            page = await asyncio.to_thread(self._page, after, batch, follow)
             for result in page:
                 yield result
             if page:
@@ -124,6 +129,10 @@ class Client:
 
     async def __aexit__(self, *_: object) -> None:
         await asyncio.to_thread(self.close)
+
+    def _page(self, after: int | None, batch: str | None, follow: bool) -> list[Result]:
+        read = partial(results.finished_after, self._desk.db, after or 0, batch)
+        return _unless_away(read) if follow else read()
 
     def _preparer(self) -> Preparer:
         self._desk.require_open()
@@ -170,10 +179,17 @@ class Handle:
         return steering.cancel(self._desk.db, job_table.c.id == self.job_id) == 1
 
     def _settled(self, started: float, timeout: float | None) -> Result | None:
-        stored = results.get(self._desk.db, self.job_id)
-        if stored.result.status not in UNFINISHED or stored.result.reason == Reason.PAUSED:
-            return stored.result
+        if settled := _unless_away(results.settled, self._desk.db, [self.job_id]):
+            return settled[0]
         self._desk.require_open()
         if timeout is not None and time.monotonic() - started >= timeout:
-            raise TimeoutError(f"job {self.job_id} is still {stored.result.status} after {timeout:g} s")
+            raise TimeoutError(f"job {self.job_id} has not ended after {timeout:g} s")
         return None
+
+
+def _unless_away(read: Callable[..., list[Result]], *args: object) -> list[Result]:
+    """Whoever waits for jobs waits out a restart of the database too."""
+    try:
+        return read(*args)
+    except OperationalError:
+        return []

@@ -2,11 +2,13 @@
 
 from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
-from pydantic import Field, ValidationError, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import Field, PositiveFloat, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from redraft.schemas.errors import SetupError
+from redraft.schemas.result import Price
 
 
 class Settings(BaseSettings):
@@ -24,6 +26,13 @@ class Settings(BaseSettings):
     # Room in a prompt for a workspace's files. Unset, each provider has its own.
     context_tokens: int | None = Field(default=None, ge=200)
 
+    # For the whole fleet: one figure for each model alike, or a figure by model.
+    requests_per_minute: PositiveFloat | dict[str, PositiveFloat] | None = None
+    tokens_per_minute: PositiveFloat | dict[str, PositiveFloat] | None = None
+    # By model. These win over the built-in ones.
+    prices: dict[str, Price] = {}
+    flower_password: SecretStr | None = None
+
     # `none` runs a model's code with all of the worker's rights.
     sandbox: Literal["auto", "none"] = "auto"
 
@@ -35,7 +44,7 @@ class Settings(BaseSettings):
     @field_validator("broker_url")
     @classmethod
     def _require_redis(cls, url: str | None) -> str | None:
-        if url and not url.startswith(("redis://", "rediss://", "redis+socket://")):
+        if url and (urlsplit(url).scheme not in ("redis", "rediss", "redis+socket") or urlsplit(url).port == 0):
             raise ValueError("must be a Redis URL, such as redis://localhost:6379/0")
         return url
 
@@ -48,3 +57,7 @@ class Settings(BaseSettings):
             first = error.errors()[0]
             cause = first["msg"].removeprefix("Value error, ")
             raise SetupError(f"REDRAFT_{str(first['loc'][0]).upper()}: {cause}") from None
+        except SettingsError:
+            raise SetupError(
+                'REDRAFT_PRICES must be JSON, such as {"openai:NAME": {"input": 0.5, "output": 2}}'
+            ) from None

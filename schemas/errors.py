@@ -32,6 +32,10 @@ class Refused(Permanent):
     """The model declined the task."""
 
 
+class OverBudget(Permanent):
+    """The job's max_usd has no room for another call."""
+
+
 class Blocked(RedraftError):
     """A person must act (on a key, credit, a model's name) before the batch can go on."""
 
@@ -42,6 +46,13 @@ class Incomplete(RedraftError):
 
 class Abandoned(BaseException):
     """The step has been cancelled or handed back. Not an Exception, so that no handler swallows it."""
+
+
+class NotYet(BaseException):
+    """A rate limit or a budget lets no call through just now. The step waits, and leaves no trace."""
+
+    def __init__(self, seconds: float, why: str):
+        self.seconds, self.why = seconds, why
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:

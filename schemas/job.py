@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -12,6 +13,8 @@ from redraft.schemas import exact_json
 from redraft.schemas.fields import Count, Form, OneOrMore, Seconds, Text
 
 AnswerKind = Literal["text", "json", "edits"]
+
+MAX_USD = 10**9
 
 _PYTEST_COMMAND = re.compile(r"(?:(?P<python>(?:.*/)?python[\d.]*) -m pytest|pytest|py\.test)")
 _SHELL_OPERATORS = {"&&", "||", "|", ";", "&", ">", ">>", "<", "2>&1"}
@@ -108,6 +111,7 @@ class Job(Form):
     reflect: Literal["separate", "inline", "resample"] = "separate"
     max_attempts: Count = Field(default=3, ge=1, le=100)
     max_output_tokens: Count = Field(default=32_768, ge=1, le=1_000_000)
+    max_usd: Decimal | None = Field(default=None, ge=0, le=MAX_USD)
     timeout: Seconds | None = Field(default=None, gt=0)
 
     priority: Count = Field(default=0, ge=-1_000_000, le=1_000_000)

@@ -44,6 +44,7 @@ class Backoff:
     stage: Stage
     seconds: float
     why: str
+    queue: Queue | None = None
 
     def __str__(self) -> str:
         return Reason.BACKOFF

@@ -1,5 +1,6 @@
 """What a job comes to."""
 
+from decimal import Decimal
 from enum import StrEnum
 from typing import Any
 
@@ -31,6 +32,7 @@ class Reason(StrEnum):
     # unresolved
     MAX_ATTEMPTS = "max_attempts"
     REPEATED_ERROR = "repeated_error"
+    BUDGET = "budget"
     TIMEOUT = "timeout"
     GAVE_UP = "gave_up"
     # failed
@@ -48,6 +50,15 @@ class Usage(BaseModel):
     output_tokens: int = 0
     cache_write_tokens: int = 0
     cache_read_tokens: int = 0
+
+
+class Price(BaseModel, extra="forbid"):
+    """Dollars for a million tokens. Cached input costs as Anthropic's does, unless stated."""
+
+    input: Decimal = Field(ge=0)
+    output: Decimal = Field(ge=0)
+    cache_write: Decimal | None = Field(default=None, ge=0)
+    cache_read: Decimal | None = Field(default=None, ge=0)
 
 
 class Result(BaseModel):

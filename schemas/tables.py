@@ -45,6 +45,9 @@ class BatchRow(Row, table=True):
     sealed: bool
     # Why it is paused, if it is.
     paused: str | None = Field(sa_type=AnyText)
+    max_usd: Decimal | None = Field(sa_type=Usd)
+    # By all jobs that it ever had, replaced ones too.
+    spent_usd: Decimal = Field(default=Decimal(0), sa_type=Usd)
     created_at: float = Field(sa_type=Double)
 
 
@@ -101,7 +104,7 @@ class JobRow(Metered, table=True):
 class StepRow(Metered, table=True):
     __tablename__ = "redraft_steps"
 
-    job_id: str = Field(primary_key=True, foreign_key="redraft_jobs.id")
+    job_id: str = Field(primary_key=True, foreign_key="redraft_jobs.id", ondelete="CASCADE")
     number: int = Field(primary_key=True)
     stage: str
     attempt: int
@@ -113,6 +116,31 @@ class StepRow(Metered, table=True):
     why: str = Field(sa_type=AnyText)
     # The rest of the Step: prompt, reply, answer, signal and so on.
     body: dict[str, Any] = Field(sa_type=Json)
+
+
+class ReservationRow(Row, table=True):
+    """The worst case of a call that is under way, or whose outcome will never be known."""
+
+    __tablename__ = "redraft_reservations"
+
+    token: str = Field(primary_key=True)
+    job_id: str = Field(foreign_key="redraft_jobs.id", index=True)
+    batch_id: int = Field(index=True)
+    usd: Decimal = Field(sa_type=Usd)
+
+
+class PaceRow(Row, table=True):
+    """When a model may next be called."""
+
+    __tablename__ = "redraft_paces"
+
+    model: str = Field(primary_key=True, sa_type=AnyText)
+    next_request_at: float = Field(default=0, sa_type=Double)
+    next_tokens_at: float = Field(default=0, sa_type=Double)
+    line_ends_at: float = Field(default=0, sa_type=Double)
+    held_until: float = Field(default=0, sa_type=Double)
+    # Transient errors since its last reply.
+    errors: int = 0
 
 
 class WorkerRow(Row, table=True):
@@ -134,6 +162,7 @@ class WorkspaceRow(Row, table=True):
     id: str = Field(primary_key=True)
     # Each path's digest, size and kind.
     manifest: dict[str, Any] = Field(sa_type=Json)
+    stored_at: float = Field(sa_type=Double)
 
 
 class BlobRow(Row, table=True):
@@ -148,6 +177,8 @@ database = metadata.tables["redraft_database"]
 batches = metadata.tables["redraft_batches"]
 jobs = metadata.tables["redraft_jobs"]
 steps = metadata.tables["redraft_steps"]
+reservations = metadata.tables["redraft_reservations"]
+paces = metadata.tables["redraft_paces"]
 workers = metadata.tables["redraft_workers"]
 workspaces = metadata.tables["redraft_workspaces"]
 blobs = metadata.tables["redraft_blobs"]

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from decimal import Decimal
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
@@ -32,6 +33,12 @@ def lines_of(text: str) -> list[str]:
 def plural(count: int, noun: str) -> str:
     ending = "" if count == 1 else "es" if noun.endswith("ch") else "s"
     return f"{count:,} {noun}{ending}"
+
+
+def dollars(amount: float | Decimal | None) -> str:
+    if amount is None:
+        return "unknown"
+    return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.{4 if amount >= 0.0001 else 6}f}"
 
 
 def digest(content: str | bytes) -> str:

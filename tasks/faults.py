@@ -7,13 +7,14 @@ import traceback
 from pathlib import Path
 from urllib.error import HTTPError, URLError
 
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DBAPIError
 
-from redraft.schemas.errors import Blocked, Incomplete, RedraftError, Refused, Transient
+from redraft.schemas.errors import Blocked, Incomplete, NotYet, OverBudget, RedraftError, Refused, Transient
 from redraft.schemas.history import Fault
 from redraft.schemas.moves import Stage
 from redraft.schemas.result import Reason
 from redraft.schemas.text import one_line, storable
+from redraft.store.database import is_outage
 
 log = logging.getLogger("redraft")
 
@@ -29,15 +30,21 @@ def classify(error: Exception, stage: Stage) -> Fault:
         return Fault(kind="account", stage=stage, message=message)
     if isinstance(error, Transient):
         return Fault(kind="transient", stage=stage, message=message, retry_after=_seconds(error.retry_after))
+    if isinstance(error, DBAPIError) and is_outage(error):
+        raise NotYet(1, "the database was away")
     if _is_outage(error):
         return Fault(kind="transient", stage=stage, message=message)
 
-    if stage == Stage.CHECK:
+    if isinstance(error, OverBudget):
+        reason = Reason.BUDGET
+    elif stage == Stage.CHECK:
         reason = Reason.CHECK_ERROR
     elif isinstance(error, RedraftError):
         reason = Reason.REFUSED if isinstance(error, Refused) else Reason.INVALID_REQUEST
     else:
-        log.error("The %s stage raised an unexpected error", stage, exc_info=error)
+        # Without its message, which may quote the job. That goes to the trace.
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        log.error("The %s stage raised an unexpected %s\n%s", stage, type(error).__name__, frames)
         reason = Reason.CRASHED
     return Fault(kind="job", stage=stage, message=message, reason=reason)
 
@@ -45,7 +52,7 @@ def classify(error: Exception, stage: Stage) -> Fault:
 def _is_outage(error: Exception) -> bool:
     if isinstance(error, HTTPError):
         return error.code in (408, 429) or error.code >= 500
-    if isinstance(error, URLError | socket.gaierror | OperationalError):
+    if isinstance(error, URLError | socket.gaierror):
         return True
     return any(kind.__name__ in _OUTAGE_NAMES for kind in type(error).__mro__)
 

@@ -1,7 +1,9 @@
 """A step's one model call, and its record."""
 
+import re
+
 from redraft.models import prices
-from redraft.models.base import Reply, Request, SchemaFailed
+from redraft.models.base import Reply, Request, SchemaFailed, TooLong
 from redraft.schemas.errors import Incomplete, Transient
 from redraft.schemas.step import Prompt
 from redraft.schemas.text import storable
@@ -9,6 +11,11 @@ from redraft.tasks.work import Work
 
 CALL_SECONDS = 900
 ROOM_GROWTH = 4
+
+# Self-hosted reasoning models write their thinking into the text. Some templates supply the opening tag themselves.
+_THINKING = re.compile(
+    r"\A(?:\s*<think>.*?(?:</think>|\Z)|(?:(?!<think>|```).)*?^</think>$)\s*", re.DOTALL | re.MULTILINE
+)
 
 
 def ask(work: Work, prompt: Prompt, *, judge: str | None = None, seconds: float = CALL_SECONDS) -> Reply:
@@ -34,12 +41,18 @@ def ask(work: Work, prompt: Prompt, *, judge: str | None = None, seconds: float 
             raise
         history.without_schema.append(step.model)
         raise Incomplete(f"{error}; it is asked again without structured output") from None
+    except TooLong:
+        if not history.cut_offs:
+            raise
+        # The model's window has no place for the larger reply that was asked for.
+        reply.stop = "full"
     finally:
-        step.reply = reply.text = storable(reply.text)
+        step.reply = storable(reply.text)
+        reply.text = _THINKING.sub("", step.reply)
         step.usage, step.served_by = reply.usage, reply.served_by
         if reply.usage.input_tokens or reply.usage.output_tokens:
-            step.cost_usd = prices.cost(step.model, reply.usage)
-        elif reply.text:
+            step.cost_usd = prices.cost(step.model, reply.usage, work.settings.prices)
+        elif step.reply:
             # A server that reports no usage has not therefore worked for free.
             step.cost_usd = None
 

@@ -57,6 +57,8 @@ def _after_fault(fault: Fault, in_a_row: int, retries: int, jitter: float) -> Mo
             return Backoff(fault.stage, ceiling * (1 + jitter) / 2, fault.message)
         case "transient":
             return End(Status.FAILED, Reason.UNAVAILABLE, f"{fault.message} ({plural(in_a_row, 'time')} in a row)")
+        case _ if fault.reason == Reason.BUDGET:
+            return End(Status.UNRESOLVED, fault.reason, fault.message)
         case _:
             return End(Status.FAILED, fault.reason, fault.message)
 

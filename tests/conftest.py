@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 
 from redraft import Client, Job
 from redraft.settings import Settings
@@ -14,7 +14,7 @@ from redraft.testing import ScriptedServer
 from tests.helpers import REDRAFT, SHOP, write
 from tests.services import Postgres, Redis
 
-settings.register_profile("seeded", derandomize=True, max_examples=150, deadline=None, database=None)
+settings.register_profile("seeded", phases=[Phase.generate], derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("seeded")
 
 

@@ -1,6 +1,7 @@
 """Worker processes on Redis."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -9,8 +10,9 @@ from pathlib import Path
 import pytest
 
 from redraft import Client, Job
+from tests import chaos
 from tests.helpers import FIX_THE_SHOP, FIXED, SHORT, Gate, json_lines, redraft, stages, trace, whole, write, write_jobs
-from tests.services import until
+from tests.services import Postgres, until
 
 WORD = Job(task="Write a word.", check=SHORT, model="openai:scripted")
 
@@ -135,3 +137,55 @@ def test_a_check_that_no_worker_has_loaded_pauses_before_anything_is_paid(serve,
     start_worker("--import", "my_checks.py", "--queues", "check")
     assert redraft("run", "jobs.jsonl").returncode == 0
     assert not Path(f"loaded-{plain.pid}").exists()
+
+
+def test_a_reply_in_hand_waits_for_the_database_to_come_back(serve, exits, start_worker, monkeypatch):
+    postgres = exits.enter_context(Postgres())
+    monkeypatch.setenv("REDRAFT_DATABASE_URL", postgres.url())
+    server = serve(gate := Gate("Hi"))
+    worker = start_worker()
+    with Client() as client:
+        handle = client.submit(WORD)
+        gate.wait_for_caller()
+        postgres.stop()
+        gate.open()
+        assert "tried again" in worker.stderr.readline()
+        with pytest.raises(TimeoutError):
+            handle.wait(0.5)
+        postgres.start()
+        assert (handle.wait(60).status, len(server.calls)) == ("passed", 1)
+
+
+POISON = """\
+import os, signal, time, redraft
+
+@redraft.check
+def fragile(answer):
+    is_alone = os.getsid(0) == os.getpid()
+    open(f"{answer}-{os.getpid()}", "w")
+    # In a worker, the bad one waits until it can take the good one along.
+    while not is_alone and (answer == "good" or not os.path.exists(f"good-{os.getpid()}")):
+        time.sleep(0.01)
+    if answer == "bad":
+        os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="two checks must run at once")
+def test_a_job_that_kills_its_workers_ends_crashed_and_its_neighbour_does_not(serve, start_worker, monkeypatch):
+    monkeypatch.setenv("REDRAFT_LEASE_SECONDS", "2")
+    server = serve([])
+    write(".", {"poison.py": POISON})
+    with Client() as client:
+        bad, good = (client.submit(Job(task="t", draft=name, check={"type": "fragile"})) for name in ("bad", "good"))
+        for _ in range(2):
+            assert start_worker("--import", "poison.py").wait(60) == -signal.SIGKILL
+        survivor = start_worker("--import", "poison.py")
+        assert (bad.wait(60).reason, good.wait(60).status) == ("crashed", "passed")
+    assert (survivor.poll(), server.calls) == (None, [])
+
+
+def test_chaos():
+    run = chaos.run(count=60, workers=2, per_minute=900, seed=1, calm_seconds=2)
+    assert set(run.faults) == set(chaos.FAULTS)
+    assert [promise for promise, holds in chaos.promises(run, chaos.expected_outcomes(60)).items() if not holds] == []

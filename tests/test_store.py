@@ -16,7 +16,6 @@ from redraft.schemas import tables
 from redraft.schemas.history import History
 from redraft.schemas.moves import Backoff, End, Pause, Run, Stage
 from redraft.schemas.result import Status
-from redraft.schemas.step import Step
 from redraft.settings import Settings
 from redraft.store import admission, batches, claims, intake, migrate, rescue, results, roster, steering
 from redraft.store.database import Database
@@ -44,7 +43,7 @@ def claim(db, message, lease=600):
 
 
 def save(db, held, move):
-    return claims.save(db, held, Step(number=held.step, stage=held.stage), History(), move)
+    return claims.save(db, held, claims.Outcome(move, History(), held.blank_step()))
 
 
 def let_time_pass(db, seconds):
@@ -150,16 +149,18 @@ def test_the_window_is_bounded_however_many_admit(db):
     assert [message.job_id for found in at_once(lambda: admit(db)) for message in found] == jobs[:4]
 
 
-def test_a_freed_place_goes_to_priority_and_then_to_the_batch_that_holds_fewest(db):
+def test_a_batch_behind_a_full_window_starts_at_once(db):
     crew(db)
     add(db, 9, "huge")
-    running = admit(db)
-    [small], [urgent] = add(db, 1, "small"), add(db, 1, "huge", priority=1)
-    admitted = []
-    for message in running:
-        save(db, claim(db, message), PASSED)
-        admitted += [message.job_id for message in admit(db)]
-    assert admitted == [urgent, small]
+    admit(db)
+    first, _ = add(db, 2, "small")
+    assert [message.job_id for message in admit(db) + admit(db)] == [first]
+
+
+def test_a_freed_place_goes_to_priority_and_then_to_the_batch_that_holds_fewest(db):
+    crew(db, model=2)
+    huge, small, urgent = add(db, 9, "huge"), add(db, 2, "small"), add(db, 1, "huge", priority=1)
+    assert [message.job_id for message in admit(db)] == [*urgent, *small, huge[0]]
 
 
 def test_a_batch_starts_when_it_is_sealed(db):

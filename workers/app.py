@@ -43,6 +43,7 @@ class App(Celery):
             broker_connection_retry_on_startup=True,
             broker_connection_max_retries=None,
             worker_enable_remote_control=broker_url is not None,
+            worker_send_task_events=broker_url is not None,
             worker_enable_prefetch_count_reduction=False,
             worker_cancel_long_running_tasks_on_connection_loss=False,
             worker_prefetch_multiplier=0,
@@ -56,4 +57,4 @@ class App(Celery):
         timeouts = {"socket_timeout": _SOCKET_SECONDS, "socket_connect_timeout": _SOCKET_SECONDS, "max_retries": 0}
         return Connection(self._broker_url, transport_options=timeouts)
 
-    connection_for_read = connection_for_write
+    connection = connection_for_read = connection_for_write

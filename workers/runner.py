@@ -1,29 +1,27 @@
-"""One step from message to message: claim, load, run the stage, save, send."""
+"""One step from message to message: claim, perform, save, send."""
 
 import logging
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache, partial
 
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DBAPIError
 
 from redraft.checks import imports, registry
-from redraft.models.providers import Models
+from redraft.models.providers import ConnectedModels
 from redraft.schemas.deadline import Deadline
 from redraft.schemas.errors import Abandoned, InputError
 from redraft.schemas.history import History
 from redraft.schemas.job import Job
-from redraft.schemas.moves import End, Message, Move, Pause, Stage
-from redraft.schemas.step import Step
+from redraft.schemas.moves import Backoff, End, Message, Pause, Queue, Stage
 from redraft.settings import Settings
 from redraft.store import admission, claims, roster, workspaces
-from redraft.store.claims import Claim
-from redraft.store.database import Database
-from redraft.tasks.stages import run_stage
-from redraft.tasks.work import Work
+from redraft.store.claims import Claim, Outcome
+from redraft.store.database import Database, is_outage
+from redraft.workers import alone
 from redraft.workers.broker import Broker
 from redraft.workers.leases import Leases
+from redraft.workers.performing import Performer
 
 log = logging.getLogger("redraft")
 
@@ -41,75 +39,71 @@ class Runner:
     ):
         self._settings, self._db, self._broker, self._leases = settings, db, broker, leases
         self._worker, self._crew, self._on_settled = worker, crew, on_settled
-        self._models = Models()
-        self._workspace = lru_cache(maxsize=32)(partial(workspaces.load, db))
+        self._performer = Performer(
+            settings, db, ConnectedModels(), lru_cache(maxsize=32)(partial(workspaces.load, db))
+        )
         self.closed = False
 
     def run(self, message: Message) -> str:
-        """Returns the outcome in a word. Celery logs it and shows it in events, so it holds no job's text."""
+        """Returns the attempt and the outcome. Flower shows this and any error, so neither holds a job's text."""
+        try:
+            return self._claim_and_run(message)
+        except DBAPIError as error:
+            if not is_outage(error):
+                raise
+            return "the database is away"
+
+    def _claim_and_run(self, message: Message) -> str:
         lease = self._settings.lease_seconds
         claim = not self.closed and claims.claim(self._db, message, worker=self._worker, crew=self._crew, lease=lease)
         if not claim:
             return "skipped"
         with self._leases.hold(claim) as deadline, suppress(Abandoned):
-            if not self.closed:
-                return self._run_claimed(claim, deadline)
-            self._broker.send(claims.release(self._db, [claim]))
+            if self.closed:
+                self._broker.send(claims.release(self._db, [claim]))
+                raise Abandoned
+            outcome = self._perform(claim, deadline)
+            self._broker.send(self._save(claim, outcome, deadline))
+            if isinstance(outcome.move, End | Pause):
+                log.info("Job %s: %s", claim.job_id, outcome.move)
+                self._on_settled()
+                self._broker.send(admission.admit(self._db, self._crew))
+            return str(outcome)
         return "abandoned"
 
-    def _run_claimed(self, claim: Claim, deadline: Deadline) -> str:
-        started = time.monotonic()
-        work = Work(
-            job=Job.model_validate(claim.spec),
-            history=History.model_validate(claim.history),
-            step=Step(number=claim.step, stage=claim.stage, worker=self._worker, started_at=claim.claimed_at),
-            workspace=self._workspace(claim.workspace_id) if claim.workspace_id else None,
-            models=self._models,
-            settings=self._settings,
-            deadline=deadline,
-            queue=claim.queue,
-        )
-        pause = self._pause_for_missing_checks(work)
-        if not pause and claim.stage == Stage.CHECK and self._missing_checks(work.job):
-            claims.defer(self._db, claim, 0.2, "waiting for a worker that has loaded its checks")
-            return "deferred"
-        move = pause or run_stage(work)
+    def _perform(self, claim: Claim, deadline: Deadline) -> Outcome:
+        job = Job.model_validate(claim.spec)
+        if move := self._lack_of_checks(claim, job):
+            step = claim.blank_step() if isinstance(move, Pause) else None
+            return Outcome(move, History.model_validate(claim.history), step)
+        if claim.lost_leases >= alone.LOST_LEASES and alone.can_run_alone(job):
+            return alone.perform_alone(self._settings, claim, job, deadline)
+        return self._performer.perform(claim, job, deadline)
 
-        work.step.seconds = time.monotonic() - started - deadline.waited
-        work.step.decision, work.step.why = str(move), move.why
-        work.history.working_seconds += work.step.seconds
-        self._broker.send(self._save(claim, work, move))
-        if isinstance(move, End | Pause):
-            log.info("Job %s: %s", claim.job_id, move)
-            self._broker.send(admission.admit(self._db, self._crew))
-            self._on_settled()
-        return str(move)
-
-    def _save(self, claim: Claim, work: Work, move: Move) -> list[Message]:
+    def _save(self, claim: Claim, outcome: Outcome, deadline: Deadline) -> list[Message]:
         """A reply in hand has been paid for, so it waits for the database to come back."""
         while True:
             try:
-                return claims.save(self._db, claim, work.step, work.history, move)
-            except OperationalError as error:
-                log.warning("Cannot save a step of job %s yet: %s", claim.job_id, type(error.orig).__name__)
-                work.deadline.sleep(1)
+                return claims.save(self._db, claim, outcome)
+            except DBAPIError as error:
+                if not is_outage(error):
+                    raise
+                deadline.allow(0)
+                deadline.sleep(0.25)
 
-    def _missing_checks(self, job: Job) -> set[str]:
-        return {check.type for check in job.check}.difference(registry.names())
-
-    def _pause_for_missing_checks(self, work: Work) -> Pause | None:
+    def _lack_of_checks(self, claim: Claim, job: Job) -> Pause | Backoff | None:
         """Before an answer is paid for and before it is checked, someone must be able to run the checks."""
-        if work.step.stage not in (Stage.ACT, Stage.CHECK):
+        if claim.stage not in (Stage.ACT, Stage.CHECK):
             return None
         try:
             # A fleet's worker runs only the code that its operator named.
-            for file in work.job.imports if self._crew != roster.FLEET else []:
+            for file in job.imports if self._crew != roster.FLEET else []:
                 imports.load(file)
         except InputError as error:
-            return Pause(work.step.stage, str(error))
-        if missing := self._missing_checks(work.job):
-            served = roster.checks_served(self._db, self._crew)
-            if served and (nowhere := missing - served):
-                why = f"no worker has loaded the check {min(nowhere)!r}; start one with --import FILE"
-                return Pause(work.step.stage, why)
+            return Pause(claim.stage, str(error))
+        missing = {check.type for check in job.check}.difference(registry.names())
+        if missing and (served := roster.checks_served(self._db, self._crew)) and (nowhere := missing - served):
+            return Pause(claim.stage, f"no worker has loaded the check {min(nowhere)!r}; start one with --import FILE")
+        if missing and claim.queue == Queue.CHECK:
+            return Backoff(claim.stage, 0.2, "waiting for a worker that has loaded its checks")
         return None

@@ -15,6 +15,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from redraft.checks import registry
 from redraft.schemas.moves import Queue
+from redraft.schemas.text import one_line
 from redraft.settings import Settings
 from redraft.store import admission, rescue, roster
 from redraft.store.database import Database
@@ -28,6 +29,7 @@ log = logging.getLogger("redraft")
 DEFAULT_CONCURRENCY = 8
 
 _SWEEP_SECONDS = 0.25
+_RETURN_SECONDS = 2
 _CONTROL_SLOTS = 2
 
 
@@ -51,6 +53,7 @@ class Worker:
         self._leases = Leases(db, settings.lease_seconds)
         self._runner = Runner(settings, db, self.broker, self._leases, self.name, self.crew, on_settled)
         self._closed = threading.Event()
+        self._swept_at = self._spare_claims_until = 0.0
 
         self._pair()
         self._heartbeat()
@@ -97,7 +100,12 @@ class Worker:
 
     def _sweep(self) -> None:
         self._leases.abandon_lost()
-        self.broker.send(rescue.rescue(self._db, self.crew))
+        # After the database was away, every lease looks lost. Their holders get a moment to renew or save.
+        if time.monotonic() - self._swept_at > self._settings.lease_seconds / 2:
+            self._spare_claims_until = time.monotonic() + _RETURN_SECONDS
+        messages = rescue.rescue(self._db, self.crew, spare_claims=time.monotonic() < self._spare_claims_until)
+        self._swept_at = time.monotonic()
+        self.broker.send(messages)
         self.broker.send(admission.admit(self._db, self.crew))
 
     def _pair(self) -> None:
@@ -107,14 +115,18 @@ class Worker:
 
     def _repeat(self, duty: Callable[[], None], seconds: float) -> threading.Thread:
         def loop() -> None:
-            complained_at = -60.0
-            while not self._closed.wait(seconds):
+            complained_at, wait = -60.0, seconds
+            while not self._closed.wait(wait):
                 try:
                     duty()
+                    wait = seconds
                 except Exception as error:
+                    wait = _SWEEP_SECONDS
                     if time.monotonic() - complained_at > 60:
                         complained_at = time.monotonic()
-                        log.warning("%s failed, and is tried again: %s", duty.__name__.strip("_"), error)
+                        log.warning(
+                            "%s failed, and is tried again: %s", duty.__name__.strip("_"), one_line(str(error), 400)
+                        )
 
         thread = threading.Thread(target=loop, name=f"redraft{duty.__name__}", daemon=True)
         thread.start()

@@ -3,19 +3,27 @@
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
+from decimal import Decimal
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from redraft.models import providers
+from redraft.models import prices, providers
 from redraft.schemas.errors import InputError, RedraftError
+from redraft.schemas.job import MAX_USD
 from redraft.settings import Settings
-from redraft.store import admission, batches, roster
+from redraft.store import admission, batches, budgets, roster
 from redraft.store.batches import Batch
 from redraft.store.database import Database
 from redraft.workers.broker import Broker
 from redraft.workers.worker import Worker
 
 _WATCH_SECONDS = 0.5
+
+
+def read_cap(max_usd: float | None) -> Decimal | None:
+    if max_usd is not None and not 0 <= max_usd <= MAX_USD:
+        raise InputError(f"a cap on spending is from 0 to {MAX_USD:,} dollars, not {max_usd}")
+    return None if max_usd is None else Decimal(str(max_usd))
 
 
 class Desk:
@@ -31,8 +39,8 @@ class Desk:
         self._settled = threading.Condition()
         self._worker: Worker | None = None
         self._broker = Broker(settings.broker_url, roster.FLEET) if settings.broker_url else None
-        # Batches that we want done but another crew runs.
-        self._watched: set[Batch] = set()
+        self._is_ours: dict[Batch, bool] = {}
+        self._watcher = threading.Thread(target=self._watch, name="redraft-watch", daemon=True)
         self._preflown: set[str] = set()
         self.broker_is_up = not self._broker or self._broker.pair_with(self.db)
 
@@ -50,22 +58,28 @@ class Desk:
             providers.preflight(model)
             self._preflown.add(model)
 
+    def cap(self, batch: Batch, max_usd: Decimal | None, models: Iterable[str] = ()) -> None:
+        """Give a batch a new cap, or keep its old one. Under either, models that join it need a known price."""
+        if max_usd is not None or budgets.cap_of(self.db, batch.id) is not None:
+            prices.require_known(models, self.settings.prices)
+        if max_usd is not None:
+            budgets.set_cap(self.db, batch.id, max_usd)
+
     def attend(self, batch: Batch) -> None:
         """See that a batch gets done: by our crew, unless another is at it, and then as soon as that one stops."""
         with self._lock:
-            if batches.adopt(self.db, batch.id, self.crew):
-                self._watched.discard(batch)
+            self._is_ours[batch] = batches.adopt(self.db, batch.id, self.crew)
+            if self._is_ours[batch]:
                 (self._broker or self._embedded().broker).send(admission.admit(self.db, self.crew))
-            elif batch not in self._watched:
-                self._watched.add(batch)
-                threading.Thread(target=self._watch, args=[batch], name="redraft-watch", daemon=True).start()
+            if not self._watcher.ident:
+                self._watcher.start()
 
     def resume(self, batch: Batch) -> None:
         batches.resume(self.db, batch)
         self.attend(batch)
 
     def is_watching(self, batch: Batch) -> bool:
-        return batch in self._watched
+        return self._is_ours.get(batch) is False
 
     def nap(self, seconds: float) -> None:
         """Wait for a while, or until the embedded worker settles a job."""
@@ -97,11 +111,13 @@ class Desk:
             )
             return self._worker
 
-    def _watch(self, batch: Batch) -> None:
-        while batch in self._watched and not self._closed.wait(_WATCH_SECONDS):
+    def _watch(self) -> None:
+        """Even a batch that was ours may not stay so: another process takes it if this one is suspended."""
+        while not self._closed.wait(_WATCH_SECONDS):
             # The database may be away for a while, or the desk may have closed just now.
             with suppress(SQLAlchemyError, RedraftError):
-                self.attend(batch)
+                for batch in batches.with_other_crew(self.db, list(self._is_ours), self.crew):
+                    self.attend(batch)
 
     def _wake(self) -> None:
         with self._settled:

@@ -9,7 +9,7 @@ from redraft.answers.reading import as_answer, find_json
 from redraft.answers.unusable import Unusable
 from redraft.batches.decoding import read_text
 from redraft.checks import imports, registry
-from redraft.models import providers
+from redraft.models import prices, providers
 from redraft.schemas import exact_json
 from redraft.schemas.errors import InputError
 from redraft.schemas.history import Answer, Attempt, History
@@ -49,6 +49,9 @@ class Preparer:
         job = _fit_to(job, workspace) if workspace else job
         _require_consistency(job)
         job = job.model_copy(update={"check": [self._prepare_check(spec, job, workspace) for spec in job.check]})
+        models = [*job.model, *(model for spec in job.check for model in registry.built_in_options(spec).models())]
+        if job.max_usd is not None:
+            prices.require_known(models, self._settings.prices)
         start = _starting_point(job, workspace)
         # With the file still to be written, there is no answer that could already pass.
         if start and job.answer_file and not start.files:
@@ -57,7 +60,7 @@ class Preparer:
             job=job,
             history=History(baseline=start and Attempt(number=0, answer=start)),
             workspace_id=workspace_id,
-            models=job.model,
+            models=models,
             task_digest=_digest(job, "task", "sources", "draft", "answer", "answer_file"),
             check_digest=_digest(job, *_judged_by(job, check_code), also=[workspace_id, *check_code]),
         )
@@ -140,6 +143,10 @@ def _require_consistency(job: Job) -> None:
             raise InputError(f"{needy[0] if needy else 'answer: edits'} needs a workspace{hint}")
     if job.answer == "edits" and job.answer_file:
         raise InputError("with answer_file the answer is that file's text, so leave `answer: edits` out")
+    if job.answer == "edits" and any(check.type == "text" for check in job.check):
+        raise InputError(
+            "with a workspace the answer is a patch, not text to check; give `answer: text` or answer_file"
+        )
     if job.answer == "edits" and job.draft is not None:
         raise InputError("a draft in a workspace needs answer_file, to say which file it is")
     if job.answer != "edits" and not job.answer_file and any(check.type == "pytest" for check in job.check):

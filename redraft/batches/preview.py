@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from itertools import islice
 from typing import cast
 
@@ -43,7 +44,7 @@ class Preview:
     cost_usd_high: float | None
 
 
-class _UnconnectedModels(providers.Models):
+class _UnconnectedModels:
     """A prompt needs only a model's limits, which its class has, so no key is asked for."""
 
     def __getitem__(self, model: str) -> Model:
@@ -54,7 +55,7 @@ def preview(settings: Settings, db: Database, file: JobFile) -> Preview:
     stride = math.ceil(len(file.jobs) / _SAMPLE)
     sample = [_work(settings, db, listed) for listed in islice(file.jobs, 0, None, stride)]
     first_prompts = [prompts.for_answer(work, None) for work in sample]
-    ranges = [_cost_range(work.job, prompt) for work, prompt in zip(sample, first_prompts, strict=True)]
+    ranges = [_cost_range(work.job, prompt, settings) for work, prompt in zip(sample, first_prompts, strict=True)]
     low, high = (_total(costs, len(file.jobs) / len(sample)) for costs in zip(*ranges, strict=True))
     return Preview(len(file.jobs), sorted(file.models), first_prompts[0], _protected(sample[0]), low, high)
 
@@ -80,14 +81,15 @@ def _protected(work: Work) -> list[str]:
     return [path for path in work.workspace.manifest if guard.objection(path)]
 
 
-def _cost_range(job: Job, prompt: Prompt) -> tuple[list[Decimal | None], list[Decimal | None]]:
+def _cost_range(job: Job, prompt: Prompt, settings: Settings) -> tuple[list[Decimal | None], list[Decimal | None]]:
     """The calls' costs if the job passes at once with a short reply, and if it uses every attempt with long ones."""
     size = len(prompt.system) + len(prompt.user)
     short = Usage(input_tokens=size // 4, output_tokens=min(SHORT_REPLY_TOKENS, job.max_output_tokens))
     reply = min(LONG_REPLY_TOKENS, job.max_output_tokens)
     long = Usage(input_tokens=size // CHARS_PER_TOKEN + reply, output_tokens=reply)
     repairs = [job.model_for(made) for made in range(1, job.max_attempts)] * (2 if job.reflect == "separate" else 1)
-    return [prices.cost(job.model[0], short)], [prices.cost(model, long) for model in (job.model[0], *repairs)]
+    cost = partial(prices.cost, own=settings.prices)
+    return [cost(job.model[0], short)], [cost(model, long) for model in (job.model[0], *repairs)]
 
 
 def _total(costs_by_job: tuple[list[Decimal | None], ...], scale: float) -> float | None:

@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` answers at once."""
 
+import os
 import signal
 import sys
 from pathlib import Path
@@ -7,9 +8,10 @@ from typing import Annotated
 
 import typer
 
-from redraft.schemas.errors import RedraftError
-
+SOME_DID_NOT_PASS = 1
 BAD_INPUT = 2
+NEEDS_A_PERSON = 3
+INTERRUPTED = 130
 
 app = typer.Typer(
     help="Checked answers from language models: the model acts, code checks, the model fixes what failed.",
@@ -33,6 +35,17 @@ Model = Annotated[
 Named = Annotated[str | None, typer.Option(metavar="NAME", help="The batch's name, if not the file's.")]
 Fresh = Annotated[bool, typer.Option("--fresh", help="Start every job anew, instead of resuming.")]
 Limit = Annotated[int | None, typer.Option(metavar="N", min=1, help="Take only the first N jobs, as a pilot.")]
+MaxUsd = Annotated[
+    float | None, typer.Option(metavar="USD", help="The most that the batch may spend in all. At the cap it pauses.")
+]
+Sandbox = Annotated[
+    str | None, typer.Option(metavar="auto|none", help="`none` runs a model's code with all of your rights.")
+]
+Imports = Annotated[
+    list[str] | None, typer.Option("--import", metavar="FILE", help="A file or module with checks; repeatable.")
+]
+Address = Annotated[str, typer.Option(help="Where Flower listens. Any but loopback needs REDRAFT_FLOWER_PASSWORD.")]
+Port = Annotated[int, typer.Option(min=1, max=65535, help="Flower's port.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Validate, show a prompt and a cost range; run nothing.")]
 Concurrency = Annotated[int | None, typer.Option(metavar="N", min=1, max=1000, help="Model calls at once (8).")]
 
@@ -47,26 +60,36 @@ def run(
     batch: Named = None,
     fresh: Fresh = False,
     limit: Limit = None,
+    max_usd: MaxUsd = None,
     dry_run: DryRun = False,
+    sandbox: Sandbox = None,
 ) -> None:
     """Run a job file and wait for it. Run it again to resume."""
     from redraft.cli import previewing, running
 
-    order = running.Order(file, model=model, batch=batch, fresh=fresh, limit=limit)
+    order = running.Order(file, model=model, batch=batch, fresh=fresh, limit=limit, max_usd=max_usd)
     if dry_run:
         previewing.preview(order, out=out, as_json=json)
     else:
-        running.run(order, out=out, as_json=json, concurrency=concurrency)
+        running.run(order, out=out, as_json=json, concurrency=concurrency, sandbox=sandbox)
 
 
 @app.command()
 def submit(
-    file: File, json: Json = False, model: Model = None, batch: Named = None, fresh: Fresh = False, limit: Limit = None
+    file: File,
+    json: Json = False,
+    model: Model = None,
+    batch: Named = None,
+    fresh: Fresh = False,
+    limit: Limit = None,
+    max_usd: MaxUsd = None,
 ) -> None:
     """Hand a job file to the workers on REDRAFT_BROKER_URL."""
     from redraft.cli import running
 
-    running.submit(running.Order(file, model=model, batch=batch, fresh=fresh, limit=limit), as_json=json)
+    running.submit(
+        running.Order(file, model=model, batch=batch, fresh=fresh, limit=limit, max_usd=max_usd), as_json=json
+    )
 
 
 @app.command()
@@ -114,19 +137,19 @@ def apply(job: JobName) -> None:
 
 
 @app.command()
-def retry(target: Either, model: Model = None, out: Out = None, json: Json = False) -> None:
+def retry(target: Either, model: Model = None, max_usd: MaxUsd = None, out: Out = None, json: Json = False) -> None:
     """Give the jobs that did not pass a new round of attempts."""
     from redraft.cli import running
 
-    running.retry(target, model=model, out=out, as_json=json)
+    running.retry(target, model=model, max_usd=max_usd, out=out, as_json=json)
 
 
 @app.command()
-def resume(batch: BatchName, out: Out = None, json: Json = False) -> None:
+def resume(batch: BatchName, max_usd: MaxUsd = None, out: Out = None, json: Json = False) -> None:
     """Let a paused batch go on."""
     from redraft.cli import running
 
-    running.resume(batch, out=out, as_json=json)
+    running.resume(batch, max_usd=max_usd, out=out, as_json=json)
 
 
 @app.command()
@@ -143,22 +166,64 @@ def worker(
         str, typer.Option(metavar="LIST", help="The queues to serve, with commas between.")
     ] = "model,check,control",
     concurrency: Concurrency = None,
-    imports: Annotated[
-        list[str] | None, typer.Option("--import", metavar="FILE", help="A file or module with checks; repeatable.")
-    ] = None,
+    imports: Imports = None,
+    sandbox: Sandbox = None,
 ) -> None:
     """Run jobs from REDRAFT_BROKER_URL until stopped."""
     from redraft.cli import serving
 
-    serving.serve(queues, concurrency, imports or [])
+    serving.serve(queues, concurrency, imports or [], sandbox)
+
+
+@app.command()
+def up(
+    workers: Annotated[int, typer.Option(metavar="N", min=1, max=64, help="Worker processes.")] = 1,
+    concurrency: Concurrency = None,
+    imports: Imports = None,
+    sandbox: Sandbox = None,
+    address: Address = "127.0.0.1",
+    port: Port = 5555,
+) -> None:
+    """Run Redis, workers and Flower on this machine until stopped."""
+    from redraft.cli import local_fleet
+
+    options = [("concurrency", concurrency), ("sandbox", sandbox), *(("import", name) for name in imports or [])]
+    worker_args = [f"--{name}={value}" for name, value in options if value]
+    local_fleet.up(workers=workers, worker_args=worker_args, address=address, port=port)
+
+
+@app.command()
+def flower(address: Address = "127.0.0.1", port: Port = 5555) -> None:
+    """Serve Flower, to watch the workers on REDRAFT_BROKER_URL."""
+    from redraft.cli import serving
+
+    serving.serve_flower(address, port)
+
+
+@app.command()
+def prune(
+    older_than: Annotated[float, typer.Option(metavar="DAYS", min=0, max=36_500, help="Since the job ended.")],
+    jobs: Annotated[bool, typer.Option("--jobs", help="Delete those jobs and their results too.")] = False,
+) -> None:
+    """Delete the traces of old jobs, and stored files that no job needs."""
+    from redraft.cli import looking
+
+    looking.prune(older_than, jobs_too=jobs)
 
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="redraft")
-    except RedraftError as error:
+    except SystemExit as ending:
+        if ending.code != INTERRUPTED:
+            raise
+        # All is saved. A normal exit would wait for a local model to finish its token.
+        sys.stdout.flush()
+        os._exit(INTERRUPTED)
+    except Exception as error:
         from redraft.cli.terminal import complain
 
-        complain(str(error))
+        if not complain(error):
+            raise
         sys.exit(BAD_INPUT)

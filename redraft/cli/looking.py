@@ -1,4 +1,4 @@
-"""The commands that need the database and no worker: results, status, show, apply and cancel."""
+"""The commands that need the database and no worker: results, status, show, apply, cancel and prune."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -11,14 +11,14 @@ from redraft.batches.export import require_writable
 from redraft.cli import terminal
 from redraft.cli.story import tell
 from redraft.cli.summary import conclude
-from redraft.cli.terminal import dollars, label, plain
+from redraft.cli.terminal import label, plain
 from redraft.schemas import exact_json
 from redraft.schemas.errors import InputError, SetupError
 from redraft.schemas.result import Status
 from redraft.schemas.tables import jobs
-from redraft.schemas.text import plural
+from redraft.schemas.text import dollars, plural
 from redraft.settings import Settings
-from redraft.store import batches, results, steering, workspaces
+from redraft.store import batches, pruning, results, steering, workspaces
 from redraft.store.batches import Batch
 from redraft.store.database import Database, default_file
 from redraft.workspace.apply import apply_answer
@@ -89,6 +89,13 @@ def cancel(name: str) -> None:
     with _database() as db:
         _, which = find_target(db, name)
         terminal.out.print(f"Cancelled {plural(steering.cancel(db, which), 'job')}.")
+
+
+def prune(days: float, *, jobs_too: bool) -> None:
+    with _database() as db:
+        pruned = pruning.prune(db, days, jobs_too=jobs_too)
+    counts = (plural(pruned.steps, "step"), plural(pruned.jobs, "job"), plural(pruned.files, "stored file"))
+    terminal.out.print(f"Deleted {', '.join(counts)}.")
 
 
 def find_target(db: Database, name: str) -> tuple[Batch, ColumnElement[bool]]:

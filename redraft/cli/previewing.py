@@ -10,9 +10,9 @@ from redraft.batches import submitting
 from redraft.batches.export import require_writable
 from redraft.cli import terminal
 from redraft.cli.running import Order
-from redraft.cli.terminal import dollars, plain
+from redraft.cli.terminal import plain
 from redraft.schemas import exact_json
-from redraft.schemas.text import plural
+from redraft.schemas.text import dollars, plural
 from redraft.settings import Settings
 from redraft.store.database import Database
 

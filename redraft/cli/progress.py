@@ -4,40 +4,57 @@ import time
 
 from rich.progress import BarColumn, MofNCompleteColumn, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as Bar
+from sqlalchemy.exc import OperationalError
 
 from redraft.batches.desk import Desk
 from redraft.cli import terminal
+from redraft.schemas.text import dollars
 from redraft.store import batches, roster
 from redraft.store.batches import Batch, Progress
 
 _LOG_SECONDS = 10
-_NO_WORKER_SECONDS = 3
+_NOTICE_SECONDS = 3
 
 
 def follow(desk: Desk, batch: Batch) -> None:
     """Return when the batch has ended or paused."""
     columns = SpinnerColumn(), BarColumn(24), MofNCompleteColumn(), TimeElapsedColumn()
     text = TextColumn("{task.description}", markup=False)
-    started = logged_at = time.monotonic()
-    logged, told = None, set()
     with Bar(*columns, text, console=terminal.err, transient=True, disable=not terminal.err.is_terminal) as bar:
-        task = bar.add_task("")
+        display = _Display(bar)
         while True:
             asked_at = time.monotonic()
-            progress = batches.progress(desk.db, batch)
-            if progress.settled:
-                return
-            done, now = progress.jobs - progress.unfinished, time.monotonic()
-            bar.update(task, total=progress.jobs, completed=done, description=_describe(progress))
-            if bar.disable and now - logged_at > _LOG_SECONDS and progress != logged:
-                logged, logged_at = progress, now
-                terminal.note(f"{done:,}/{progress.jobs:,} done: {_describe(progress)}")
-            if (notice := _notice(desk, batch, now - started)) and notice not in told:
-                told.add(notice)
-                terminal.note(notice, "yellow")
+            try:
+                progress = batches.progress(desk.db, batch)
+                if progress.settled:
+                    return
+                display.update(progress, _notice(desk, batch, asked_at - display.started))
+            except OperationalError:
+                display.tell("The database is away; waiting for it.")
             # Counting a large batch takes a while; it never gets more than a tenth of the time.
-            time.sleep(min(10 * (now - asked_at), 5))
+            time.sleep(min(10 * (time.monotonic() - asked_at), 5))
             desk.nap(0.2)
+
+
+class _Display:
+    def __init__(self, bar: Bar):
+        self._bar, self._task = bar, bar.add_task("")
+        self.started = self._logged_at = time.monotonic()
+        self._told: set[str] = set()
+
+    def update(self, progress: Progress, notice: str | None) -> None:
+        done, described = progress.jobs - progress.unfinished, _describe(progress)
+        self._bar.update(self._task, total=progress.jobs, completed=done, description=described)
+        if self._bar.disable and time.monotonic() - self._logged_at > _LOG_SECONDS:
+            self._logged_at = time.monotonic()
+            self.tell(f"{done:,}/{progress.jobs:,} done: {described}")
+        if notice:
+            self.tell(notice)
+
+    def tell(self, line: str) -> None:
+        if line not in self._told:
+            self._told.add(line)
+            terminal.note(line, "yellow")
 
 
 def _describe(progress: Progress) -> str:
@@ -49,14 +66,16 @@ def _describe(progress: Progress) -> str:
         "failed": progress.failed,
     }
     told = [f"{count:,} {name}" for name, count in counts.items() if count]
-    return ", ".join([*told, f"cost {terminal.dollars(progress.cost_usd)}"])
+    return ", ".join([*told, f"cost {dollars(progress.cost_usd)}"])
 
 
 def _notice(desk: Desk, batch: Batch, waited: float) -> str | None:
     if desk.is_watching(batch):
         return "Another process is running this batch; watching it."
-    if waited > _NO_WORKER_SECONDS and (queues := roster.unserved(desk.db, batch.id)):
+    if waited > _NOTICE_SECONDS and not batches.is_sealed(desk.db, batch):
+        return "The batch starts when all of its file is in. If submitting it was interrupted, run the file again."
+    if waited > _NOTICE_SECONDS and (queues := roster.unserved(desk.db, batch.id)):
         return f"No worker serves the {', '.join(queues)} queue; start one with `redraft worker`."
-    if waited > _NO_WORKER_SECONDS and (why := batches.backoff_cause(desk.db, batch)):
+    if waited > _NOTICE_SECONDS and (why := batches.backoff_cause(desk.db, batch)):
         return f"Waiting to try again: {why}"
     return None

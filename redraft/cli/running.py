@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from redraft.batches import submitting
-from redraft.batches.desk import Desk
+from redraft.batches.desk import Desk, read_cap
 from redraft.batches.export import require_writable
 from redraft.cli import terminal
 from redraft.cli.looking import find_target, require_database
 from redraft.cli.progress import follow
 from redraft.cli.summary import conclude
-from redraft.models import providers
+from redraft.models import prices, providers
 from redraft.schemas.errors import SetupError
 from redraft.schemas.job import split_ladder
 from redraft.schemas.text import plural
@@ -32,10 +32,11 @@ class Order:
     batch: str | None
     fresh: bool
     limit: int | None
+    max_usd: float | None
 
 
-def run(order: Order, *, out: Path | None, as_json: bool, concurrency: int | None) -> None:
-    with _desk(Settings.load(), as_json, out, concurrency) as desk:
+def run(order: Order, *, out: Path | None, as_json: bool, concurrency: int | None, sandbox: str | None) -> None:
+    with _desk(Settings.load(sandbox=sandbox), as_json, out, concurrency) as desk:
         _see_through(desk, _submit(desk, order, out), out, as_json)
 
 
@@ -62,18 +63,21 @@ def wait(name: str, *, out: Path | None, as_json: bool) -> None:
         _see_through(desk, batch, out, as_json)
 
 
-def resume(name: str, *, out: Path | None, as_json: bool) -> None:
+def resume(name: str, *, max_usd: float | None, out: Path | None, as_json: bool) -> None:
     with _desk(require_database(), as_json, out) as desk:
-        _carry_on(desk, batches.find(desk.db, name), out, as_json)
+        batch = batches.find(desk.db, name)
+        desk.cap(batch, read_cap(max_usd))
+        _carry_on(desk, batch, out, as_json)
 
 
-def retry(name: str, *, model: str | None, out: Path | None, as_json: bool) -> None:
+def retry(name: str, *, model: str | None, max_usd: float | None, out: Path | None, as_json: bool) -> None:
     with _desk(require_database(), as_json, out) as desk:
         batch, which = find_target(desk.db, name)
         ladder = split_ladder([model]) if model else []
         for rung in ladder:
             providers.parse(rung)
         desk.preflight(ladder)
+        desk.cap(batch, read_cap(max_usd), ladder)
         retried = steering.retry(desk.db, which, {"model": ladder} if ladder else {})
         terminal.note(f"Retrying {plural(retried, 'job')}.")
         _carry_on(desk, batch, out, as_json)
@@ -91,12 +95,15 @@ def _desk(settings: Settings, as_json: bool, out: Path | None = None, concurrenc
 
 
 def _submit(desk: Desk, order: Order, out: Path | None) -> Batch:
+    cap = read_cap(order.max_usd)
     jobs = submitting.load(desk.settings, desk.db, order.file, model=order.model, out=out, limit=order.limit)
     desk.preflight(jobs.models)
+    prices.require_known(jobs.models if cap is not None else [], desk.settings.prices)
     if order.batch is None:
         batch = batches.for_file(desk.db, jobs.path, desk.crew)
     else:
         batch = batches.named(desk.db, order.batch, desk.crew)
+    desk.cap(batch, cap, jobs.models)
     submitting.submit(desk.db, batch, jobs, fresh=order.fresh)
     desk.attend(batch)
     if not desk.broker_is_up:

@@ -1,4 +1,4 @@
-"""The `worker` command."""
+"""The commands that serve a fleet: worker and flower."""
 
 import logging
 import threading
@@ -9,6 +9,7 @@ from redraft.schemas.errors import InputError, SetupError, unknown
 from redraft.schemas.moves import Queue
 from redraft.settings import Settings
 from redraft.store.database import Database
+from redraft.workers import flower
 from redraft.workers.worker import Worker
 
 log = logging.getLogger("redraft")
@@ -17,10 +18,13 @@ log = logging.getLogger("redraft")
 GRACE_SECONDS = 8
 
 
-def serve(queue_list: str, concurrency: int | None, to_import: list[str]) -> None:
-    settings = Settings.load()
-    if not settings.broker_url:
-        raise SetupError("a worker needs Redis: set REDRAFT_BROKER_URL, such as redis://localhost:6379/0")
+def serve_flower(address: str, port: int) -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    flower.serve(_fleet_settings(None), address, port)
+
+
+def serve(queue_list: str, concurrency: int | None, to_import: list[str], sandbox: str | None) -> None:
+    settings = _fleet_settings(sandbox)
     queues = [_queue(name) for name in queue_list.split(",")]
     for target in to_import:
         imports.load(target)
@@ -36,6 +40,15 @@ def serve(queue_list: str, concurrency: int | None, to_import: list[str]) -> Non
         log.info("Stopping: running steps get %d s to finish, and are then handed back", GRACE_SECONDS)
         with suppress(KeyboardInterrupt):
             worker.close(GRACE_SECONDS)
+
+
+def _fleet_settings(sandbox: str | None) -> Settings:
+    settings = Settings.load(sandbox=sandbox)
+    if not settings.broker_url:
+        raise SetupError(
+            "this needs Redis: set REDRAFT_BROKER_URL, such as redis://localhost:6379/0, or use `redraft up`"
+        )
+    return settings
 
 
 def _queue(name: str) -> Queue:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from redraft.cli.summary import outcome
-from redraft.cli.terminal import STYLES, dollars, label, plain
+from redraft.cli.terminal import STYLES, label, plain
 from redraft.schemas.moves import Stage
 from redraft.schemas.step import Step
-from redraft.schemas.text import shorten
+from redraft.schemas.text import dollars, shorten
 from redraft.store.results import StoredJob
 from redraft.workspace.patch import text_diff
 
@@ -68,7 +68,7 @@ def _headline(step: Step) -> Text:
         _, _, name = step.model.partition(":")
         served = f" (answered by {step.served_by})" if step.served_by and not step.served_by.startswith(name) else ""
         tokens = f"{step.usage.input_tokens:,} tokens in, {step.usage.output_tokens:,} out"
-        cost = "" if step.cost_usd is None else f", {dollars(float(step.cost_usd))}"
+        cost = "" if step.cost_usd is None else f", {dollars(step.cost_usd)}"
         return plain(f"{step.model}{served}: {tokens}{cost}, {took}", "dim")
     if step.signal:
         verdict = ("passed", "green") if step.signal.ok else (f"failed, score {step.signal.score:.2f}", "red")

@@ -11,17 +11,13 @@ from rich.console import Console
 from rich.text import Text
 
 from redraft.batches.export import write_results
-from redraft.cli import terminal
-from redraft.cli.terminal import STYLES, dollars, label, plain
+from redraft.cli import INTERRUPTED, NEEDS_A_PERSON, SOME_DID_NOT_PASS, terminal
+from redraft.cli.terminal import STYLES, label, plain
 from redraft.schemas.result import Reason, Result, Status
-from redraft.schemas.text import one_line, plural
+from redraft.schemas.text import dollars, one_line, plural
 from redraft.store import batches, results
 from redraft.store.batches import Batch, Progress
 from redraft.store.database import Database
-
-SOME_DID_NOT_PASS = 1
-NEEDS_A_PERSON = 3
-INTERRUPTED = 130
 
 _LINES = 20
 
@@ -42,6 +38,10 @@ def conclude(
         _print_lines(console, islice(troubled, _LINES))
 
     console.print(plain(f"{batch.name}: {totals(progress)}. Cost: {dollars(progress.cost_usd)}.", "bold"))
+    if progress.unknown_usd:
+        console.print(
+            plain(f"Calls whose outcome is unknown may have cost up to {dollars(progress.unknown_usd)} more.")
+        )
     if out:
         console.print(plain(f"Results are in {out}."))
     if interrupted:
@@ -53,6 +53,10 @@ def conclude(
         raise typer.Exit(NEEDS_A_PERSON)
     if not as_json:
         console.print(plain(_next_move(db, batch, progress), "dim"))
+        if progress.unresolved or progress.failed:
+            console.print(
+                plain(f"To try those again that did not pass: redraft retry {shlex.quote(batch.name)}", "dim")
+            )
     raise typer.Exit(0 if progress.passed == progress.jobs else SOME_DID_NOT_PASS)
 
 

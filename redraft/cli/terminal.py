@@ -8,8 +8,11 @@ from typing import BinaryIO
 
 from rich.console import Console
 from rich.text import Text
+from sqlalchemy.exc import OperationalError
 
+from redraft.schemas.errors import RedraftError
 from redraft.schemas.result import Result
+from redraft.schemas.text import one_line
 from redraft.store.results import SHORT_ID
 
 out = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
@@ -25,9 +28,13 @@ def plain(text: str, style: str = "") -> Text:
     return Text(visible, style)
 
 
-def complain(message: str) -> None:
-    for line in message.split("\n"):
+def complain(error: Exception) -> bool:
+    """Print an error that a user can act on. False for any other, which is a bug and keeps its traceback."""
+    if isinstance(error, OperationalError):
+        error = RedraftError(f"the database failed: {one_line(str(error.orig), 200)}")
+    for line in str(error).split("\n") if isinstance(error, RedraftError) else []:
         err.print(Text.assemble(("error: ", "bold red"), plain(line)))
+    return isinstance(error, RedraftError)
 
 
 def note(message: str, style: str = "") -> None:
@@ -51,9 +58,3 @@ def print_json(lines: Iterable[str]) -> None:
 
 def label(result: Result) -> str:
     return result.id or result.job_id[:SHORT_ID]
-
-
-def dollars(cost: float | None) -> str:
-    if cost is None:
-        return "unknown"
-    return f"${cost:,.2f}" if cost >= 1 or not cost else f"${cost:.{4 if cost >= 0.0001 else 6}f}"

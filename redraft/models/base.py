@@ -13,6 +13,10 @@ from redraft.schemas.step import Prompt
 T = TypeVar("T")
 
 
+class TooLong(Permanent):
+    """The prompt and the room for the reply do not fit the model together."""
+
+
 class SchemaFailed(Permanent):
     """The provider refused a request's output schema, or could not hold the reply to it."""
 
@@ -48,6 +52,8 @@ class Reply:
     stop: Literal["done", "cut_off", "full"] | None = None
     usage: Usage = field(default_factory=Usage)
     served_by: str | None = None
+    # The call failed in a way that is never billed: an error status, or no connection at all.
+    turned_away: bool = False
 
 
 class Model(Protocol):

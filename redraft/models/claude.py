@@ -5,7 +5,7 @@ from json import JSONDecodeError
 from typing import TYPE_CHECKING
 
 from redraft.models.base import Reply, Request, SchemaFailed
-from redraft.models.http_errors import classify
+from redraft.models.http_errors import classify, never_connected, require_sound
 from redraft.models.local import SUGGESTED
 from redraft.schemas.errors import Blocked, Refused, Transient
 
@@ -25,6 +25,7 @@ class Claude:
 
     @staticmethod
     def preflight(name: str) -> None:
+        require_sound("ANTHROPIC")
         # The SDK takes seconds to import, and is asked only when no variable settles the matter.
         if not (os.environ.get("ANTHROPIC_API_KEY", "").strip() or os.environ.get("ANTHROPIC_AUTH_TOKEN")):
             _connect().close()
@@ -48,12 +49,14 @@ class Claude:
                 for event in request.in_time(stream):
                     self._take(event, reply)
         except anthropic.APIStatusError as error:
+            reply.turned_away = error.status_code != 200
             kind = f"{error.type or ''} {error.error_code or ''}"
             message = error.api_message or error.message
             raise classify(self._name, error.status_code, kind, message, error.response.headers) from None
         except anthropic.CredentialsError as error:
             raise Blocked(f"Anthropic's credentials do not work: {error}") from None
         except (anthropic.APIConnectionError, JSONDecodeError) as error:
+            reply.turned_away = never_connected(error)
             raise Transient(f"no reply from {self._client.base_url.host}: {error.__cause__ or error}") from None
 
     def _take(self, event: "RawMessageStreamEvent", reply: Reply) -> None:
@@ -93,6 +96,7 @@ def _count(reported: "Usage | MessageDeltaUsage", reply: Reply) -> None:
 def _connect() -> "Anthropic":
     import anthropic
 
+    require_sound("ANTHROPIC")
     try:
         client = anthropic.Anthropic(max_retries=0)
     except anthropic.AnthropicError as error:

@@ -1,13 +1,15 @@
 """Sorting a provider's errors into classes: wait, fetch a person, or fail this job."""
 
 import math
+import os
 import re
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from urllib.parse import urlsplit
 
-from redraft.models.base import SchemaFailed
+from redraft.models.base import SchemaFailed, TooLong
 from redraft.schemas.errors import Blocked, Permanent, RedraftError, Transient
 from redraft.schemas.text import one_line
 
@@ -19,6 +21,7 @@ _ACCOUNT_STATE = re.compile(
     re.IGNORECASE,
 )
 _ABOUT_SCHEMA = re.compile(r"schema|grammar|output_config|response_format|structured output", re.IGNORECASE)
+_ABOUT_LENGTH = re.compile(r"max_(completion_)?tokens|context.(length|size|window)|too long", re.IGNORECASE)
 _SECRET = re.compile(r"\bsk-[\w*-]{8,}")
 
 
@@ -30,7 +33,27 @@ def classify(model: str, status: int, kind: str, message: str, headers: Mapping[
         return Blocked(described)
     if (status == 200 and "invalid_request" not in kind) or status in (408, 409, 429, 499) or status >= 500:
         return Transient(described, retry_after=retry_after(headers))
+    if _ABOUT_LENGTH.search(f"{kind} {message}"):
+        return TooLong(described)
     return SchemaFailed(described) if _ABOUT_SCHEMA.search(message) else Permanent(described)
+
+
+def never_connected(error: Exception) -> bool:
+    return type(error.__cause__).__name__ in ("ConnectError", "ConnectTimeout")
+
+
+def require_sound(provider: str) -> None:
+    """Refuse a base URL or a key that could never work, which the SDKs would take for an outage."""
+    url, key = (os.environ.get(f"{provider}_{name}", "") for name in ("BASE_URL", "API_KEY"))
+    try:
+        parts = urlsplit(url)
+        is_sound = not url or (parts.scheme in ("http", "https") and parts.hostname and parts.port != 0)
+    except ValueError:
+        is_sound = False
+    if not is_sound:
+        raise Blocked(f"{provider}_BASE_URL must be an address such as http://localhost:8080")
+    if not (key.isascii() and key.strip().isprintable()):
+        raise Blocked(f"{provider}_API_KEY holds a character that no key has, such as a curly quote")
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

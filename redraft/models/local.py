@@ -1,12 +1,13 @@
 """A small model from Hugging Face or a folder, run in the worker's own process."""
 
+import atexit
 import threading
 import time
 from importlib.util import find_spec
 from typing import Any
 
-from redraft.models.base import Reply, Request
-from redraft.schemas.errors import Blocked, Permanent
+from redraft.models.base import Reply, Request, TooLong
+from redraft.schemas.errors import Blocked
 from redraft.schemas.result import Usage
 from redraft.schemas.text import one_line
 
@@ -15,6 +16,12 @@ SUGGESTED = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 _DOWNLOAD_SECONDS = 4 * 3600
 # One generation keeps every core busy, so a second at once would only slow both.
 _PROCESSOR = threading.Lock()
+
+
+@atexit.register
+def _let_generation_stop() -> None:
+    """PyTorch aborts the process if Python shuts down around it. An abandoned call stops at its next token."""
+    _PROCESSOR.acquire(timeout=60)
 
 
 class Local:
@@ -68,7 +75,7 @@ class Local:
         length = inputs["input_ids"].shape[1]
         window = getattr(model.config, "max_position_embeddings", length + request.max_tokens)
         if length >= window:
-            raise Permanent(f"the prompt has {length:,} tokens, and local:{self._name} takes {window:,}")
+            raise TooLong(f"the prompt has {length:,} tokens, and local:{self._name} takes {window:,}")
 
         ends_at = time.monotonic() + request.seconds
         output = model.generate(

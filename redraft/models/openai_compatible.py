@@ -5,7 +5,7 @@ from json import JSONDecodeError
 from typing import TYPE_CHECKING, Any
 
 from redraft.models.base import Reply, Request
-from redraft.models.http_errors import classify
+from redraft.models.http_errors import classify, never_connected, require_sound
 from redraft.models.output_schema import parts_of
 from redraft.schemas.errors import Blocked, Refused, Transient
 from redraft.schemas.result import Usage
@@ -30,6 +30,7 @@ class OpenAICompatible:
 
     @staticmethod
     def preflight(name: str) -> None:
+        require_sound("OPENAI")
         if not (os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_KEY")):
             raise Blocked(
                 f"openai:{name} needs OPENAI_BASE_URL (for Ollama, http://localhost:11434/v1) or OPENAI_API_KEY"
@@ -59,10 +60,12 @@ class OpenAICompatible:
             ) as stream:
                 refusals = [_take(chunk, reply) for chunk in request.in_time(stream)]
         except (openai.APIConnectionError, httpx2.TransportError, JSONDecodeError) as error:
+            reply.turned_away = never_connected(error)
             raise Transient(f"no reply from {self._client.base_url.host}: {error.__cause__ or error}") from None
         except openai.APIError as error:
             response = error.response if isinstance(error, openai.APIStatusError) else httpx2.Response(200)
             message = error.body.get("message") if isinstance(error.body, dict) else None
+            reply.turned_away = response.status_code != 200
             kind = f"{error.type or ''} {error.code or ''}"
             raise classify(self._name, response.status_code, kind, str(message or error), response.headers) from None
         if any(refusals):

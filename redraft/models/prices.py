@@ -1,17 +1,46 @@
-"""What a call cost."""
+"""What a call costs."""
 
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
+from functools import cache
 
-from redraft.schemas.result import Usage
+from redraft.schemas.errors import InputError
+from redraft.schemas.result import Price, Usage
 
-# Dollars for a million tokens in and out, for models newer than genai-prices' table.
-_NEWER = {"anthropic:claude-sonnet-5-6": (2, 10), "anthropic:claude-opus-5-6": (4, 20)}
-_CACHE_WRITE_SURCHARGE = Decimal("0.25")
-_CACHE_READ_DISCOUNT = Decimal("0.9")
+# For models newer than genai-prices' table.
+_NEWER = {
+    "anthropic:claude-sonnet-5-6": Price(input=2, output=10),
+    "anthropic:claude-opus-5-6": Price(input=4, output=20),
+}
 
 
-def cost(model: str, usage: Usage) -> Decimal | None:
-    """Dollars, or None where the price is unknown."""
+def cost(model: str, usage: Usage, own: Mapping[str, Price] = {}) -> Decimal | None:
+    """Dollars, or None where the price is unknown. `own` is the user's table."""
+    if model in own:
+        return _at(own[model], usage)
+    listed = _listed(model, usage)
+    return _at(_NEWER[model], usage) if listed is None and model in _NEWER else listed
+
+
+def require_known(models: Iterable[str], own: Mapping[str, Price]) -> None:
+    for model in sorted(models):
+        if model not in own and not _is_built_in(model):
+            raise InputError(unknown_price(model))
+
+
+def unknown_price(model: str) -> str:
+    example = f'{{"{model}": {{"input": 0.5, "output": 2}}}}'
+    return (
+        f"no price is known for {model}, so no cap can hold; give dollars a million tokens: REDRAFT_PRICES='{example}'"
+    )
+
+
+@cache
+def _is_built_in(model: str) -> bool:
+    return cost(model, Usage(input_tokens=1)) is not None
+
+
+def _listed(model: str, usage: Usage) -> Decimal | None:
     import genai_prices
 
     provider, _, name = model.partition(":")
@@ -20,8 +49,12 @@ def cost(model: str, usage: Usage) -> Decimal | None:
     try:
         return genai_prices.calc_price(genai_prices.Usage(**usage.model_dump()), name, provider_id=provider).total_price
     except (LookupError, ValueError):
-        if model not in _NEWER:
-            return None
-    price_in, price_out = _NEWER[model]
-    cache = usage.cache_write_tokens * _CACHE_WRITE_SURCHARGE - usage.cache_read_tokens * _CACHE_READ_DISCOUNT
-    return ((usage.input_tokens + cache) * price_in + usage.output_tokens * price_out) / 10**6
+        return None
+
+
+def _at(price: Price, usage: Usage) -> Decimal:
+    write = price.input * Decimal("1.25") if price.cache_write is None else price.cache_write
+    read = price.input / 10 if price.cache_read is None else price.cache_read
+    uncached = usage.input_tokens - usage.cache_write_tokens - usage.cache_read_tokens
+    cached = usage.cache_write_tokens * write + usage.cache_read_tokens * read
+    return (uncached * price.input + cached + usage.output_tokens * price.output) / 10**6

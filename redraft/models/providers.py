@@ -1,6 +1,7 @@
 """From a name such as anthropic:claude-haiku-5-5 to a model."""
 
 import threading
+from typing import Protocol
 
 from redraft.models.base import Model
 from redraft.models.claude import Claude
@@ -31,7 +32,11 @@ def preflight(model: str) -> None:
         raise SetupError(str(error)) from None
 
 
-class Models:
+class Models(Protocol):
+    def __getitem__(self, model: str, /) -> Model: ...
+
+
+class ConnectedModels:
     """A worker's models, each set up on first use and then shared by its threads."""
 
     def __init__(self) -> None:

@@ -23,19 +23,20 @@ _QUEUED = jobs.c.status == Status.QUEUED
 def admit(db: Database, crew: str) -> list[Message]:
     """Fill the crew's window: higher priority first, then from the batch that holds fewest places."""
     with db.read() as connection:
-        if not _batches_in_line(connection, crew) or _room(connection, crew)[0] <= 0:
+        if not any(_allowances(connection, crew)[0].values()):
             return []
     with db.write() as connection:
         if connection.dialect.name == "postgresql":
             connection.execute(select(func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
-        room, places = _room(connection, crew)
+        allowances, places = _allowances(connection, crew)
         candidates = []
-        for batch_id in _batches_in_line(connection, crew) if room > 0 else []:
+        for batch_id, allowed in allowances.items():
             line = select(jobs.c.id, jobs.c.rank).where(_QUEUED, jobs.c.batch_id == batch_id)
-            line = line.order_by(jobs.c.rank, jobs.c.position).limit(room).with_for_update(skip_locked=True)
-            for place, job in enumerate(connection.execute(line), places[batch_id]):
+            line = line.order_by(jobs.c.rank, jobs.c.position).limit(allowed).with_for_update(skip_locked=True)
+            for place, job in enumerate(connection.execute(line) if allowed else [], places[batch_id]):
                 # Of equals, the newer batch goes first: it has had fewer turns.
                 candidates.append((job.rank, place, -batch_id, job.id))
+        room = max(allowances.values(), default=0)
         chosen = [job_id for *_, job_id in sorted(candidates)[:room]]
         admitted = update(jobs).where(jobs.c.id.in_(chosen)).values(states.sent())
         messages = states.messages(connection.execute(admitted.returning(*states.MESSAGE_COLUMNS)))
@@ -48,9 +49,15 @@ def _batches_in_line(connection: Connection, crew: str) -> list[int]:
     return list(connection.scalars(working.where(has_queued)))
 
 
-def _room(connection: Connection, crew: str) -> tuple[int, Counter[int]]:
-    """The window's free places, and how many each batch holds."""
+def _allowances(connection: Connection, crew: str) -> tuple[dict[int, int], Counter[int]]:
+    """How many jobs each batch in line could have admitted, and how many places each batch holds."""
+    in_line = _batches_in_line(connection, crew)
+    if not in_line:
+        return {}, Counter()
     held = select(jobs.c.batch_id).join(batches).where(jobs.c.status.in_(states.ADMITTED), batches.c.crew == crew)
     places = Counter(connection.scalars(held))
     slots = roster.slots(connection, crew)
-    return JOBS_PER_SLOT * (slots[Queue.MODEL] + slots[Queue.CHECK]) - places.total(), places
+    window = JOBS_PER_SLOT * (slots[Queue.MODEL] + slots[Queue.CHECK])
+    # A batch with no place need not wait for one behind a batch that is slow or rate-limited.
+    spare = int(places.total() < 2 * window)
+    return {batch: max(window - places.total(), 0 if places[batch] else spare) for batch in in_line}, places

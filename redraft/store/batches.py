@@ -8,12 +8,12 @@ from itertools import count
 from pathlib import Path
 
 from pydantic import BaseModel
-from sqlalchemy import ColumnElement, case, func, select, update
+from sqlalchemy import ColumnElement, case, exists, func, select, update
 
 from redraft.schemas.errors import InputError, unknown
 from redraft.schemas.result import UNFINISHED, Reason, Status
 from redraft.schemas.tables import batches, jobs
-from redraft.store import roster, states
+from redraft.store import budgets, roster, states
 from redraft.store.database import NOW, Database
 
 
@@ -41,6 +41,9 @@ class Progress(BaseModel):
     # Why the batch is paused, if it is.
     paused: str | None
     cost_usd: float | None
+    # Under a cap: the most that calls which broke off or died with their worker may have cost besides.
+    unknown_usd: float
+    max_usd: float | None
 
     @property
     def unfinished(self) -> int:
@@ -88,6 +91,13 @@ def listing(db: Database, *conditions: ColumnElement[bool]) -> list[Batch]:
         return [Batch(*row) for row in rows]
 
 
+def with_other_crew(db: Database, among: Iterable[Batch], crew: str) -> list[Batch]:
+    """Those of these batches that have work to do, and belong to another crew."""
+    has_work = exists().where(jobs.c.status.in_(UNFINISHED), jobs.c.batch_id == batches.c.id)
+    wanted = batches.c.id.in_([batch.id for batch in among])
+    return listing(db, wanted, batches.c.crew != crew, batches.c.paused.is_(None), has_work)
+
+
 def adopt(db: Database, batch_id: int, crew: str) -> bool:
     """Make a batch this crew's and let it go on, unless its own crew is alive. Returns whether it is this crew's."""
     owner = select(batches.c.crew).where(batches.c.id == batch_id)
@@ -100,14 +110,19 @@ def adopt(db: Database, batch_id: int, crew: str) -> bool:
             return False
         connection.execute(update(batches).where(batches.c.id == batch_id).values(crew=crew, paused=None))
         # Their messages went to the old crew's queues, and their claims died with it.
+        was_claimed = case((jobs.c.token.is_(None), 0), else_=1)
         in_flight = update(jobs).where(jobs.c.batch_id == batch_id, jobs.c.status == Status.RUNNING)
-        connection.execute(in_flight.values(states.queued()))
+        connection.execute(in_flight.values(states.queued() | {"lost_leases": jobs.c.lost_leases + was_claimed}))
     return True
 
 
 def set_sealed(db: Database, batch: Batch, sealed: bool) -> None:
     with db.write() as connection:
         connection.execute(update(batches).where(batches.c.id == batch.id).values(sealed=sealed))
+
+
+def is_sealed(db: Database, batch: Batch) -> bool:
+    return bool(listing(db, batches.c.id == batch.id, batches.c.sealed))
 
 
 def resume(db: Database, batch: Batch) -> None:
@@ -134,6 +149,7 @@ def progress(db: Database, batch: Batch) -> Progress:
     listed = tallies.join_from(jobs, batches).where(batches.c.id == batch.id, jobs.c.position.is_not(None))
     with db.read() as connection:
         rows = connection.execute(listed.group_by("kind", batches.c.paused)).all()
+        unknown_usd = budgets.unknown_usd(connection, batch.id)
 
     counts = Counter({kind: number for kind, _, number, _, _ in rows})
     paused = rows[0].paused if any(counts[status] for status in UNFINISHED) else None
@@ -146,6 +162,8 @@ def progress(db: Database, batch: Batch) -> Progress:
         jobs=counts.total(),
         passed=sum(counts[kind] for kind in passes),
         paused=paused,
+        unknown_usd=unknown_usd,
+        max_usd=budgets.cap_of(db, batch.id),
         cost_usd=float(sum((cost for *_, cost in rows), Decimal(0))) if all_priced else None,
         **{kind: counts[kind] for kind in (*passes, *Status) if kind != Status.PASSED},
     )

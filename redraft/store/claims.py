@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Collection
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 from sqlalchemy import ColumnElement, bindparam, insert, select, update
@@ -12,7 +13,7 @@ from redraft.schemas.moves import Backoff, End, Message, Move, Pause, Queue, Run
 from redraft.schemas.result import Status
 from redraft.schemas.step import Step
 from redraft.schemas.tables import batches, jobs, steps
-from redraft.store import states
+from redraft.store import budgets, states
 from redraft.store.database import NOW, Database
 
 
@@ -28,6 +29,33 @@ class Claim:
     spec: dict[str, Any]
     history: dict[str, Any]
     workspace_id: str | None
+    worker: str
+    lost_leases: int
+    batch_is_capped: bool
+
+    def blank_step(self) -> Step:
+        return Step(number=self.step, stage=self.stage, worker=self.worker, started_at=self.claimed_at)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    move: Move
+    history: History
+    # None when the step only waits for its turn: it then keeps its number, and leaves no trace.
+    step: Step | None
+    # False if its call may have been billed for more than the step records.
+    cost_known: bool = True
+
+    def __str__(self) -> str:
+        if not self.step:
+            return "waiting"
+        if self.step.fault:
+            how = f"{self.step.fault.kind} error"
+        elif self.step.signal:
+            how = "passed" if self.step.signal.ok else "failed"
+        else:
+            how = f"job {self.move}" if isinstance(self.move, End | Pause) else f"next {self.move}"
+        return f"attempt {self.step.attempt}: {how}"
 
 
 _ITS_BATCH = batches.c.id == jobs.c.batch_id
@@ -42,9 +70,9 @@ _CLAIM = (
         select(batches.c.crew).where(_ITS_BATCH).scalar_subquery() == bindparam("crew"),
     )
     .values(token=bindparam("new_token"), worker=bindparam("by"), due_at=NOW + bindparam("lease"))
-    .returning(jobs.c.batch_id, jobs.c.spec, jobs.c.history, jobs.c.workspace_id, NOW)
+    .returning(*jobs.c["batch_id", "spec", "history", "workspace_id", "lost_leases"], NOW.label("now"))
 )
-_PAUSED = select(batches.c.paused).where(batches.c.id == bindparam("batch"))
+_BATCH = select(batches.c.paused, batches.c.max_usd).where(batches.c.id == bindparam("batch"))
 
 
 def claim(db: Database, message: Message, *, worker: str, crew: str, lease: float) -> Claim | None:
@@ -55,34 +83,53 @@ def claim(db: Database, message: Message, *, worker: str, crew: str, lease: floa
         row = connection.execute(_CLAIM, {**wanted, "new_token": token, "by": worker, "lease": lease}).first()
         if row is None:
             return None
-        batch_id, spec, history, workspace_id, now = row
-        if message.queue == Queue.MODEL and connection.scalar(_PAUSED, {"batch": batch_id}):
+        calls_model = message.queue == Queue.MODEL
+        paused, cap = connection.execute(_BATCH, {"batch": row.batch_id}).one() if calls_model else (None, None)
+        if paused:
             connection.execute(update(jobs).where(jobs.c.id == message.job_id).values(states.queued()))
             return None
     return Claim(
-        token, message.job_id, batch_id, message.step, message.stage, message.queue, now, spec, history, workspace_id
+        token=token,
+        job_id=message.job_id,
+        batch_id=row.batch_id,
+        step=message.step,
+        stage=message.stage,
+        queue=message.queue,
+        claimed_at=row.now,
+        spec=row.spec,
+        history=row.history,
+        workspace_id=row.workspace_id,
+        worker=worker,
+        lost_leases=row.lost_leases,
+        batch_is_capped=cap is not None,
     )
 
 
-def save(db: Database, claim: Claim, step: Step, history: History, move: Move) -> list[Message]:
+def save(db: Database, claim: Claim, outcome: Outcome) -> list[Message]:
     """Save a step and the job's next state together, and return the message that is then due, if any."""
-    spent = {**step.usage.model_dump(), "cost_usd": step.cost_usd}
+    move, step = outcome.move, outcome.step
+    spent = {**step.usage.model_dump(), "cost_usd": step.cost_usd} if step else {}
+    cost = spent.get("cost_usd") or Decimal(0)
     progress = {
-        "step": claim.step + 1,
-        "history": history.model_dump(mode="json", exclude_defaults=True),
-        "attempts": history.attempt_count,
+        "step": claim.step + bool(step),
+        "history": outcome.history.model_dump(mode="json", exclude_defaults=True),
+        "attempts": outcome.history.attempt_count,
         "lost_leases": 0,
         **{name: jobs.c[name] + amount for name, amount in spent.items() if amount != 0},
     }
     with db.write() as connection:
         batch = batches.c.id == claim.batch_id
-        if isinstance(move, Pause):
+        if cost or isinstance(move, Pause):
             connection.execute(select(batches.c.id).where(batch).with_for_update(key_share=True))
         moved = update(jobs).where(_held([claim])).values(progress | _state_after(move))
         rows = connection.execute(moved.returning(*states.MESSAGE_COLUMNS)).all()
         if not rows:
             return []
-        connection.execute(insert(steps), {"job_id": claim.job_id, **_step_columns(step), **spent})
+        if step:
+            row = {**_step_columns(step), **spent, "job_id": claim.job_id, "decision": str(move), "why": move.why}
+            connection.execute(insert(steps), row)
+        if claim.queue == Queue.MODEL:
+            budgets.settle(connection, claim.token, claim.batch_id, cost, cost_known=outcome.cost_known)
         if isinstance(move, Pause):
             connection.execute(update(batches).where(batch).values(paused=move.why))
         if isinstance(move, End):
@@ -98,7 +145,9 @@ def still_held(db: Database, claims: Collection[Claim]) -> set[str]:
 
 def renew(db: Database, claims: Collection[Claim], lease: float) -> None:
     with db.write() as connection:
-        connection.execute(update(jobs).where(_held(claims)).values(due_at=NOW + lease))
+        # A locked row is being saved. Waiting for it would hold up all the others.
+        free = select(jobs.c.id).where(_held(claims)).with_for_update(skip_locked=True)
+        connection.execute(update(jobs).where(jobs.c.id.in_(free)).values(due_at=NOW + lease))
 
 
 def release(db: Database, claims: Collection[Claim]) -> list[Message]:
@@ -106,12 +155,6 @@ def release(db: Database, claims: Collection[Claim]) -> list[Message]:
     with db.write() as connection:
         released = update(jobs).where(_held(claims)).values(states.sent())
         return states.messages(connection.execute(released.returning(*states.MESSAGE_COLUMNS)))
-
-
-def defer(db: Database, claim: Claim, seconds: float, why: str) -> None:
-    """Leave a step for another worker, with nothing saved."""
-    with db.write() as connection:
-        connection.execute(update(jobs).where(_held([claim])).values(states.backoff(seconds, why)))
 
 
 def _held(claims: Collection[Claim]) -> ColumnElement[bool]:
@@ -122,8 +165,8 @@ def _state_after(move: Move) -> states.Values:
     match move:
         case Run(stage, _, queue):
             return states.sent() | states.at_stage(stage, queue)
-        case Backoff(stage, seconds, why):
-            return states.backoff(seconds, why) | states.at_stage(stage)
+        case Backoff(stage, seconds, why, queue):
+            return states.backoff(seconds, why) | states.at_stage(stage, queue)
         case Pause(stage):
             return states.queued() | states.at_stage(stage)
         case End():

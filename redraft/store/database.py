@@ -8,9 +8,9 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Double, Engine, Table, create_engine, event, make_url, select
+from sqlalchemy import URL, Connection, Double, Engine, Table, create_engine, event, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
@@ -21,6 +21,8 @@ from redraft.settings import Settings
 from redraft.store.migrate import is_current, migrate
 
 _BUSY_SECONDS = 60
+# An error that quotes a statement's values would put prompts into logs.
+_DISCREET = {"hide_parameters": True}
 
 
 class _Now(FunctionElement[float]):
@@ -46,14 +48,14 @@ class Database:
     def __init__(self, settings: Settings):
         self._engine = _create_engine(settings)
         self._is_sqlite = self._engine.dialect.name == "sqlite"
+        self._reader = self._engine if self._is_sqlite else self._engine.execution_options(isolation_level="AUTOCOMMIT")
         # SQLite's own wait is a sleep that favours nobody; this way a process has one writer in line.
         self._writer: AbstractContextManager[Any] = threading.Lock() if self._is_sqlite else nullcontext()
         try:
             with self.read() as connection:
                 current = is_current(connection)
             if not current:
-                with self.write() as connection:
-                    migrate(connection)
+                migrate(self.write)
             with self.read() as connection:
                 self.identity: str = connection.execute(select(tables.database.c.identity)).scalar_one()
         except DBAPIError as error:
@@ -69,7 +71,7 @@ class Database:
         return [Path(f"{name}{end}").resolve() for end in ("", "-wal", "-shm")] if self._is_sqlite else []
 
     def read(self) -> AbstractContextManager[Connection]:
-        return self._engine.connect()
+        return self._reader.connect()
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
@@ -87,13 +89,18 @@ class Database:
         self._engine.dispose()
 
 
+def is_outage(error: DBAPIError) -> bool:
+    """Whether the same transaction may work later."""
+    return isinstance(error, OperationalError) or error.connection_invalidated
+
+
 def default_file(settings: Settings) -> Path:
     return settings.home / "redraft.db"
 
 
 def _create_engine(settings: Settings) -> Engine:
     if not settings.database_url:
-        _make_home(settings.home)
+        make_home(settings.home)
     try:
         url = make_url(settings.database_url or "sqlite://")
     except (ArgumentError, ValueError):
@@ -101,20 +108,38 @@ def _create_engine(settings: Settings) -> Engine:
     if not settings.database_url:
         url = url.set(database=str(default_file(settings)))
     if url.get_backend_name() in ("postgres", "postgresql"):
-        try:
-            return create_engine(
-                url.set(drivername="postgresql+psycopg"), pool_pre_ping=True, pool_timeout=_BUSY_SECONDS
-            )
-        except ImportError:
-            raise SetupError("PostgreSQL needs the `postgres` extra: pip install '.[postgres]'") from None
+        return _connect_postgresql(url, settings.lease_seconds)
     if url.drivername != "sqlite" or url.database in (None, "", ":memory:"):
         raise SetupError("REDRAFT_DATABASE_URL must name a SQLite file or a PostgreSQL database")
-    engine = create_engine(url, connect_args={"timeout": _BUSY_SECONDS}, pool_size=16, max_overflow=-1)
+    engine = create_engine(url, connect_args={"timeout": _BUSY_SECONDS}, pool_size=16, max_overflow=-1, **_DISCREET)
     event.listen(engine, "connect", _prepare_sqlite)
     return engine
 
 
-def _make_home(home: Path) -> None:
+def _connect_postgresql(url: URL, lease_seconds: float) -> Engine:
+    try:
+        engine = create_engine(
+            url.set(drivername="postgresql+psycopg"),
+            connect_args={"connect_timeout": 10, "tcp_user_timeout": 30_000, "keepalives_idle": 20},
+            pool_pre_ping=True,
+            pool_size=10,
+            max_overflow=0,
+            pool_timeout=None,
+            **_DISCREET,
+        )
+    except ImportError:
+        raise SetupError("PostgreSQL needs the `postgres` extra: pip install '.[postgres]'") from None
+
+    @event.listens_for(engine, "connect")
+    def prepare(connection: Any, _: object) -> None:
+        # A process that freezes inside a transaction would otherwise hold its locks against the whole fleet.
+        connection.execute(f"SET idle_in_transaction_session_timeout = {max(round(lease_seconds * 1000 / 3), 1000)}")
+        connection.commit()
+
+    return engine
+
+
+def make_home(home: Path) -> None:
     try:
         if not home.is_dir():
             home.mkdir(mode=0o700, parents=True, exist_ok=True)

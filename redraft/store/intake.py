@@ -16,7 +16,7 @@ from redraft.schemas.moves import End, Stage
 from redraft.schemas.result import UNFINISHED, Status
 from redraft.schemas.tables import batches, jobs
 from redraft.schemas.text import digest
-from redraft.store import states
+from redraft.store import budgets, states
 from redraft.store.batches import Batch
 from redraft.store.database import NOW, Database
 from redraft.store.steering import next_round
@@ -125,6 +125,7 @@ def unlist_all(db: Database, batch: Batch) -> None:
     with db.write() as connection:
         _lock(connection, batch)
         _unlist(connection, jobs.c.batch_id == batch.id, "its batch was started afresh", match=None)
+        budgets.start_afresh(connection, batch.id)
 
 
 def _lock(connection: Connection, batch: Batch) -> None:

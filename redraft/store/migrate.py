@@ -1,6 +1,8 @@
 """Bringing a database to the schema that this version uses."""
 
 import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from sqlalchemy import Connection, func, inspect, select, text
@@ -26,14 +28,15 @@ def is_current(connection: Connection) -> bool:
     return version == HEAD
 
 
-def migrate(connection: Connection) -> None:
-    """Run inside a write transaction: Alembic takes no lock, and many processes may start at once."""
+def migrate(write: Callable[[], AbstractContextManager[Connection]]) -> None:
+    """Under a lock of ours, since Alembic takes none and many processes may start at once."""
     from alembic import command
     from alembic.config import Config
 
-    if connection.dialect.name == "postgresql":
-        connection.execute(select(func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(SCRIPTS).replace("%", "%%"))
-    with _ONE_AT_A_TIME:
+    with _ONE_AT_A_TIME, write() as connection:
+        if connection.dialect.name == "postgresql":
+            connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = '10min'"))
+            connection.execute(select(func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(SCRIPTS).replace("%", "%%"))
         command.upgrade(config, HEAD)

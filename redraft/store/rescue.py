@@ -10,27 +10,29 @@ from redraft.schemas.moves import End, Message
 from redraft.schemas.result import Reason, Status
 from redraft.schemas.tables import batches, jobs
 from redraft.store import roster, states
+from redraft.store.chunks import chunks
 from redraft.store.database import NOW, Database
 
-# A step that outlives this many leases in a row is taken to be what kills its workers.
-MAX_LOST_LEASES = 5
+# The last resort, for a step that kills its workers even from a process of its own.
+MAX_LOST_LEASES = 10
 MAX_RESEND_SECONDS = 60
 
 _Job = Row[*tuple[Any, ...]]
 _WATCHED = ("id", "status", "stage", "queue", "token", "lost_leases", "due_at", "sent_at")
 
 
-def rescue(db: Database, crew: str) -> list[Message]:
+def rescue(db: Database, crew: str, *, spare_claims: bool = False) -> list[Message]:
     """Put the crew's overdue steps back on their queues: the one way in which any step starts."""
     with db.read() as connection:
         watched = select(*(jobs.c[name] for name in _WATCHED), (jobs.c.due_at <= NOW).label("due")).join(batches)
         admitted = connection.execute(watched.where(jobs.c.status.in_(states.ADMITTED), batches.c.crew == crew)).all()
         slots = roster.slots(connection, crew)
-    overdue = [job for job in admitted if job.due and not _merely_in_line(job, admitted, slots)]
+    due = [job for job in admitted if job.due and not (spare_claims and job.token)]
+    overdue = [job for job in due if not _merely_in_line(job, admitted, slots)]
     messages = []
-    for job in overdue:
+    for chunk in chunks(overdue, 20):
         with db.write() as connection:
-            messages += _send_again(connection, job)
+            messages += [message for job in chunk for message in _send_again(connection, job)]
     return messages
 
 
@@ -50,7 +52,8 @@ def _send_again(connection: Connection, job: _Job) -> list[Message]:
         doubled = 2 * (jobs.c.due_at - jobs.c.sent_at)
         values["due_at"] = NOW + case((doubled < MAX_RESEND_SECONDS, doubled), else_=MAX_RESEND_SECONDS)
     # Every move of a job changes its due time, so of all the rescuers that saw this row only one wins it.
-    won = update(jobs).where(jobs.c.id == job.id, jobs.c.due_at == job.due_at).values(values)
+    unchanged = select(jobs.c.id).where(jobs.c.id == job.id, jobs.c.due_at == job.due_at)
+    won = update(jobs).where(jobs.c.id.in_(unchanged.with_for_update(skip_locked=True))).values(values)
     rows = connection.execute(won.returning(*states.MESSAGE_COLUMNS)).all()
     if rows and values.get("lost_leases", 0) >= MAX_LOST_LEASES:
         why = f"its {job.stage} step lost {MAX_LOST_LEASES} leases in a row: its workers died or it hung"

@@ -49,6 +49,11 @@ def is_alive(connection: Connection, crew: str) -> bool:
     return any(host != socket.gethostname() or psutil.pid_exists(pid) for host, pid in members)
 
 
+def has_worker_here(db: Database) -> bool:
+    with db.read() as connection:
+        return connection.scalar(select(workers.c.id).where(workers.c.host == socket.gethostname(), _ALIVE)) is not None
+
+
 def checks_served(db: Database, crew: str) -> set[str]:
     """The checks that the crew's live check workers have loaded."""
     with db.read() as connection:

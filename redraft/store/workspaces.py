@@ -10,27 +10,29 @@ from redraft.schemas.errors import InputError
 from redraft.schemas.tables import blobs, workspaces
 from redraft.schemas.text import digest
 from redraft.store.chunks import chunks
-from redraft.store.database import Database
+from redraft.store.database import NOW, Database
 from redraft.workspace.files import Entry, Manifest, Workspace
 
 _BLOBS_AT_ONCE = 200
 
 
 def put(db: Database, manifest: Manifest, read: Callable[[str], bytes]) -> str:
-    """Store the contents that the database lacks, then the manifest, and return the workspace's id."""
+    """Store the manifest and the contents that the database lacks, and return the workspace's id."""
     plain = {path: list(entry) for path, entry in manifest.items()}
     workspace_id = digest(exact_json.dumps(plain))
+    # First, so that pruning spares the contents that are found to be there already.
+    stored = db.insert(workspaces).values(id=workspace_id, manifest=plain, stored_at=NOW)
+    with db.write() as connection:
+        connection.execute(stored.on_conflict_do_update(index_elements=["id"], set_={"stored_at": NOW}))
     paths = {entry.digest: path for path, entry in manifest.items()}
     # In one order, so that two submitters cannot deadlock.
     for digests in chunks(sorted(paths), _BLOBS_AT_ONCE):
         with db.read() as connection:
-            stored = set(connection.scalars(select(blobs.c.digest).where(blobs.c.digest.in_(digests))))
-        rows = [_blob(paths[wanted], wanted, read) for wanted in digests if wanted not in stored]
+            present = set(connection.scalars(select(blobs.c.digest).where(blobs.c.digest.in_(digests))))
+        rows = [_blob(paths[wanted], wanted, read) for wanted in digests if wanted not in present]
         if rows:
             with db.write() as connection:
                 connection.execute(db.insert(blobs).on_conflict_do_nothing(), rows)
-    with db.write() as connection:
-        connection.execute(db.insert(workspaces).on_conflict_do_nothing(), {"id": workspace_id, "manifest": plain})
     return workspace_id
 
 

@@ -35,6 +35,7 @@ def upgrade() -> None:
         "redraft_workspaces",
         _required("id", sa.String, primary_key=True),
         _required("manifest", sa.Text),
+        _required("stored_at", sa.Double),
     )
     op.create_table(
         "redraft_workers",
@@ -54,6 +55,8 @@ def upgrade() -> None:
         _required("crew", sa.String, index=True),
         _required("sealed", sa.Boolean),
         sa.Column("paused", sa.Text),
+        sa.Column("max_usd", sa.BigInteger),
+        _required("spent_usd", sa.BigInteger),
         _required("created_at", sa.Double),
     )
     op.create_table(
@@ -94,7 +97,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "redraft_steps",
-        _required("job_id", sa.String, sa.ForeignKey("redraft_jobs.id"), primary_key=True),
+        _required("job_id", sa.String, sa.ForeignKey("redraft_jobs.id", ondelete="CASCADE"), primary_key=True),
         _required("number", sa.Integer, primary_key=True),
         _required("stage", sa.String),
         _required("attempt", sa.Integer),
@@ -106,4 +109,17 @@ def upgrade() -> None:
         _required("why", sa.Text),
         _required("body", sa.Text),
         *_meters(),
+    )
+    op.create_table(
+        "redraft_reservations",
+        _required("token", sa.String, primary_key=True),
+        _required("job_id", sa.String, sa.ForeignKey("redraft_jobs.id"), index=True),
+        _required("batch_id", sa.Integer, index=True),
+        _required("usd", sa.BigInteger),
+    )
+    op.create_table(
+        "redraft_paces",
+        _required("model", sa.Text, primary_key=True),
+        *(_required(name, sa.Double) for name in ("next_request_at", "next_tokens_at", "line_ends_at", "held_until")),
+        _required("errors", sa.Integer),
     )

@@ -1,0 +1,12 @@
+FROM python:3.13-slim AS build
+COPY . /source
+RUN python -m venv /opt/redraft \
+    && /opt/redraft/bin/pip install --no-cache-dir --constraint /source/constraints.txt "/source[postgres]"
+
+FROM python:3.13-slim
+COPY --from=build /opt/redraft /opt/redraft
+RUN useradd --create-home --uid 1000 redraft
+USER redraft
+WORKDIR /home/redraft
+ENV PATH=/opt/redraft/bin:$PATH
+CMD ["redraft", "worker"]

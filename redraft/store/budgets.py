@@ -1,0 +1,81 @@
+"""Hard caps on spending: a call's worst case is reserved before it is made.
+
+Saving the step gives the reservation up. One whose claim ended any other way stays for good:
+nobody knows what that call cost, so it counts at its worst case.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Decimal
+
+from sqlalchemy import Connection, delete, func, insert, select, update
+
+from redraft.schemas.errors import Abandoned
+from redraft.schemas.tables import batches, jobs, reservations
+from redraft.store.database import Database
+
+IS_LIVE = func.coalesce(jobs.c.token, "") == reservations.c.token
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """Dollars as they stand. What is spent includes calls whose outcome is unknown."""
+
+    job_spent: Decimal
+    batch_spent: Decimal
+    # Reserved by calls that are under way.
+    batch_live: Decimal
+    batch_cap: Decimal | None
+
+
+def reserve(db: Database, token: str, job_id: str, batch_id: int, amount: Callable[[Ledger], Decimal]) -> None:
+    """Reserve what `amount` asks for, while no other call of the batch can. It may raise instead."""
+    with db.write() as connection:
+        batch = select(batches.c.max_usd, batches.c.spent_usd).where(batches.c.id == batch_id)
+        cap, spent = connection.execute(batch.with_for_update(key_share=True)).one()
+        job = connection.execute(select(jobs.c.cost_usd).where(jobs.c.id == job_id, jobs.c.token == token)).first()
+        if job is None:
+            raise Abandoned
+        held = select(reservations.c.job_id, reservations.c.usd, IS_LIVE.label("live")).join(jobs)
+        rows = connection.execute(held.where(reservations.c.batch_id == batch_id)).all()
+        ledger = Ledger(
+            job_spent=sum((row.usd for row in rows if row.job_id == job_id), job.cost_usd or Decimal(0)),
+            batch_spent=sum((row.usd for row in rows if not row.live), spent),
+            batch_live=sum((row.usd for row in rows if row.live), Decimal(0)),
+            batch_cap=cap,
+        )
+        connection.execute(
+            insert(reservations).values(token=token, job_id=job_id, batch_id=batch_id, usd=amount(ledger))
+        )
+
+
+def settle(connection: Connection, token: str, batch_id: int, cost: Decimal, *, cost_known: bool) -> None:
+    if cost:
+        connection.execute(update(batches).where(batches.c.id == batch_id).values(spent_usd=batches.c.spent_usd + cost))
+    its_own = reservations.c.token == token
+    if cost_known:
+        connection.execute(delete(reservations).where(its_own))
+    else:
+        connection.execute(update(reservations).where(its_own).values(usd=reservations.c.usd - cost))
+
+
+def unknown_usd(connection: Connection, batch_id: int) -> Decimal:
+    """The worst case of the batch's calls whose outcome is unknown."""
+    total = select(func.sum(reservations.c.usd)).join(jobs).where(reservations.c.batch_id == batch_id, ~IS_LIVE)
+    return connection.scalar(total) or Decimal(0)
+
+
+def set_cap(db: Database, batch_id: int, max_usd: Decimal) -> None:
+    with db.write() as connection:
+        connection.execute(update(batches).where(batches.c.id == batch_id).values(max_usd=max_usd))
+
+
+def cap_of(db: Database, batch_id: int) -> Decimal | None:
+    with db.read() as connection:
+        cap: Decimal | None = connection.scalar(select(batches.c.max_usd).where(batches.c.id == batch_id))
+    return cap
+
+
+def start_afresh(connection: Connection, batch_id: int) -> None:
+    connection.execute(update(batches).where(batches.c.id == batch_id).values(spent_usd=Decimal(0)))
+    connection.execute(delete(reservations).where(reservations.c.batch_id == batch_id))

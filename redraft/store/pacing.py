@@ -1,0 +1,77 @@
+"""One pace for each model, shared by all workers: rate limits, and slowing down when the provider is in trouble.
+
+Calls are spaced evenly instead of let through in bursts, which providers punish even below their limits.
+"""
+
+from dataclasses import dataclass
+
+from sqlalchemy import select, update
+
+from redraft.schemas.tables import paces
+from redraft.store.database import NOW, Database
+
+# A turn that is at most this far off is taken. It bridges the time between a wait's end and its step's start.
+NEAR_SECONDS = 0.5
+# Errors in a row, from any workers, that make an outage.
+OUTAGE_ERRORS = 3
+MAX_PROBE_SECONDS = 5
+MAX_HOLD_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Turn:
+    taken: bool
+    # Until the call if the turn is taken, else until it is worth asking again.
+    seconds: float
+    errors: int
+
+
+def take_turn(db: Database, model: str, *, request_seconds: float, token_seconds: float) -> Turn:
+    """The two figures are how much of each limit's time this call uses up."""
+    current = select(paces, NOW.label("now")).where(paces.c.model == model)
+    if not (request_seconds or token_seconds):
+        with db.read() as connection:
+            pace = connection.execute(current).first()
+        if not pace or (pace.held_until <= pace.now and pace.errors < OUTAGE_ERRORS):
+            return Turn(True, 0, pace.errors if pace else 0)
+
+    with db.write() as connection:
+        connection.execute(db.insert(paces).values(model=model).on_conflict_do_nothing())
+        pace = connection.execute(current.with_for_update()).one()
+        start = max(pace.now, pace.next_request_at, pace.next_tokens_at, pace.held_until)
+        taken = start - pace.now <= NEAR_SECONDS
+        if taken:
+            changes = {"next_request_at": start + request_seconds, "next_tokens_at": start + token_seconds}
+            # In an outage, calls go one at a time until one gets through.
+            changes |= {"held_until": start + _probe_seconds(pace.errors)} if pace.errors >= OUTAGE_ERRORS else {}
+        else:
+            # Each waiter is told a time of its own, so that they do not all come back for the same turn.
+            start = max(start, pace.line_ends_at)
+            changes = {"line_ends_at": start + max(request_seconds, token_seconds)}
+        connection.execute(update(paces).where(paces.c.model == model).values(changes))
+    return Turn(taken, start - pace.now - (0 if taken else NEAR_SECONDS), pace.errors)
+
+
+def note_reply(db: Database, model: str, turn: Turn, *, extra_token_seconds: float) -> None:
+    """End any outage, and charge the tokens that the call used beyond its estimate."""
+    if turn.errors or extra_token_seconds:
+        changes = {"errors": 0, "next_tokens_at": paces.c.next_tokens_at + extra_token_seconds}
+        changes |= {"held_until": 0} if turn.errors >= OUTAGE_ERRORS else {}
+        with db.write() as connection:
+            connection.execute(update(paces).where(paces.c.model == model).values(changes))
+
+
+def note_error(db: Database, model: str, *, hold_seconds: float) -> None:
+    """`hold_seconds` is how long the provider asked everyone to stay away."""
+    with db.write() as connection:
+        connection.execute(db.insert(paces).values(model=model).on_conflict_do_nothing())
+        current = select(paces, NOW.label("now")).where(paces.c.model == model)
+        pace = connection.execute(current.with_for_update()).one()
+        held_until = max(pace.held_until, pace.now + min(hold_seconds, MAX_HOLD_SECONDS))
+        connection.execute(
+            update(paces).where(paces.c.model == model).values(errors=pace.errors + 1, held_until=held_until)
+        )
+
+
+def _probe_seconds(errors: int) -> float:
+    return min(0.5 * (errors - OUTAGE_ERRORS + 1), MAX_PROBE_SECONDS)

@@ -1,0 +1,132 @@
+"""Caps on spending and rate limits."""
+
+import json
+from decimal import Decimal
+
+import pytest
+
+from redraft import Client, Job, RedraftError
+from redraft.store import pacing
+from redraft.testing import Error, Reply
+from tests.helpers import SHORT, Gate, json_lines, redraft, trace, write_jobs
+from tests.services import until
+
+MODEL = "openai:scripted"
+CENT = 1000
+
+
+@pytest.fixture(autouse=True)
+def priced(isolated, monkeypatch):
+    """A reply costs a cent for each thousand tokens, and input is free."""
+    monkeypatch.setenv("REDRAFT_PRICES", json.dumps({MODEL: {"input": 0, "output": 10}}))
+
+
+def job(task="t", **fields):
+    return Job(task=task, check=SHORT, model=MODEL, **{"max_output_tokens": CENT, **fields})
+
+
+def use_all_room(text):
+    return lambda call: Reply(text(call), output_tokens=call.body["max_tokens"])
+
+
+def test_a_job_stops_short_of_its_cap_with_its_best_answer(serve):
+    line = use_all_room(lambda call: "x" * (5 + call.attempt))
+    server = serve(line, reflection=line)
+    with Client() as client:
+        result = client.submit(job(max_usd=0.036, max_attempts=9)).wait(60)
+    assert (result.status, result.reason, result.attempts, result.answer) == ("unresolved", "budget", 2, "x" * 7)
+    assert [call.body["max_tokens"] for call in server.calls] == [CENT, CENT, CENT, 600]
+    assert result.cost_usd == 0.036
+
+
+def test_a_reply_that_the_cap_cut_off_is_not_asked_for_again(serve):
+    server = serve(lambda _: Reply("He", stop_reason="max_tokens", output_tokens=1))
+    with Client() as client:
+        assert client.submit(job(max_usd=0.006)).wait(60).reason == "budget"
+    assert len(server.calls) == 1
+
+
+def test_a_call_that_broke_off_counts_at_its_worst_and_one_turned_away_at_nothing(serve):
+    server = serve([Error(503, retry_after=0), Reply("He", stop_reason=None), "Hi"])
+    with Client() as client:
+        assert client.submit(job(max_usd=0.012), batch="b").wait(60).reason == "budget"
+    assert len(server.calls) == 2
+    assert json_lines(redraft("status", "--json").stdout)[0]["unknown_usd"] == 0.01
+
+
+def test_a_batch_pauses_at_its_cap_and_resumes_with_a_higher_one(serve, either_database):
+    server = serve(use_all_room(lambda _: "Hi"))
+    write_jobs(*({"task": f"Job {n}", "check": SHORT, "model": MODEL, "max_output_tokens": CENT} for n in range(20)))
+    paused = redraft("run", "jobs.jsonl", "--max-usd", "0.07", "--json")
+    assert (paused.returncode, len(server.calls), "higher --max-usd" in paused.stderr) == (3, 7, True)
+    assert sorted(result["status"] for result in json_lines(paused.stdout)) == ["passed"] * 7 + ["waiting"] * 13
+    assert (redraft("resume", "jobs", "--max-usd", "0.2").returncode, len(server.calls)) == (0, 20)
+
+
+def test_calls_wait_while_live_reservations_fill_the_cap_and_a_dead_ones_stays(serve):
+    gate = Gate(cheap := Reply("Hi", output_tokens=1))
+    server = serve(lambda call: gate(call) if "Job" in call.prompt else cheap)
+    with Client() as client:
+        client.submit(job(), batch="b").wait(60)
+        client.resume("b", max_usd=0.025)
+        handles = {f"Job {n}": client.submit(job(f"Job {n}"), batch="b") for n in range(4)}
+        until(
+            lambda: len(server.calls) == 3 and any("under way" in (h.result().detail or "") for h in handles.values())
+        )
+        handles.pop(server.calls[-1].prompt.split("\n")[2]).cancel()
+        assert json_lines(redraft("status", "--json").stdout)[0]["unknown_usd"] == 0.01
+        assert len(server.calls) == 3
+        gate.open()
+        assert {handle.wait(60).status for handle in handles.values()} == {"passed"}
+
+
+def test_a_cap_on_a_model_of_unknown_price_is_refused_up_front(serve):
+    server = serve([])
+    with Client() as client, pytest.raises(RedraftError, match="REDRAFT_PRICES"):
+        client.submit(Job(task="t", check=SHORT, max_usd=Decimal(1)))
+    write_jobs({"task": "t", "check": SHORT})
+    refused = redraft("run", "jobs.jsonl", "--max-usd", "1")
+    assert (refused.returncode, "no price" in refused.stderr, server.calls) == (2, True, [])
+
+
+def turn(db, model="m", requests=0, tokens=0):
+    return pacing.take_turn(db, model, request_seconds=requests, token_seconds=tokens)
+
+
+def test_calls_are_spaced_for_each_model_and_waiters_spread_out(db):
+    assert turn(db, requests=100).taken
+    waiters = [turn(db, requests=100) for _ in range(3)]
+    assert [(waiter.taken, round(waiter.seconds, -2)) for waiter in waiters] == [
+        (False, 100),
+        (False, 200),
+        (False, 300),
+    ]
+    assert turn(db, "other", requests=100).taken
+
+
+def test_tokens_beyond_the_estimate_delay_the_next_call(db):
+    pacing.note_reply(db, "m", turn(db, tokens=0.001), extra_token_seconds=100)
+    assert round(turn(db, tokens=0.001).seconds, -2) == 100
+
+
+def test_an_outage_lets_one_call_through_at_a_time_until_one_is_answered(db):
+    for _ in range(20):
+        pacing.note_error(db, "m", hold_seconds=0)
+    probe = turn(db)
+    assert (probe.taken, turn(db).taken) == (True, False)
+    pacing.note_reply(db, "m", probe, extra_token_seconds=0)
+    assert turn(db) == turn(db) == pacing.Turn(True, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("variable", "first"), [("REQUESTS", "Hi"), ("TOKENS", "Hi"), ("UNLIMITED", Error(429, retry_after=50))]
+)
+def test_a_limit_or_a_429_holds_back_every_worker(serve, monkeypatch, variable, first):
+    monkeypatch.setenv(f"REDRAFT_{variable}_PER_MINUTE", "1")
+    server = serve([first])
+    with Client() as one, Client() as other:
+        met_it = one.submit(job())
+        until(lambda: met_it.result().status in ("passed", "waiting"))
+        held = other.submit(job())
+        assert MODEL in until(lambda: held.result().detail)
+        assert (held.result().reason, len(server.calls), trace(held.job_id)[-1].stage) == ("backoff", 1, "supervise")

@@ -1,0 +1,109 @@
+"""Any order of the store's transitions keeps its promises."""
+
+from contextlib import suppress
+from decimal import Decimal
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+from sqlalchemy import delete, select
+
+from redraft.schemas import tables
+from redraft.schemas.errors import Abandoned
+from redraft.schemas.history import History
+from redraft.schemas.moves import Backoff, Pause, Run, Stage
+from redraft.store import batches, budgets, claims, rescue, results, steering
+from tests.test_store import PASSED, add, admit, claim, crew, let_time_pass
+
+CAP = Decimal(5)
+MOVES = [Run(Stage.ACT), Run(Stage.SUPERVISE), Backoff(Stage.ACT, 5, "busy"), Pause(Stage.ACT, "no credit"), PASSED]
+
+
+class NoRoom(Exception):
+    pass
+
+
+def one_dollar(ledger):
+    if ledger.batch_spent + ledger.batch_live + 1 > CAP:
+        raise NoRoom
+    return Decimal(1)
+
+
+class Store(RuleBasedStateMachine):
+    """Messages are never used up, and claims never forgotten, so duplicates and stale workers abound."""
+
+    def __init__(self, db):
+        super().__init__()
+        with db.write() as connection:
+            for table in (tables.reservations, tables.steps, tables.jobs, tables.batches):
+                connection.execute(delete(table))
+        self.db, self.jobs, self.batch = db, add(db, 3), batches.find(db, "b")
+        self.messages, self.claims, self.ended, self.calls = admit(db), [], {}, set()
+
+    @rule(data=st.data())
+    def deliver(self, data):
+        if held := claim(self.db, data.draw(st.sampled_from(self.messages[::-1]))):
+            self.claims.append(held)
+            self.call_model(held)
+
+    def call_model(self, held):
+        if held.stage == Stage.ACT:
+            with suppress(NoRoom, Abandoned):
+                budgets.reserve(self.db, held.token, held.job_id, held.batch_id, one_dollar)
+                self.calls.add(held.token)
+
+    @precondition(lambda self: self.claims)
+    @rule(data=st.data(), move=st.sampled_from(MOVES), message_is_lost=st.booleans())
+    def save(self, data, move, message_is_lost):
+        sent = self.finish(data.draw(st.sampled_from(self.claims[::-1])), move)
+        self.messages += [] if message_is_lost else sent
+
+    def finish(self, held, move):
+        step = held.blank_step().model_copy(update={"cost_usd": Decimal(held.token in self.calls)})
+        return claims.save(self.db, held, claims.Outcome(move, History(), step))
+
+    @rule(seconds=st.sampled_from([0, 10, 1000]))
+    def sweep(self, seconds):
+        let_time_pass(self.db, seconds)
+        self.messages += rescue.rescue(self.db, "crew") + admit(self.db)
+
+    @rule(which=st.integers(0, 8))
+    def cancel_or_resume(self, which):
+        if which < len(self.jobs):
+            steering.cancel(self.db, tables.jobs.c.id == self.jobs[which])
+        else:
+            batches.resume(self.db, self.batch)
+
+    @invariant()
+    def a_result_never_changes_and_the_feed_has_each_once(self):
+        fed = results.finished_after(self.db, 0)
+        for result in fed:
+            assert self.ended.setdefault(result.job_id, result) == result
+        assert len(fed) == len(self.ended)
+
+    @invariant()
+    def a_trace_has_no_gap_and_no_step_twice(self):
+        with self.db.read() as connection:
+            saved = connection.execute(select(tables.steps.c.job_id, tables.steps.c.number)).all()
+            next_steps = connection.execute(select(tables.jobs.c.id, tables.jobs.c.step)).all()
+        assert sorted(saved) == sorted((job, number) for job, step in next_steps for number in range(1, step))
+
+    @invariant()
+    def every_call_is_counted_and_the_cap_holds(self):
+        assert len(self.calls) <= CAP
+
+    def teardown(self):
+        """From wherever it stands, sweeping alone brings every job to its end."""
+        batches.resume(self.db, self.batch)
+        for _ in self.jobs:
+            let_time_pass(self.db, 1000)
+            for message in rescue.rescue(self.db, "crew") + admit(self.db):
+                self.finish(claim(self.db, message), PASSED)
+        progress = batches.progress(self.db, self.batch)
+        assert not progress.unfinished
+        assert progress.cost_usd + progress.unknown_usd == len(self.calls)
+
+
+def test_the_store_keeps_its_promises(db):
+    crew(db)
+    run_state_machine_as_test(lambda: Store(db), settings=settings(max_examples=20, stateful_step_count=40))

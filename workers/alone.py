@@ -1,0 +1,109 @@
+"""Running a step in a process of its own.
+
+A step that has lost two leases may be what kills its workers. There it can kill only itself,
+and the jobs that died beside it are not blamed.
+"""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from functools import partial
+
+from sqlalchemy.exc import DBAPIError
+
+from redraft.checks import imports, registry
+from redraft.models.providers import ConnectedModels
+from redraft.schemas.deadline import Deadline
+from redraft.schemas.errors import Abandoned, SetupError
+from redraft.schemas.history import History
+from redraft.schemas.job import Job
+from redraft.schemas.moves import End
+from redraft.schemas.result import Reason, Status
+from redraft.settings import Settings
+from redraft.store import workspaces
+from redraft.store.claims import Claim, Outcome
+from redraft.store.database import Database
+from redraft.tasks.model_call import CALL_SECONDS
+from redraft.workers.performing import Performer
+
+LOST_LEASES = 2
+
+
+def can_run_alone(job: Job) -> bool:
+    """A check defined in the host program's own script exists in no other process."""
+    return "__main__" not in (
+        registry.find(spec.type).function.__module__ for spec in job.check if spec.type in registry.names()
+    )
+
+
+def perform_alone(settings: Settings, claim: Claim, job: Job, deadline: Deadline) -> Outcome:
+    seconds = CALL_SECONDS + sum(check.timeout for check in job.check) + Deadline.MARGIN_SECONDS
+    deadline.allow(seconds)
+    ends_at = time.monotonic() + seconds
+    # The child holds the reading end and exits when it closes, so it cannot outlive this process.
+    lifeline, held = os.pipe()
+    command = [sys.executable, "-P", "-m", __name__, str(lifeline)]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    with subprocess.Popen(
+        command,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env=environment,
+        pass_fds=[lifeline],
+        start_new_session=True,
+    ) as child:
+        os.close(lifeline)
+        order, output = pickle.dumps((settings, claim, _check_sources(job))), None
+        try:
+            while output is None and time.monotonic() < ends_at:
+                deadline.raise_if_abandoned()
+                with suppress(subprocess.TimeoutExpired):
+                    output, _ = child.communicate(order, timeout=0.2)
+                order = b""
+        finally:
+            child.kill()
+            os.close(held)
+    if output and not child.returncode:
+        outcome: Outcome | None = pickle.loads(output)
+        if outcome is None:
+            raise Abandoned
+        return outcome
+    how = "hung" if output is None else f"died with status {child.returncode}"
+    why = f"its {claim.stage} step outlived {claim.lost_leases} workers, and then {how} in a process of its own"
+    end = End(Status.FAILED, Reason.CRASHED, why)
+    return Outcome(end, History.model_validate(claim.history), claim.blank_step(), cost_known=False)
+
+
+def _check_sources(job: Job) -> list[str]:
+    checks = (registry.find(spec.type) for spec in job.check if spec.type in registry.names())
+    modules = [sys.modules[check.function.__module__] for check in checks if not check.takes_trial]
+    return [module.__name__ if module.__package__ else str(module.__file__) for module in modules]
+
+
+def _main(lifeline: int) -> None:
+    threading.Thread(target=lambda: os.read(lifeline, 1) or os._exit(1), daemon=True).start()
+    # A service manager signals every process of a worker that it stops. That is for the worker to act on.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    answer = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    settings, claim, sources = pickle.load(sys.stdin.buffer)
+    for source in sources:
+        imports.load(source)
+    outcome = None
+    # With the database away the step says nothing about itself, and is left to its lease.
+    with suppress(Abandoned, SetupError, DBAPIError):
+        db = Database(settings)
+        performer = Performer(settings, db, ConnectedModels(), partial(workspaces.load, db))
+        outcome = performer.perform(claim, Job.model_validate(claim.spec), Deadline())
+    pickle.dump(outcome, answer)
+    answer.flush()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    _main(int(sys.argv[1]))

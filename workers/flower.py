@@ -1,0 +1,53 @@
+"""Flower, set up to show Redraft's stages and to change nothing."""
+
+import ipaddress
+from contextlib import suppress
+
+from redraft.schemas.errors import SetupError
+from redraft.schemas.moves import Queue
+from redraft.settings import Settings
+from redraft.store.roster import FLEET
+from redraft.workers.app import App, queue_name
+
+USER = "redraft"
+
+_OPTIONS = {
+    "read_only": True,
+    "tasks_columns": "name,args,result,state,received,runtime,worker",
+    # Flower's own stop at ten seconds, which most model calls exceed.
+    "task_runtime_metric_buckets": [0.01, 0.1, 0.5, 1.0, 2.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 900.0],
+    "purge_offline_workers": 3600,
+}
+
+
+def require_safe(settings: Settings, address: str) -> None:
+    with suppress(ValueError):
+        if address == "localhost" or ipaddress.ip_address(address).is_loopback:
+            return
+    if not settings.flower_password:
+        raise SetupError(
+            f"others could reach Flower on {address!r}, so it needs a password: set REDRAFT_FLOWER_PASSWORD"
+        )
+
+
+def serve(settings: Settings, address: str, port: int) -> None:
+    """Not through Flower's command, which would run a flowerconfig.py from the working folder."""
+    from flower.app import Flower
+    from flower.options import options
+    from flower.urls import settings as web_settings
+
+    require_safe(settings, address)
+    password = settings.flower_password
+    basic_auth = [f"{USER}:{password.get_secret_value()}"] if password else None
+    for name, value in {**_OPTIONS, "address": address, "port": port, "basic_auth": basic_auth}.items():
+        setattr(options, name, value)
+    app = App(settings.broker_url)
+    # So that a queue's length shows even while no worker serves it.
+    app.conf.task_queues = [app.amqp.queues.new_missing(queue_name(FLEET, queue)) for queue in Queue]
+    flower = Flower(capp=app, options=options, **web_settings)
+    try:
+        flower.start_http_server()
+    except OSError as error:
+        raise SetupError(f"Flower cannot listen on {address}:{port}: {error.strerror}; choose another --port") from None
+    with suppress(KeyboardInterrupt):
+        flower.start()

@@ -1,0 +1,138 @@
+"""A step's models, behind the fleet's rate limits and its job's and batch's caps."""
+
+import math
+import random
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from decimal import Decimal
+
+from sqlalchemy.exc import DBAPIError
+
+from redraft.models import prices
+from redraft.models.base import Model, Reply, Request
+from redraft.models.providers import Models
+from redraft.schemas import exact_json
+from redraft.schemas.errors import Blocked, NotYet, OverBudget, Transient
+from redraft.schemas.result import Usage
+from redraft.schemas.text import dollars
+from redraft.settings import Settings
+from redraft.store import budgets, pacing
+from redraft.store.budgets import Ledger
+from redraft.store.claims import Claim
+from redraft.store.database import Database
+
+# Near a cap a reply gets less room, down to this.
+MIN_REPLY_TOKENS = 500
+# For what a provider wraps around a prompt.
+_OVERHEAD_TOKENS = 100
+# Requests arrive a little less evenly than they leave.
+_MINUTE = 60 * 1.02
+
+
+@dataclass
+class Meter:
+    """Stands in for `Models` during one claim."""
+
+    models: Models
+    settings: Settings
+    db: Database
+    claim: Claim
+    job_cap: Decimal | None
+    # False from the moment a call may be billed until its bill is known.
+    cost_known: bool = True
+
+    def __getitem__(self, name: str) -> Model:
+        return _Metered(self, name, self.models[name])
+
+
+class _Metered:
+    def __init__(self, meter: Meter, name: str, model: Model):
+        self._meter, self._name, self._model = meter, name, model
+        self.context_tokens, self.reply_tokens = model.context_tokens, model.reply_tokens
+        # Set when a cap has left the reply less room than was asked for: what to raise if that is too little.
+        self._pinch: Exception | None = None
+
+    def complete(self, request: Request, reply: Reply) -> None:
+        meter, prompt = self._meter, request.prompt
+        size = len(f"{prompt.system}{prompt.user}{exact_json.dumps(prompt.output_schema)}".encode())
+        if meter.job_cap is not None or meter.claim.batch_is_capped:
+            request = self._reserve(request, size)
+        estimate, token_seconds = size // 3, self._seconds_each(meter.settings.tokens_per_minute)
+        turn = self._take_turn(request, estimate * token_seconds)
+
+        meter.cost_known = False
+        try:
+            self._model.complete(request, reply)
+        except Exception as error:
+            # Anything but a reply that broke off has either said what it used or was turned away unbilled.
+            meter.cost_known = not isinstance(error, Transient) or reply.turned_away
+            if isinstance(error, Transient):
+                with suppress(DBAPIError):
+                    pacing.note_error(meter.db, self._name, hold_seconds=error.retry_after or 0)
+            raise
+        used = reply.usage.input_tokens + reply.usage.output_tokens
+        meter.cost_known = bool(reply.stop and used)
+        # The reply is paid for, and must get to its save whatever the database is doing.
+        with suppress(DBAPIError):
+            pacing.note_reply(
+                meter.db, self._name, turn, extra_token_seconds=(used - estimate) * token_seconds * bool(used)
+            )
+        if self._pinch and reply.stop == "cut_off":
+            raise self._pinch
+
+    def _take_turn(self, request: Request, token_seconds: float) -> pacing.Turn:
+        request_seconds = self._seconds_each(self._meter.settings.requests_per_minute)
+        turn = pacing.take_turn(
+            self._meter.db, self._name, request_seconds=request_seconds, token_seconds=token_seconds
+        )
+        if not turn.taken:
+            is_limited = (request_seconds or token_seconds) and not turn.errors
+            raise NotYet(
+                turn.seconds, f"{self._name} is {'at its rate limit' if is_limited else 'given time to recover'}"
+            )
+        request.deadline.sleep(turn.seconds)
+        request.deadline.waited += turn.seconds
+        return turn
+
+    def _seconds_each(self, limits: float | dict[str, float] | None) -> float:
+        per_minute = limits.get(self._name) if isinstance(limits, dict) else limits
+        return _MINUTE / per_minute if per_minute else 0
+
+    def _reserve(self, request: Request, prompt_bytes: int) -> Request:
+        """The request, with as much room as the caps allow."""
+        meter, wanted = self._meter, request.max_tokens
+        floor, ceiling = self._worst_case(prompt_bytes, 0), self._worst_case(prompt_bytes, wanted)
+        room = wanted
+
+        def amount(ledger: Ledger) -> Decimal:
+            nonlocal room
+            for cap, spent, error in [
+                (meter.job_cap, ledger.job_spent, OverBudget),
+                (ledger.batch_cap, ledger.batch_spent, Blocked),
+            ]:
+                if cap is not None and spent + self._worst_case(prompt_bytes, room) > cap:
+                    self._pinch = error(_at_cap(cap, spent, is_batch=error is Blocked))
+                    room = math.floor((cap - spent - floor) / (ceiling - floor) * wanted) if ceiling > floor else 0
+                    if room < min(wanted, MIN_REPLY_TOKENS):
+                        raise self._pinch
+            worst = self._worst_case(prompt_bytes, room)
+            if ledger.batch_cap is not None and ledger.batch_spent + ledger.batch_live + worst > ledger.batch_cap:
+                raise NotYet(random.uniform(0.1, 0.5), "calls under way hold the rest of the batch's budget")
+            return worst
+
+        budgets.reserve(meter.db, meter.claim.token, meter.claim.job_id, meter.claim.batch_id, amount)
+        return replace(request, max_tokens=room)
+
+    def _worst_case(self, prompt_bytes: int, reply_tokens: int) -> Decimal:
+        """No token is shorter than a byte, and input may or may not be written to the cache."""
+        tokens = prompt_bytes + _OVERHEAD_TOKENS
+        usages = (Usage(input_tokens=tokens, cache_write_tokens=n, output_tokens=reply_tokens) for n in (0, tokens))
+        costs = [prices.cost(self._name, usage, self._meter.settings.prices) for usage in usages]
+        if None in costs:
+            raise Blocked(prices.unknown_price(self._name))
+        return max(cost or Decimal(0) for cost in costs)
+
+
+def _at_cap(cap: Decimal, spent: Decimal, *, is_batch: bool) -> str:
+    whose, remedy = ("batch's budget", "; resume it with a higher --max-usd") if is_batch else ("job's max_usd", "")
+    return f"the {whose} of {dollars(cap)} has no room for another call, with {dollars(spent)} spent{remedy}"
