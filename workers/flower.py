@@ -38,7 +38,7 @@ def serve(settings: Settings, address: str, port: int) -> None:
 
     require_safe(settings, address)
     password = settings.flower_password
-    basic_auth = [f"{USER}:{password.get_secret_value()}"] if password else None
+    basic_auth = [f"{USER}:{password.get_secret_value()}"] if password else []
     for name, value in {**_OPTIONS, "address": address, "port": port, "basic_auth": basic_auth}.items():
         setattr(options, name, value)
     app = App(settings.broker_url)

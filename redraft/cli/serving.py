@@ -1,7 +1,7 @@
 """The commands that serve a fleet: worker and flower."""
 
 import logging
-import threading
+import time
 from contextlib import closing, suppress
 
 from redraft.checks import imports
@@ -36,7 +36,9 @@ def serve(queue_list: str, concurrency: int | None, to_import: list[str], sandbo
         with suppress(KeyboardInterrupt):
             slots = ", ".join(f"{queue} x{count}" for queue, count in worker.slots.items())
             log.info("Worker %s is ready: %s; broker %s, database %s", worker.name, slots, worker.broker, db)
-            threading.Event().wait()
+            # A signal that another thread receives interrupts no wait here, so this one keeps waking.
+            while True:
+                time.sleep(0.2)
         log.info("Stopping: running steps get %d s to finish, and are then handed back", GRACE_SECONDS)
         with suppress(KeyboardInterrupt):
             worker.close(GRACE_SECONDS)
