@@ -9,7 +9,7 @@
 - id: product-post
   task: >-
     Write a social media post of one or two sentences that announces Brisa,
-    a quiet desk fan that runs for twelve hours on one charge.
+    a quiet desk fan that runs for twelve hours on one charge, and end with a link to its page.
   check:
     type: text
     max_chars: 280

@@ -1,11 +1,10 @@
 """JSON whose numbers keep their digits: 1250.00 is read as a Decimal and written as 1250.00."""
 
+import re
 from decimal import Decimal
 from typing import Any
 
 import simplejson
-
-from redraft.schemas.text import storable
 
 MAX_DEPTH = 100
 # Exact arithmetic on 1e999999999 would write all of its digits out.
@@ -35,6 +34,8 @@ def _float_if_exact(digits: str) -> float | Decimal:
 
 _DECIMALS = simplejson.JSONDecoder(parse_float=_decimal)
 _FLOATS = simplejson.JSONDecoder(parse_float=_float_if_exact)
+_ENCODERS = {s: simplejson.JSONEncoder(ensure_ascii=False, sort_keys=s, namedtuple_as_object=False) for s in (False, True)}
+_TRIPS = re.compile("[\x85\u2028\u2029\ud800-\udfff]")
 
 
 def loads(text: str, *, floats: bool = False) -> Any:
@@ -57,8 +58,8 @@ def load_prefix(text: str, *, floats: bool = False) -> tuple[Any, int]:
 
 def dumps(value: Any, *, sort_keys: bool = False) -> str:
     """Write one line of JSON. Letters stay readable; what a file or a line reader would trip on is escaped."""
-    text = simplejson.dumps(value, ensure_ascii=False, sort_keys=sort_keys)
-    if storable(text) != text or any(separator in text for separator in "\x85\u2028\u2029"):
+    text: str = _ENCODERS[sort_keys].encode(value)
+    if not text.isascii() and _TRIPS.search(text):
         return simplejson.dumps(value, sort_keys=sort_keys)
     return text
 

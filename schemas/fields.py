@@ -1,5 +1,6 @@
 """Building blocks for the models that users fill in by hand."""
 
+from functools import cache
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
@@ -41,10 +42,15 @@ class Form(BaseModel):
     @classmethod
     def _refuse_unknown_fields(cls, data: Any) -> Any:
         if isinstance(data, dict) and cls.model_config["extra"] == "forbid":
-            known = [field.alias or name for name, field in cls.model_fields.items()]
+            known = _field_names(cls)
             if strangers := [str(name) for name in data if name not in known]:
                 raise ValueError("; ".join(unknown("field", name, known) for name in strangers))
         return data
+
+
+@cache
+def _field_names(form: type[Form]) -> frozenset[str]:
+    return frozenset(field.alias or name for name, field in form.model_fields.items())
 
 
 def explain(error: ValidationError) -> str:

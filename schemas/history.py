@@ -84,6 +84,8 @@ class History(BaseModel):
     attempts: list[Attempt] = []
     earlier_attempts: int = 0
     earlier_shortcuts: int = 0
+    # The digest that each check from the job's `imports` had at submission. No other version may judge it.
+    check_code: dict[str, str] = {}
 
     # The reflection for the next attempt.
     reflection: Reflection | None = None
@@ -141,6 +143,7 @@ class History(BaseModel):
         return History(
             baseline=start.baseline and Attempt(number=0, answer=start.baseline.answer),
             saved=saved,
+            check_code=start.check_code,
             fetched=self.fetched,
             earlier_attempts=self.attempt_count,
             earlier_shortcuts=self.shortcuts,

@@ -27,6 +27,15 @@ def split_ladder(models: list[str]) -> list[str]:
     return [rung.strip() for model in models for rung in model.split(",")]
 
 
+def _require_json(value: Any) -> Any:
+    exact_json.check_depth(value)
+    try:
+        exact_json.dumps(value)
+    except TypeError as error:
+        raise ValueError(str(error)) from None
+    return value
+
+
 class CheckSpec(Form):
     """One check as a job names it. Fields beyond these three are that check's own options."""
 
@@ -39,6 +48,11 @@ class CheckSpec(Form):
     @property
     def options(self) -> dict[str, Any]:
         return self.model_extra or {}
+
+    @model_validator(mode="after")
+    def _hold_json(self) -> Self:
+        _require_json(self.options)
+        return self
 
     @model_validator(mode="before")
     @classmethod
@@ -148,16 +162,9 @@ class Job(Form):
     def _require_a_deciding_check(cls, checks: list[CheckSpec]) -> list[CheckSpec]:
         if all(check.advisory for check in checks):
             raise ValueError("every check is advisory, so nothing could fail")
-        for check in checks:
-            cls._require_json(check.options)
         return checks
 
     @field_validator("metadata", "row")
     @classmethod
-    def _require_json(cls, value: Any) -> Any:
-        exact_json.check_depth(value)
-        try:
-            exact_json.dumps(value)
-        except TypeError as error:
-            raise ValueError(str(error)) from None
-        return value
+    def _hold_json(cls, value: Any) -> Any:
+        return _require_json(value)

@@ -8,7 +8,7 @@ from redraft.checks import registry
 from redraft.checks.judging import Unreadable
 from redraft.checks.running import run_check, verdict_of_refusal
 from redraft.checks.trial import Trial
-from redraft.schemas.errors import Incomplete, Permanent
+from redraft.schemas.errors import Blocked, Incomplete, Permanent
 from redraft.schemas.history import Answer, Attempt
 from redraft.schemas.job import CheckSpec
 from redraft.schemas.moves import Queue, Run, Stage
@@ -63,7 +63,7 @@ def _verdict(work: Work, answer: Answer, position: int, *, is_baseline: bool) ->
             Trial(work.job, answer, work.workspace, is_baseline, facts, spec.timeout, work.deadline, work.settings),
         )
     except Exception as error:
-        if not spec.advisory or isinstance(error, Incomplete):
+        if not spec.advisory or isinstance(error, Incomplete | Blocked):
             raise
         # An advisory check decides nothing, not even by breaking.
         finding = Finding(

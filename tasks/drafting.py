@@ -23,7 +23,7 @@ def draft(work: Work, improving: Attempt | None) -> Move:
     reply = ask(work, prompts.for_answer(work, improving))
     text = reply.text
     if improving and work.job.reflect == "inline":
-        history.reflection, text = split_reflection(text)
+        history.reflection, text = split_reflection(text, expects_json=work.job.answer == "json")
         step.reflection = history.reflection
         if history.reflection and history.reflection.give_up:
             return Run(Stage.SUPERVISE)

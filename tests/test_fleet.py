@@ -138,6 +138,9 @@ def test_a_check_that_no_worker_has_loaded_pauses_before_anything_is_paid(serve,
     assert redraft("run", "jobs.jsonl").returncode == 0
     assert not Path(f"loaded-{plain.pid}").exists()
 
+    write(".", {"my_checks.py": loads.replace("pass", "return False")})
+    assert "no worker has loaded the version of the check 'polite'" in redraft("run", "jobs.jsonl").stderr
+
 
 def test_a_reply_in_hand_waits_for_the_database_to_come_back(serve, exits, start_worker, monkeypatch):
     postgres = exits.enter_context(Postgres())

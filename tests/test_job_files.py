@@ -130,6 +130,16 @@ def test_a_changed_check_judges_the_saved_answer_first(serve):
     assert stages(server) == ["act", "reflect", "fix"]
 
 
+def test_a_check_that_was_edited_judges_with_its_new_code_in_the_same_process(serve):
+    serve(lambda _: "Hi")
+    write_jobs({"task": "Greet.", "check": {"type": "edited"}, "imports": ["edited.py"], "max_attempts": 1})
+    outcomes = []
+    for verdict in (True, False):
+        write(".", {"edited.py": f"import redraft\n@redraft.check\ndef edited(answer): return {verdict}\n"})
+        outcomes += [result.status for result in run()]
+    assert outcomes == ["passed", "unresolved"]
+
+
 def test_a_change_of_model_or_limits_leaves_finished_jobs_alone(serve):
     server = serve(["Good day"])
     write_jobs(word("one", max_attempts=1))

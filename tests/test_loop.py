@@ -176,6 +176,24 @@ def test_inline_reflection_is_one_call(serve, solve, reflection):
     assert trace(result.job_id)[4].reflection.plan == "Cut."
 
 
+def test_an_inline_reflection_is_never_taken_for_the_answer(serve, solve):
+    serve(["No link", '{"diagnosis": "No link.", "plan": "Add /fan."}', 'I see.\n{"plan": "Add it."}\nSee /fan'])
+    result = solve(check={"type": "text", "required": ["/fan"]}, reflect="inline")
+    assert (result.answer, result.attempts) == ("See /fan", 3)
+
+
+@pytest.mark.parametrize("thinking", ["<think>\nPerhaps 'Good day'.\n</think>\n\n", "Perhaps 'Good day'.\n</think>\n"])
+def test_thinking_in_the_text_is_no_part_of_the_answer(serve, solve, thinking):
+    serve([thinking + "Hi"])
+    assert solve(check=SHORT, model="openai:scripted").answer == "Hi"
+
+
+def test_a_window_with_no_place_for_more_room_is_a_cut_off(serve, solve):
+    serve([Reply("He", stop_reason="max_tokens"), Error(400, "This model's maximum context length is 4096 tokens.")])
+    result = solve(check=SHORT, model="openai:scripted", max_attempts=1)
+    assert (result.status, "cut off" in result.detail) == ("unresolved", True)
+
+
 def test_resampling_gives_no_feedback(serve, solve):
     server = serve(["Good day", "Hi"])
     solve(check=SHORT, reflect="resample")
@@ -242,7 +260,7 @@ def test_retry_after_is_a_wait_in_the_database_that_holds_no_thread(serve):
     serve(lambda call: Error(429, retry_after=600) if "first" in call.prompt else "Hi")
     with Client(concurrency=1) as client:
         first = client.submit(Job(task="first", check=SHORT))
-        assert client.submit(Job(task="second", check=SHORT)).wait(60).status == "passed"
+        assert client.submit(Job(task="second", check=SHORT, model="anthropic:scripted-other")).wait(60).status == "passed"
         with pytest.raises(TimeoutError):
             first.wait(timeout=1.5)
         assert (first.result().status, first.result().reason) == ("waiting", "backoff")

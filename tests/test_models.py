@@ -37,7 +37,7 @@ HELLO = {"model": "claude-haiku-5-5", "max_tokens": 10, "messages": [{"role": "u
     ],
 )
 def test_an_errors_class(status, kind, message, expected):
-    assert type(classify("m", status, kind, message, {})) is expected
+    assert isinstance(classify("m", status, kind, message, {}), expected)
 
 
 @pytest.mark.parametrize(

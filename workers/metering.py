@@ -9,7 +9,7 @@ from decimal import Decimal
 from sqlalchemy.exc import DBAPIError
 
 from redraft.models import prices
-from redraft.models.base import Model, Reply, Request
+from redraft.models.base import Model, Reply, Request, Throttled
 from redraft.models.providers import Models
 from redraft.schemas import exact_json
 from redraft.schemas.errors import Blocked, NotYet, OverBudget, Transient
@@ -67,8 +67,9 @@ class _Metered:
             # Anything but a reply that broke off has either said what it used or was turned away unbilled.
             meter.cost_known = not isinstance(error, Transient) or reply.turned_away
             if isinstance(error, Transient):
+                hold = float(isinstance(error, Throttled)) if error.retry_after is None else error.retry_after
                 with suppress(DBAPIError):
-                    pacing.note_error(meter.db, self._name, hold_seconds=error.retry_after or 0)
+                    pacing.note_error(meter.db, self._name, hold_seconds=hold)
             raise
         used = reply.usage.input_tokens + reply.usage.output_tokens
         meter.cost_known = bool(reply.stop and used)

@@ -101,9 +101,14 @@ class Runner:
                 imports.load(file)
         except InputError as error:
             return Pause(claim.stage, str(error))
-        missing = {check.type for check in job.check}.difference(registry.names())
+        code = claim.history.get("check_code", {}) if self._crew == roster.FLEET else {}
+        wanted = {f"{spec.type}@{code[spec.type]}" if spec.type in code else spec.type for spec in job.check}
+        missing = wanted - registry.versions()
         if missing and (served := roster.checks_served(self._db, self._crew)) and (nowhere := missing - served):
-            return Pause(claim.stage, f"no worker has loaded the check {min(nowhere)!r}; start one with --import FILE")
+            name = min(nowhere).partition("@")[0]
+            which = "the version of " if name in served else ""
+            why = f"no worker has loaded {which}the check {name!r} that this job needs; start one with --import FILE"
+            return Pause(claim.stage, why)
         if missing and claim.queue == Queue.CHECK:
             return Backoff(claim.stage, 0.2, "waiting for a worker that has loaded its checks")
         return None

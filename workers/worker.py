@@ -96,7 +96,7 @@ class Worker:
     def _heartbeat(self) -> None:
         self._leases.renew()
         slots = {str(queue): count for queue, count in self.slots.items()}
-        roster.announce(self._db, self.name, self.crew, slots, registry.names(), self._settings.lease_seconds)
+        roster.announce(self._db, self.name, self.crew, slots, registry.versions(), self._settings.lease_seconds)
 
     def _sweep(self) -> None:
         self._leases.abandon_lost()

@@ -1,7 +1,8 @@
 """A reply as the kind of answer that its job asks for."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import islice
 
 from redraft.answers.edits import edit_file, path_in, read_edits, require_permission
 from redraft.answers.fences import blocks
@@ -53,10 +54,9 @@ def find_json(reply: str) -> str:
     """The text of a reply's JSON: bare, fenced, or with prose around it."""
     reply = reply.strip()
     fenced = sorted(blocks(reply), key=lambda block: block.info.lower() != "json")
-    first_bracket = re.search(r"^\s*[{\[]|\{", reply, re.MULTILINE)
     candidates = [reply] if reply.startswith(("{", "[")) else []
     candidates += [block.text for block in fenced]
-    candidates += [reply[first_bracket.start() :] if first_bracket and not fenced else reply]
+    candidates += [reply] if fenced else [*_amid_prose(reply), reply]
     errors = []
     for candidate in map(str.strip, candidates):
         try:
@@ -67,9 +67,21 @@ def find_json(reply: str) -> str:
             continue
         rest = candidate[end:]
         # "3 items were found" starts with a number, and "[1] says so" with a list, but neither is JSON.
-        if isinstance(value, dict) or not rest.partition("\n")[0].strip("` "):
+        if isinstance(value, dict) or not rest.partition("\n")[0].strip("`. "):
             return candidate[:end]
     raise unusable(f"The reply is not valid JSON: {errors[0] if errors else 'text follows the value'}.")
+
+
+def _amid_prose(reply: str) -> Iterator[str]:
+    """The reply from each outermost bracket that could open JSON. An inner one would give a part for the whole."""
+    end = 0
+    for opening in islice(re.finditer(r'\{\s*["}]|\[\s*[-\d"{\[\]]', reply), 1000):
+        if opening.start() >= end:
+            yield reply[opening.start() :]
+            try:
+                end = opening.start() + exact_json.load_prefix(reply[opening.start() :])[1]
+            except ValueError:
+                return
 
 
 def _file_text(reply: str, path: str, workspace: Workspace, files: Mapping[str, str]) -> str:
@@ -79,8 +91,9 @@ def _file_text(reply: str, path: str, workspace: Workspace, files: Mapping[str, 
     if edits or labelled:
         text = "".join(edits) or labelled[-1]
     elif found and (reply.lstrip().startswith("```") or not path.endswith(_PROSE_FILES)):
-        # The others are examples of use, as a rule.
-        text = max((block.text for block in found), key=len)
+        # The others are examples of use, as a rule, or the file as it was.
+        before = (files.get(path) or workspace.text(path) or "").split()
+        text = max((block.text for block in found), key=lambda text: (text.split() != before, len(text)))
     else:
         text = reply.replace("\r\n", "\n")
     return edit_file(path, text, workspace, files)

@@ -11,6 +11,8 @@ from redraft.schemas.text import shorten, storable
 
 _MAX_CHARS = 1_500
 _FIELDS = {"diagnosis", "plan", "give_up"}
+# A few words may come first, but no other block or object.
+_OPENING = re.compile(r"[^{`]{0,300}?(```\w*\s*)?(?=\{)")
 
 
 def read_reflection(reply: str) -> Reflection:
@@ -22,9 +24,9 @@ def read_reflection(reply: str) -> Reflection:
     return _reflection(value if isinstance(value, dict) and _FIELDS & value.keys() else {"diagnosis": reply})
 
 
-def split_reflection(reply: str) -> tuple[Reflection | None, str]:
+def split_reflection(reply: str, *, expects_json: bool) -> tuple[Reflection | None, str]:
     """The reflection with which an inline reply may start, and the rest, which holds the answer."""
-    opening = re.match(r"\s*(```\w*\s*)?(?=\{)", reply)
+    opening = _OPENING.match(reply)
     try:
         value, length = exact_json.load_prefix(reply[opening.end() :]) if opening else ({}, 0)
     except ValueError:
@@ -34,8 +36,8 @@ def split_reflection(reply: str) -> tuple[Reflection | None, str]:
     rest = reply[opening.end() + length :].lstrip()
     rest = rest.removeprefix("```").lstrip() if opening[1] else rest
     reflection = _reflection(value)
-    # With nothing after it, it is a JSON answer that happens to have these fields.
-    return (reflection, rest) if rest or reflection.give_up else (None, reply)
+    # With nothing after it, it may be a JSON answer that happens to have these fields.
+    return (reflection, rest) if rest or reflection.give_up or not expects_json else (None, reply)
 
 
 def _reflection(fields: dict[str, Any]) -> Reflection:

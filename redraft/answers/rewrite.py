@@ -1,5 +1,6 @@
 """One block applied to one file's text: whole, or by search and replace. All other bytes are kept."""
 
+import re
 from collections.abc import Callable, Iterator
 from difflib import get_close_matches
 
@@ -8,6 +9,12 @@ from redraft.answers.unusable import unusable
 from redraft.schemas.text import lines_of, one_line
 
 _BOM = "\ufeff"
+_DIFF = re.compile(r"diff --git |--- \S.*\n\+\+\+ \S|@@ .*@@")
+_ELISION = re.compile(
+    r"^[ \t]*(?:#|//|/\*|<!--|--)[ (\[]*(?:(?:\.\.\.|…).{0,40}\b(?:rest|existing|unchanged|remaining|same|omitted)\b"
+    r"|(?:the )?rest of (?:the )?(?:file|code|module|class)\b).*",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 # From strict to lenient: models often get the spaces at the ends of lines wrong.
 _COMPARISONS: list[Callable[[str], str]] = [lambda line: line.rstrip("\r\n"), str.rstrip]
@@ -22,10 +29,20 @@ def rewrite(path: str, text: str, block: str) -> str:
     text = text.removeprefix(_BOM)
     newline = "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"
     if not is_search_replace(block):
+        _require_whole(path, text, block)
         return bom + (block.removeprefix(_BOM).removesuffix("\n") + "\n").replace("\n", newline)
     for search, replacement in _pairs(path, block):
         text = _replace(path, text, search.replace("\n", newline), replacement.replace("\n", newline))
     return bom + text
+
+
+def _require_whole(path: str, text: str, block: str) -> None:
+    """Taken at its word, such a block would wipe out most of the file, and tests may not notice."""
+    if _DIFF.match(block) and not path.endswith((".diff", ".patch")):
+        raise unusable("The block is a diff. Write the whole file, or SEARCH and REPLACE blocks.", path)
+    for elision in _ELISION.findall(block) if text.strip() else []:
+        if elision.strip() not in text:
+            raise unusable(f"{elision.strip()!r} leaves part of the file out. Write all of it, or use SEARCH blocks.", path)
 
 
 def _pairs(path: str, block: str) -> Iterator[tuple[str, str]]:

@@ -1,6 +1,7 @@
 """From a job as written to a job as stored: defaults filled in, paths resolved, everything checked up front."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from redraft.answers.reading import as_answer, find_json
 from redraft.answers.unusable import Unusable
 from redraft.batches.decoding import read_text
 from redraft.checks import imports, registry
+from redraft.checks.options import Options
 from redraft.models import prices, providers
 from redraft.schemas import exact_json
 from redraft.schemas.errors import InputError
@@ -25,6 +27,22 @@ from redraft.workspace.patterns import matches_any, patterns_in, tidy
 from redraft.workspace.snapshot import content_of, snapshot
 
 _PATH_RULES = ("editable", "forbidden", "hidden", "unprotect")
+_FRAME_FIELDS = ("check", "model", "max_usd", "imports", "workspace", "answer", "answer_file", "if_passing", *_PATH_RULES)
+
+
+@dataclass(frozen=True)
+class _Frame:
+    """The prepared part of a job that a template's rows usually share."""
+
+    # Fields with their defaults filled in and their paths resolved.
+    fields: dict[str, Any]
+    workspace_id: str | None
+    workspace: Workspace | None
+    models: list[str]
+    # The digests of users' checks, by name.
+    check_code: dict[str, str]
+    check_digest: str
+    reads_row: bool
 
 
 class Preparer:
@@ -36,47 +54,69 @@ class Preparer:
         # What stays out of every workspace. The caller adds the job file, its rows and its output.
         self.own_files = {settings.home, *db.files}
         self._workspaces: dict[Path, tuple[str, Workspace]] = {}
+        self._last: tuple[object, _Frame] | None = None
 
     def prepare(self, job: Job) -> Prepared:
+        frame = self._frame_of(job)
+        sources = {name: self._read(source) for name, source in job.sources.items()}
+        job = job.model_copy(update=frame.fields | {"sources": sources})
+        start = _starting_point(job, frame.workspace)
+        # With the file still to be written, there is no answer that could already pass.
+        if start and job.answer_file and not start.files:
+            job.if_passing = "attempt"
+        return Prepared(
+            job=job,
+            history=History(
+                baseline=start and Attempt(number=0, answer=start), check_code=frame.check_code if job.imports else {}
+            ),
+            workspace_id=frame.workspace_id,
+            models=frame.models,
+            task_digest=_digest(job, "task", "sources", "draft", "answer", "answer_file"),
+            # A note added to a row should not reopen a job whose checks never read it.
+            check_digest=_digest(job, "row", also=[frame.check_digest]) if frame.reads_row else frame.check_digest,
+        )
+
+    def _frame_of(self, job: Job) -> _Frame:
+        shape = [getattr(job, name) for name in _FRAME_FIELDS], [*job.sources], [*job.row], job.draft is None
+        if not self._last or self._last[0] != shape:
+            self._last = shape, self._build_frame(job)
+        return self._last[1]
+
+    def _build_frame(self, job: Job) -> _Frame:
         for file in job.imports:
             imports.load(self._resolve(file))
-        check_code = list(map(self._validate_check, job.check))
-        job = self._with_defaults(job)
-        for model in job.model:
-            providers.parse(model)
-
+        check_code = {spec.type: code for spec in job.check if (code := self._users_code(spec))}
+        options = list(map(registry.built_in_options, job.check))
+        job = self._with_defaults(job, needs_json=any(option.needs_json for option in options))
         workspace_id, workspace = self._store(job.workspace) if job.workspace else (None, None)
         job = _fit_to(job, workspace) if workspace else job
         _require_consistency(job)
-        job = job.model_copy(update={"check": [self._prepare_check(spec, job, workspace) for spec in job.check]})
-        models = [*job.model, *(model for spec in job.check for model in registry.built_in_options(spec).models())]
+        job.check = [self._prepare_check(*pair, job, workspace) for pair in zip(job.check, options, strict=True)]
+
+        models = [*job.model, *(model for option in options for model in option.models())]
+        for model in models:
+            providers.parse(model)
         if job.max_usd is not None:
             prices.require_known(models, self._settings.prices)
-        start = _starting_point(job, workspace)
-        # With the file still to be written, there is no answer that could already pass.
-        if start and job.answer_file and not start.files:
-            job = job.model_copy(update={"if_passing": "attempt"})
-        return Prepared(
-            job=job,
-            history=History(baseline=start and Attempt(number=0, answer=start)),
+        return _Frame(
+            fields={name: getattr(job, name) for name in _FRAME_FIELDS},
             workspace_id=workspace_id,
+            workspace=workspace,
             models=models,
-            task_digest=_digest(job, "task", "sources", "draft", "answer", "answer_file"),
-            check_digest=_digest(job, *_judged_by(job, check_code), also=[workspace_id, *check_code]),
+            check_code=check_code,
+            check_digest=_digest(job, "check", "if_passing", *_PATH_RULES, also=[workspace_id, check_code]),
+            reads_row=any(spec.type == "rule" for spec in job.check),
         )
 
-    def _with_defaults(self, job: Job) -> Job:
-        runs_tests = any(check.type == "pytest" for check in job.check)
-        needs_json = any(registry.built_in_options(check).needs_json for check in job.check)
-        folder = job.workspace or (Path() if runs_tests else None)
+    def _with_defaults(self, job: Job, *, needs_json: bool) -> Job:
+        folder = job.workspace or (Path() if any(check.type == "pytest" for check in job.check) else None)
+        answer = "edits" if folder and not job.answer_file else "json" if needs_json else "text"
         return job.model_copy(
             update={
                 "model": job.model or split_ladder([self._settings.model]),
-                "answer": job.answer
-                or ("edits" if folder and not job.answer_file else "json" if needs_json else "text"),
+                "answer": job.answer or answer,
                 "workspace": folder and self._resolve(folder),
                 "imports": list(map(self._resolve, job.imports)),
-                "sources": {name: self._read(source) for name, source in job.sources.items()},
             }
         )
 
@@ -89,17 +129,19 @@ class Preparer:
     def _read(self, source: Source) -> Source:
         return Source(text=read_text(self._resolve(source.file))) if source.file else source
 
-    def _validate_check(self, spec: CheckSpec) -> str | None:
-        """Returns the digest of a user's check's code."""
+    def _users_code(self, spec: CheckSpec) -> str | None:
+        """Validate a user's check, and return its code's digest."""
+        known = registry.names()
         # A fleet's workers may have checks that this process lacks. A slip of the pen is still caught.
-        if self._settings.broker_url and not get_close_matches(spec.type, registry.names(), cutoff=0.8):
+        if self._settings.broker_url and spec.type not in known and not get_close_matches(spec.type, known, cutoff=0.8):
             return None
         check = registry.find(spec.type)
+        if check.takes_trial:
+            return None
         check.options(spec)
-        return None if check.takes_trial else check.code_digest
+        return check.code_digest
 
-    def _prepare_check(self, spec: CheckSpec, job: Job, workspace: Workspace | None) -> CheckSpec:
-        options = registry.built_in_options(spec)
+    def _prepare_check(self, spec: CheckSpec, options: Options, job: Job, workspace: Workspace | None) -> CheckSpec:
         if options.needs_json and job.answer != "json":
             raise InputError(f"the {spec.type} check needs a JSON answer, and this job's is {job.answer}")
         prepared = options.prepared(job, workspace, self._base)
@@ -166,12 +208,6 @@ def _starting_point(job: Job, workspace: Workspace | None) -> Answer | None:
         return as_answer(find_json(text) if job.answer == "json" else text, job, workspace)
     except (Unusable, UnicodeEncodeError) as error:
         raise InputError(f"the draft cannot be the {job.answer} answer: {error}") from None
-
-
-def _judged_by(job: Job, check_code: list[str | None]) -> list[str]:
-    """The fields that a verdict depends on. A note added to a row should not reopen its job."""
-    reads_row = any(check_code) or any(check.type == "rule" for check in job.check)
-    return ["check", "if_passing", *_PATH_RULES, *(["row"] if reads_row else [])]
 
 
 def _digest(job: Job, *fields: str, also: Iterable[Any] = ()) -> str:

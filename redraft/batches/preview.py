@@ -8,6 +8,7 @@ from itertools import islice
 from typing import cast
 
 from redraft.batches.submitting import JobFile
+from redraft.checks import registry
 from redraft.models import prices, providers
 from redraft.models.base import Model
 from redraft.schemas.deadline import Deadline
@@ -89,7 +90,10 @@ def _cost_range(job: Job, prompt: Prompt, settings: Settings) -> tuple[list[Deci
     long = Usage(input_tokens=size // CHARS_PER_TOKEN + reply, output_tokens=reply)
     repairs = [job.model_for(made) for made in range(1, job.max_attempts)] * (2 if job.reflect == "separate" else 1)
     cost = partial(prices.cost, own=settings.prices)
-    return [cost(job.model[0], short)], [cost(model, long) for model in (job.model[0], *repairs)]
+    checks = [options for options in map(registry.built_in_options, job.check) if options.has_judge]
+    judges = [model for options in checks for model in options.models() or job.model[-1:]]
+    fewest, most = [job.model[0], *judges], [job.model[0], *repairs, *judges * job.max_attempts]
+    return [cost(model, short) for model in fewest], [cost(model, long) for model in most]
 
 
 def _total(costs_by_job: tuple[list[Decimal | None], ...], scale: float) -> float | None:

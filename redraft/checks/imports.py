@@ -1,21 +1,22 @@
 """Loading the Python files in which users define checks."""
 
 import importlib
-import importlib.util
 import sys
 import threading
 import traceback
 from pathlib import Path
+from types import ModuleType
 
 from redraft.schemas.errors import InputError
 from redraft.schemas.text import one_line
 
 _LOCK = threading.RLock()
-_loaded: set[Path] = set()
+# Each file's module name, and the source that it ran.
+_loaded: dict[Path, tuple[str, bytes]] = {}
 
 
 def load(target: str | Path) -> None:
-    """Import a file, or a module by its dotted name, once."""
+    """Import a module by its dotted name, or a file: again if it has changed, so that old code passes no answer."""
     try:
         with _LOCK:
             if str(target).endswith(".py"):
@@ -29,21 +30,26 @@ def load(target: str | Path) -> None:
 
 
 def _load_file(file: Path) -> None:
-    if file in _loaded:
-        return
-    namesake = sys.modules.get(file.stem)
-    if not (namesake and Path(getattr(namesake, "__file__", None) or "").resolve() == file):
+    source = file.read_bytes()
+    name, ran = _loaded.get(file) or _first_sight(file, source)
+    if source != ran:
         # Last on the path: the file finds its neighbours, and a neighbour named like a library hides nothing.
         if str(file.parent) not in sys.path:
             sys.path.append(str(file.parent))
-        name = f"{file.stem}_{len(_loaded)}" if namesake else file.stem
-        spec = importlib.util.spec_from_file_location(name, file)
-        assert spec is not None
-        sys.modules[name] = module = importlib.util.module_from_spec(spec)
+        sys.modules[name] = module = ModuleType(name)
+        module.__file__ = str(file)
         try:
-            # Not through the loader, whose cached bytecode can miss an edit made within the same second.
-            exec(compile(file.read_bytes(), file, "exec"), module.__dict__)
+            # Not through a loader, whose cached bytecode can miss an edit made within the same second.
+            exec(compile(source, file, "exec"), module.__dict__)
         except BaseException:
             del sys.modules[name]
             raise
-    _loaded.add(file)
+    _loaded[file] = name, source
+
+
+def _first_sight(file: Path, source: bytes) -> tuple[str, bytes | None]:
+    """The program may have imported this file already, or another one of its name."""
+    namesake = sys.modules.get(file.stem)
+    if namesake and Path(getattr(namesake, "__file__", None) or "").resolve() == file:
+        return file.stem, source
+    return f"{file.stem}_{len(_loaded)}" if namesake else file.stem, None

@@ -124,6 +124,11 @@ def names() -> list[str]:
     return list(_CHECKS)
 
 
+def versions() -> set[str]:
+    """Each check's name, alone and with its code's digest."""
+    return {*names(), *(f"{name}@{found.code_digest}" for name, found in list(_CHECKS.items()) if not found.takes_trial)}
+
+
 def find(name: str) -> Check:
     if name not in names():
         raise InputError(f"{unknown('check', name, _CHECKS)} (list your own checks' file under `imports`)")

@@ -211,6 +211,14 @@ def prune(
     looking.prune(older_than, jobs_too=jobs)
 
 
+@app.command()
+def doctor(json: Json = False) -> None:
+    """Say what is set up wrong."""
+    from redraft.cli import diagnosing
+
+    diagnosing.doctor(as_json=json)
+
+
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

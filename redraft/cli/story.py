@@ -58,21 +58,26 @@ def _tell_step(step: Step, *, full: bool) -> Iterator[Text]:
         yield from _indented(f"Diagnosis: {reflection.diagnosis}")
         yield from _indented(f"Plan: {reflection.plan}" if reflection.plan else "")
     for verdict in step.verdicts:
+        scores = ", ".join(f"{name} {score:g}" for name, score in verdict.scores.items())
+        yield from _indented(scores and f"[{verdict.check}] scores: {scores}", "dim")
         for finding in verdict.findings:
             yield from _indented(f"[{verdict.check}{', advisory' * verdict.advisory}] {finding}")
 
 
 def _headline(step: Step) -> Text:
     took = f"{step.seconds:.1f} s"
+    verdict = Text()
+    if step.signal:
+        verdict = Text("passed", "green") if step.signal.ok else Text(f"failed, score {step.signal.score:.2f}", "red")
     if step.model:
         _, _, name = step.model.partition(":")
         served = f" (answered by {step.served_by})" if step.served_by and not step.served_by.startswith(name) else ""
         tokens = f"{step.usage.input_tokens:,} tokens in, {step.usage.output_tokens:,} out"
         cost = "" if step.cost_usd is None else f", {dollars(step.cost_usd)}"
-        return plain(f"{step.model}{served}: {tokens}{cost}, {took}", "dim")
+        return Text(", ").join(filter(None, [verdict, plain(f"{step.model}{served}: {tokens}{cost}, {took}", "dim")]))
     if step.signal:
-        verdict = ("passed", "green") if step.signal.ok else (f"failed, score {step.signal.score:.2f}", "red")
-        return Text.assemble(verdict, (f", {took}", "dim"))
+        isolations = {f", isolation: {one.isolation}" for one in step.verdicts if one.isolation}
+        return Text.assemble(verdict, plain(f", {took}{''.join(sorted(isolations))}", "dim"))
     return plain(f"{step.decision}: {step.why}" if step.why else took, "dim")
 
 

@@ -13,6 +13,10 @@ from redraft.schemas.step import Prompt
 T = TypeVar("T")
 
 
+class Throttled(Transient):
+    """The provider says that it gets too many calls."""
+
+
 class TooLong(Permanent):
     """The prompt and the room for the reply do not fit the model together."""
 

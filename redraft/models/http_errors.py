@@ -9,7 +9,7 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from urllib.parse import urlsplit
 
-from redraft.models.base import SchemaFailed, TooLong
+from redraft.models.base import SchemaFailed, Throttled, TooLong
 from redraft.schemas.errors import Blocked, Permanent, RedraftError, Transient
 from redraft.schemas.text import one_line
 
@@ -32,7 +32,7 @@ def classify(model: str, status: int, kind: str, message: str, headers: Mapping[
     if status in (401, 402, 403, 404, 405) or _ACCOUNT_STATE.search(f"{kind} {message}"):
         return Blocked(described)
     if (status == 200 and "invalid_request" not in kind) or status in (408, 409, 429, 499) or status >= 500:
-        return Transient(described, retry_after=retry_after(headers))
+        return (Throttled if status == 429 else Transient)(described, retry_after=retry_after(headers))
     if _ABOUT_LENGTH.search(f"{kind} {message}"):
         return TooLong(described)
     return SchemaFailed(described) if _ABOUT_SCHEMA.search(message) else Permanent(described)

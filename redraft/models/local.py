@@ -14,6 +14,9 @@ from redraft.schemas.text import one_line
 SUGGESTED = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 _DOWNLOAD_SECONDS = 4 * 3600
+# Decoding greedily, a small model mostly writes its last answer again, to the byte.
+_VARIED = {"do_sample": True, "temperature": 0.7, "top_p": 0.9}
+_LOOP_TOKENS = 80
 # One generation keeps every core busy, so a second at once would only slow both.
 _PROCESSOR = threading.Lock()
 
@@ -78,10 +81,15 @@ class Local:
             raise TooLong(f"the prompt has {length:,} tokens, and local:{self._name} takes {window:,}")
 
         ends_at = time.monotonic() + request.seconds
+
+        def should_stop(tokens: Any, *_: object, **__: object) -> bool:
+            return request.deadline.abandoned or time.monotonic() > ends_at or _loops(tokens[0, length:].tolist())
+
         output = model.generate(
             **inputs.to(model.device),
             max_new_tokens=min(request.max_tokens, window - length),
-            stopping_criteria=[lambda *_, **__: request.deadline.abandoned or time.monotonic() > ends_at],
+            stopping_criteria=[should_stop],
+            **(_VARIED if request.attempt > 1 and request.stage in ("act", "fix") else {}),
         )[0, length:]
         request.deadline.raise_if_abandoned()
 
@@ -92,6 +100,12 @@ class Local:
             reply.stop = "done"
         else:
             reply.stop = "cut_off" if len(output) == request.max_tokens else "full"
+
+
+def _loops(tokens: list[int]) -> bool:
+    """Whether a long passage has just come for the third time. The model would go on until it ran out of room."""
+    tail = tokens[-_LOOP_TOKENS:]
+    return sum(tokens[at : at + _LOOP_TOKENS] == tail for at, token in enumerate(tokens) if token == tail[0]) >= 3
 
 
 def _listed(token_ids: int | list[int] | None) -> list[int | None]:

@@ -36,7 +36,9 @@ def retry(db: Database, which: ColumnElement[bool], changes: dict[str, Any]) -> 
         with db.write() as connection:
             locked = select(jobs).where(jobs.c.id.in_(chunk), retriable).order_by(jobs.c.id).with_for_update()
             for job in connection.execute(locked).all():
-                values = next_round(job, History.model_validate(job.history)) | {"spec": job.spec | changes}
+                # A retry may well follow the mending of a check, so it takes whichever version is loaded.
+                start = History.model_validate(job.history | {"check_code": {}})
+                values = next_round(job, start) | {"spec": job.spec | changes}
                 connection.execute(update(jobs).where(jobs.c.id == job.id), values)
                 retried += 1
     return retried
