@@ -142,7 +142,7 @@ class Client:
         if key is not None and not (isinstance(key, str) and 0 < len(key) <= 500 and storable(key) == key):
             raise InputError("a key is a string of 1 to 500 characters")
         prepared = preparer.prepare(Job.model_validate(job))
-        self._desk.preflight(prepared.models)
+        self._desk.preflight(prepared.models, runs_code=prepared.runs_code)
         # A batch for each ladder, so that one model's trouble pauses no job that uses another.
         name = batch if batch is not None else f"client-{self._name}-{digest(exact_json.dumps(prepared.job.model))[:4]}"
         job_id = intake.add(self._desk.db, batches.named(self._desk.db, name, self._desk.crew), prepared, key)

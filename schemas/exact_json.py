@@ -34,7 +34,9 @@ def _float_if_exact(digits: str) -> float | Decimal:
 
 _DECIMALS = simplejson.JSONDecoder(parse_float=_decimal)
 _FLOATS = simplejson.JSONDecoder(parse_float=_float_if_exact)
-_ENCODERS = {s: simplejson.JSONEncoder(ensure_ascii=False, sort_keys=s, namedtuple_as_object=False) for s in (False, True)}
+_ENCODERS = {
+    s: simplejson.JSONEncoder(ensure_ascii=False, sort_keys=s, namedtuple_as_object=False) for s in (False, True)
+}
 _TRIPS = re.compile("[\x85\u2028\u2029\ud800-\udfff]")
 
 

@@ -16,7 +16,7 @@ AnswerKind = Literal["text", "json", "edits"]
 
 MAX_USD = 10**9
 
-_PYTEST_COMMAND = re.compile(r"(?:(?P<python>(?:.*/)?python[\d.]*) -m pytest|pytest|py\.test)")
+_PYTEST_COMMAND = re.compile(r"(?:(?P<python>(?:[^ ]*/)?python[\d.]*) -m pytest|(?P<folder>[^ ]*/)?py\.?test)")
 _SHELL_OPERATORS = {"&&", "||", "|", ";", "&", ">", ">>", "<", "2>&1"}
 # The default timeout of a check that may wait for a model.
 _JUDGE_SECONDS = 900
@@ -72,8 +72,8 @@ class CheckSpec(Form):
             raise ValueError(f"no shell runs a check, so {min(operators)!r} cannot work; give a list of checks")
         for length in (1, 3):
             if match := _PYTEST_COMMAND.fullmatch(" ".join(words[:length])):
-                python = {"python": match["python"]} if "/" in (match["python"] or "") else {}
-                return {"type": "pytest", "args": words[length:], **python}
+                python = f"{match['folder']}python" if match["folder"] else match["python"] or ""
+                return {"type": "pytest", "args": words[length:], **({"python": python} if "/" in python else {})}
         return {"type": "command", "run": words}
 
 

@@ -8,7 +8,7 @@ from redraft.answers.reflections import split_reflection
 from redraft.answers.unusable import Unusable, unusable
 from redraft.checks.running import verdict_of_refusal
 from redraft.schemas.errors import Incomplete
-from redraft.schemas.history import Attempt
+from redraft.schemas.history import Answer, Attempt
 from redraft.schemas.moves import Move, Run, Stage
 from redraft.tasks import prompts
 from redraft.tasks.model_call import ask
@@ -35,13 +35,23 @@ def draft(work: Work, improving: Attempt | None) -> Move:
             raise unusable("The reply was cut off, and no more room can be given. Write a shorter one.")
         if _requested(work, text):
             raise unusable("No more files can be shown for this attempt. Answer with what you have.")
-        attempt.answer = read_answer(text, work.job, work.workspace, prompts.starting_point(work, improving))
-        step.answer = attempt.answer.text
+        answer = read_answer(text, work.job, work.workspace, prompts.starting_point(work, improving))
+        _require_seen(work, improving, answer)
+        attempt.answer, step.answer = answer, answer.text
     except Unusable as refusal:
         attempt.verdicts = [verdict_of_refusal(refusal, text)]
     history.attempts.append(attempt)
     history.reflection, history.requests = None, 0
     return Run(Stage.CHECK)
+
+
+def _require_seen(work: Work, improving: Attempt | None, answer: Answer) -> None:
+    """A model that saw part of a file and writes "all" of it deletes the rest, which tests may not notice."""
+    manifest = work.workspace.manifest if work.workspace else {}
+    for path, text in answer.files.items():
+        shrank = path in manifest and len(text.encode()) < manifest[path].size * 0.8
+        if shrank and path in prompts.unseen_files(work, improving):
+            raise unusable("You have not seen all of this file, so change it with SEARCH blocks.", path)
 
 
 def _grant_file_requests(work: Work, reply: str) -> None:

@@ -34,8 +34,8 @@ class Wanted:
 
 def describe_workspace(
     work: Work, workspace: Workspace, answer: Answer | None, findings: list[Finding]
-) -> tuple[str, bool]:
-    """The workspace as `answer` leaves it, and whether anything was left out."""
+) -> tuple[str, set[str]]:
+    """The workspace as `answer` leaves it, and the files that are not shown whole."""
     job = work.job
     model = work.models[job.model_for(len(work.history.attempts))]
     budget = (work.settings.context_tokens or model.context_tokens) * CHARS_PER_TOKEN
@@ -53,7 +53,7 @@ def describe_workspace(
     view.show_wanted(first=[*view.edits, *(wanted.path for wanted in view.mentioned_in(job.task))])
     view.show_imports()
     view.show_the_rest_if_it_fits()
-    return "\n\n".join(view.parts), bool(view.sizes.keys() - view.whole)
+    return "\n\n".join(view.parts), view.sizes.keys() - view.whole
 
 
 class _View:

@@ -59,7 +59,7 @@ _REFLECTION = (
 
 
 def for_answer(work: Work, improving: Attempt | None) -> Prompt:
-    sections, more_to_read = _situation(work, improving)
+    sections, unseen = _situation(work, improving)
     how = [_format(work.job, work.workspace)]
     if improving and (reflection := work.history.reflection):
         sections.append(section("Diagnosis and plan", fence(f"{reflection.diagnosis}\n{reflection.plan}".strip())))
@@ -68,10 +68,10 @@ def for_answer(work: Work, improving: Attempt | None) -> Prompt:
         how = [f"Start with one line of JSON: {_REFLECTION}", f"Then give the corrected answer. {how[0]}"]
     elif improving:
         how = [f"Correct the answer so that the check passes. {how[0]}"]
-    if more_to_read and work.history.requests < MAX_REQUESTS:
+    if unseen and work.history.requests < MAX_REQUESTS:
         how.append(_READ_OFFER)
     # A reflection or a request for files would not fit the answer's schema.
-    schema = None if inline or more_to_read else _output_schema(work.job)
+    schema = None if inline or unseen else _output_schema(work.job)
     return _prompt([*sections, section("Your reply", "\n\n".join(how))], schema)
 
 
@@ -87,12 +87,16 @@ def starting_point(work: Work, improving: Attempt | None) -> Answer | None:
     return shown.answer if shown else None
 
 
+def unseen_files(work: Work, improving: Attempt | None) -> set[str]:
+    return _situation(work, improving)[1]
+
+
 def _shown(work: Work, improving: Attempt | None) -> Attempt | None:
     return improving if improving and improving.answer else work.history.baseline
 
 
-def _situation(work: Work, improving: Attempt | None) -> tuple[list[str], bool]:
-    """The task and where it stands; and whether the workspace has files that are not shown."""
+def _situation(work: Work, improving: Attempt | None) -> tuple[list[str], set[str]]:
+    """The task and where it stands; and the files that are not shown whole."""
     job, shown = work.job, _shown(work, improving)
     findings = shown.signal.findings if shown else []
     sections = [
@@ -100,9 +104,9 @@ def _situation(work: Work, improving: Attempt | None) -> tuple[list[str], bool]:
         *source_sections(job),
         section("Checks", "\n".join(f"- {_describe(check)}" for check in job.check if not check.advisory)),
     ]
-    more_to_read = False
+    unseen: set[str] = set()
     if work.workspace:
-        files, more_to_read = describe_workspace(work, work.workspace, starting_point(work, improving), findings)
+        files, unseen = describe_workspace(work, work.workspace, starting_point(work, improving), findings)
         sections += [section("Limits", _limits(job)), section("Workspace", files)]
     if shown and shown.answer and not job.answer_file:
         title = "Your edits so far, which the files above include" if job.answer == "edits" else "The answer so far"
@@ -113,7 +117,7 @@ def _situation(work: Work, improving: Attempt | None) -> tuple[list[str], bool]:
     sections.append(section("Why the check fails", _findings(findings)))
     if improving and (latest := (work.history.attempts or [improving])[-1]).answer is None:
         sections.append(section("Why your last reply could not be used", _findings(latest.signal.findings)))
-    return sections, more_to_read
+    return sections, unseen
 
 
 def _approaches(attempts: list[Attempt], shown: Attempt | None) -> str:

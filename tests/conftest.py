@@ -14,7 +14,9 @@ from redraft.testing import ScriptedServer
 from tests.helpers import REDRAFT, SHOP, write
 from tests.services import Postgres, Redis
 
-settings.register_profile("seeded", phases=[Phase.generate], derandomize=True, max_examples=150, deadline=None, database=None)
+settings.register_profile(
+    "seeded", phases=[Phase.generate], derandomize=True, max_examples=150, deadline=None, database=None
+)
 settings.load_profile("seeded")
 
 

@@ -4,7 +4,6 @@ import re
 import runpy
 import shlex
 import shutil
-from pathlib import Path
 
 import pytest
 from fastapi.testclient import TestClient
@@ -63,7 +62,9 @@ def test_the_reference_is_complete(page, names):
 
 
 def test_the_main_examples(serve):
-    second_discount = replace("orders/total.py", "    return vip_price(total) if vip else total\n", "    return total\n")
+    second_discount = replace(
+        "orders/total.py", "    return vip_price(total) if vip else total\n", "    return total\n"
+    )
     with_coupon = replace("orders/total.py", "        if vip:\n            return vip_price(total)\n", "")
     replies = {
         "VIP": [second_discount, with_coupon],

@@ -1,14 +1,13 @@
 """What `doctor` finds."""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
+
+from tests.helpers import redraft
 
 
 def examine():
-    program = "from redraft.cli.doctor import doctor; doctor(as_json=True)"
-    ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    ran = redraft("doctor", "--json")
     assert not ran.stderr
     remarks = map(json.loads, reversed(ran.stdout.splitlines()))
     return ran.returncode, {remark["subject"]: f"{remark['status']}: {remark['detail']}" for remark in remarks}

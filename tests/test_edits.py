@@ -41,6 +41,8 @@ def read(reply, files, base=None, links=(), **fields):
         "src\\a.py\n```python\nx = 2",
         "```python\n# src/a.py\nx = 2\n```",
         "```\nsrc/a.py\n```\n\n```\nx = 2\n```",
+        "src/a.py\n```\nx = 2\n```\nThe key change in `src/a.py`:\n```python\n2\n```",
+        "It was so in `src/a.py`:\n```\nx = 1\n```\nThe new `src/a.py`:\n```\nx = 2\n```",
         "```python:src/a.py\nx = 2\n```",
         "1. src/a.py\n   ```\n   x = 2\n   ```",
         "src/a.py\n<<<<<<< SEARCH\nx = 1\n=======\nx = 2\n>>>>>>> REPLACE",
@@ -92,6 +94,9 @@ def test_a_patch_applies_in_a_folder_below_a_repositorys_top():
         (replace("a.py", "y = 22\n", "y = 3\n"), "nearest line is 'y = 2'"),
         (replace("a.py", "", "z\n"), "SEARCH part is empty"),
         ("a.py\n```\n<<<<<<< SEARCH\ny = 2\n```", "lacks its ======="),
+        (whole("a.py", "--- a/a.py\n+++ b/a.py\n@@ -1 +1 @@\n"), "is a diff"),
+        (whole("a.py", "x = 2\n# ... rest of the file unchanged ...\n"), "leaves part of the file out"),
+        (replace("a.py", "y = 2\n", "y = 3\n") + replace("a.py", "y = 2\n", "y = 4\n"), "is not in the file"),
         (whole("logo.png", "x\n"), "binary"),
         (whole("a.py/b.py", "x\n"), "a file a folder"),
         (whole("b" * 300 + ".py", "x\n"), "at most 250 bytes"),
@@ -140,7 +145,19 @@ def test_unprotect_lets_a_job_write_tests():
     assert read(whole("tests/test_new.py", "x\n"), {}, unprotect=["tests/test_new.py"]).files
 
 
-@pytest.mark.parametrize("reply", ["3 items were found", "[1] says so", '{"a": NaN}', '{"a": 1', "[" * 5000])
+@pytest.mark.parametrize("before", ["Here is the list: ", "Each has {name, total}:\n", "As [1] says, it is\n"])
+def test_json_amid_prose_is_read_whole(before):
+    assert find_json(before + '[{"a": 1}, {"a": 2}]\nThat is all.') == '[{"a": 1}, {"a": 2}]'
+
+
+def test_an_answer_file_is_not_taken_from_a_quotation_of_it():
+    reply = "It was:\n```\nx = 1 + 1 + 1\n```\nNow:\n```\nx = 2\n```"
+    assert read(reply, {"a.py": "x = 1 + 1 + 1\n"}, answer="text", answer_file="a.py").text == "x = 2\n"
+
+
+@pytest.mark.parametrize(
+    "reply", ['So: {"a": {"b": 1}', "3 items were found", "[1] says so", '{"a": NaN}', '{"a": 1', "[" * 5000]
+)
 def test_what_is_not_json_is_not_read_as_json(reply):
     with pytest.raises(Unusable, match="not valid JSON"):
         find_json(reply)

@@ -260,7 +260,9 @@ def test_retry_after_is_a_wait_in_the_database_that_holds_no_thread(serve):
     serve(lambda call: Error(429, retry_after=600) if "first" in call.prompt else "Hi")
     with Client(concurrency=1) as client:
         first = client.submit(Job(task="first", check=SHORT))
-        assert client.submit(Job(task="second", check=SHORT, model="anthropic:scripted-other")).wait(60).status == "passed"
+        assert (
+            client.submit(Job(task="second", check=SHORT, model="anthropic:scripted-other")).wait(60).status == "passed"
+        )
         with pytest.raises(TimeoutError):
             first.wait(timeout=1.5)
         assert (first.result().status, first.result().reason) == ("waiting", "backoff")

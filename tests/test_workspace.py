@@ -1,10 +1,12 @@
 """What a workspace takes from a folder."""
 
+from pathlib import Path
+
 import pytest
 
 from redraft import Client, Job, RedraftError
 from redraft.workspace import snapshot as snapshots
-from redraft.workspace.patterns import patterns_in
+from redraft.workspace.patterns import patterns_in, within
 from redraft.workspace.snapshot import snapshot
 from tests.helpers import FIX_THE_SHOP, SHORT, write
 
@@ -52,6 +54,8 @@ def test_a_forbidden_phrase_protects_the_paths_in_it(entry, patterns):
     ("fields", "message"),
     [
         ({"forbidden": ["usar eval e/ou exec"]}, "names no path"),
+        ({"forbidden": ["hardcoding"]}, "names no path"),
+        ({"check": SHORT}, "the answer is a patch"),
         ({"forbidden": [" "]}, "names no path"),
         ({"hidden": ["solutions/"]}, "matches no file"),
         ({"workspace": "nowhere"}, "is not a folder"),
@@ -68,3 +72,16 @@ def test_a_forbidden_phrase_protects_the_paths_in_it(entry, patterns):
 def test_a_job_that_cannot_mean_what_it_says_is_refused(shop, fields, message):
     with Client() as client, pytest.raises(RedraftError, match=message):
         client.submit(Job(**FIX_THE_SHOP | fields))
+
+
+@pytest.mark.parametrize(
+    ("typed", "pattern"),
+    [("/srv/shop/new.py", "/new.py"), ("shop/pricing/", "/pricing/"), ("shop/cart.py", "shop/cart.py")],
+)
+def test_a_path_that_starts_with_the_workspace_is_read_as_inside_it(typed, pattern):
+    assert within(Path("/srv/shop"), typed, ["pricing/rates.json", "shop/cart.py"]) == pattern
+
+
+def test_a_virtual_environments_pytest_is_still_the_pytest_check():
+    [check] = Job(task="t", check=".venv/bin/pytest -x").check
+    assert (check.type, check.options) == ("pytest", {"args": ["-x"], "python": ".venv/bin/python"})

@@ -26,17 +26,20 @@ def read_edits(reply: str, guard: Guard, workspace: Workspace, base: Mapping[str
     # Before any file is read: a failed search would tell the model what a hidden file holds.
     require_permission([path for path, _ in named], guard)
 
-    files = dict(base)
+    files, edited = dict(base), set()
     for typed, block in named:
         path = guard.resolve(typed) or typed
         _require_writable(path, [*workspace.manifest, *files])
-        files[path] = edit_file(path, block.text, workspace, files)
+        files[path] = edit_file(path, block.text, workspace, files, may_restart=path not in edited)
+        edited.add(path)
     files = {path: text for path, text in files.items() if _differs(path, text, workspace)}
     require_permission(files, guard)
     return files
 
 
-def edit_file(path: str, block: str, workspace: Workspace, files: Mapping[str, str]) -> str:
+def edit_file(
+    path: str, block: str, workspace: Workspace, files: Mapping[str, str], *, may_restart: bool = True
+) -> str:
     original = workspace.text(path)
     if original is None:
         raise unusable("The file is binary and cannot be edited.", path)
@@ -44,6 +47,8 @@ def edit_file(path: str, block: str, workspace: Workspace, files: Mapping[str, s
         text = rewrite(path, files.get(path, original), block)
     except Unusable as error:
         # A model that repairs its attempt often quotes the file as it was before that attempt.
+        if not may_restart:
+            raise
         try:
             text = rewrite(path, original, block)
         except Unusable:
@@ -82,6 +87,7 @@ def path_in(label: str, known: Iterable[str]) -> str | None:
 def _name_blocks(found: list[Block], workspace: Workspace, base: Mapping[str, str]) -> list[tuple[str, Block]]:
     known = workspace.manifest.keys() | base.keys()
     named: list[tuple[str, Block]] = []
+    in_sentences: list[tuple[str, Block]] = []
     fenced_path = ""
     for block in found:
         first_line, _, rest = block.text.partition("\n")
@@ -94,12 +100,14 @@ def _name_blocks(found: list[Block], workspace: Workspace, base: Mapping[str, st
         elif inside and rest.strip() and (inside in known or is_search_replace(rest)):
             named.append((inside, Block(block.label, block.info, rest)))
         elif path := _named_in_sentence(block, known):
-            named.append((path, block))
+            (named if is_search_replace(block.text) else in_sentences).append((path, block))
         elif is_search_replace(block.text):
             if not named:
                 raise unusable("A SEARCH block has no file's path on the line before it.")
             named.append((named[-1][0], block))
-    return named
+    # A sentence as often introduces a quotation or an explanation, so it counts only where nothing else does.
+    rewrites = [(p, b) for p, b in in_sentences if b.text.strip() not in (base.get(p) or workspace.text(p) or "")]
+    return named or list(dict(sorted(rewrites, key=lambda pair: len(pair[1].text))).items())
 
 
 def _named_in_sentence(block: Block, known: set[str]) -> str | None:

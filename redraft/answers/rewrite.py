@@ -42,7 +42,9 @@ def _require_whole(path: str, text: str, block: str) -> None:
         raise unusable("The block is a diff. Write the whole file, or SEARCH and REPLACE blocks.", path)
     for elision in _ELISION.findall(block) if text.strip() else []:
         if elision.strip() not in text:
-            raise unusable(f"{elision.strip()!r} leaves part of the file out. Write all of it, or use SEARCH blocks.", path)
+            raise unusable(
+                f"{elision.strip()!r} leaves part of the file out. Write all of it, or use SEARCH blocks.", path
+            )
 
 
 def _pairs(path: str, block: str) -> Iterator[tuple[str, str]]:

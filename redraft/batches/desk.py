@@ -7,6 +7,7 @@ from decimal import Decimal
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from redraft import sandbox
 from redraft.models import prices, providers
 from redraft.schemas.errors import InputError, RedraftError
 from redraft.schemas.job import MAX_USD
@@ -42,6 +43,7 @@ class Desk:
         self._is_ours: dict[Batch, bool] = {}
         self._watcher = threading.Thread(target=self._watch, name="redraft-watch", daemon=True)
         self._preflown: set[str] = set()
+        self._isolation: str | None = None
         self.broker_is_up = not self._broker or self._broker.pair_with(self.db)
 
     @property
@@ -52,11 +54,15 @@ class Desk:
     def crew(self) -> str:
         return roster.FLEET if self._broker else self._embedded().crew
 
-    def preflight(self, models: Iterable[str]) -> None:
-        """Refuse models that the embedded worker could not call. A fleet's workers have keys of their own."""
-        for model in () if self._broker else sorted(set(models) - self._preflown):
+    def preflight(self, models: Iterable[str], *, runs_code: bool = False) -> None:
+        """Refuse jobs that the embedded worker could not run. A fleet's workers have a set-up of their own."""
+        if self._broker:
+            return
+        for model in sorted(set(models) - self._preflown):
             providers.preflight(model)
             self._preflown.add(model)
+        if runs_code and not self._isolation:
+            self._isolation = sandbox.require(self.settings)
 
     def cap(self, batch: Batch, max_usd: Decimal | None, models: Iterable[str] = ()) -> None:
         """Give a batch a new cap, or keep its old one. Under either, models that join it need a known price."""

@@ -23,11 +23,21 @@ from redraft.store.database import Database
 from redraft.store.intake import Prepared
 from redraft.workspace.files import Workspace
 from redraft.workspace.guard import Guard
-from redraft.workspace.patterns import matches_any, patterns_in, tidy
+from redraft.workspace.patterns import matches_any, patterns_in, tidy, within
 from redraft.workspace.snapshot import content_of, snapshot
 
 _PATH_RULES = ("editable", "forbidden", "hidden", "unprotect")
-_FRAME_FIELDS = ("check", "model", "max_usd", "imports", "workspace", "answer", "answer_file", "if_passing", *_PATH_RULES)
+_FRAME_FIELDS = (
+    "check",
+    "model",
+    "max_usd",
+    "imports",
+    "workspace",
+    "answer",
+    "answer_file",
+    "if_passing",
+    *_PATH_RULES,
+)
 
 
 @dataclass(frozen=True)
@@ -71,6 +81,7 @@ class Preparer:
             ),
             workspace_id=frame.workspace_id,
             models=frame.models,
+            runs_code=any(spec.type in ("pytest", "command") for spec in job.check),
             task_digest=_digest(job, "task", "sources", "draft", "answer", "answer_file"),
             # A note added to a row should not reopen a job whose checks never read it.
             check_digest=_digest(job, "row", also=[frame.check_digest]) if frame.reads_row else frame.check_digest,
@@ -89,7 +100,7 @@ class Preparer:
         options = list(map(registry.built_in_options, job.check))
         job = self._with_defaults(job, needs_json=any(option.needs_json for option in options))
         workspace_id, workspace = self._store(job.workspace) if job.workspace else (None, None)
-        job = _fit_to(job, workspace) if workspace else job
+        job = _fit_to(job, job.workspace, workspace) if job.workspace and workspace else job
         _require_consistency(job)
         job.check = [self._prepare_check(*pair, job, workspace) for pair in zip(job.check, options, strict=True)]
 
@@ -157,11 +168,12 @@ class Preparer:
         return self._workspaces[folder]
 
 
-def _fit_to(job: Job, workspace: Workspace) -> Job:
+def _fit_to(job: Job, folder: Path, workspace: Workspace) -> Job:
     """Turn the job's phrases and typed paths into patterns, and refuse those that cannot mean what they say."""
     paths = workspace.manifest
     rules = {name: list(map(tidy, getattr(job, name))) for name in _PATH_RULES}
     rules["forbidden"] = [pattern for entry in job.forbidden for pattern in patterns_in(entry, paths)]
+    rules = {name: [within(folder, pattern, paths) for pattern in patterns] for name, patterns in rules.items()}
     for pattern in rules["hidden"]:
         if not pattern.startswith("!") and not matches_any(pattern, paths):
             raise InputError(f"hidden: {pattern!r} matches no file in {job.workspace}, so it would hide nothing")

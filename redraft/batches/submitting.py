@@ -35,6 +35,7 @@ class JobFile:
     path: Path
     jobs: Spool[Listed] = field(default_factory=Spool)
     models: set[str] = field(default_factory=set)
+    runs_code: bool = False
     digest: str = ""
 
 
@@ -53,6 +54,7 @@ def load(
         if limit is None or len(loaded.jobs) < limit:
             loaded.jobs.append(Listed(intake.describe(prepared), match, len(loaded.jobs) + 1))
             loaded.models.update(prepared.models)
+            loaded.runs_code |= prepared.runs_code
             listing.update(match.encode())
     if not loaded.jobs:
         raise InputError(f"{file} holds no job")

@@ -126,7 +126,10 @@ def names() -> list[str]:
 
 def versions() -> set[str]:
     """Each check's name, alone and with its code's digest."""
-    return {*names(), *(f"{name}@{found.code_digest}" for name, found in list(_CHECKS.items()) if not found.takes_trial)}
+    return {
+        *names(),
+        *(f"{name}@{found.code_digest}" for name, found in list(_CHECKS.items()) if not found.takes_trial),
+    }
 
 
 def find(name: str) -> Check:

@@ -23,6 +23,13 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
+
+def _set_sandbox(value: str | None) -> None:
+    """As its variable, which every process that the command starts then reads too."""
+    if value:
+        os.environ["REDRAFT_SANDBOX"] = value
+
+
 File = Annotated[Path, typer.Argument(metavar="FILE", help="A job file: YAML, JSON, JSON Lines, CSV, TSV or xlsx.")]
 BatchName = Annotated[str, typer.Argument(metavar="BATCH", help="A batch's name, or its job file.")]
 JobName = Annotated[str, typer.Argument(metavar="JOB", help="A job's id, BATCH/ID, or the start of its job_id.")]
@@ -39,7 +46,8 @@ MaxUsd = Annotated[
     float | None, typer.Option(metavar="USD", help="The most that the batch may spend in all. At the cap it pauses.")
 ]
 Sandbox = Annotated[
-    str | None, typer.Option(metavar="auto|none", help="`none` runs a model's code with all of your rights.")
+    str | None,
+    typer.Option(metavar="auto|none", callback=_set_sandbox, help="`none` runs a model's code with all your rights."),
 ]
 Imports = Annotated[
     list[str] | None, typer.Option("--import", metavar="FILE", help="A file or module with checks; repeatable.")
@@ -71,7 +79,7 @@ def run(
     if dry_run:
         previewing.preview(order, out=out, as_json=json)
     else:
-        running.run(order, out=out, as_json=json, concurrency=concurrency, sandbox=sandbox)
+        running.run(order, out=out, as_json=json, concurrency=concurrency)
 
 
 @app.command()
@@ -93,7 +101,7 @@ def submit(
 
 
 @app.command()
-def wait(batch: BatchName, out: Out = None, json: Json = False) -> None:
+def wait(batch: BatchName, out: Out = None, json: Json = False, sandbox: Sandbox = None) -> None:
     """Wait until a batch ends or pauses."""
     from redraft.cli import running
 
@@ -137,7 +145,14 @@ def apply(job: JobName) -> None:
 
 
 @app.command()
-def retry(target: Either, model: Model = None, max_usd: MaxUsd = None, out: Out = None, json: Json = False) -> None:
+def retry(
+    target: Either,
+    model: Model = None,
+    max_usd: MaxUsd = None,
+    out: Out = None,
+    json: Json = False,
+    sandbox: Sandbox = None,
+) -> None:
     """Give the jobs that did not pass a new round of attempts."""
     from redraft.cli import running
 
@@ -145,7 +160,9 @@ def retry(target: Either, model: Model = None, max_usd: MaxUsd = None, out: Out 
 
 
 @app.command()
-def resume(batch: BatchName, max_usd: MaxUsd = None, out: Out = None, json: Json = False) -> None:
+def resume(
+    batch: BatchName, max_usd: MaxUsd = None, out: Out = None, json: Json = False, sandbox: Sandbox = None
+) -> None:
     """Let a paused batch go on."""
     from redraft.cli import running
 
@@ -172,7 +189,7 @@ def worker(
     """Run jobs from REDRAFT_BROKER_URL until stopped."""
     from redraft.cli import serving
 
-    serving.serve(queues, concurrency, imports or [], sandbox)
+    serving.serve(queues, concurrency, imports or [])
 
 
 @app.command()
@@ -187,7 +204,7 @@ def up(
     """Run Redis, workers and Flower on this machine until stopped."""
     from redraft.cli import local_fleet
 
-    options = [("concurrency", concurrency), ("sandbox", sandbox), *(("import", name) for name in imports or [])]
+    options = [("concurrency", concurrency), *(("import", name) for name in imports or [])]
     worker_args = [f"--{name}={value}" for name, value in options if value]
     local_fleet.up(workers=workers, worker_args=worker_args, address=address, port=port)
 

@@ -35,8 +35,8 @@ class Order:
     max_usd: float | None
 
 
-def run(order: Order, *, out: Path | None, as_json: bool, concurrency: int | None, sandbox: str | None) -> None:
-    with _desk(Settings.load(sandbox=sandbox), as_json, out, concurrency) as desk:
+def run(order: Order, *, out: Path | None, as_json: bool, concurrency: int | None) -> None:
+    with _desk(Settings.load(), as_json, out, concurrency) as desk:
         _see_through(desk, _submit(desk, order, out), out, as_json)
 
 
@@ -97,7 +97,7 @@ def _desk(settings: Settings, as_json: bool, out: Path | None = None, concurrenc
 def _submit(desk: Desk, order: Order, out: Path | None) -> Batch:
     cap = read_cap(order.max_usd)
     jobs = submitting.load(desk.settings, desk.db, order.file, model=order.model, out=out, limit=order.limit)
-    desk.preflight(jobs.models)
+    desk.preflight(jobs.models, runs_code=jobs.runs_code)
     prices.require_known(jobs.models if cap is not None else [], desk.settings.prices)
     if order.batch is None:
         batch = batches.for_file(desk.db, jobs.path, desk.crew)

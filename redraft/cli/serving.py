@@ -20,11 +20,11 @@ GRACE_SECONDS = 8
 
 def serve_flower(address: str, port: int) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
-    flower.serve(_fleet_settings(None), address, port)
+    flower.serve(_fleet_settings(), address, port)
 
 
-def serve(queue_list: str, concurrency: int | None, to_import: list[str], sandbox: str | None) -> None:
-    settings = _fleet_settings(sandbox)
+def serve(queue_list: str, concurrency: int | None, to_import: list[str]) -> None:
+    settings = _fleet_settings()
     queues = [_queue(name) for name in queue_list.split(",")]
     for target in to_import:
         imports.load(target)
@@ -44,8 +44,8 @@ def serve(queue_list: str, concurrency: int | None, to_import: list[str], sandbo
             worker.close(GRACE_SECONDS)
 
 
-def _fleet_settings(sandbox: str | None) -> Settings:
-    settings = Settings.load(sandbox=sandbox)
+def _fleet_settings() -> Settings:
+    settings = Settings.load()
     if not settings.broker_url:
         raise SetupError(
             "this needs Redis: set REDRAFT_BROKER_URL, such as redis://localhost:6379/0, or use `redraft up`"

@@ -36,6 +36,7 @@ class Prepared:
     check_digest: str
     # Every model that the job may call.
     models: list[str]
+    runs_code: bool
 
 
 class Listed(NamedTuple):

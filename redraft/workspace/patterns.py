@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
+from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
@@ -26,10 +27,20 @@ def matches_any(pattern: str, paths: Collection[str]) -> bool:
     return any(map(compile_patterns([pattern]).match_file, paths))
 
 
+def within(folder: Path, pattern: str, paths: Collection[str]) -> str:
+    """A pattern that starts with the workspace's own path, whole or in part, as one relative to it."""
+    for start in range(len(folder.parts)):
+        prefix = f"{Path(*folder.parts[start:])}/"
+        if pattern.startswith(prefix) and not matches_any(pattern, paths):
+            inner = f"/{pattern.removeprefix(prefix) or '*'}"
+            return inner if not start or matches_any(inner, paths) else pattern
+    return pattern
+
+
 def patterns_in(entry: str, paths: Collection[str]) -> list[str]:
     """The patterns in a `forbidden` entry, which may be a phrase such as "do not change tests/"."""
     words = entry.split()
-    if len(words) == 1 or (words and matches_any(tidy(entry), paths)):
+    if words and (matches_any(tidy(entry), paths) or (len(words) == 1 and re.search(r"[/\\.*?\[]", entry))):
         return [tidy(entry)]
     bare = [tidy(word.lstrip("\"'`([").rstrip("\"'`)].,;:!?")) for word in words]
     found = [word for word in bare if word and (_PATH_LIKE.search(word) or matches_any(word, paths))]
