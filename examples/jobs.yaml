@@ -16,6 +16,12 @@
     required: ["https://example.com/brisa"]
     banned: [revolutionary, game-changer, guaranteed, best]
 
+# The model cannot see inside a check of your own, so it learns the rule from the finding.
+- id: notice
+  task: Write a notice of one sentence for the office, saying that the printer is out of order until Monday.
+  imports: [my_checks.py]
+  check: {type: signed, team: The Facilities Team}
+
 - id: k-fibonacci
   task: >-
     Write the function kfib(k, n), which returns term n of the k-Fibonacci sequence:

@@ -69,6 +69,7 @@ def test_json_output_is_results_in_file_order_and_retry_mends_them(serve):
     outcomes = [(result["id"], result["status"], result["answer"]) for result in json_lines(ran.stdout)]
     assert outcomes == [("a", "passed", "Olá"), ("b", "unresolved", "Good day"), ("c", "passed", "Olá")]
     assert ran.returncode == redraft("results", "jobs").returncode == 1
+    assert "Ol\\xe1" in redraft("show", "a", env=os.environ | {"PYTHONIOENCODING": "ascii"}).stdout
     assert "only a passed answer" in redraft("apply", "b").stderr
 
     assert redraft("retry", "jobs", "--model", "openai:scripted-large").returncode == 0

@@ -43,6 +43,7 @@ def run(file="jobs.jsonl", fresh=False):
         ("a.jsonl", LINE.encode("cp1252")),
         ("A.JSONL", f"\r\n{LINE.strip()}\r\n  \r\n"),
         ("a.json", LINE),
+        ("a.jsonl", f"[\n{LINE}]"),
         ("a.json", f"[{LINE}]"),
         ("a.yaml", YAML),
         ("a.yml", f"---\n{YAML}---\n".replace("\n", "\r\n").encode("cp1252")),

@@ -43,7 +43,8 @@ def git_url(tmp_path):
 
 
 @pytest.mark.parametrize("source", [wheel_from_sdist, git_url])
-def test_an_installed_copy_runs_a_job_beside_a_users_own_tasks_module(source, serve, shop, tmp_path):
+def test_an_installed_copy_runs_a_job_beside_a_users_own_tasks_module(source, serve, shop, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     environment = tmp_path / "env"
     venv.create(environment)
     python = environment / "bin/python"

@@ -11,6 +11,11 @@ from redraft.schemas import exact_json
 
 
 def read_json_lines(file: Path) -> Iterator[Record]:
+    is_one_list = next((line for line in read_lines(file) if line.strip()), "").lstrip().startswith("[")
+    return read_json(file) if is_one_list else _each_line(file)
+
+
+def _each_line(file: Path) -> Iterator[Record]:
     for number, line in enumerate(read_lines(file), 1):
         # Files joined with `cat` keep their byte order marks.
         if line := line.lstrip("\ufeff").strip():
@@ -28,7 +33,7 @@ def read_json(file: Path) -> Iterator[Record]:
         and "Extra data" in (records[0].problem or "")
         and not _parse(text.strip().split("\n")[0], file, 1).problem
     ):
-        yield from read_json_lines(file)
+        yield from _each_line(file)
     else:
         yield from records
 

@@ -1,8 +1,9 @@
 """Records from a grid of cells: finding the header, and pairing each row with it."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 
 from redraft.batches.records import Record, column_key, missing_columns
 from redraft.schemas.errors import InputError
@@ -10,6 +11,10 @@ from redraft.schemas.errors import InputError
 # How far down a header may stand, under titles and notes.
 HEADER_ROWS = 30
 MAX_COLUMNS = 2_000
+
+_UNIT = re.compile(r"[(\[].{1,12}[)\]]|[A-Z]{0,2}[$€£¥%]|USD|EUR|BRL|kg|g|km|m|cm|mm")
+_TOTAL = re.compile(r"(?:grand |sub)?(?:totals?|totais|total geral|sum|soma|summe):?", re.IGNORECASE)
+_AMOUNT = re.compile(r"\D{0,3}\d[\d.,\s]*\D{0,3}")
 
 
 @dataclass(frozen=True)
@@ -39,13 +44,33 @@ def read_grid(place: str, lines: Iterator[Line], wanted: Collection[str]) -> Ite
     keys = list(map(column_key, names))
     needed = max((keys.index(column_key(name)) + 1 for name in wanted), default=0)
 
-    for line in chain(top[top.index(header) + 1 :], lines):
+    body = _filled(chain(top[top.index(header) + 1 :], lines), names)
+    for at, (line, following) in enumerate(pairwise(chain(body, [None]))):
+        assert line is not None
+        problem = line.problem or _misfit(line.cells, len(names), needed)
+        problem = problem or _not_data(line.cells, is_first=not at, is_last=not following)
+        yield Record(f"{place}:{line.number}", None if problem else _pair(names, line.cells), problem)
+
+
+def _filled(lines: Iterable[Line], names: list[str]) -> Iterator[Line]:
+    """Without blank lines, and without the header that joined files repeat."""
+    for line in lines:
         cells = [cell.strip() for cell in line.cells]
-        # Files that were joined repeat their header.
-        repeats_header = len(cells) > 1 and cells[1:] == names[1:] and column_key(cells[0]) == keys[0]
+        repeats_header = len(cells) > 1 and cells[1:] == names[1:] and column_key(cells[0]) == column_key(names[0])
         if line.problem or (any(cells) and not repeats_header):
-            problem = line.problem or _misfit(cells, len(names), needed)
-            yield Record(f"{place}:{line.number}", None if problem else _pair(names, cells), problem)
+            yield Line(line.number, cells, line.problem)
+
+
+def _not_data(cells: list[str], *, is_first: bool, is_last: bool) -> str | None:
+    """Such a row would be paid for as a job. It is not dropped, since it may be data after all."""
+    if is_first == is_last:
+        return None
+    label, *others = filter(None, cells)
+    if is_first and not all(cells) and all(map(_UNIT.fullmatch, [label, *others])):
+        return "this looks like a row of units; delete it, or move it down if it is data"
+    if is_last and others and _TOTAL.fullmatch(label) and all(map(_AMOUNT.fullmatch, others)):
+        return "this looks like a row of totals; delete it, or move it up if it is data"
+    return None
 
 
 def _require_columns(place: str, names: list[str], wanted: Collection[str]) -> None:

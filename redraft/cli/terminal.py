@@ -1,7 +1,9 @@
 """Printing. Jobs' text is data here too: neither Rich's markup nor a terminal's escape codes work in it."""
 
+import io
 import os
 import re
+import sys
 from collections.abc import Iterable
 from functools import cache
 from typing import BinaryIO
@@ -14,6 +16,10 @@ from redraft.schemas.errors import RedraftError
 from redraft.schemas.result import Result
 from redraft.schemas.text import one_line
 from redraft.store.results import SHORT_ID
+
+# A terminal that lacks a letter gets its escape, not a crash.
+if isinstance(sys.stdout, io.TextIOWrapper):
+    sys.stdout.reconfigure(errors="backslashreplace")
 
 out = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
 err = Console(highlight=False, markup=False, emoji=False, soft_wrap=True, stderr=True)
