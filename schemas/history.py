@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from redraft.schemas.job import Job
 from redraft.schemas.moves import Stage
@@ -81,19 +81,19 @@ class History(BaseModel):
     baseline: Attempt | None = None
     # The best attempt of the round before, which is checked again before anything is paid for.
     saved: Attempt | None = None
-    attempts: list[Attempt] = []
+    attempts: list[Attempt] = Field(default_factory=list)
     earlier_attempts: int = 0
     earlier_shortcuts: int = 0
     # The digest that each check from the job's `imports` had at submission. No other version may judge it.
-    check_code: dict[str, str] = {}
+    check_code: dict[str, str] = Field(default_factory=dict)
 
     # The reflection for the next attempt.
     reflection: Reflection | None = None
     # Files that the model asked to read, newest first, and how often it asked for the next attempt.
-    requested: list[str] = []
+    requested: list[str] = Field(default_factory=list)
     requests: int = 0
     # The text of each `url` source.
-    fetched: dict[str, str] = {}
+    fetched: dict[str, str] = Field(default_factory=dict)
 
     fault: Fault | None = None
     transients_in_a_row: int = 0
@@ -101,7 +101,7 @@ class History(BaseModel):
     # Replies in a row from a judge that could not be read.
     unreadable_in_a_row: int = 0
     # Models that could not enforce an output schema, and are sent none any more.
-    without_schema: list[str] = []
+    without_schema: list[str] = Field(default_factory=list)
     working_seconds: float = 0
 
     @property

@@ -16,7 +16,10 @@ AnswerKind = Literal["text", "json", "edits"]
 
 MAX_USD = 10**9
 
-_PYTEST_COMMAND = re.compile(r"(?:(?P<python>(?:[^ ]*/)?python[\d.]*) -m pytest|(?P<folder>[^ ]*/)?py\.?test)")
+_PYTEST_COMMAND = re.compile(
+    r"(?P<python>(?:[^ ]*/)?python[\d.]*)(?: -[Bbsu]+)* -m ?pytest|(?P<folder>[^ ]*/)?py\.?test"
+)
+_WRAPPED_PYTEST = re.compile(r"(?:^| )(?:-m|run|exec|env|uvx|\w+=\S*|timeout \S+) pytest(?: |$)")
 _SHELL_OPERATORS = {"&&", "||", "|", ";", "&", ">", ">>", "<", "2>&1"}
 # The default timeout of a check that may wait for a model.
 _JUDGE_SECONDS = 900
@@ -28,6 +31,8 @@ def split_ladder(models: list[str]) -> list[str]:
 
 
 def _require_json(value: Any) -> Any:
+    if type(value) is dict and all(type(key) is type(item) is str for key, item in value.items()):
+        return value
     exact_json.check_depth(value)
     try:
         exact_json.dumps(value)
@@ -70,10 +75,15 @@ class CheckSpec(Form):
             raise ValueError("the command is empty")
         if operators := _SHELL_OPERATORS.intersection(words):
             raise ValueError(f"no shell runs a check, so {min(operators)!r} cannot work; give a list of checks")
-        for length in (1, 3):
+        for length in range(1, 6):
             if match := _PYTEST_COMMAND.fullmatch(" ".join(words[:length])):
                 python = f"{match['folder']}python" if match["folder"] else match["python"] or ""
                 return {"type": "pytest", "args": words[length:], **({"python": python} if "/" in python else {})}
+        if _WRAPPED_PYTEST.search(" ".join(words)):
+            raise ValueError(
+                "run this way, pytest would be judged by its exit status alone; "
+                "write `pytest ...`, which uses the workspace's virtual environment"
+            )
         return {"type": "command", "run": words}
 
 
@@ -107,18 +117,18 @@ class Job(Form):
     id: Text | None = Field(default=None, min_length=1, max_length=200)
     task: Text = Field(max_length=4_000_000)
     check: OneOrMore[CheckSpec] = Field(min_length=1)
-    model: OneOrMore[str] = []
+    model: OneOrMore[str] = Field(default_factory=list)
     answer: AnswerKind | None = None
     draft: Text | None = None
-    sources: dict[str, Source] = {}
-    imports: OneOrMore[Path] = []
+    sources: dict[str, Source] = Field(default_factory=dict)
+    imports: OneOrMore[Path] = Field(default_factory=list)
 
     workspace: Path | None = None
     answer_file: str | None = None
-    editable: OneOrMore[str] = []
-    forbidden: OneOrMore[str] = []
-    hidden: OneOrMore[str] = []
-    unprotect: OneOrMore[str] = []
+    editable: OneOrMore[str] = Field(default_factory=list)
+    forbidden: OneOrMore[str] = Field(default_factory=list)
+    hidden: OneOrMore[str] = Field(default_factory=list)
+    unprotect: OneOrMore[str] = Field(default_factory=list)
 
     if_passing: Literal["stop", "attempt"] = "stop"
     on_repeat: Literal["stop", "restart"] = "stop"
@@ -131,7 +141,7 @@ class Job(Form):
     priority: Count = Field(default=0, ge=-1_000_000, le=1_000_000)
     metadata: Any = Field(default_factory=dict)
     # The row of a template that the job was made from.
-    row: dict[str, Any] = {}
+    row: dict[str, Any] = Field(default_factory=dict)
 
     if TYPE_CHECKING:
         # The fields take looser forms than they hold: a string for a check, one model for a ladder.
@@ -143,7 +153,10 @@ class Job(Form):
 
     def as_stored(self) -> dict[str, Any]:
         """Every field, defaults too, so that a stored job keeps its meaning when a default changes."""
-        return self.model_dump() | self.model_dump(mode="json", include={"workspace", "imports"})
+        return self.model_dump() | {
+            "workspace": self.workspace and str(self.workspace),
+            "imports": list(map(str, self.imports)),
+        }
 
     @field_validator("task")
     @classmethod

@@ -39,6 +39,8 @@ class BatchRow(Row, table=True):
     name: str = Field(unique=True, sa_type=AnyText)
     # The job file that the batch is named after.
     file: str | None = Field(unique=True, sa_type=AnyText)
+    # The files that its jobs were read from, which no results may overwrite.
+    inputs: list[str] | None = Field(sa_type=Json)
     # Whose workers run it: the fleet's, or one embedded worker's.
     crew: str = Field(index=True)
     # False while a file's jobs are still being added.
@@ -84,6 +86,8 @@ class JobRow(Metered, table=True):
     detail: str | None = Field(sa_type=AnyText)
     history: dict[str, Any] = Field(sa_type=Json)
     attempts: int = 0
+    # The known costs, which `cost_usd` stops showing once one is unknown.
+    spent_usd: Decimal = Field(default=Decimal(0), sa_type=Usd)
     created_at: float = Field(sa_type=Double)
     finished_at: float | None = Field(sa_type=Double)
     cursor: int | None = Field(unique=True, sa_type=BigInteger)

@@ -180,7 +180,9 @@ def test_a_job_that_kills_its_workers_ends_crashed_and_its_neighbour_does_not(se
     server = serve([])
     write(".", {"poison.py": POISON})
     with Client() as client:
-        bad, good = (client.submit(Job(task="t", draft=name, check={"type": "fragile"})) for name in ("bad", "good"))
+        bad, good = (
+            client.submit(Job(task="long " * 50_000, draft=name, check={"type": "fragile"})) for name in ("bad", "good")
+        )
         for _ in range(2):
             assert start_worker("--import", "poison.py").wait(60) == -signal.SIGKILL
         survivor = start_worker("--import", "poison.py")

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from redraft import RedraftError
 from redraft.checks import spellings
+from redraft.checks.spellings import numbers_in
 from tests.verdicts import said, verdict
 
 
@@ -118,3 +119,7 @@ def test_a_field_that_a_schema_lists_may_be_left_out():
 def test_the_source_must_be_the_jobs(given, message):
     with pytest.raises(RedraftError, match=message):
         verdict({"type": "grounded", "source": "invoce"}, {}, sources=given)
+
+
+def test_a_unit_that_looks_like_a_month_hides_no_number():
+    assert numbers_in("Sofa 2 SET 1800") >= {2, 1800}

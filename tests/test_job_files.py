@@ -76,6 +76,7 @@ BOMB = "a: &a0 [x, x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" fo
         ("a.yaml", "task: !!python/object/apply:os.getcwd []", "not valid YAML"),
         ("a.yaml", BOMB, "aliases"),
         ("a.yaml", "task: t\ncheck: pytest\nmetadata: &a [*a]", "nested more than"),
+        ("a.yaml", "task: t\ncheck: uv run pytest -q", "by its exit status alone"),
         ("a.yaml", "task: t\ncheck: pytest && ruff", "no shell runs a check"),
         ("a.yaml", "task: t\ncheck: pytest\nmax_attempts: true", "max_attempts: must be a number"),
         ("a.yaml", "task: t\ncheck: pytest\nimports: gone.py", "cannot import .*gone.py"),

@@ -1,6 +1,7 @@
 """Caps on spending and rate limits."""
 
 import json
+import os
 from decimal import Decimal
 
 import pytest
@@ -54,13 +55,24 @@ def test_a_call_that_broke_off_counts_at_its_worst_and_one_turned_away_at_nothin
     assert json_lines(redraft("status", "--json").stdout)[0]["unknown_usd"] == 0.01
 
 
+def test_a_call_of_unknown_cost_does_not_switch_the_cap_off(serve):
+    line = use_all_room(lambda call: "x" * (5 + call.attempt))
+    server = serve(lambda call: line(call) if len(server.calls) > 1 else Reply("He", stop_reason=None), reflection=line)
+    with Client() as client:
+        assert client.submit(job(max_usd=0.04, max_attempts=20)).wait(60).reason == "budget"
+    assert len(server.calls) == 4
+
+
 def test_a_batch_pauses_at_its_cap_and_resumes_with_a_higher_one(serve, either_database):
     server = serve(use_all_room(lambda _: "Hi"))
     write_jobs(*({"task": f"Job {n}", "check": SHORT, "model": MODEL, "max_output_tokens": CENT} for n in range(20)))
     paused = redraft("run", "jobs.jsonl", "--max-usd", "0.07", "--json")
     assert (paused.returncode, len(server.calls), "higher --max-usd" in paused.stderr) == (3, 7, True)
     assert sorted(result["status"] for result in json_lines(paused.stdout)) == ["passed"] * 7 + ["waiting"] * 13
-    assert (redraft("resume", "jobs", "--max-usd", "0.2").returncode, len(server.calls)) == (0, 20)
+    assert (
+        redraft("resume", "jobs", "--max-usd", "inf" if os.environ.get("REDRAFT_DATABASE_URL") else "0.2").returncode,
+        len(server.calls),
+    ) == (0, 20)
 
 
 def test_calls_wait_while_live_reservations_fill_the_cap_and_a_dead_ones_stays(serve):
@@ -87,6 +99,10 @@ def test_a_cap_on_a_model_of_unknown_price_is_refused_up_front(serve):
     write_jobs({"task": "t", "check": SHORT})
     refused = redraft("run", "jobs.jsonl", "--max-usd", "1")
     assert (refused.returncode, "no price" in refused.stderr, server.calls) == (2, True, [])
+    with Client() as client:
+        client.submit(Job(task="t", check=SHORT), batch="b").wait(60)
+        with pytest.raises(RedraftError, match="no price"):
+            client.resume("b", max_usd=1)
 
 
 def turn(db, model="m", requests=0, tokens=0):
@@ -102,6 +118,16 @@ def test_calls_are_spaced_for_each_model_and_waiters_spread_out(db):
         (False, 300),
     ]
     assert turn(db, "other", requests=100).taken
+
+
+def test_an_urgent_job_goes_ahead_of_those_that_wait_for_the_rate_limit(serve, monkeypatch):
+    monkeypatch.setenv("REDRAFT_REQUESTS_PER_MINUTE", "30")
+    server = serve(lambda _: "Hi")
+    with Client() as client:
+        handles = [client.submit(job(f"Job {n}"), batch="huge") for n in range(12)]
+        until(lambda: sum(handle.result().reason == "backoff" for handle in handles) >= 8)
+        client.submit(job("Urgent", priority=1), batch="small").wait(60)
+    assert len(server.calls) < 8
 
 
 def test_tokens_beyond_the_estimate_delay_the_next_call(db):

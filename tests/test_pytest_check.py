@@ -150,6 +150,13 @@ def test_a_test_that_was_skipped_before_any_edit_may_stay_skipped(serve, solve, 
     assert solve(**FIX_THE_SHOP).status == "passed"
 
 
+def test_a_skip_behind_the_first_failure_is_known_from_the_baseline(serve, solve, shop):
+    skips = "import pytest\ndef test_big(tmp_path):\n    if not (tmp_path / 'big').exists(): pytest.skip()\n"
+    write(shop, {"tests/test_total.py": TESTS + skips})
+    serve([RIGHT])
+    assert solve(**FIX_THE_SHOP | {"check": "pytest -x"}).status == "passed"
+
+
 def test_a_large_repository_shows_what_is_named_and_gives_the_rest_on_request(serve, solve, shop, monkeypatch):
     monkeypatch.setenv("REDRAFT_CONTEXT_TOKENS", "2000")
     write(shop, {f"lib/part{n // 50}/module{n}.py": f"VALUE = {n}\n" + "# filler\n" * 200 for n in range(1000)})

@@ -224,3 +224,10 @@ def test_a_workspace_is_stored_once_by_content(db, shop):
     with db.read() as connection:
         counts = [connection.scalar(select(func.count()).select_from(t)) for t in (tables.workspaces, tables.blobs)]
     assert counts == [2, 3]
+
+
+@pytest.mark.parametrize("url", ["postgresql://u:hunter2@{}/db", "postgresql://u@{}/db?password=hunter2"])
+def test_a_password_is_never_shown(closed_port, url):
+    with pytest.raises(RedraftError, match="cannot open") as error:
+        Database(Settings.load(database_url=url.format(closed_port.removeprefix("http://"))))
+    assert "hunter2" not in str(error.value)

@@ -74,6 +74,12 @@ def test_a_workbook_keeps_the_zeros_that_its_cells_show():
     assert tasks("r.xlsx", task=task) == ["00000-007|12.50|2026-02-01|0.3", "010|||"]
 
 
+def test_an_error_or_a_formula_without_a_value_is_not_sent_as_data():
+    workbook(Data=[["sku", "note"], ["=1+1"], ["#N/A"], ["3", "#N/A"]]).save("r.xlsx")
+    with pytest.raises(RedraftError, match=r"Data:2: 'sku' holds an error.*\(also at 3\)$"):
+        tasks("r.xlsx", task="{{ sku }}")
+
+
 def test_two_sheets_that_fit_need_a_choice():
     workbook(May=[["sku"], ["1"]], June=[["sku"], ["2"]]).save("r.xlsx")
     with pytest.raises(RedraftError, match=r"name one, as r\.xlsx#May"):
@@ -125,6 +131,8 @@ def test_a_rows_text_is_never_expanded_again(value):
         ("a.b", {"check": {"matches": ["^{{x}}"]}}, "check", [{"matches": [r"^a\.b"]}]),
         (["a"], {"check": {"required": "{{x}}"}}, "check", [{"required": ["a"]}]),
         ("1 or 1", {"check": {"expr": "a == '{{ X }}' == row.X"}}, "check", [{"expr": "a == row['x'] == row['x']"}]),
+        ("a", {"check": "grep -c {{ x }}"}, "check", [{"type": "command", "run": ["grep", "-c", "a"]}]),
+        ({"n": 1}, {"check": {"expr": "a == {{ x.n }}"}}, "check", [{"expr": "a == row['x']['n']"}]),
         ("*", {"editable": ["src/{{x}}.py"]}, "editable", [r"src/\*.py"]),
         ("../?a", {"sources": {"s": {"url": "http://h/p/{{x}}"}}}, "sources", {"s": {"url": "http://h/p/..%2F%3Fa"}}),
         ({"name": 1.5}, {"task": "{{ x.name }} {{ x }}"}, "task", '1.5 {"name": 1.5}'),
@@ -150,6 +158,9 @@ def test_a_value_stays_one_value_wherever_it_goes(value, fields, name, expected)
         ("ls", {"check": "uv run {{ x }}"}, "choose what runs"),
         ("a", {"check": "python check_{{ x }}.py"}, "choose what runs"),
         ("a", {"check": "sh -ec 'echo {{ x }}'"}, "choose what runs"),
+        ("a", {"check": "bash -o pipefail -ec 'true {{ x }}'"}, "choose what runs"),
+        ("a", {"check": "python -W ignore {{ x }}"}, "choose what runs"),
+        ("/", {"check": {"type": "pytest", "readable": ["{{ x }}"]}}, "never chooses"),
         ("a", {"check": "pytest -p {{ x }}"}, "choose what runs"),
         ("a", {"check": {"type": "command", "run": ["ruff", "--{{ x }}"]}}, "choose what runs"),
         ("a", {"check": {"type": "{{ x }}"}}, "never chooses"),
@@ -182,7 +193,8 @@ def test_a_pilot_then_the_rest_then_one_edited_row(serve):
         ("b", "'@home", "passed", "-1.5"),
         ("c", "noted", "passed", "'=1+1"),
     ]
-    assert "would overwrite rows.csv" in redraft("run", "jobs.jsonl", "--out", "rows.csv").stderr
+    for command in ("retry", "results"):
+        assert "would overwrite rows.csv" in redraft(command, "jobs", "--out", "rows.csv").stderr
 
 
 def test_a_dry_run_needs_no_key_and_leaves_nothing(shop):

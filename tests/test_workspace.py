@@ -82,6 +82,7 @@ def test_a_path_that_starts_with_the_workspace_is_read_as_inside_it(typed, patte
     assert within(Path("/srv/shop"), typed, ["pricing/rates.json", "shop/cart.py"]) == pattern
 
 
-def test_a_virtual_environments_pytest_is_still_the_pytest_check():
-    [check] = Job(task="t", check=".venv/bin/pytest -x").check
+@pytest.mark.parametrize("command", [".venv/bin/pytest -x", ".venv/bin/python -B -m pytest -x"])
+def test_a_virtual_environments_pytest_is_still_the_pytest_check(command):
+    [check] = Job(task="t", check=command).check
     assert (check.type, check.options) == ("pytest", {"args": ["-x"], "python": ".venv/bin/python"})

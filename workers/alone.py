@@ -9,6 +9,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from contextlib import suppress
@@ -49,22 +50,20 @@ def perform_alone(settings: Settings, claim: Claim, job: Job, deadline: Deadline
     lifeline, held = os.pipe()
     command = [sys.executable, "-P", "-m", __name__, str(lifeline)]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    with subprocess.Popen(
-        command,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        env=environment,
-        pass_fds=[lifeline],
-        start_new_session=True,
-    ) as child:
+    with tempfile.TemporaryFile() as order:
+        pickle.dump((settings, claim, _check_sources(job)), order)
+        order.seek(0)
+        child = subprocess.Popen(
+            command, stdin=order, stdout=subprocess.PIPE, env=environment, pass_fds=[lifeline], start_new_session=True
+        )
+    with child:
         os.close(lifeline)
-        order, output = pickle.dumps((settings, claim, _check_sources(job))), None
+        output = None
         try:
             while output is None and time.monotonic() < ends_at:
                 deadline.raise_if_abandoned()
                 with suppress(subprocess.TimeoutExpired):
-                    output, _ = child.communicate(order, timeout=0.2)
-                order = b""
+                    output, _ = child.communicate(timeout=0.2)
         finally:
             child.kill()
             os.close(held)

@@ -1,6 +1,7 @@
 """Flower, set up to show Redraft's stages and to change nothing."""
 
 import ipaddress
+import logging
 from contextlib import suppress
 
 from redraft.schemas.errors import SetupError
@@ -44,6 +45,9 @@ def serve(settings: Settings, address: str, port: int) -> None:
     app = App(settings.broker_url)
     # So that a queue's length shows even while no worker serves it.
     app.conf.task_queues = [app.amqp.queues.new_missing(queue_name(FLEET, queue)) for queue in Queue]
+    app.conf.task_default_queue = queue_name(FLEET, Queue.CONTROL)
+    # It asks for the workers as it starts, and complains a dozen times if they are still starting too.
+    logging.getLogger("flower.inspector").setLevel(logging.ERROR)
     flower = Flower(capp=app, options=options, **web_settings)
     try:
         flower.start_http_server()

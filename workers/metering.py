@@ -16,7 +16,7 @@ from redraft.schemas.errors import Blocked, NotYet, OverBudget, Transient
 from redraft.schemas.result import Usage
 from redraft.schemas.text import dollars
 from redraft.settings import Settings
-from redraft.store import budgets, pacing
+from redraft.store import admission, budgets, pacing
 from redraft.store.budgets import Ledger
 from redraft.store.claims import Claim
 from redraft.store.database import Database
@@ -83,11 +83,13 @@ class _Metered:
 
     def _take_turn(self, request: Request, token_seconds: float) -> pacing.Turn:
         request_seconds = self._seconds_each(self._meter.settings.requests_per_minute)
+        db, has_limit = self._meter.db, bool(request_seconds or token_seconds)
+        favoured = has_limit and admission.is_favoured(db, self._meter.claim.job_id)
         turn = pacing.take_turn(
-            self._meter.db, self._name, request_seconds=request_seconds, token_seconds=token_seconds
+            db, self._name, request_seconds=request_seconds, token_seconds=token_seconds, favoured=favoured
         )
         if not turn.taken:
-            is_limited = (request_seconds or token_seconds) and not turn.errors
+            is_limited = has_limit and not turn.errors
             raise NotYet(
                 turn.seconds, f"{self._name} is {'at its rate limit' if is_limited else 'given time to recover'}"
             )

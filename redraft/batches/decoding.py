@@ -36,7 +36,7 @@ def read_lines(file: Path, limit: int = MAX_LINE_CHARS) -> Iterator[str]:
             for number, line in enumerate(iter(partial(text.readline, limit + 1), ""), 1):
                 if len(line) > limit:
                     raise InputError(f"{file}:{number}: the line is longer than {limit:,} characters")
-                if _is_damaged(line):
+                if not line.isascii() and _is_damaged(line):
                     raise InputError(f"{file}:{number}: not readable as text; save the file as UTF-8")
                 yield line
     except OSError as error:

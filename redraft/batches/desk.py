@@ -1,7 +1,8 @@
 """What the client and the command line share: the database, and whoever does the work."""
 
+import math
 import threading
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from decimal import Decimal
 
@@ -22,7 +23,8 @@ _WATCH_SECONDS = 0.5
 
 
 def read_cap(max_usd: float | None) -> Decimal | None:
-    if max_usd is not None and not 0 <= max_usd <= MAX_USD:
+    """None keeps a batch's cap, and infinity lifts it."""
+    if max_usd not in (None, math.inf) and not 0 <= (max_usd or 0) <= MAX_USD:
         raise InputError(f"a cap on spending is from 0 to {MAX_USD:,} dollars, not {max_usd}")
     return None if max_usd is None else Decimal(str(max_usd))
 
@@ -64,12 +66,13 @@ class Desk:
         if runs_code and not self._isolation:
             self._isolation = sandbox.require(self.settings)
 
-    def cap(self, batch: Batch, max_usd: Decimal | None, models: Iterable[str] = ()) -> None:
-        """Give a batch a new cap, or keep its old one. Under either, models that join it need a known price."""
-        if max_usd is not None or budgets.cap_of(self.db, batch.id) is not None:
-            prices.require_known(models, self.settings.prices)
+    def cap(self, batch: Batch, max_usd: Decimal | None, models: Collection[str] = ()) -> None:
+        """Under a cap, the models to come need known prices: these, or else those that its jobs name."""
+        cap = budgets.cap_of(self.db, batch.id) if max_usd is None else max_usd if max_usd.is_finite() else None
+        if cap is not None:
+            prices.require_known(models or batches.models_to_come(self.db, batch), self.settings.prices)
         if max_usd is not None:
-            budgets.set_cap(self.db, batch.id, max_usd)
+            budgets.set_cap(self.db, batch.id, cap)
 
     def attend(self, batch: Batch) -> None:
         """See that a batch gets done: by our crew, unless another is at it, and then as soon as that one stops."""

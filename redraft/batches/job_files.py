@@ -18,12 +18,12 @@ _ENDINGS = (*_YAML, ".json", *JSON_LINES, *TABLES)
 _TEXT_FIELDS = ("id", "task", "draft")
 
 
-def read_jobs(file: Path, own_files: set[Path]) -> Iterator[Record]:
-    """Files of rows are added to `own_files` as they are met."""
+def read_jobs(file: Path, inputs: set[Path]) -> Iterator[Record]:
+    """Files of rows are added to `inputs` as they are met."""
     for record in _as_written(file):
         if isinstance(record.fields, dict) and "rows" in record.fields:
             try:
-                yield from _from_template(record.fields, file.parent, own_files)
+                yield from _from_template(record.fields, file.parent, inputs)
             except InputError as error:
                 yield Record(record.place, problem=str(error))
         else:
@@ -53,7 +53,7 @@ def _from_cells(record: Record) -> Record:
     return Record(record.place, fields, record.problem)
 
 
-def _from_template(fields: dict[str, Any], base: Path, own_files: set[Path]) -> Iterator[Record]:
+def _from_template(fields: dict[str, Any], base: Path, inputs: set[Path]) -> Iterator[Record]:
     fields = dict(fields)
     rows = fields.pop("rows")
     if not isinstance(rows, str) or not rows.strip() or not rows.isprintable():
@@ -61,7 +61,7 @@ def _from_template(fields: dict[str, Any], base: Path, own_files: set[Path]) -> 
     if strangers := [name for name in fields if name not in Job.model_fields]:
         raise InputError("; ".join(unknown("field", str(name), Job.model_fields) for name in strangers))
     template = Template(fields, base)
-    own_files.add(split_sheet(base, rows)[0].resolve())
+    inputs.add(split_sheet(base, rows)[0].resolve())
 
     record = None
     for record in read_rows(base, rows, template.columns):

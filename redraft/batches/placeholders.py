@@ -21,12 +21,14 @@ _IN_RULE = re.compile(r"""(["']?)\{\{\s*(?P<column>[^{}"\n]+?)\s*\}\}\1""")
 
 Lookup = Callable[[str], Any]
 
-# Programs that run whatever their first operand names, and flags whose value is code.
+# Programs that run whatever their first operand names, and the words that may stand before that operand.
 _LAUNCHER = re.compile(
     r"python[\d.]*|(?:ba|da|z)?sh|node|deno|bun|ruby|perl|php|java|make|npm|npx|awk|sed|env|xargs|timeout|nice|uvx?|poetry"
 )
 _PREAMBLE = re.compile(r"run|exec|\w+=.*|[\d.]+s?")
-_CODE_FLAG = re.compile(r"-[copW]|--(?:eval|import|require|exec|config|override-ini|pyargs)")
+# A launcher's flags whose value is the code or the module that it runs.
+_NAMES_THE_CODE = re.compile(r"-[a-z]*[cm]|--eval")
+_PYTEST_CODE_FLAG = re.compile(r"-[copW]|--(?:config-file|override-ini|pyargs)")
 
 
 def columns_in(text: str) -> list[str]:
@@ -90,11 +92,11 @@ def as_argument(template: str, lookup: Lookup) -> str:
     return argument
 
 
-def as_rule(template: str, name_of: Callable[[str], str]) -> str:
+def as_rule(template: str, keys_of: Callable[[str], list[str]]) -> str:
     """A row's value never becomes part of an expression: the expression refers to the row instead."""
 
     def refer(match: re.Match[str]) -> str:
-        return f"row[{name_of(match['column'] or match['quoted'])!r}]"
+        return "row" + "".join(f"[{key!r}]" for key in keys_of(match["column"] or match["quoted"]))
 
     return _IN_RULE.sub(refer, ROW_IN_RULE.sub(refer, template))
 
@@ -112,12 +114,17 @@ def require_fixed_program(words: Sequence[str]) -> None:
     """Refuse a command in which a row would choose what runs."""
     choosing = True
     for before, word in zip(["", *words], words, strict=False):
-        takes_code = _CODE_FLAG.fullmatch(before) or _CODE_FLAG.fullmatch(re.split(r"=|\{\{", word)[0])
-        if columns_in(word) and (choosing or takes_code or re.fullmatch(r"--?\{\{.*", word)):
+        flags = (before, re.split(r"=|\{\{", word)[0]) if words[0] == "pytest" else ()
+        if columns_in(word) and (
+            choosing or re.match(r"--?\{\{", word) or any(map(_PYTEST_CODE_FLAG.fullmatch, flags))
+        ):
             raise InputError(f"{word!r} would let a row choose what runs; pass the value to a fixed program instead")
-        name = posixpath.basename(word)
+        # After any other flag, a word without an ending may be that flag's value, with the script still to come.
+        may_be_a_value = before.startswith("-") and not _NAMES_THE_CODE.fullmatch(before) and "." not in word
         if choosing and (word == "--test" or not word.startswith("-")):
-            choosing = bool(_LAUNCHER.fullmatch(name) or _PREAMBLE.fullmatch(word))
+            choosing = bool(
+                may_be_a_value or _LAUNCHER.fullmatch(posixpath.basename(word)) or _PREAMBLE.fullmatch(word)
+            )
 
 
 def _inner_path(value: str) -> str:

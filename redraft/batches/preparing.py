@@ -1,6 +1,6 @@
 """From a job as written to a job as stored: defaults filled in, paths resolved, everything checked up front."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -58,11 +58,12 @@ class _Frame:
 class Preparer:
     """Prepares jobs that are submitted together, reading each folder once."""
 
-    def __init__(self, settings: Settings, db: Database, base: Path):
-        """Paths are relative to `base`."""
-        self._settings, self._db, self._base = settings, db, base
-        # What stays out of every workspace. The caller adds the job file, its rows and its output.
-        self.own_files = {settings.home, *db.files}
+    def __init__(
+        self, settings: Settings, db: Database, base: Path, inputs: Collection[Path] = (), out: Path | None = None
+    ):
+        """Paths are relative to `base`. `inputs`, which may still grow, and `out` stay out of every workspace."""
+        self._settings, self._db, self._base, self._inputs = settings, db, base, inputs
+        self._own_files = {settings.home, *db.files, *([out.resolve()] if out else [])}
         self._workspaces: dict[Path, tuple[str, Workspace]] = {}
         self._last: tuple[object, _Frame] | None = None
 
@@ -162,7 +163,7 @@ class Preparer:
 
     def _store(self, folder: Path) -> tuple[str, Workspace]:
         if folder not in self._workspaces:
-            manifest = snapshot(folder, self.own_files)
+            manifest = snapshot(folder, {*self._own_files, *self._inputs})
             workspace_id = workspaces.put(self._db, manifest, lambda path: content_of(folder / path))
             self._workspaces[folder] = workspace_id, workspaces.load(self._db, workspace_id)
         return self._workspaces[folder]

@@ -26,6 +26,8 @@ from redraft.store.intake import Listed, Prepared
 
 MAX_JOBS = 5_000_000
 MAX_PROBLEMS_SHOWN = 50
+# Each commit rewrites pages all over the indexes, so fewer are faster; but each holds the write lock meanwhile.
+_JOBS_A_COMMIT = 2_000
 
 
 @dataclass
@@ -35,6 +37,7 @@ class JobFile:
     path: Path
     jobs: Spool[Listed] = field(default_factory=Spool)
     models: set[str] = field(default_factory=set)
+    inputs: set[Path] = field(default_factory=set)
     runs_code: bool = False
     digest: str = ""
 
@@ -50,7 +53,9 @@ def load(
 ) -> JobFile:
     """Read and prepare every job, and keep the first `limit`. All the file's problems are raised together."""
     loaded, listing = JobFile(file.resolve()), hashlib.sha256()
-    for match, prepared in _prepare_all(settings, db, file, model, out):
+    preparer = Preparer(settings, db, loaded.path.parent, loaded.inputs, out)
+    loaded.inputs.add(loaded.path)
+    for match, prepared in _prepare_all(preparer, read_jobs(file, loaded.inputs), model):
         if limit is None or len(loaded.jobs) < limit:
             loaded.jobs.append(Listed(intake.describe(prepared), match, len(loaded.jobs) + 1))
             loaded.models.update(prepared.models)
@@ -58,6 +63,8 @@ def load(
             listing.update(match.encode())
     if not loaded.jobs:
         raise InputError(f"{file} holds no job")
+    if out and out.resolve() in loaded.inputs:
+        raise InputError(f"--out would overwrite {out}, which jobs are read from")
     loaded.digest = listing.hexdigest()
     return loaded
 
@@ -69,26 +76,19 @@ def submit(db: Database, batch: Batch, file: JobFile, *, fresh: bool = False) ->
     # A new batch starts when all of it is in. One that has jobs already is not held up.
     if not batches.progress(db, batch).jobs:
         batches.set_sealed(db, batch, False)
-    for chunk in chunks(file.jobs):
+    batches.set_inputs(db, batch, file.inputs)
+    for chunk in chunks(file.jobs, _JOBS_A_COMMIT):
         intake.add_listed(db, batch, chunk, str(file.path), file.digest)
     intake.unlist_missing(db, batch, str(file.path), file.digest)
     batches.set_sealed(db, batch, True)
     batches.resume(db, batch)
 
 
-def _prepare_all(
-    settings: Settings, db: Database, file: Path, model: str | None, out: Path | None
-) -> Iterator[tuple[str, Prepared]]:
-    preparer = Preparer(settings, db, file.resolve().parent)
-    preparer.own_files.add(file.resolve())
+def _prepare_all(preparer: Preparer, records: Iterator[Record], model: str | None) -> Iterator[tuple[str, Prepared]]:
     problems, seen = _Problems(), Counter[bytes]()
-    for count, record in enumerate(read_jobs(file, preparer.own_files), 1):
-        if out and count == 1:
-            if out.resolve() in preparer.own_files:
-                raise InputError(f"--out would overwrite {out}, which the jobs are read from")
-            preparer.own_files.add(out.resolve())
+    for count, record in enumerate(records, 1):
         if count > MAX_JOBS:
-            raise InputError(f"{file} holds more than {MAX_JOBS:,} jobs; split it")
+            raise InputError(f"{record.place}: a file holds at most {MAX_JOBS:,} jobs; split it")
         try:
             prepared = preparer.prepare(_job(record, model))
             yield _match(prepared, seen), prepared

@@ -22,6 +22,8 @@ class Line:
     number: int
     cells: list[str]
     problem: str | None = None
+    # The cells that hold a spreadsheet's error, or a formula that was never worked out.
+    broken: tuple[int, ...] = ()
 
 
 def fit(line: Line, wanted: Collection[str]) -> tuple[int, int]:
@@ -42,12 +44,12 @@ def read_grid(place: str, lines: Iterator[Line], wanted: Collection[str]) -> Ite
         return
     _require_columns(f"{place}:{header.number}", [name for name in names if name], wanted)
     keys = list(map(column_key, names))
-    needed = max((keys.index(column_key(name)) + 1 for name in wanted), default=0)
+    needed = {keys.index(column_key(name)) for name in wanted}
 
     body = _filled(chain(top[top.index(header) + 1 :], lines), names)
     for at, (line, following) in enumerate(pairwise(chain(body, [None]))):
         assert line is not None
-        problem = line.problem or _misfit(line.cells, len(names), needed)
+        problem = line.problem or _misfit(line, names, needed)
         problem = problem or _not_data(line.cells, is_first=not at, is_last=not following)
         yield Record(f"{place}:{line.number}", None if problem else _pair(names, line.cells), problem)
 
@@ -58,7 +60,7 @@ def _filled(lines: Iterable[Line], names: list[str]) -> Iterator[Line]:
         cells = [cell.strip() for cell in line.cells]
         repeats_header = len(cells) > 1 and cells[1:] == names[1:] and column_key(cells[0]) == column_key(names[0])
         if line.problem or (any(cells) and not repeats_header):
-            yield Line(line.number, cells, line.problem)
+            yield Line(line.number, cells, line.problem, line.broken)
 
 
 def _not_data(cells: list[str], *, is_first: bool, is_last: bool) -> str | None:
@@ -83,10 +85,13 @@ def _require_columns(place: str, names: list[str], wanted: Collection[str]) -> N
         raise InputError(f"{place}: the columns {' and '.join(map(repr, twice))} cannot be told apart; rename one")
 
 
-def _misfit(cells: list[str], width: int, needed: int) -> str | None:
+def _misfit(line: Line, names: list[str], needed: set[int]) -> str | None:
+    cells, width = line.cells, len(names)
+    if broken := needed.intersection(line.broken):
+        return f"{names[min(broken)]!r} holds an error, or a formula with no value; mend it in a spreadsheet and save"
     if any(cells[width:]):
         return f"the row has more cells than the header's {width}; put a cell that holds the separator in quotes"
-    if len(cells) < needed:
+    if len(cells) <= max(needed, default=-1):
         return f"the row has fewer cells than the header's {width}; complete it, or delete it if it is a note"
     return None
 

@@ -1,7 +1,8 @@
 """A template: one job's fields with `{{ column }}` in them, made into a job for each row."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -15,30 +16,28 @@ from redraft.schemas.fields import explain
 from redraft.schemas.job import CheckSpec
 
 # Where a value would choose code to run, or what that code may do.
-_FIXED = {"model", "imports", "type", "python", "judge", "network", "tools"}
+_FIXED = {"model", "imports", "type", "python", "judge", "network", "readable", "tools"}
 _PATTERNS = {"editable", "forbidden", "hidden", "unprotect"}
 
 
 class Row:
     def __init__(self, fields: dict[str, Any]):
         self.fields = fields
-        self._names = {column_key(name): name for name in fields}
 
-    def name_of(self, column: str) -> str:
-        """The row's own spelling of a column."""
+    def keys_of(self, column: str) -> list[str]:
+        """The row's own spelling of a column. In a JSON row, `customer.name` reaches into an object."""
         if column in self.fields:
-            return column
-        if column_key(column) not in self._names:
-            raise InputError(missing_columns([column], list(self.fields)))
-        return self._names[column_key(column)]
+            return [column]
+        names = {column_key(name): name for name in self.fields}
+        if column_key(column) in names:
+            return [names[column_key(column)]]
+        head, _, rest = column.partition(".")
+        if isinstance(inner := self.fields.get(name := names.get(column_key(head), "")), dict):
+            return [name, *Row(inner).keys_of(rest)]
+        raise InputError(missing_columns([column], list(self.fields)))
 
     def __call__(self, column: str) -> Any:
-        """A column's value; in a JSON row, `customer.name` reaches into an object."""
-        head, _, rest = column.partition(".")
-        inner = self.fields.get(self._names.get(column_key(head), "")) if rest else None
-        if isinstance(inner, dict) and column_key(column) not in self._names:
-            return Row(inner)(rest)
-        return self.fields[self.name_of(column)]
+        return reduce(getitem, self.keys_of(column), self.fields)
 
 
 _Render = Callable[[Row], Any]
@@ -86,7 +85,7 @@ class Template:
         if at == ("check", "expr"):
             fill.require_sound_rule(text)
             self.columns += columns + [match["column"] or match["quoted"] for match in fill.ROW_IN_RULE.finditer(text)]
-            return lambda row: fill.as_rule(text, row.name_of)
+            return lambda row: fill.as_rule(text, row.keys_of)
         self.columns += columns
         if not columns:
             return partial(fill.as_text, text)

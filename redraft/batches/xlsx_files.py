@@ -38,8 +38,10 @@ def _open(file: Path) -> Any:
     with zipfile.ZipFile(file) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
             raise InputError(f"{file} unpacks to more than {MAX_UNPACKED_BYTES >> 20} MB; save it as CSV")
+        # A program that writes formulas, and cannot work them out, asks Excel to do so.
+        is_calculated = b'fullCalcOnLoad="1"' not in archive.read("xl/workbook.xml")
     with warnings.catch_warnings(action="ignore"):
-        return openpyxl.load_workbook(file, read_only=True, data_only=True)
+        return openpyxl.load_workbook(file, read_only=True, data_only=is_calculated)
 
 
 def _choose(file: Path, workbook: Any, wanted: Collection[str], name: str | None) -> Any:
@@ -64,7 +66,8 @@ def _lines(sheet: Any) -> Iterator[Line]:
     for number, row in enumerate(sheet.iter_rows(), 1):
         cells = [_text(cell.value, cell.number_format) if cell.value is not None else "" for cell in row]
         width = max(width, len(cells))
-        yield Line(number, cells + [""] * (width - len(cells)))
+        broken = tuple(at for at, cell in enumerate(row) if cell.data_type in ("e", "f"))
+        yield Line(number, cells + [""] * (width - len(cells)), broken=broken)
 
 
 def _text(value: object, number_format: str | None) -> str:

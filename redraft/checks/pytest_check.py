@@ -83,7 +83,9 @@ def _run(trial: Trial, options: PytestOptions, hidden: list[str]) -> _Run:
     with trial.fresh_copy(reveal=hidden) as folder:
         # Stops pytest's search for a configuration from climbing out of the scratch folder.
         (folder.parent / "pytest.ini").touch()
-        launch = replace(launch_for(trial, options, folder, options.args), pytest=True, only=_test_files(hidden))
+        # The baseline takes stock of every test, so -x must not stop it at the first failure.
+        args = [*options.args, *["--maxfail=0"] * (trial.is_baseline and "--" not in options.args)]
+        launch = replace(launch_for(trial, options, folder, args), pytest=True, only=_test_files(hidden))
         ending, touched = run_watched(trial, launch)
     record = read_record(ending.events)
     if not record.started and not ending.exceeded:

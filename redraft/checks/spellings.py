@@ -23,6 +23,8 @@ _MONTHS = [
     "november novembro noviembre novembre",
     "december dezembro diciembre decembre dezember dicembre",
 ]
+# Portuguese months, and English words: "2 SET 1800" may be a quantity and a price.
+_ALSO_WORDS = ("set", "out")
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|er|o)?"
 _MONTH = r"(?P<month>[a-z]{3,10})"
 _YEAR = r"(?P<year>(?:1[5-9]|2[01])\d\d|\d\d(?![:.,]\d))"
@@ -56,7 +58,7 @@ def numbers_in(text: str) -> set[Decimal]:
     """The parts of a date, a time or a code are no numbers. One with a minus or in brackets is negative as well."""
     text = fold(text)
     for form in _DATES:
-        text = form.sub(lambda match: "|" if _date(match) else match[0], text)
+        text = form.sub(lambda match: "|" if _date(match) and match["month"] not in _ALSO_WORDS else match[0], text)
     text = _NOT_AMOUNTS.sub("|", text)
     found: set[Decimal] = set()
     for match in (*_DIGITS.finditer(text), *_SPACED.finditer(text)):

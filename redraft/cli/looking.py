@@ -30,6 +30,8 @@ def show_results(name: str, *, out: Path | None, as_json: bool) -> None:
     if out:
         require_writable(out)
     with _database() as db:
+        if out:
+            batches.require_not_input(db, out)
         conclude(db, batches.find(db, name), out=out, as_json=as_json, every_job=not out)
 
 

@@ -91,6 +91,8 @@ def _desk(settings: Settings, as_json: bool, out: Path | None = None, concurrenc
         require_writable(out)
     logging.basicConfig(format="%(levelname)s: %(message)s", level=logging.WARNING)
     with closing(Desk(settings, concurrency)) as desk:
+        if out:
+            batches.require_not_input(desk.db, out)
         yield desk
 
 
@@ -98,7 +100,7 @@ def _submit(desk: Desk, order: Order, out: Path | None) -> Batch:
     cap = read_cap(order.max_usd)
     jobs = submitting.load(desk.settings, desk.db, order.file, model=order.model, out=out, limit=order.limit)
     desk.preflight(jobs.models, runs_code=jobs.runs_code)
-    prices.require_known(jobs.models if cap is not None else [], desk.settings.prices)
+    prices.require_known(jobs.models if cap is not None and cap.is_finite() else [], desk.settings.prices)
     if order.batch is None:
         batch = batches.for_file(desk.db, jobs.path, desk.crew)
     else:

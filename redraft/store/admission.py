@@ -43,6 +43,20 @@ def admit(db: Database, crew: str) -> list[Message]:
     return sorted(messages, key=lambda message: chosen.index(message.job_id))
 
 
+def is_favoured(db: Database, job_id: str) -> bool:
+    """Whether an admitted job outranks another, or belongs to a batch that holds few places beside a larger one."""
+    with db.read() as connection:
+        admitted = connection.execute(
+            select(*jobs.c["id", "batch_id", "rank"]).where(jobs.c.status.in_(states.ADMITTED))
+        ).all()
+    places = Counter(job.batch_id for job in admitted)
+    return any(
+        job.rank < max(other.rank for other in admitted) or 2 * places[job.batch_id] < max(places.values())
+        for job in admitted
+        if job.id == job_id
+    )
+
+
 def _batches_in_line(connection: Connection, crew: str) -> list[int]:
     has_queued = exists().where(_QUEUED, jobs.c.batch_id == batches.c.id)
     working = select(batches.c.id).where(batches.c.crew == crew, batches.c.sealed, batches.c.paused.is_(None))

@@ -121,6 +121,25 @@ def set_sealed(db: Database, batch: Batch, sealed: bool) -> None:
         connection.execute(update(batches).where(batches.c.id == batch.id).values(sealed=sealed))
 
 
+def set_inputs(db: Database, batch: Batch, files: Iterable[Path]) -> None:
+    with db.write() as connection:
+        connection.execute(update(batches).where(batches.c.id == batch.id).values(inputs=sorted(map(str, files))))
+
+
+def require_not_input(db: Database, file: Path) -> None:
+    with db.read() as connection:
+        if any(str(file.resolve()) in inputs for inputs in connection.scalars(select(batches.c.inputs)) if inputs):
+            raise InputError(f"--out would overwrite {file}, which jobs are read from")
+
+
+def models_to_come(db: Database, batch: Batch) -> set[str]:
+    not_passed = select(jobs.c.spec).where(
+        jobs.c.batch_id == batch.id, jobs.c.position > 0, jobs.c.status != Status.PASSED
+    )
+    with db.read() as connection:
+        return {model for spec in connection.scalars(not_passed) for model in spec["model"]}
+
+
 def is_sealed(db: Database, batch: Batch) -> bool:
     return bool(listing(db, batches.c.id == batch.id, batches.c.sealed))
 

@@ -33,13 +33,13 @@ def reserve(db: Database, token: str, job_id: str, batch_id: int, amount: Callab
     with db.write() as connection:
         batch = select(batches.c.max_usd, batches.c.spent_usd).where(batches.c.id == batch_id)
         cap, spent = connection.execute(batch.with_for_update(key_share=True)).one()
-        job = connection.execute(select(jobs.c.cost_usd).where(jobs.c.id == job_id, jobs.c.token == token)).first()
+        job = connection.execute(select(jobs.c.spent_usd).where(jobs.c.id == job_id, jobs.c.token == token)).first()
         if job is None:
             raise Abandoned
         held = select(reservations.c.job_id, reservations.c.usd, IS_LIVE.label("live")).join(jobs)
         rows = connection.execute(held.where(reservations.c.batch_id == batch_id)).all()
         ledger = Ledger(
-            job_spent=sum((row.usd for row in rows if row.job_id == job_id), job.cost_usd or Decimal(0)),
+            job_spent=sum((row.usd for row in rows if row.job_id == job_id), job.spent_usd),
             batch_spent=sum((row.usd for row in rows if not row.live), spent),
             batch_live=sum((row.usd for row in rows if row.live), Decimal(0)),
             batch_cap=cap,
@@ -65,7 +65,7 @@ def unknown_usd(connection: Connection, batch_id: int) -> Decimal:
     return connection.scalar(total) or Decimal(0)
 
 
-def set_cap(db: Database, batch_id: int, max_usd: Decimal) -> None:
+def set_cap(db: Database, batch_id: int, max_usd: Decimal | None) -> None:
     with db.write() as connection:
         connection.execute(update(batches).where(batches.c.id == batch_id).values(max_usd=max_usd))
 

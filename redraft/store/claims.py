@@ -115,6 +115,7 @@ def save(db: Database, claim: Claim, outcome: Outcome) -> list[Message]:
         "history": outcome.history.model_dump(mode="json", exclude_defaults=True),
         "attempts": outcome.history.attempt_count,
         "lost_leases": 0,
+        **({"spent_usd": jobs.c.spent_usd + cost} if cost else {}),
         **{name: jobs.c[name] + amount for name, amount in spent.items() if amount != 0},
     }
     with db.write() as connection:

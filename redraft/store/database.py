@@ -62,7 +62,8 @@ class Database:
             raise SetupError(f"cannot open the database {self}: {one_line(str(error.orig), 200)}") from None
 
     def __str__(self) -> str:
-        return self._engine.url.render_as_string(hide_password=True)
+        # The query can hold a password too.
+        return self._engine.url.set(query={}).render_as_string(hide_password=True)
 
     @property
     def files(self) -> list[Path]:
@@ -150,7 +151,7 @@ def make_home(home: Path) -> None:
 
 def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
     connection.isolation_level = None
-    connection.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL")
+    connection.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -32000")
     # The switch to WAL ignores the busy timeout.
     give_up_at = time.monotonic() + _BUSY_SECONDS
     while True:

@@ -12,6 +12,8 @@ from redraft.store.database import NOW, Database
 
 # A turn that is at most this far off is taken. It bridges the time between a wait's end and its step's start.
 NEAR_SECONDS = 0.5
+# A favoured job may take its turn this early, which puts it ahead of all who stand in line.
+FAVOURED_NEAR_SECONDS = 5
 # Errors in a row, from any workers, that make an outage.
 OUTAGE_ERRORS = 3
 MAX_PROBE_SECONDS = 5
@@ -26,7 +28,9 @@ class Turn:
     errors: int
 
 
-def take_turn(db: Database, model: str, *, request_seconds: float, token_seconds: float) -> Turn:
+def take_turn(
+    db: Database, model: str, *, request_seconds: float, token_seconds: float, favoured: bool = False
+) -> Turn:
     """The two figures are how much of each limit's time this call uses up."""
     current = select(paces, NOW.label("now")).where(paces.c.model == model)
     if not (request_seconds or token_seconds):
@@ -39,11 +43,14 @@ def take_turn(db: Database, model: str, *, request_seconds: float, token_seconds
         connection.execute(db.insert(paces).values(model=model).on_conflict_do_nothing())
         pace = connection.execute(current.with_for_update()).one()
         start = max(pace.now, pace.next_request_at, pace.next_tokens_at, pace.held_until)
-        taken = start - pace.now <= NEAR_SECONDS
+        near = FAVOURED_NEAR_SECONDS if favoured else NEAR_SECONDS
+        taken = start - pace.now <= near
         if taken:
             changes = {"next_request_at": start + request_seconds, "next_tokens_at": start + token_seconds}
             # In an outage, calls go one at a time until one gets through.
             changes |= {"held_until": start + _probe_seconds(pace.errors)} if pace.errors >= OUTAGE_ERRORS else {}
+        elif favoured:
+            return Turn(False, start - pace.now - near, pace.errors)
         else:
             # Each waiter is told a time of its own, so that they do not all come back for the same turn.
             start = max(start, pace.line_ends_at)
