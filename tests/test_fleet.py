@@ -5,9 +5,12 @@ import os
 import shutil
 import signal
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
+from celery import Celery
 
 from redraft import Client, Job
 from tests import chaos
@@ -51,6 +54,35 @@ def test_a_message_is_a_celery_task_with_a_job_id_and_a_step_number(serve, broke
     assert message["headers"]["task"] == "redraft.act"
     assert message["headers"]["argsrepr"] == repr((handle.job_id, 2))
     assert "word" not in json.dumps(message)
+
+
+def test_a_message_that_is_not_json_is_never_unpacked(serve, broker, start_worker, tmp_path):
+    class MakesAFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "unpickled"),)
+
+    serve(["Hi"])
+    worker = start_worker()
+    with Celery(broker=broker.url, set_as_current=False) as app, Client() as client:
+        app.send_task("redraft.supervise", [MakesAFolder(), 1], queue="redraft.control", serializer="pickle")
+        assert client.submit(WORD).wait(60).status == "passed"
+    assert (worker.poll(), (tmp_path / "unpickled").exists()) == (None, False)
+
+
+def test_cancel_stops_a_check_that_is_running_on_a_worker(serve, start_worker, shop):
+    serve([])
+    write(shop, {"orders/total.py": "import subprocess\nsubprocess.run(['sleep', '600'])\n"})
+    worker = psutil.Process(start_worker().pid)
+
+    def sleepers():
+        with suppress(psutil.NoSuchProcess):
+            return [child for child in worker.children(recursive=True) if child.name() == "sleep"]
+
+    with Client() as client:
+        handle = client.submit(Job(**FIX_THE_SHOP | {"check": {"type": "pytest", "timeout": 600}}))
+        [sleeper] = until(sleepers)
+        assert handle.cancel()
+        until(lambda: not sleeper.is_running())
 
 
 def test_a_killed_workers_step_runs_elsewhere_and_spends_no_attempt(serve, start_worker, monkeypatch):

@@ -223,6 +223,13 @@ def test_a_passing_draft_can_be_attempted_all_the_same(serve, solve):
     assert solve(check=SHORT, draft="Hi", if_passing="attempt").answer == "Hello"
 
 
+@pytest.mark.parametrize("fields", [{}, {"answer_file": "notes.md"}])
+def test_an_answer_that_does_not_exist_yet_is_not_already_passing(serve, solve, shop, fields):
+    serve([whole("notes.md", "Notes.\n")])
+    result = solve(workspace=shop, check={"type": "text", "banned": ["best"]}, **fields)
+    assert (result.status, result.attempts) == ("passed", 1)
+
+
 def test_the_baselines_signal_is_in_the_first_prompt(serve, solve, shop):
     server = serve([whole("orders/total.py", FIXED)])
     assert solve(**FIX_THE_SHOP).attempts == 1

@@ -55,7 +55,6 @@ def test_a_forbidden_phrase_protects_the_paths_in_it(entry, patterns):
     [
         ({"forbidden": ["usar eval e/ou exec"]}, "names no path"),
         ({"forbidden": ["hardcoding"]}, "names no path"),
-        ({"check": SHORT}, "the answer is a patch"),
         ({"forbidden": [" "]}, "names no path"),
         ({"hidden": ["solutions/"]}, "matches no file"),
         ({"workspace": "nowhere"}, "is not a folder"),

@@ -72,8 +72,7 @@ class Preparer:
         sources = {name: self._read(source) for name, source in job.sources.items()}
         job = job.model_copy(update=frame.fields | {"sources": sources})
         start = _starting_point(job, frame.workspace)
-        # With the file still to be written, there is no answer that could already pass.
-        if start and job.answer_file and not start.files:
+        if start and _has_nothing_to_pass(job, start):
             job.if_passing = "attempt"
         return Prepared(
             job=job,
@@ -198,10 +197,6 @@ def _require_consistency(job: Job) -> None:
             raise InputError(f"{needy[0] if needy else 'answer: edits'} needs a workspace{hint}")
     if job.answer == "edits" and job.answer_file:
         raise InputError("with answer_file the answer is that file's text, so leave `answer: edits` out")
-    if job.answer == "edits" and any(check.type == "text" for check in job.check):
-        raise InputError(
-            "with a workspace the answer is a patch, not text to check; give `answer: text` or answer_file"
-        )
     if job.answer == "edits" and job.draft is not None:
         raise InputError("a draft in a workspace needs answer_file, to say which file it is")
     if job.answer != "edits" and not job.answer_file and any(check.type == "pytest" for check in job.check):
@@ -221,6 +216,13 @@ def _starting_point(job: Job, workspace: Workspace | None) -> Answer | None:
         return as_answer(find_json(text) if job.answer == "json" else text, job, workspace)
     except (Unusable, UnicodeEncodeError) as error:
         raise InputError(f"the draft cannot be the {job.answer} answer: {error}") from None
+
+
+def _has_nothing_to_pass(job: Job, start: Answer) -> bool:
+    """An answer_file that is still to be written, or an empty patch before checks that read only its text."""
+    if job.answer_file:
+        return not start.files
+    return job.answer == "edits" and all(check.type == "text" or check.advisory for check in job.check)
 
 
 def _digest(job: Job, *fields: str, also: Iterable[Any] = ()) -> str:

@@ -222,7 +222,7 @@ def prune(
     older_than: Annotated[float, typer.Option(metavar="DAYS", min=0, max=36_500, help="Since the job ended.")],
     jobs: Annotated[bool, typer.Option("--jobs", help="Delete those jobs and their results too.")] = False,
 ) -> None:
-    """Delete the traces of old jobs, and stored files that no job needs."""
+    """Delete the traces of old jobs."""
     from redraft.cli import looking
 
     looking.prune(older_than, jobs_too=jobs)

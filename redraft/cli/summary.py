@@ -95,5 +95,5 @@ def _next_move(db: Database, batch: Batch, progress: Progress) -> str:
         return "`redraft show JOB` tells a job's story; `redraft apply JOB` writes a passed patch to its folder."
     [result] = results.of_batch(db, batch)
     stored, name = results.get(db, result.job_id), result.job_id[: results.SHORT_ID]
-    has_patch = result.status == Status.PASSED and result.attempts and stored.job.workspace
+    has_patch = result.status == Status.PASSED and not result.reason and stored.job.workspace
     return f"Its story: redraft show {name}" + (f"\nTo write its edits: redraft apply {name}" if has_patch else "")
