@@ -8,6 +8,7 @@ from typing import Any
 
 from redraft.answers.reading import as_answer, find_json
 from redraft.answers.unusable import Unusable
+from redraft.batches.consistency import PATH_RULES, fit_to, require_consistency
 from redraft.batches.decoding import read_text
 from redraft.checks import imports, registry
 from redraft.checks.options import Options
@@ -22,11 +23,8 @@ from redraft.store import workspaces
 from redraft.store.database import Database
 from redraft.store.intake import Prepared
 from redraft.workspace.files import Workspace
-from redraft.workspace.guard import Guard
-from redraft.workspace.patterns import matches_any, patterns_in, tidy, within
 from redraft.workspace.snapshot import content_of, snapshot
 
-_PATH_RULES = ("editable", "forbidden", "hidden", "unprotect")
 _FRAME_FIELDS = (
     "check",
     "model",
@@ -36,7 +34,7 @@ _FRAME_FIELDS = (
     "answer",
     "answer_file",
     "if_passing",
-    *_PATH_RULES,
+    *PATH_RULES,
 )
 
 
@@ -100,8 +98,8 @@ class Preparer:
         options = list(map(registry.built_in_options, job.check))
         job = self._with_defaults(job, needs_json=any(option.needs_json for option in options))
         workspace_id, workspace = self._store(job.workspace) if job.workspace else (None, None)
-        job = _fit_to(job, job.workspace, workspace) if job.workspace and workspace else job
-        _require_consistency(job)
+        job = fit_to(job, job.workspace, workspace) if job.workspace and workspace else job
+        require_consistency(job)
         job.check = [self._prepare_check(*pair, job, workspace) for pair in zip(job.check, options, strict=True)]
 
         models = [*job.model, *(model for option in options for model in option.models())]
@@ -115,7 +113,7 @@ class Preparer:
             workspace=workspace,
             models=models,
             check_code=check_code,
-            check_digest=_digest(job, "check", "if_passing", *_PATH_RULES, also=[workspace_id, check_code]),
+            check_digest=_digest(job, "check", "if_passing", *PATH_RULES, also=[workspace_id, check_code]),
             reads_row=any(spec.type == "rule" for spec in job.check),
         )
 
@@ -166,41 +164,6 @@ class Preparer:
             workspace_id = workspaces.put(self._db, manifest, lambda path: content_of(folder / path))
             self._workspaces[folder] = workspace_id, workspaces.load(self._db, workspace_id)
         return self._workspaces[folder]
-
-
-def _fit_to(job: Job, folder: Path, workspace: Workspace) -> Job:
-    """Turn the job's phrases and typed paths into patterns, and refuse those that cannot mean what they say."""
-    paths = workspace.manifest
-    rules = {name: list(map(tidy, getattr(job, name))) for name in _PATH_RULES}
-    rules["forbidden"] = [pattern for entry in job.forbidden for pattern in patterns_in(entry, paths)]
-    rules = {name: [within(folder, pattern, paths) for pattern in patterns] for name, patterns in rules.items()}
-    for pattern in rules["hidden"]:
-        if not pattern.startswith("!") and not matches_any(pattern, paths):
-            raise InputError(f"hidden: {pattern!r} matches no file in {job.workspace}, so it would hide nothing")
-    job = job.model_copy(update=rules)
-    guard = Guard(job, workspace)
-    if not job.answer_file:
-        return job
-    path = guard.resolve(job.answer_file)
-    if not path or guard.hides(path) or workspace.text(path) is None or matches_any(f"/{path}/", paths):
-        raise InputError(f"answer_file: {job.answer_file!r} must be a text file inside the workspace, and not hidden")
-    if objection := guard.objection(path):
-        raise InputError(f"answer_file: {path} may not change, since {objection}; see `unprotect`")
-    return job.model_copy(update={"answer_file": path})
-
-
-def _require_consistency(job: Job) -> None:
-    if not job.workspace:
-        needy = [name for name in ("answer_file", *_PATH_RULES) if getattr(job, name)]
-        if needy or job.answer == "edits":
-            hint = "; to forbid words, use a text check's `banned`" if job.forbidden else ""
-            raise InputError(f"{needy[0] if needy else 'answer: edits'} needs a workspace{hint}")
-    if job.answer == "edits" and job.answer_file:
-        raise InputError("with answer_file the answer is that file's text, so leave `answer: edits` out")
-    if job.answer == "edits" and job.draft is not None:
-        raise InputError("a draft in a workspace needs answer_file, to say which file it is")
-    if job.answer != "edits" and not job.answer_file and any(check.type == "pytest" for check in job.check):
-        raise InputError(f"the tests would never see a {job.answer} answer; name the file it goes to in answer_file")
 
 
 def _starting_point(job: Job, workspace: Workspace | None) -> Answer | None:
