@@ -154,7 +154,9 @@ def run(*, count, workers, per_minute, seed, calm_seconds):
                 record.faults[fault := next(faults)] += 1
                 record.in_flight += fleet.suffer(fault, dice)
             record.results += client.finished(after=record.results[-1].cursor if record.results else None)
-            if (progress := batches.progress(fleet.db, batches.find(fleet.db, "jobs"))).paused and progress.settled:
+            progress = batches.progress(fleet.db, batches.find(fleet.db, "jobs"))
+            # The cap holds the second half back, so that even a short run meets every fault.
+            if progress.paused and progress.settled and (not calm_seconds or len(record.faults) == len(FAULTS)):
                 record.pauses.append((record.provider.usd, cap))
                 client.resume("jobs", max_usd=float(cap := 2 * cap))
         record.seconds = time.monotonic() - started
