@@ -108,6 +108,12 @@ def test_an_edit_that_cannot_be_applied_says_why(reply, message):
     assert refusal.value.shortcuts == 0
 
 
+@pytest.mark.parametrize("fields", [{}, {"answer": "text", "answer_file": "a.md"}])
+def test_a_block_marked_as_a_diff_never_becomes_the_files_text(fields):
+    with pytest.raises(Unusable, match="is a diff"):
+        read("a.md\n```diff\n-old\n+new\n```", {"a.md": "# A\nold\n"}, **fields)
+
+
 def test_a_search_may_quote_the_file_as_it_was_before_the_last_attempt():
     files = {"a.py": "x = 1\n"}
     assert read(replace("a.py", "x = 1\n", "x = 3\n"), files, read(whole("a.py", "x = 2\n"), files)).files == {

@@ -30,7 +30,7 @@ def read_edits(reply: str, guard: Guard, workspace: Workspace, base: Mapping[str
     for typed, block in named:
         path = guard.resolve(typed) or typed
         _require_writable(path, [*workspace.manifest, *files])
-        files[path] = edit_file(path, block.text, workspace, files, may_restart=path not in edited)
+        files[path] = edit_file(path, block, workspace, files, may_restart=path not in edited)
         edited.add(path)
     files = {path: text for path, text in files.items() if _differs(path, text, workspace)}
     require_permission(files, guard)
@@ -38,7 +38,7 @@ def read_edits(reply: str, guard: Guard, workspace: Workspace, base: Mapping[str
 
 
 def edit_file(
-    path: str, block: str, workspace: Workspace, files: Mapping[str, str], *, may_restart: bool = True
+    path: str, block: Block, workspace: Workspace, files: Mapping[str, str], *, may_restart: bool = True
 ) -> str:
     original = workspace.text(path)
     if original is None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 
 from redraft.answers.edits import edit_file, path_in, read_edits, require_permission
-from redraft.answers.fences import blocks
+from redraft.answers.fences import Block, blocks
 from redraft.answers.rewrite import is_search_replace
 from redraft.answers.unusable import unusable
 from redraft.schemas import exact_json
@@ -87,16 +87,16 @@ def _amid_prose(reply: str) -> Iterator[str]:
 def _file_text(reply: str, path: str, workspace: Workspace, files: Mapping[str, str]) -> str:
     found = blocks(reply)
     edits = [block.text for block in found if is_search_replace(block.text)]
-    labelled = [block.text for block in found if path_in(block.label, [path]) == path]
+    labelled = [block for block in found if path_in(block.label, [path]) == path]
     if edits or labelled:
-        text = "".join(edits) or labelled[-1]
+        chosen = Block(path, "", "".join(edits)) if edits else labelled[-1]
     elif found and (reply.lstrip().startswith("```") or not path.endswith(_PROSE_FILES)):
         # The others are examples of use, as a rule, or the file as it was.
         before = (files.get(path) or workspace.text(path) or "").split()
-        text = max((block.text for block in found), key=lambda text: (text.split() != before, len(text)))
+        chosen = max(found, key=lambda block: (block.text.split() != before, len(block.text)))
     else:
-        text = reply.replace("\r\n", "\n")
-    return edit_file(path, text, workspace, files)
+        chosen = Block(path, "", reply.replace("\r\n", "\n"))
+    return edit_file(path, chosen, workspace, files)
 
 
 def _with_files(text: str, files: dict[str, str], workspace: Workspace) -> Answer:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from difflib import get_close_matches
 
-from redraft.answers.fences import DIVIDER, REPLACE, SEARCH
+from redraft.answers.fences import DIVIDER, REPLACE, SEARCH, Block
 from redraft.answers.unusable import unusable
 from redraft.schemas.text import lines_of, one_line
 
@@ -24,23 +24,25 @@ def is_search_replace(block: str) -> bool:
     return any(map(SEARCH.fullmatch, lines_of(block)))
 
 
-def rewrite(path: str, text: str, block: str) -> str:
+def rewrite(path: str, text: str, fenced: Block) -> str:
+    block = fenced.text
     bom = _BOM if text.startswith(_BOM) else ""
     text = text.removeprefix(_BOM)
     newline = "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"
     if not is_search_replace(block):
-        _require_whole(path, text, block)
+        _require_whole(path, text, fenced)
         return bom + (block.removeprefix(_BOM).removesuffix("\n") + "\n").replace("\n", newline)
     for search, replacement in _pairs(path, block):
         text = _replace(path, text, search.replace("\n", newline), replacement.replace("\n", newline))
     return bom + text
 
 
-def _require_whole(path: str, text: str, block: str) -> None:
+def _require_whole(path: str, text: str, block: Block) -> None:
     """Taken at its word, such a block would wipe out most of the file, and tests may not notice."""
-    if _DIFF.match(block) and not path.endswith((".diff", ".patch")):
+    is_diff = block.info.lower() in ("diff", "patch") or _DIFF.match(block.text)
+    if is_diff and not path.endswith((".diff", ".patch")):
         raise unusable("The block is a diff. Write the whole file, or SEARCH and REPLACE blocks.", path)
-    for elision in _ELISION.findall(block) if text.strip() else []:
+    for elision in _ELISION.findall(block.text) if text.strip() else []:
         if elision.strip() not in text:
             raise unusable(
                 f"{elision.strip()!r} leaves part of the file out. Write all of it, or use SEARCH blocks.", path
