@@ -36,6 +36,16 @@ class Settings(BaseSettings):
     # `none` runs a model's code with all of the worker's rights.
     sandbox: Literal["auto", "none"] = "auto"
 
+    @property
+    def database_files(self) -> list[Path]:
+        """The files of a SQLite database outside the home, which neither a workspace nor a check may reach."""
+        from sqlalchemy import make_url
+
+        if not (self.database_url or "").startswith("sqlite:///"):
+            return []
+        name = make_url(self.database_url or "").database
+        return [Path(f"{name}{ending}").resolve() for ending in ("", "-wal", "-shm")]
+
     @field_validator("home")
     @classmethod
     def _anchor(cls, home: Path) -> Path:

@@ -37,9 +37,7 @@ LOST_LEASES = 2
 
 def can_run_alone(job: Job) -> bool:
     """A check defined in the host program's own script exists in no other process."""
-    return "__main__" not in (
-        registry.find(spec.type).function.__module__ for spec in job.check if spec.type in registry.names()
-    )
+    return all(check.function.__module__ != "__main__" for check in _users_checks(job))
 
 
 def perform_alone(settings: Settings, claim: Claim, job: Job, deadline: Deadline) -> Outcome:
@@ -78,9 +76,13 @@ def perform_alone(settings: Settings, claim: Claim, job: Job, deadline: Deadline
     return Outcome(end, History.model_validate(claim.history), claim.blank_step(), cost_known=False)
 
 
+def _users_checks(job: Job) -> list[registry.Check]:
+    loaded = (registry.find(spec.type) for spec in job.check if spec.type in registry.names())
+    return [check for check in loaded if not check.takes_trial]
+
+
 def _check_sources(job: Job) -> list[str]:
-    checks = (registry.find(spec.type) for spec in job.check if spec.type in registry.names())
-    modules = [sys.modules[check.function.__module__] for check in checks if not check.takes_trial]
+    modules = [sys.modules[check.function.__module__] for check in _users_checks(job)]
     return [module.__name__ if module.__package__ else str(module.__file__) for module in modules]
 
 

@@ -1,6 +1,7 @@
 """Records from JSON and JSON Lines."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 
 from simplejson import JSONDecodeError
@@ -11,15 +12,20 @@ from redraft.schemas import exact_json
 
 
 def read_json_lines(file: Path) -> Iterator[Record]:
-    is_one_list = next((line for line in read_lines(file) if line.strip()), "").lstrip().startswith("[")
-    return read_json(file) if is_one_list else _each_line(file)
+    lines = _filled_lines(file)
+    first = list(islice(lines, 1))
+    return read_json(file) if first and first[0][1].startswith("[") else _each_line(file, chain(first, lines))
 
 
-def _each_line(file: Path) -> Iterator[Record]:
+def _filled_lines(file: Path) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(read_lines(file), 1):
         # Files joined with `cat` keep their byte order marks.
         if line := line.lstrip("\ufeff").strip():
-            yield _parse(line, file, number)
+            yield number, line
+
+
+def _each_line(file: Path, lines: Iterable[tuple[int, str]]) -> Iterator[Record]:
+    return (_parse(line, file, number) for number, line in lines)
 
 
 def read_json(file: Path) -> Iterator[Record]:
@@ -33,7 +39,7 @@ def read_json(file: Path) -> Iterator[Record]:
         and "Extra data" in (records[0].problem or "")
         and not _parse(text.strip().split("\n")[0], file, 1).problem
     ):
-        yield from _each_line(file)
+        yield from _each_line(file, _filled_lines(file))
     else:
         yield from records
 

@@ -61,7 +61,7 @@ class Preparer:
     ):
         """Paths are relative to `base`. `inputs`, which may still grow, and `out` stay out of every workspace."""
         self._settings, self._db, self._base, self._inputs = settings, db, base, inputs
-        self._own_files = {settings.home, *db.files, *([out.resolve()] if out else [])}
+        self._own_files = {settings.home, *settings.database_files, *([out.resolve()] if out else [])}
         self._workspaces: dict[Path, tuple[str, Workspace]] = {}
         self._last: tuple[object, _Frame] | None = None
 

@@ -196,10 +196,7 @@ def _import_roots(launch: Launch, runner: Runner) -> list[str]:
 
 def _access(launch: Launch, runner: Runner, settings: Settings) -> dict[str, list[Path]]:
     scratch = launch.folder.parent
-    private = [settings.home, scratch.parent, *([launch.original] if launch.original else [])]
-    if (url := settings.database_url or "").startswith("sqlite:///"):
-        name = url.removeprefix("sqlite:///").partition("?")[0]
-        private += [Path(f"{name}{ending}").resolve() for ending in ("", "-wal", "-shm")]
+    private = [settings.home, *settings.database_files, scratch.parent, *([launch.original] if launch.original else [])]
     code = [path for path in runner.outside_code if not (launch.original and path.is_relative_to(launch.original))]
     wanted = dict.fromkeys([*reach.system(), *runner.installation, *code, *launch.readable, boot.FOLDER])
     return {

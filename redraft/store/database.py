@@ -65,12 +65,6 @@ class Database:
         # The query can hold a password too.
         return self._engine.url.set(query={}).render_as_string(hide_password=True)
 
-    @property
-    def files(self) -> list[Path]:
-        """The database's own files, which no workspace may take in."""
-        name = self._engine.url.database
-        return [Path(f"{name}{end}").resolve() for end in ("", "-wal", "-shm")] if self._is_sqlite else []
-
     def read(self) -> AbstractContextManager[Connection]:
         return self._reader.connect()
 

@@ -4,8 +4,9 @@ Calls are spaced evenly instead of let through in bursts, which providers punish
 """
 
 from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import select, update
+from sqlalchemy import Connection, Row, Select, select, update
 
 from redraft.schemas.tables import paces
 from redraft.store.database import NOW, Database
@@ -32,16 +33,14 @@ def take_turn(
     db: Database, model: str, *, request_seconds: float, token_seconds: float, favoured: bool = False
 ) -> Turn:
     """The two figures are how much of each limit's time this call uses up."""
-    current = select(paces, NOW.label("now")).where(paces.c.model == model)
     if not (request_seconds or token_seconds):
         with db.read() as connection:
-            pace = connection.execute(current).first()
+            pace = connection.execute(_pace_of(model)).first()
         if not pace or (pace.held_until <= pace.now and pace.errors < OUTAGE_ERRORS):
             return Turn(True, 0, pace.errors if pace else 0)
 
     with db.write() as connection:
-        connection.execute(db.insert(paces).values(model=model).on_conflict_do_nothing())
-        pace = connection.execute(current.with_for_update()).one()
+        pace = _lock(db, connection, model)
         start = max(pace.now, pace.next_request_at, pace.next_tokens_at, pace.held_until)
         near = FAVOURED_NEAR_SECONDS if favoured else NEAR_SECONDS
         taken = start - pace.now <= near
@@ -71,13 +70,20 @@ def note_reply(db: Database, model: str, turn: Turn, *, extra_token_seconds: flo
 def note_error(db: Database, model: str, *, hold_seconds: float) -> None:
     """`hold_seconds` is how long the provider asked everyone to stay away."""
     with db.write() as connection:
-        connection.execute(db.insert(paces).values(model=model).on_conflict_do_nothing())
-        current = select(paces, NOW.label("now")).where(paces.c.model == model)
-        pace = connection.execute(current.with_for_update()).one()
+        pace = _lock(db, connection, model)
         held_until = max(pace.held_until, pace.now + min(hold_seconds, MAX_HOLD_SECONDS))
         connection.execute(
             update(paces).where(paces.c.model == model).values(errors=pace.errors + 1, held_until=held_until)
         )
+
+
+def _pace_of(model: str) -> Select[*tuple[Any, ...]]:
+    return select(paces, NOW.label("now")).where(paces.c.model == model)
+
+
+def _lock(db: Database, connection: Connection, model: str) -> Row[*tuple[Any, ...]]:
+    connection.execute(db.insert(paces).values(model=model).on_conflict_do_nothing())
+    return connection.execute(_pace_of(model).with_for_update()).one()
 
 
 def _probe_seconds(errors: int) -> float:
