@@ -1,0 +1,5 @@
+"""Measuring what jobs came to."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,76 @@
+"""Serving and looking after an installation."""
+
+from typing import Annotated
+
+import typer
+
+from redraft.cli.commands.options import (
+    Concurrency,
+    Imports,
+    Json,
+    Sandbox,
+)
+
+app = typer.Typer()
+
+Address = Annotated[str, typer.Option(help="Where Flower listens. Any but loopback needs REDRAFT_FLOWER_PASSWORD.")]
+Port = Annotated[int, typer.Option(min=1, max=65535, help="Flower's port.")]
+
+
+@app.command()
+def worker(
+    queues: Annotated[
+        str, typer.Option(metavar="LIST", help="The queues to serve, with commas between.")
+    ] = "model,check,control",
+    concurrency: Concurrency = None,
+    imports: Imports = None,
+    sandbox: Sandbox = None,
+) -> None:
+    """Run jobs from REDRAFT_BROKER_URL until stopped."""
+    from redraft.cli import serving
+
+    serving.serve(queues, concurrency, imports or [])
+
+
+@app.command()
+def up(
+    workers: Annotated[int, typer.Option(metavar="N", min=1, max=64, help="Worker processes.")] = 1,
+    concurrency: Concurrency = None,
+    imports: Imports = None,
+    sandbox: Sandbox = None,
+    address: Address = "127.0.0.1",
+    port: Port = 5555,
+) -> None:
+    """Run Redis, workers and Flower on this machine until stopped."""
+    from redraft.cli import local_fleet
+
+    options = [("concurrency", concurrency), *(("import", name) for name in imports or [])]
+    worker_args = [f"--{name}={value}" for name, value in options if value]
+    local_fleet.up(workers=workers, worker_args=worker_args, address=address, port=port)
+
+
+@app.command()
+def flower(address: Address = "127.0.0.1", port: Port = 5555) -> None:
+    """Serve Flower, to watch the workers on REDRAFT_BROKER_URL."""
+    from redraft.cli import serving
+
+    serving.serve_flower(address, port)
+
+
+@app.command()
+def prune(
+    older_than: Annotated[float, typer.Option(metavar="DAYS", min=0, max=36_500, help="Since the job ended.")],
+    jobs: Annotated[bool, typer.Option("--jobs", help="Delete those jobs and their results too.")] = False,
+) -> None:
+    """Delete the traces of old jobs."""
+    from redraft.cli import looking
+
+    looking.prune(older_than, jobs_too=jobs)
+
+
+@app.command()
+def doctor(json: Json = False) -> None:
+    """Say what is set up wrong."""
+    from redraft.cli import diagnosing
+
+    diagnosing.doctor(as_json=json)

@@ -1,0 +1,143 @@
+"""Running jobs, looking at them and steering them."""
+
+from typing import Annotated
+
+import typer
+
+from redraft.cli.commands.options import (
+    BatchName,
+    Concurrency,
+    DryRun,
+    Either,
+    File,
+    Fresh,
+    JobName,
+    Json,
+    Limit,
+    MaxUsd,
+    Model,
+    Named,
+    Out,
+    Sandbox,
+)
+
+app = typer.Typer()
+
+
+@app.command()
+def run(
+    file: File,
+    out: Out = None,
+    json: Json = False,
+    model: Model = None,
+    concurrency: Concurrency = None,
+    batch: Named = None,
+    fresh: Fresh = False,
+    limit: Limit = None,
+    max_usd: MaxUsd = None,
+    dry_run: DryRun = False,
+    sandbox: Sandbox = None,
+) -> None:
+    """Run a job file and wait for it. Run it again to resume."""
+    from redraft.cli import previewing, running
+
+    order = running.Order(file, model=model, batch=batch, fresh=fresh, limit=limit, max_usd=max_usd)
+    if dry_run:
+        previewing.preview(order, out=out, as_json=json)
+    else:
+        running.run(order, out=out, as_json=json, concurrency=concurrency)
+
+
+@app.command()
+def submit(
+    file: File,
+    json: Json = False,
+    model: Model = None,
+    batch: Named = None,
+    fresh: Fresh = False,
+    limit: Limit = None,
+    max_usd: MaxUsd = None,
+) -> None:
+    """Hand a job file to the workers on REDRAFT_BROKER_URL."""
+    from redraft.cli import running
+
+    running.submit(
+        running.Order(file, model=model, batch=batch, fresh=fresh, limit=limit, max_usd=max_usd), as_json=json
+    )
+
+
+@app.command()
+def wait(batch: BatchName, out: Out = None, json: Json = False, sandbox: Sandbox = None) -> None:
+    """Wait until a batch ends or pauses."""
+    from redraft.cli import running
+
+    running.wait(batch, out=out, as_json=json)
+
+
+@app.command()
+def results(batch: BatchName, out: Out = None, json: Json = False) -> None:
+    """Give a batch's results as they stand."""
+    from redraft.cli import looking
+
+    looking.show_results(batch, out=out, as_json=json)
+
+
+@app.command()
+def status(batch: Annotated[str | None, typer.Argument(metavar="[BATCH]")] = None, json: Json = False) -> None:
+    """Count the jobs of every batch, or of one."""
+    from redraft.cli import looking
+
+    looking.show_status(batch, as_json=json)
+
+
+@app.command()
+def show(
+    job: JobName,
+    json: Json = False,
+    full: Annotated[bool, typer.Option("--full", help="Also print every prompt and reply.")] = False,
+) -> None:
+    """Tell a job's story, step by step."""
+    from redraft.cli import looking
+
+    looking.show_job(job, as_json=json, full=full)
+
+
+@app.command()
+def apply(job: JobName) -> None:
+    """Write a passed job's edits to its folder."""
+    from redraft.cli import looking
+
+    looking.apply(job)
+
+
+@app.command()
+def retry(
+    target: Either,
+    model: Model = None,
+    max_usd: MaxUsd = None,
+    out: Out = None,
+    json: Json = False,
+    sandbox: Sandbox = None,
+) -> None:
+    """Give the jobs that did not pass a new round of attempts."""
+    from redraft.cli import running
+
+    running.retry(target, model=model, max_usd=max_usd, out=out, as_json=json)
+
+
+@app.command()
+def resume(
+    batch: BatchName, max_usd: MaxUsd = None, out: Out = None, json: Json = False, sandbox: Sandbox = None
+) -> None:
+    """Let a paused batch go on."""
+    from redraft.cli import running
+
+    running.resume(batch, max_usd=max_usd, out=out, as_json=json)
+
+
+@app.command()
+def cancel(target: Either) -> None:
+    """Stop a batch's unfinished jobs, or one job."""
+    from redraft.cli import looking
+
+    looking.cancel(target)

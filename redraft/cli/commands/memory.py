@@ -1,0 +1,5 @@
+"""Looking after what jobs remember."""
+
+import typer
+
+app = typer.Typer()

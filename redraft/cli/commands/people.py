@@ -1,0 +1,5 @@
+"""Answering jobs that wait for a person."""
+
+import typer
+
+app = typer.Typer()
