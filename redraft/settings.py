@@ -32,6 +32,9 @@ class Settings(BaseSettings):
     # By model. These win over the built-in ones.
     prices: dict[str, Price] = {}
     flower_password: SecretStr | None = None
+    dashboard_password: SecretStr | None = None
+    # What memories are recalled by: `words`, a model's name or folder, or `auto` for a model if its extra is there.
+    embeddings: str = "auto"
 
     # `none` runs a model's code with all of the worker's rights.
     sandbox: Literal["auto", "none"] = "auto"

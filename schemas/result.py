@@ -27,16 +27,20 @@ class Reason(StrEnum):
     # waiting
     BACKOFF = "backoff"
     PAUSED = "paused"
+    APPROVAL = "approval"
+    CHILDREN = "children"
     # passed
     ALREADY_PASSING = "already_passing"
     # unresolved
     MAX_ATTEMPTS = "max_attempts"
+    MAX_STEPS = "max_steps"
     REPEATED_ERROR = "repeated_error"
     BUDGET = "budget"
     TIMEOUT = "timeout"
     GAVE_UP = "gave_up"
     # failed
     CHECK_ERROR = "check_error"
+    TOOL_ERROR = "tool_error"
     REFUSED = "refused"
     INVALID_REQUEST = "invalid_request"
     UNAVAILABLE = "unavailable"
@@ -61,6 +65,18 @@ class Price(BaseModel, extra="forbid"):
     cache_read: Decimal | None = Field(default=None, ge=0)
 
 
+class Approval(BaseModel):
+    """What a job waits for a person to answer: an effect to run, or else a question."""
+
+    # Names this request and no later one.
+    id: str
+    # The job that asks, which may be a child.
+    job_id: str
+    why: str
+    tool: str | None = None
+    arguments: dict[str, Any] | None = None
+
+
 class Result(BaseModel):
     """A job as it stands. docs/results.md describes each field."""
 
@@ -78,6 +94,7 @@ class Result(BaseModel):
     metadata: Any
     usage: Usage
     cost_usd: float | None
+    approval: Approval | None = Field(default=None, exclude_if=lambda approval: approval is None)
     # The job's place in the feed of finished jobs.
     cursor: int | None = Field(default=None, exclude=True)
 

@@ -3,7 +3,7 @@
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import BigInteger, Double, Index, LargeBinary
+from sqlalchemy import BigInteger, Double, Index, LargeBinary, text
 from sqlalchemy.orm import registry
 from sqlmodel import Field, SQLModel
 
@@ -12,6 +12,12 @@ from redraft.schemas.columns import AnyText, Json, Usd
 
 class Row(SQLModel, registry=registry()):
     """A registry of our own keeps these tables out of the host program's `SQLModel.metadata`."""
+
+
+def _sparse_index(column: str) -> Index:
+    """Of the jobs that have a value there, so that the others pay nothing for it."""
+    has_value = text(f"{column} IS NOT NULL")
+    return Index(f"ix_redraft_jobs_{column}", column, sqlite_where=has_value, postgresql_where=has_value)
 
 
 class Metered(Row):
@@ -59,6 +65,7 @@ class JobRow(Metered, table=True):
         Index("ix_redraft_jobs_match", "batch_id", "match", unique=True),
         Index("ix_redraft_jobs_listing", "batch_id", "position"),
         Index("ix_redraft_jobs_line", "status", "batch_id", "rank", "position"),
+        *map(_sparse_index, ("reason", "parent_id", "root_id")),
     )
 
     id: str = Field(primary_key=True)
@@ -68,13 +75,16 @@ class JobRow(Metered, table=True):
     key: str | None = Field(unique=True, sa_type=AnyText)
     # What a later submission knows it by. Null once another job has taken its place.
     match: str | None
-    # Its place in the batch's results. Null once it has left its file.
+    # Its place in the batch's results. Null for a child, and once it has left its file.
     position: int | None = Field(sa_type=BigInteger)
     # The job file that lists it, and the digest that file had.
     file: str | None = Field(sa_type=AnyText)
     file_digest: str | None
     # Minus the priority, so that one ascending index gives the order of admission.
     rank: int
+    # For a child: the job that started it, and the submitted job that all of its family stems from.
+    parent_id: str | None
+    root_id: str | None
 
     spec: dict[str, Any] = Field(sa_type=Json)
     workspace_id: str | None = Field(foreign_key="redraft_workspaces.id")
@@ -154,7 +164,7 @@ class WorkerRow(Row, table=True):
     crew: str
     host: str
     pid: int
-    # Steps it runs at once, by queue, and the checks that it has loaded.
+    # Steps it runs at once, by queue, and the checks and tools that it has loaded.
     slots: dict[str, int] = Field(sa_type=Json)
     checks: list[str] = Field(sa_type=Json)
     alive_until: float = Field(sa_type=Double)
@@ -176,6 +186,24 @@ class BlobRow(Row, table=True):
     content: bytes = Field(sa_type=LargeBinary)
 
 
+class MemoryRow(Row, table=True):
+    """A note or a lesson that outlasts its job."""
+
+    __tablename__ = "redraft_memories"
+
+    # A digest of its name and text, so that a step that runs twice stores it once.
+    id: str = Field(primary_key=True)
+    name: str = Field(index=True, sa_type=AnyText)
+    kind: str
+    text: str = Field(sa_type=AnyText)
+    importance: int
+    job_id: str
+    created_at: float = Field(sa_type=Double)
+    # Filled in when it is first searched, by the embedding model named here.
+    embedder: str | None = Field(sa_type=AnyText)
+    vector: bytes | None = Field(sa_type=LargeBinary)
+
+
 metadata = Row.metadata
 database = metadata.tables["redraft_database"]
 batches = metadata.tables["redraft_batches"]
@@ -186,3 +214,4 @@ paces = metadata.tables["redraft_paces"]
 workers = metadata.tables["redraft_workers"]
 workspaces = metadata.tables["redraft_workspaces"]
 blobs = metadata.tables["redraft_blobs"]
+memories = metadata.tables["redraft_memories"]

@@ -1,0 +1,1 @@
+"""What an agent job is made of: tools, plans and memory."""
