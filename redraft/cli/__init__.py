@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from redraft.cli.commands import figures, fleet, jobs, memory, people
+from redraft.cli.commands import compare, figures, fleet, jobs, memory, people
 
 SOME_DID_NOT_PASS = 1
 BAD_INPUT = 2
@@ -22,7 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for group in (jobs, people, figures, memory, fleet):
+for group in (jobs, people, figures, compare, memory, fleet):
     app.add_typer(group.app)
 
 

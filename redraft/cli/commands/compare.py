@@ -1,0 +1,5 @@
+"""Running the same jobs in several ways."""
+
+import typer
+
+app = typer.Typer()
