@@ -1,0 +1,92 @@
+"""The scenarios in which contenders run the same jobs, taking turns."""
+
+from statistics import median
+
+from benchmarks.speed import job
+from benchmarks.speed.tables import spread, table
+from benchmarks.speed.trials import CONTENDERS, DBOS, EMBEDDED, LANGGRAPH, ON_REDIS, started
+
+REPLY_SECONDS = 2
+CALLS_AT_ONCE = 64
+PER_MINUTE = 1200
+
+
+def overhead(provider, names=CONTENDERS, jobs=300, rounds=3):
+    """Instant replies, 16 at once: what the machinery costs."""
+    trials = _in_turn(names, rounds, lambda run: run(jobs), provider, 16)
+    rates = {name: [jobs / trial.seconds for trial in trials[name]] for name in names}
+    peers = [name for name in (LANGGRAPH, DBOS) if name in names]
+    table(
+        f"Overhead: {jobs:,} jobs, instant replies, 16 calls at once, medians of {rounds}",
+        ["", "jobs a second", "range", *(f"to {peer}" for peer in peers), "CPU ms a job", "and the server's"],
+        [
+            [
+                name,
+                f"{median(rates[name]):.1f}",
+                spread(rates[name], ".1f"),
+                *(f"{median(rates[name]) / median(rates[peer]):.2f}" for peer in peers),
+                f"{_cpu_ms(trials[name]):.1f}",
+                f"{median(trial.server_cpu_seconds for trial in trials[name]) / jobs * 1000:.1f}",
+            ]
+            for name in names
+        ],
+    )
+
+
+def busy(provider, names=CONTENDERS, jobs=256, rounds=1):
+    """Replies that take 2 s, 64 at once: whether the model is kept busy."""
+    trials = _in_turn(names, rounds, lambda run: run(jobs, REPLY_SECONDS), provider, CALLS_AT_ONCE)
+    title = f"Busy model: {jobs:,} jobs, replies of {REPLY_SECONDS} s, {CALLS_AT_ONCE} calls at once"
+    _against_ideal(title, trials, CALLS_AT_ONCE / REPLY_SECONDS)
+
+
+def rate_limit(provider, names=(EMBEDDED, ON_REDIS), jobs=150, rounds=1):
+    """A server that refuses calls over its rate limit. The peers have no limit on calls of their own."""
+    if names := [name for name in names if name in (EMBEDDED, ON_REDIS)]:
+        trials = _in_turn(names, rounds, lambda run: run(jobs, 0.1), provider, CALLS_AT_ONCE, PER_MINUTE)
+        _against_ideal(f"Rate limit: {jobs:,} jobs, replies of 0.1 s, {PER_MINUTE:,} a minute", trials, PER_MINUTE / 60)
+
+
+def latency(provider, names=CONTENDERS, jobs=20, rounds=1):
+    """One job at a time on an idle system, from handing it over to having its result."""
+    trials = _in_turn(names, rounds, lambda run: [run(1).seconds * 1000 for _ in range(jobs)], provider, 16)
+    times = {name: [ms for trial in trials[name] for ms in trial] for name in names}
+    table(
+        f"One job: instant replies, its three calls included, medians of {jobs * rounds}",
+        ["", "ms", "range"],
+        [[name, f"{median(times[name]):.0f}", spread(times[name], ".0f")] for name in names],
+    )
+
+
+def _in_turn(names, rounds, measure, *setting):
+    """Each round starts with another contender, so that a machine that slows down favours none."""
+    trials, order = {name: [] for name in names}, list(names)
+    for _ in range(rounds):
+        for name in order:
+            with started(name, *setting) as run:
+                trials[name].append(measure(run))
+        order.append(order.pop(0))
+    return trials
+
+
+def _against_ideal(title, trials, calls_a_second):
+    rates = {name: median(trial.jobs / trial.seconds for trial in own) for name, own in trials.items()}
+    table(
+        title,
+        ["", "jobs a second", "of the ideal", "most calls at once", "429s", "CPU ms a job"],
+        [
+            [
+                name,
+                f"{rates[name]:.2f}",
+                f"{rates[name] * job.CALLS / calls_a_second:.1%}",
+                max(trial.most_at_once for trial in own),
+                sum(trial.refused for trial in own),
+                f"{_cpu_ms(own):.1f}",
+            ]
+            for name, own in trials.items()
+        ],
+    )
+
+
+def _cpu_ms(trials):
+    return median(trial.cpu_seconds / trial.jobs * 1000 for trial in trials)
