@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from redraft.agents.tools import tool
     from redraft.checks.registry import check
     from redraft.client import Client, Handle
     from redraft.schemas.errors import Permanent, RedraftError, Transient
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
     from redraft.schemas.result import Result
     from redraft.schemas.signal import Finding
 
-__all__ = ["Client", "Finding", "Handle", "Job", "Permanent", "RedraftError", "Result", "Transient", "check"]
+__all__ = ["Client", "Finding", "Handle", "Job", "Permanent", "RedraftError", "Result", "Transient", "check", "tool"]
 
 # Names load on first use, so that `import redraft` and `redraft --help` stay quick.
 _MODULES = {
@@ -24,6 +25,7 @@ _MODULES = {
     "Result": "schemas.result",
     "Transient": "schemas.errors",
     "check": "checks.registry",
+    "tool": "agents.tools",
 }
 
 

@@ -14,6 +14,7 @@ from typing import Self
 from sqlalchemy.exc import OperationalError
 
 from redraft.batches.desk import Desk, read_cap
+from redraft.batches.neighbours import Neighbours
 from redraft.batches.preparing import Preparer
 from redraft.schemas import exact_json
 from redraft.schemas.errors import InputError
@@ -22,7 +23,7 @@ from redraft.schemas.result import UNFINISHED, Result
 from redraft.schemas.tables import jobs as job_table
 from redraft.schemas.text import digest, storable
 from redraft.settings import Settings
-from redraft.store import batches, intake, results, steering
+from redraft.store import approvals, batches, intake, results, steering
 
 # Jobs that `map` keeps submitted ahead of the results that it has handed out.
 _MAP_AHEAD = 500
@@ -47,6 +48,7 @@ class Client:
     ):
         settings = Settings.load(home=home, database_url=database_url, broker_url=broker_url, model=model)
         self._desk = Desk(settings, concurrency)
+        self._neighbours = Neighbours()
         self._name = uuid.uuid4().hex[:6]
 
     def submit(self, job: Job, *, batch: str | None = None, key: str | None = None) -> "Handle":
@@ -136,7 +138,7 @@ class Client:
 
     def _preparer(self) -> Preparer:
         self._desk.require_open()
-        return Preparer(self._desk.settings, self._desk.db, Path.cwd())
+        return Preparer(self._desk.settings, self._desk.db, Path.cwd(), neighbours=self._neighbours)
 
     def _submit(self, job: Job, preparer: Preparer, batch: str | None, key: str | None) -> "Handle":
         if key is not None and not (isinstance(key, str) and 0 < len(key) <= 500 and storable(key) == key):
@@ -177,6 +179,19 @@ class Handle:
     def cancel(self) -> bool:
         """Stop the job. False if it had already ended."""
         return steering.cancel(self._desk.db, job_table.c.id == self.job_id) == 1
+
+    def approve(self, note: str = "", *, id: str | None = None) -> None:
+        """Let the effect run that the job waits on, or answer its question. `id` is that of the approval meant."""
+        self._answer(True, note, id)
+
+    def reject(self, note: str = "", *, id: str | None = None) -> None:
+        """Refuse what the job waits on. It goes on, and its model sees the note."""
+        self._answer(False, note, id)
+
+    def _answer(self, approve: bool, note: str, approval_id: str | None) -> None:
+        self._desk.require_open()
+        approvals.answer(self._desk.db, self.job_id, approve=approve, note=note, approval_id=approval_id)
+        self._desk.attend(results.get(self._desk.db, self.job_id).batch)
 
     def _settled(self, started: float, timeout: float | None) -> Result | None:
         if settled := _unless_away(results.settled, self._desk.db, [self.job_id]):

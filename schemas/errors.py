@@ -32,6 +32,10 @@ class Refused(Permanent):
     """The model declined the task."""
 
 
+class ToolFailed(Permanent):
+    """A tool said that the job cannot go on."""
+
+
 class OverBudget(Permanent):
     """The job's max_usd has no room for another call."""
 

@@ -1,9 +1,10 @@
 """Building blocks for the models that users fill in by hand."""
 
+import re
 from functools import cache
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from redraft.schemas.errors import unknown
 from redraft.schemas.text import storable
@@ -25,6 +26,21 @@ def _not_boolean(value: Any) -> Any:
     return value
 
 
+def require_name(name: str) -> str:
+    """As providers want a tool's."""
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+        raise ValueError(f"{name[:80]!r} is not a name: 1 to 64 letters, digits, _ or -")
+    return name
+
+
+def _require_label(label: str) -> str:
+    if not label.strip() or len(label) > 200 or not label.isprintable():
+        raise ValueError("must be 1 to 200 printable characters")
+    return label
+
+
+Name = Annotated[str, AfterValidator(require_name)]
+Label = Annotated[str, AfterValidator(_require_label)]
 OneOrMore = Annotated[list[T], BeforeValidator(_listed)]
 Text = Annotated[str, BeforeValidator(_storable)]
 Count = Annotated[int, BeforeValidator(_not_boolean)]

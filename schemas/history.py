@@ -1,9 +1,10 @@
 """What a job has been through, as far as the next decision and the next prompt need it."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from redraft.schemas.conversation import Consent, Conversation
 from redraft.schemas.job import Job
 from redraft.schemas.moves import Stage
 from redraft.schemas.result import Reason
@@ -75,6 +76,30 @@ class Fault(BaseModel):
     reason: Reason = Reason.UNAVAILABLE
 
 
+class PlanRun(BaseModel):
+    """A plan as repairs have left it, and how far it has come."""
+
+    # As JSON text, in which numbers keep their digits.
+    steps: str
+    # Those of the steps that are done, as JSON text.
+    outputs: list[str] = []
+    # The next step's output, until its checks have judged it.
+    unchecked: Attempt | None = None
+    # Questions to a person, and what they said.
+    asked: list[str] = []
+    # Why the model's last command could not be used.
+    objection: str | None = None
+
+
+class Shared(BaseModel):
+    """What a job's prompt has in common with those of the jobs that were submitted before it."""
+
+    sources: list[str] = []
+    checks: bool = False
+    # Characters at the start of the task.
+    task: int = 0
+
+
 class History(BaseModel):
     """One round of a job. A retry, or a change to its checks or workspace, begins another."""
 
@@ -94,6 +119,18 @@ class History(BaseModel):
     requests: int = 0
     # The text of each `url` source.
     fetched: dict[str, str] = Field(default_factory=dict)
+
+    shared: Shared | None = None
+    recalled: list[str] | None = None
+
+    # The stage that is in the middle of an attempt, and the model turns and tool calls so far.
+    under_way: Stage | None = None
+    steps: int = 0
+    conversation: Conversation | None = None
+    plan: PlanRun | None = None
+    consent: Consent | None = None
+    # The effects that have run, by digest, each with the attempt that it ran in.
+    effects: dict[str, int] = Field(default_factory=dict)
 
     fault: Fault | None = None
     transients_in_a_row: int = 0
@@ -124,6 +161,9 @@ class History(BaseModel):
         checked = [attempt for attempt in (*saved, *self.attempts) if attempt.checked]
         return max(reversed(checked), key=lambda attempt: attempt.rank, default=None)
 
+    def as_stored(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_defaults=True)
+
     def is_stuck(self, job: Job) -> bool:
         """Whether the last attempt failed just as an earlier one had, with no other model to come."""
         if not self.attempts:
@@ -145,6 +185,9 @@ class History(BaseModel):
             saved=saved,
             check_code=start.check_code,
             fetched=self.fetched,
+            shared=self.shared,
+            # The new round's first attempt may have the number of one that never ended.
+            effects=dict.fromkeys(self.effects, 0),
             earlier_attempts=self.attempt_count,
             earlier_shortcuts=self.shortcuts,
         )

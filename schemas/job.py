@@ -10,11 +10,13 @@ from urllib.parse import urlsplit
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from redraft.schemas import exact_json
-from redraft.schemas.fields import Count, Form, OneOrMore, Seconds, Text
+from redraft.schemas.fields import Count, Form, Label, Name, OneOrMore, Seconds, Text
 
 AnswerKind = Literal["text", "json", "edits"]
 
 MAX_USD = 10**9
+MAX_STEPS = 10_000
+MAX_TOOLS = 60
 
 _PYTEST_COMMAND = re.compile(
     r"(?P<python>(?:[^ ]*/)?python[\d.]*)(?: -[Bbsu]+)* -m ?pytest|(?P<folder>[^ ]*/)?py\.?test"
@@ -111,6 +113,45 @@ class Source(Form):
         return self
 
 
+class PlanStep(Form):
+    """One call of a tool. `inputs` gives arguments from earlier steps' outputs, each as STEP or STEP.FIELD."""
+
+    name: Name
+    tool: Name
+    args: dict[str, Any] = Field(default_factory=dict)
+    inputs: dict[str, str] = Field(default_factory=dict)
+    check: OneOrMore[CheckSpec] = Field(default_factory=list)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_after_tool(cls, data: Any) -> Any:
+        data = {"tool": data} if isinstance(data, str) else data
+        return {"name": data.get("tool", "step"), **data} if isinstance(data, dict) else data
+
+    @model_validator(mode="after")
+    def _require_sound_arguments(self) -> Self:
+        if both := self.args.keys() & self.inputs.keys():
+            raise ValueError(f"step {self.name!r} has {min(both)!r} in both args and inputs")
+        _require_json(self.args)
+        return self
+
+
+class Agent(Form):
+    """A job without its task, which the model above it supplies."""
+
+    instructions: Text = Field(min_length=1)
+    # What the model above it is told; by default, the instructions' start.
+    description: Text = ""
+    check: OneOrMore[CheckSpec] = Field(min_length=1)
+    model: OneOrMore[str] = Field(default_factory=list)
+    answer: Literal["text", "json"] | None = None
+    tools: OneOrMore[Name] = Field(default_factory=list, max_length=MAX_TOOLS)
+    agents: dict[Name, "Agent"] = Field(default_factory=dict, max_length=MAX_TOOLS)
+    memory: Label | None = None
+    max_attempts: Count = Field(default=3, ge=1, le=100)
+    max_steps: Count = Field(default=50, ge=1, le=MAX_STEPS)
+
+
 class Job(Form):
     """What to do and how to tell that it is done. docs/jobs.md describes each field."""
 
@@ -130,10 +171,17 @@ class Job(Form):
     hidden: OneOrMore[str] = Field(default_factory=list)
     unprotect: OneOrMore[str] = Field(default_factory=list)
 
+    tools: OneOrMore[Name] = Field(default_factory=list, max_length=MAX_TOOLS)
+    approved: OneOrMore[Name] = Field(default_factory=list)
+    plan: list[PlanStep] = Field(default_factory=list, max_length=100)
+    agents: dict[Name, Agent] = Field(default_factory=dict, max_length=MAX_TOOLS)
+    memory: Label | None = None
+
     if_passing: Literal["stop", "attempt"] = "stop"
     on_repeat: Literal["stop", "restart"] = "stop"
     reflect: Literal["separate", "inline", "resample"] = "separate"
     max_attempts: Count = Field(default=3, ge=1, le=100)
+    max_steps: Count = Field(default=50, ge=1, le=MAX_STEPS)
     max_output_tokens: Count = Field(default=32_768, ge=1, le=1_000_000)
     max_usd: Decimal | None = Field(default=None, ge=0, le=MAX_USD)
     timeout: Seconds | None = Field(default=None, gt=0)
@@ -146,6 +194,24 @@ class Job(Form):
     if TYPE_CHECKING:
         # The fields take looser forms than they hold: a string for a check, one model for a ladder.
         def __init__(self, *, task: str, check: Any, **fields: Any) -> None: ...
+
+    @property
+    def tool_names(self) -> list[str]:
+        """The tools that it may call: those that it lists, and those of its plan."""
+        return list(dict.fromkeys([*self.tools, *(step.tool for step in self.plan)]))
+
+    @property
+    def all_checks(self) -> list[CheckSpec]:
+        return [*self.check, *(check for step in self.plan for check in step.check)]
+
+    def child(self, agent: Agent, task: str) -> "Job":
+        """The job in which one of its agents takes on a task."""
+        inherited = ("sources", "imports", "approved", "reflect", "max_output_tokens", "max_usd", "timeout", "row")
+        own = {name: value for name, value in agent if name in Job.model_fields}
+        return Job(
+            task=f"{agent.instructions}\n\n{task}",
+            **{name: getattr(self, name) for name in inherited} | own | {"model": agent.model or self.model},
+        )
 
     def model_for(self, attempts_made: int) -> str:
         """The ladder's rung for the next attempt."""

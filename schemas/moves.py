@@ -62,6 +62,18 @@ class Pause:
 
 
 @dataclass(frozen=True)
+class Wait:
+    """Wait for a person or for child jobs, holding no place. The job then goes on with this stage."""
+
+    stage: Stage
+    reason: Reason
+    why: str
+
+    def __str__(self) -> str:
+        return self.reason
+
+
+@dataclass(frozen=True)
 class End:
     status: Status
     reason: Reason | None
@@ -71,7 +83,7 @@ class End:
         return self.status
 
 
-Move = Run | Backoff | Pause | End
+Move = Run | Backoff | Pause | Wait | End
 
 
 @dataclass(frozen=True)

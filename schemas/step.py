@@ -5,6 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from redraft.schemas import exact_json
+from redraft.schemas.conversation import Consent, ToolCall, ToolSpec, Turn
 from redraft.schemas.history import Fault, Reflection
 from redraft.schemas.moves import Stage
 from redraft.schemas.result import Usage
@@ -16,6 +18,19 @@ class Prompt(BaseModel):
     user: str
     # What the provider is asked to hold the reply to.
     output_schema: dict[str, Any] | None = None
+    # The places in `user` up to which later prompts will be the same.
+    cache_at: list[int] = []
+    tools: list[ToolSpec] = []
+    # What has followed `user`.
+    turns: list[Turn] = []
+
+    @property
+    def size(self) -> int:
+        """In bytes, of all that is sent."""
+        size = len(f"{self.system}{self.user}".encode())
+        if self.output_schema:
+            size += len(exact_json.dumps(self.output_schema).encode())
+        return size + sum(len(exact_json.dumps(part.model_dump()).encode()) for part in (*self.tools, *self.turns))
 
 
 class Step(BaseModel):
@@ -34,6 +49,11 @@ class Step(BaseModel):
     reply: str | None = None
     usage: Usage = Usage()
     cost_usd: Decimal | None = Decimal(0)
+
+    # The calls that a reply asked for; the one that this step made; what a person said to it.
+    calls: list[ToolCall] = []
+    call: ToolCall | None = None
+    consent: Consent | None = None
 
     answer: str | None = None
     reflection: Reflection | None = None

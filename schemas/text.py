@@ -27,6 +27,11 @@ def one_line(text: str, limit: int) -> str:
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
+def visible(text: str) -> str:
+    """Spell out the characters that show as nothing, or that turn others around."""
+    return "".join(char if char.isprintable() else ascii(char).strip("'") for char in text)
+
+
 def lines_of(text: str) -> list[str]:
     """Split after each LF and nowhere else, as git does; str.splitlines also splits at form feeds."""
     return re.findall(r"[^\n]*\n|[^\n]+", text)

@@ -9,6 +9,7 @@ from redraft.schemas.job import Job
 from redraft.schemas.moves import Queue
 from redraft.schemas.step import Step
 from redraft.settings import Settings
+from redraft.store.database import Database
 from redraft.workspace.files import Workspace
 
 
@@ -24,3 +25,7 @@ class Work:
     settings: Settings
     deadline: Deadline
     queue: Queue
+    # For what cannot wait for the step's save: an effect's intent, child jobs and memories.
+    db: Database
+    job_id: str
+    token: str

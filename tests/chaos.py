@@ -107,7 +107,7 @@ class Fleet:
     def suffer(self, fault, dice):
         """Returns how many model steps the fault caught in flight."""
         if fault == "duplicate messages":
-            sent = self.query(select(*states.MESSAGE_COLUMNS).where(jobs.c.status.in_(states.ADMITTED)))
+            sent = self.query(select(*states.MESSAGE_COLUMNS).where(states.IS_ADMITTED))
             self.broker.send(states.messages(sent) * 3)
             return 0
         if fault.startswith("restart"):

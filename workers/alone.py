@@ -12,11 +12,14 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from sqlalchemy.exc import DBAPIError
 
+from redraft.agents import tools
 from redraft.checks import imports, registry
 from redraft.models.providers import ConnectedModels
 from redraft.schemas.deadline import Deadline
@@ -36,12 +39,13 @@ LOST_LEASES = 2
 
 
 def can_run_alone(job: Job) -> bool:
-    """A check defined in the host program's own script exists in no other process."""
-    return all(check.function.__module__ != "__main__" for check in _users_checks(job))
+    """A check or a tool defined in the host program's own script exists in no other process."""
+    return all(function.__module__ != "__main__" for function in _users_code(job))
 
 
 def perform_alone(settings: Settings, claim: Claim, job: Job, deadline: Deadline) -> Outcome:
-    seconds = CALL_SECONDS + sum(check.timeout for check in job.check) + Deadline.MARGIN_SECONDS
+    seconds = CALL_SECONDS + sum(check.timeout for check in job.all_checks) + Deadline.MARGIN_SECONDS
+    seconds += max((tool.timeout for tool in _users_tools(job)), default=0)
     deadline.allow(seconds)
     ends_at = time.monotonic() + seconds
     # The child holds the reading end and exits when it closes, so it cannot outlive this process.
@@ -49,7 +53,7 @@ def perform_alone(settings: Settings, claim: Claim, job: Job, deadline: Deadline
     command = [sys.executable, "-P", "-m", __name__, str(lifeline)]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     with tempfile.TemporaryFile() as order:
-        pickle.dump((settings, claim, _check_sources(job)), order)
+        pickle.dump((settings, claim, _sources(job)), order)
         order.seek(0)
         child = subprocess.Popen(
             command, stdin=order, stdout=subprocess.PIPE, env=environment, pass_fds=[lifeline], start_new_session=True
@@ -76,13 +80,17 @@ def perform_alone(settings: Settings, claim: Claim, job: Job, deadline: Deadline
     return Outcome(end, History.model_validate(claim.history), claim.blank_step(), cost_known=False)
 
 
-def _users_checks(job: Job) -> list[registry.Check]:
-    loaded = (registry.find(spec.type) for spec in job.check if spec.type in registry.names())
-    return [check for check in loaded if not check.takes_trial]
+def _users_tools(job: Job) -> list[tools.Tool]:
+    return [tools.find(name) for name in job.tool_names if name in tools.names() and name != tools.RUN_PYTHON]
 
 
-def _check_sources(job: Job) -> list[str]:
-    modules = [sys.modules[check.function.__module__] for check in _users_checks(job)]
+def _users_code(job: Job) -> list[Callable[..., Any]]:
+    checks = (registry.find(spec.type) for spec in job.all_checks if spec.type in registry.names())
+    return [check.function for check in checks if not check.takes_trial] + [tool.function for tool in _users_tools(job)]
+
+
+def _sources(job: Job) -> list[str]:
+    modules = [sys.modules[function.__module__] for function in _users_code(job)]
     return [module.__name__ if module.__package__ else str(module.__file__) for module in modules]
 
 

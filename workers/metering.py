@@ -11,7 +11,6 @@ from sqlalchemy.exc import DBAPIError
 from redraft.models import prices
 from redraft.models.base import Model, Reply, Request, Throttled
 from redraft.models.providers import Models
-from redraft.schemas import exact_json
 from redraft.schemas.errors import Blocked, NotYet, OverBudget, Transient
 from redraft.schemas.result import Usage
 from redraft.schemas.text import dollars
@@ -25,6 +24,7 @@ from redraft.store.database import Database
 MIN_REPLY_TOKENS = 500
 # For what a provider wraps around a prompt.
 _OVERHEAD_TOKENS = 100
+_TOOLS_OVERHEAD_TOKENS = 800
 # Requests arrive a little less evenly than they leave.
 _MINUTE = 60 * 1.02
 
@@ -53,10 +53,9 @@ class _Metered:
         self._pinch: Exception | None = None
 
     def complete(self, request: Request, reply: Reply) -> None:
-        meter, prompt = self._meter, request.prompt
-        size = len(f"{prompt.system}{prompt.user}{exact_json.dumps(prompt.output_schema)}".encode())
+        meter, size = self._meter, request.prompt.size
         if meter.job_cap is not None or meter.claim.batch_is_capped:
-            request = self._reserve(request, size)
+            request = self._reserve(request, size + _TOOLS_OVERHEAD_TOKENS * bool(request.prompt.tools))
         estimate, token_seconds = size // 3, self._seconds_each(meter.settings.tokens_per_minute)
         turn = self._take_turn(request, estimate * token_seconds)
 
@@ -121,6 +120,8 @@ class _Metered:
             worst = self._worst_case(prompt_bytes, room)
             if ledger.batch_cap is not None and ledger.batch_spent + ledger.batch_live + worst > ledger.batch_cap:
                 raise NotYet(random.uniform(0.1, 0.5), "calls under way hold the rest of the batch's budget")
+            if meter.job_cap is not None and ledger.job_spent + ledger.job_live + worst > meter.job_cap:
+                raise NotYet(random.uniform(0.1, 0.5), "calls under way hold the rest of the job's max_usd")
             return worst
 
         budgets.reserve(meter.db, meter.claim.token, meter.claim.job_id, meter.claim.batch_id, amount)

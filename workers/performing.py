@@ -38,6 +38,9 @@ class Performer:
             settings=self.settings,
             deadline=deadline,
             queue=claim.queue,
+            db=self.db,
+            job_id=claim.job_id,
+            token=claim.token,
         )
         try:
             move = run_stage(work)

@@ -7,18 +7,17 @@ from functools import lru_cache, partial
 
 from sqlalchemy.exc import DBAPIError
 
-from redraft.checks import imports, registry
 from redraft.models.providers import ConnectedModels
 from redraft.schemas.deadline import Deadline
-from redraft.schemas.errors import Abandoned, InputError
+from redraft.schemas.errors import Abandoned
 from redraft.schemas.history import History
 from redraft.schemas.job import Job
-from redraft.schemas.moves import Backoff, End, Message, Pause, Queue, Stage
+from redraft.schemas.moves import End, Message, Pause, Wait
 from redraft.settings import Settings
-from redraft.store import admission, claims, roster, workspaces
+from redraft.store import admission, claims, families, workspaces
 from redraft.store.claims import Claim, Outcome
 from redraft.store.database import Database, is_outage
-from redraft.workers import alone
+from redraft.workers import alone, readiness
 from redraft.workers.broker import Broker
 from redraft.workers.leases import Leases
 from redraft.workers.performing import Performer
@@ -64,8 +63,10 @@ class Runner:
                 raise Abandoned
             outcome = self._perform(claim, deadline)
             self._broker.send(self._save(claim, outcome, deadline))
-            if isinstance(outcome.move, End | Pause):
+            if isinstance(outcome.move, End | Pause | Wait):
                 log.info("Job %s: %s", claim.job_id, outcome.move)
+                if claim.parent_id or isinstance(outcome.move, Wait):
+                    families.wake(self._db)
                 self._on_settled()
                 self._broker.send(admission.admit(self._db, self._crew))
             return str(outcome)
@@ -73,7 +74,7 @@ class Runner:
 
     def _perform(self, claim: Claim, deadline: Deadline) -> Outcome:
         job = Job.model_validate(claim.spec)
-        if move := self._lack_of_checks(claim, job):
+        if move := readiness.lack(self._db, self._crew, claim, job):
             step = claim.blank_step() if isinstance(move, Pause) else None
             return Outcome(move, History.model_validate(claim.history), step)
         if claim.lost_leases >= alone.LOST_LEASES and alone.can_run_alone(job):
@@ -90,25 +91,3 @@ class Runner:
                     raise
                 deadline.allow(0)
                 deadline.sleep(0.25)
-
-    def _lack_of_checks(self, claim: Claim, job: Job) -> Pause | Backoff | None:
-        """Before an answer is paid for and before it is checked, someone must be able to run the checks."""
-        if claim.stage not in (Stage.ACT, Stage.CHECK):
-            return None
-        try:
-            # A fleet's worker runs only the code that its operator named.
-            for file in job.imports if self._crew != roster.FLEET else []:
-                imports.load(file)
-        except InputError as error:
-            return Pause(claim.stage, str(error))
-        code = claim.history.get("check_code", {}) if self._crew == roster.FLEET else {}
-        wanted = {f"{spec.type}@{code[spec.type]}" if spec.type in code else spec.type for spec in job.check}
-        missing = wanted - registry.versions()
-        if missing and (served := roster.checks_served(self._db, self._crew)) and (nowhere := missing - served):
-            name = min(nowhere).partition("@")[0]
-            which = "the version of " if name in served else ""
-            why = f"no worker has loaded {which}the check {name!r} that this job needs; start one with --import FILE"
-            return Pause(claim.stage, why)
-        if missing and claim.queue == Queue.CHECK:
-            return Backoff(claim.stage, 0.2, "waiting for a worker that has loaded its checks")
-        return None

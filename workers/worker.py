@@ -13,12 +13,12 @@ from collections.abc import Callable, Iterable
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from redraft.checks import registry
 from redraft.schemas.moves import Queue
 from redraft.schemas.text import one_line
 from redraft.settings import Settings
-from redraft.store import admission, rescue, roster
+from redraft.store import admission, families, rescue, roster
 from redraft.store.database import Database
+from redraft.workers import readiness
 from redraft.workers.broker import Broker
 from redraft.workers.lane import Lane
 from redraft.workers.leases import Leases
@@ -96,7 +96,7 @@ class Worker:
     def _heartbeat(self) -> None:
         self._leases.renew()
         slots = {str(queue): count for queue, count in self.slots.items()}
-        roster.announce(self._db, self.name, self.crew, slots, registry.versions(), self._settings.lease_seconds)
+        roster.announce(self._db, self.name, self.crew, slots, readiness.loaded(), self._settings.lease_seconds)
 
     def _sweep(self) -> None:
         self._leases.abandon_lost()
@@ -106,6 +106,7 @@ class Worker:
         messages = rescue.rescue(self._db, self.crew, spare_claims=time.monotonic() < self._spare_claims_until)
         self._swept_at = time.monotonic()
         self.broker.send(messages)
+        families.wake(self._db)
         self.broker.send(admission.admit(self._db, self.crew))
 
     def _pair(self) -> None:

@@ -10,6 +10,7 @@ from redraft.answers.reading import as_answer, find_json
 from redraft.answers.unusable import Unusable
 from redraft.batches.consistency import PATH_RULES, fit_to, require_consistency
 from redraft.batches.decoding import read_text
+from redraft.batches.neighbours import Neighbours
 from redraft.checks import imports, registry
 from redraft.checks.options import Options
 from redraft.models import prices, providers
@@ -57,12 +58,19 @@ class Preparer:
     """Prepares jobs that are submitted together, reading each folder once."""
 
     def __init__(
-        self, settings: Settings, db: Database, base: Path, inputs: Collection[Path] = (), out: Path | None = None
+        self,
+        settings: Settings,
+        db: Database,
+        base: Path,
+        inputs: Collection[Path] = (),
+        out: Path | None = None,
+        neighbours: Neighbours | None = None,
     ):
         """Paths are relative to `base`. `inputs`, which may still grow, and `out` stay out of every workspace."""
         self._settings, self._db, self._base, self._inputs = settings, db, base, inputs
         self._own_files = {settings.home, *settings.database_files, *([out.resolve()] if out else [])}
         self._workspaces: dict[Path, tuple[str, Workspace]] = {}
+        self._neighbours = neighbours or Neighbours()
         self._last: tuple[object, _Frame] | None = None
 
     def prepare(self, job: Job) -> Prepared:
@@ -75,7 +83,9 @@ class Preparer:
         return Prepared(
             job=job,
             history=History(
-                baseline=start and Attempt(number=0, answer=start), check_code=frame.check_code if job.imports else {}
+                baseline=start and Attempt(number=0, answer=start),
+                check_code=frame.check_code if job.imports else {},
+                shared=self._neighbours.shared_with(job),
             ),
             workspace_id=frame.workspace_id,
             models=frame.models,

@@ -72,6 +72,9 @@ def _work(settings: Settings, db: Database, listed: Listed) -> Work:
         settings=settings,
         deadline=Deadline(),
         queue=Queue.MODEL,
+        db=db,
+        job_id="",
+        token="",
     )
 
 

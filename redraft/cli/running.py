@@ -1,4 +1,4 @@
-"""The commands that set jobs going: run, submit, wait, retry and resume."""
+"""The commands that set jobs going: run, submit, wait, retry, resume, approve and reject."""
 
 import logging
 import shlex
@@ -13,13 +13,13 @@ from redraft.batches.export import require_writable
 from redraft.cli import terminal
 from redraft.cli.looking import find_target, require_database
 from redraft.cli.progress import follow
-from redraft.cli.summary import conclude
+from redraft.cli.summary import conclude, request_lines
 from redraft.models import prices, providers
 from redraft.schemas.errors import SetupError
 from redraft.schemas.job import split_ladder
 from redraft.schemas.text import plural
 from redraft.settings import Settings
-from redraft.store import batches, results, steering
+from redraft.store import approvals, batches, results, steering
 from redraft.store.batches import Batch
 
 
@@ -67,6 +67,7 @@ def resume(name: str, *, max_usd: float | None, out: Path | None, as_json: bool)
     with _desk(require_database(), as_json, out) as desk:
         batch = batches.find(desk.db, name)
         desk.cap(batch, read_cap(max_usd))
+        desk.resume(batch)
         _carry_on(desk, batch, out, as_json)
 
 
@@ -80,7 +81,17 @@ def retry(name: str, *, model: str | None, max_usd: float | None, out: Path | No
         desk.cap(batch, read_cap(max_usd), ladder)
         retried = steering.retry(desk.db, which, {"model": ladder} if ladder else {})
         terminal.note(f"Retrying {plural(retried, 'job')}.")
+        desk.resume(batch)
         _carry_on(desk, batch, out, as_json)
+
+
+def answer(name: str, *, approve: bool, note: str, approval_id: str | None, out: Path | None, as_json: bool) -> None:
+    with _desk(require_database(), as_json, out) as desk:
+        stored = results.find(desk.db, name)
+        request = approvals.answer(desk.db, stored.result.job_id, approve=approve, note=note, approval_id=approval_id)
+        terminal.note("\n".join(["Approved:" if approve else "Rejected:", *request_lines(request)]))
+        desk.attend(stored.batch)
+        _carry_on(desk, stored.batch, out, as_json)
 
 
 @contextmanager
@@ -115,7 +126,6 @@ def _submit(desk: Desk, order: Order, out: Path | None) -> Batch:
 
 def _carry_on(desk: Desk, batch: Batch, out: Path | None, as_json: bool) -> None:
     """With no fleet, nobody else would do the work, so the command stays to do it."""
-    desk.resume(batch)
     if desk.settings.broker_url and not (out or as_json):
         _tell_submitted(desk, batch)
     else:

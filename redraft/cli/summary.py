@@ -13,9 +13,10 @@ from rich.text import Text
 from redraft.batches.export import write_results
 from redraft.cli import INTERRUPTED, NEEDS_A_PERSON, SOME_DID_NOT_PASS, terminal
 from redraft.cli.terminal import STYLES, label, plain
-from redraft.schemas.result import Reason, Result, Status
-from redraft.schemas.text import dollars, one_line, plural
-from redraft.store import batches, results
+from redraft.schemas import exact_json
+from redraft.schemas.result import Approval, Reason, Result, Status
+from redraft.schemas.text import dollars, one_line, plural, visible
+from redraft.store import approvals, batches, results
 from redraft.store.batches import Batch, Progress
 from redraft.store.database import Database
 
@@ -47,9 +48,13 @@ def conclude(
     if interrupted:
         terminal.note("Interrupted. Nothing is lost: the same command carries on.", "yellow")
         raise typer.Exit(INTERRUPTED)
+    asking = approvals.pending(db, _LINES, batch.id)
+    for result in asking:
+        terminal.note("\n".join(["", *how_to_answer(result)]), "magenta")
     if progress.paused:
         terminal.note(f"Paused: {progress.paused}", "magenta")
         terminal.note(f"When that is mended: redraft resume {shlex.quote(batch.name)}")
+    if progress.paused or asking:
         raise typer.Exit(NEEDS_A_PERSON)
     if not as_json:
         console.print(plain(_next_move(db, batch, progress), "dim"))
@@ -58,6 +63,21 @@ def conclude(
                 plain(f"To try those again that did not pass: redraft retry {shlex.quote(batch.name)}", "dim")
             )
     raise typer.Exit(0 if progress.passed == progress.jobs else SOME_DID_NOT_PASS)
+
+
+def how_to_answer(result: Result) -> list[str]:
+    assert result.approval is not None
+    target = f"{result.approval.job_id[: results.SHORT_ID]} --id {result.approval.id}"
+    replies = (f"redraft approve {target}", f"redraft reject {target} --note REASON")
+    if not result.approval.tool:
+        replies = (f"redraft approve {target} --note ANSWER", f"redraft reject {target}")
+    return [f"{label(result)} waits for you:", *request_lines(result.approval), *replies]
+
+
+def request_lines(request: Approval) -> list[str]:
+    """Whole, and with nothing in it that cannot be seen."""
+    arguments = [f"  {name}: {exact_json.dumps(value)}" for name, value in (request.arguments or {}).items()]
+    return [f"  {visible(line)}" for line in (one_line(request.why, len(request.why)), *arguments)]
 
 
 def totals(progress: Progress) -> str:
@@ -85,7 +105,7 @@ def outcome(result: Result) -> str:
 
 def _print_lines(console: Console, listed: Iterable[Result]) -> None:
     for result in listed:
-        told = "" if result.reason == Reason.PAUSED else one_line(outcome(result), 200)
+        told = "" if result.reason in (Reason.PAUSED, Reason.APPROVAL) else one_line(outcome(result), 200)
         status = (f"{result.status:<11}", STYLES.get(result.status, ""))
         console.print(Text.assemble(status, plain(f"{one_line(label(result), 200):<18} ", "bold"), plain(told)))
 

@@ -46,9 +46,7 @@ def admit(db: Database, crew: str) -> list[Message]:
 def is_favoured(db: Database, job_id: str) -> bool:
     """Whether an admitted job outranks another, or belongs to a batch that holds few places beside a larger one."""
     with db.read() as connection:
-        admitted = connection.execute(
-            select(*jobs.c["id", "batch_id", "rank"]).where(jobs.c.status.in_(states.ADMITTED))
-        ).all()
+        admitted = connection.execute(select(*jobs.c["id", "batch_id", "rank"]).where(states.IS_ADMITTED)).all()
     places = Counter(job.batch_id for job in admitted)
     return any(
         job.rank < max(other.rank for other in admitted) or 2 * places[job.batch_id] < max(places.values())
@@ -68,7 +66,7 @@ def _allowances(connection: Connection, crew: str) -> tuple[dict[int, int], Coun
     in_line = _batches_in_line(connection, crew)
     if not in_line:
         return {}, Counter()
-    held = select(jobs.c.batch_id).join(batches).where(jobs.c.status.in_(states.ADMITTED), batches.c.crew == crew)
+    held = select(jobs.c.batch_id).join(batches).where(states.IS_ADMITTED, batches.c.crew == crew)
     places = Counter(connection.scalars(held))
     slots = roster.slots(connection, crew)
     window = JOBS_PER_SLOT * (slots[Queue.MODEL] + slots[Queue.CHECK])

@@ -7,13 +7,13 @@ from decimal import Decimal
 from itertools import count
 from pathlib import Path
 
-from pydantic import BaseModel
-from sqlalchemy import ColumnElement, case, exists, func, select, update
+from pydantic import BaseModel, Field
+from sqlalchemy import ColumnElement, Connection, case, exists, func, or_, select, update
 
 from redraft.schemas.errors import InputError, unknown
 from redraft.schemas.result import UNFINISHED, Reason, Status
 from redraft.schemas.tables import batches, jobs
-from redraft.store import budgets, roster, states
+from redraft.store import budgets, families, roster, states
 from redraft.store.database import NOW, Database
 
 
@@ -44,15 +44,12 @@ class Progress(BaseModel):
     # Under a cap: the most that calls which broke off or died with their worker may have cost besides.
     unknown_usd: float
     max_usd: float | None
+    # Whether nothing more will happen until a person acts.
+    settled: bool = Field(exclude=True)
 
     @property
     def unfinished(self) -> int:
         return self.queued + self.running + self.waiting
-
-    @property
-    def settled(self) -> bool:
-        """Whether nothing more will happen until a person acts."""
-        return not (self.running if self.paused else self.unfinished)
 
 
 def named(db: Database, name: str, crew: str) -> Batch:
@@ -151,7 +148,7 @@ def resume(db: Database, batch: Batch) -> None:
 
 def backoff_cause(db: Database, batch: Batch) -> str | None:
     """Why one of the batch's jobs is waiting to try again, if one is."""
-    waiting = select(jobs.c.detail).where(jobs.c.status == Status.WAITING, jobs.c.batch_id == batch.id)
+    waiting = select(jobs.c.detail).where(jobs.c.reason == Reason.BACKOFF, jobs.c.batch_id == batch.id)
     with db.read() as connection:
         cause: str | None = connection.scalar(waiting.limit(1))
     return cause
@@ -167,6 +164,8 @@ def progress(db: Database, batch: Batch) -> Progress:
     tallies = select(kind, batches.c.paused, func.count(), func.count(jobs.c.cost_usd), func.sum(jobs.c.cost_usd))
     listed = tallies.join_from(jobs, batches).where(batches.c.id == batch.id, jobs.c.position.is_not(None))
     with db.read() as connection:
+        # Asked first, so that the counts of a batch that has settled are its last.
+        settled = _is_settled(connection, batch)
         rows = connection.execute(listed.group_by("kind", batches.c.paused)).all()
         unknown_usd = budgets.unknown_usd(connection, batch.id)
 
@@ -181,8 +180,18 @@ def progress(db: Database, batch: Batch) -> Progress:
         jobs=counts.total(),
         passed=sum(counts[kind] for kind in passes),
         paused=paused,
+        settled=settled,
         unknown_usd=unknown_usd,
         max_usd=budgets.cap_of(db, batch.id),
         cost_usd=float(sum((cost for *_, cost in rows), Decimal(0))) if all_priced else None,
         **{kind: counts[kind] for kind in (*passes, *Status) if kind != Status.PASSED},
     )
+
+
+def _is_settled(connection: Connection, batch: Batch) -> bool:
+    def has(state: ColumnElement[bool]) -> ColumnElement[bool]:
+        return exists().where(jobs.c.batch_id == batch.id, state)
+
+    to_come = (jobs.c.status == Status.QUEUED, jobs.c.reason == Reason.BACKOFF, families.CAN_WAKE)
+    at_work = has(jobs.c.status == Status.RUNNING) | (batches.c.paused.is_(None) & or_(*map(has, to_come)))
+    return not connection.scalar(select(at_work).select_from(batches).where(batches.c.id == batch.id))

@@ -15,15 +15,18 @@ from redraft.schemas.tables import batches, jobs, reservations
 from redraft.store.database import Database
 
 IS_LIVE = func.coalesce(jobs.c.token, "") == reservations.c.token
+_ROOT_ID = func.coalesce(jobs.c.root_id, jobs.c.id).label("root")
 
 
 @dataclass(frozen=True)
 class Ledger:
     """Dollars as they stand. What is spent includes calls whose outcome is unknown."""
 
+    # By the submitted job and all of its descendants.
     job_spent: Decimal
     batch_spent: Decimal
     # Reserved by calls that are under way.
+    job_live: Decimal
     batch_live: Decimal
     batch_cap: Decimal | None
 
@@ -33,13 +36,15 @@ def reserve(db: Database, token: str, job_id: str, batch_id: int, amount: Callab
     with db.write() as connection:
         batch = select(batches.c.max_usd, batches.c.spent_usd).where(batches.c.id == batch_id)
         cap, spent = connection.execute(batch.with_for_update(key_share=True)).one()
-        job = connection.execute(select(jobs.c.spent_usd).where(jobs.c.id == job_id, jobs.c.token == token)).first()
-        if job is None:
+        root_id = connection.scalar(select(_ROOT_ID).where(jobs.c.id == job_id, jobs.c.token == token))
+        if root_id is None:
             raise Abandoned
-        held = select(reservations.c.job_id, reservations.c.usd, IS_LIVE.label("live")).join(jobs)
+        root_spent = connection.execute(select(jobs.c.spent_usd).where(jobs.c.id == root_id)).scalar_one()
+        held = select(_ROOT_ID, reservations.c.usd, IS_LIVE.label("live")).join_from(reservations, jobs)
         rows = connection.execute(held.where(reservations.c.batch_id == batch_id)).all()
         ledger = Ledger(
-            job_spent=sum((row.usd for row in rows if row.job_id == job_id), job.spent_usd),
+            job_spent=sum((row.usd for row in rows if row.root == root_id and not row.live), root_spent),
+            job_live=sum((row.usd for row in rows if row.root == root_id and row.live), Decimal(0)),
             batch_spent=sum((row.usd for row in rows if not row.live), spent),
             batch_live=sum((row.usd for row in rows if row.live), Decimal(0)),
             batch_cap=cap,

@@ -9,11 +9,11 @@ from typing import Any
 from sqlalchemy import ColumnElement, bindparam, insert, select, update
 
 from redraft.schemas.history import History
-from redraft.schemas.moves import Backoff, End, Message, Move, Pause, Queue, Run, Stage
+from redraft.schemas.moves import Backoff, End, Message, Move, Pause, Queue, Run, Stage, Wait
 from redraft.schemas.result import Status
 from redraft.schemas.step import Step
 from redraft.schemas.tables import batches, jobs, steps
-from redraft.store import budgets, states
+from redraft.store import budgets, families, states
 from redraft.store.database import NOW, Database
 
 
@@ -32,6 +32,8 @@ class Claim:
     worker: str
     lost_leases: int
     batch_is_capped: bool
+    parent_id: str | None
+    root_id: str | None
 
     def blank_step(self) -> Step:
         return Step(number=self.step, stage=self.stage, worker=self.worker, started_at=self.claimed_at)
@@ -54,7 +56,7 @@ class Outcome:
         elif self.step.signal:
             how = "passed" if self.step.signal.ok else "failed"
         else:
-            how = f"job {self.move}" if isinstance(self.move, End | Pause) else f"next {self.move}"
+            how = f"job {self.move}" if isinstance(self.move, End | Pause | Wait) else f"next {self.move}"
         return f"attempt {self.step.attempt}: {how}"
 
 
@@ -70,7 +72,9 @@ _CLAIM = (
         select(batches.c.crew).where(_ITS_BATCH).scalar_subquery() == bindparam("crew"),
     )
     .values(token=bindparam("new_token"), worker=bindparam("by"), due_at=NOW + bindparam("lease"))
-    .returning(*jobs.c["batch_id", "spec", "history", "workspace_id", "lost_leases"], NOW.label("now"))
+    .returning(
+        *jobs.c["batch_id", "spec", "history", "workspace_id", "lost_leases", "parent_id", "root_id"], NOW.label("now")
+    )
 )
 _BATCH = select(batches.c.paused, batches.c.max_usd).where(batches.c.id == bindparam("batch"))
 
@@ -102,6 +106,8 @@ def claim(db: Database, message: Message, *, worker: str, crew: str, lease: floa
         worker=worker,
         lost_leases=row.lost_leases,
         batch_is_capped=cap is not None,
+        parent_id=row.parent_id,
+        root_id=row.root_id,
     )
 
 
@@ -112,23 +118,26 @@ def save(db: Database, claim: Claim, outcome: Outcome) -> list[Message]:
     cost = spent.get("cost_usd") or Decimal(0)
     progress = {
         "step": claim.step + bool(step),
-        "history": outcome.history.model_dump(mode="json", exclude_defaults=True),
+        "history": outcome.history.as_stored(),
         "attempts": outcome.history.attempt_count,
         "lost_leases": 0,
+    }
+    charges = {
         **({"spent_usd": jobs.c.spent_usd + cost} if cost else {}),
         **{name: jobs.c[name] + amount for name, amount in spent.items() if amount != 0},
     }
     with db.write() as connection:
         batch = batches.c.id == claim.batch_id
-        if cost or isinstance(move, Pause):
+        if cost or claim.parent_id or isinstance(move, Pause):
             connection.execute(select(batches.c.id).where(batch).with_for_update(key_share=True))
-        moved = update(jobs).where(_held([claim])).values(progress | _state_after(move))
+        moved = update(jobs).where(_held([claim])).values(progress | charges | _state_after(move))
         rows = connection.execute(moved.returning(*states.MESSAGE_COLUMNS)).all()
         if not rows:
             return []
         if step:
             row = {**_step_columns(step), **spent, "job_id": claim.job_id, "decision": str(move), "why": move.why}
             connection.execute(insert(steps), row)
+        families.charge_ancestors(connection, claim.parent_id, charges)
         if claim.queue == Queue.MODEL:
             budgets.settle(connection, claim.token, claim.batch_id, cost, cost_known=outcome.cost_known)
         if isinstance(move, Pause):
@@ -170,6 +179,8 @@ def _state_after(move: Move) -> states.Values:
             return states.backoff(seconds, why) | states.at_stage(stage, queue)
         case Pause(stage):
             return states.queued() | states.at_stage(stage)
+        case Wait(stage, reason, why):
+            return states.waiting(reason, why) | states.at_stage(stage)
         case End():
             return {}
 

@@ -69,9 +69,14 @@ class Database:
         return self._reader.connect()
 
     @contextmanager
-    def write(self) -> Iterator[Connection]:
+    def write(self, *, durable: bool = False) -> Iterator[Connection]:
+        """On SQLite, a power cut may undo the last few commits, but not a `durable` one."""
         with self._writer, self._engine.begin() as connection:
             if self._is_sqlite:
+                if durable:
+                    # The setting would stay with the connection, so that does not go back to the pool.
+                    connection.detach()
+                    connection.exec_driver_sql("PRAGMA synchronous = FULL")
                 # A transaction that reads first and asks for the lock later fails at once when it is taken.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection

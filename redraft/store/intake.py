@@ -12,11 +12,11 @@ from sqlalchemy.exc import IntegrityError
 from redraft.schemas.errors import InputError
 from redraft.schemas.history import History
 from redraft.schemas.job import Job
-from redraft.schemas.moves import End, Stage
+from redraft.schemas.moves import Stage
 from redraft.schemas.result import UNFINISHED, Status
 from redraft.schemas.tables import batches, jobs
 from redraft.schemas.text import digest
-from redraft.store import budgets, states
+from redraft.store import budgets, families, states
 from redraft.store.batches import Batch
 from redraft.store.database import NOW, Database
 from redraft.store.steering import next_round
@@ -56,7 +56,7 @@ def describe(prepared: Prepared) -> states.Values:
         "workspace_id": prepared.workspace_id,
         "task_digest": prepared.task_digest,
         "check_digest": prepared.check_digest,
-        "history": prepared.history.model_dump(mode="json", exclude_defaults=True),
+        "history": prepared.history.as_stored(),
     }
 
 
@@ -103,6 +103,7 @@ def add_listed(db: Database, batch: Batch, chunk: Sequence[Listed], file: str, f
             elif old.check_digest != described["check_digest"] or (
                 old.position is None and old.status == Status.CANCELLED
             ):
+                families.cancel_children(connection, [old.id])
                 again = next_round(old, History.model_validate(described["history"]))
                 connection.execute(update(jobs).where(jobs.c.id == old.id), described | listing | again)
             else:
@@ -154,4 +155,4 @@ def _unlist(connection: Connection, which: ColumnElement[bool], why: str, **valu
     """Drop jobs from their batch's results, and cancel the unfinished ones. Their traces stay."""
     dropped = update(jobs).where(which).values(position=None, **values).returning(jobs.c.id, jobs.c.status)
     unfinished = [job.id for job in connection.execute(dropped) if job.status in UNFINISHED]
-    states.finish(connection, unfinished, End(Status.CANCELLED, None, why))
+    families.cancel(connection, unfinished, why)

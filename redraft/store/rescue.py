@@ -25,7 +25,7 @@ def rescue(db: Database, crew: str, *, spare_claims: bool = False) -> list[Messa
     """Put the crew's overdue steps back on their queues: the one way in which any step starts."""
     with db.read() as connection:
         watched = select(*(jobs.c[name] for name in _WATCHED), (jobs.c.due_at <= NOW).label("due")).join(batches)
-        admitted = connection.execute(watched.where(jobs.c.status.in_(states.ADMITTED), batches.c.crew == crew)).all()
+        admitted = connection.execute(watched.where(states.IS_ADMITTED, batches.c.crew == crew)).all()
         slots = roster.slots(connection, crew)
     due = [job for job in admitted if job.due and not (spare_claims and job.token)]
     overdue = [job for job in due if not _merely_in_line(job, admitted, slots)]

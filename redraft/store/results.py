@@ -4,13 +4,13 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Row, Select, exists, select, tuple_
 
 from redraft.schemas import exact_json
 from redraft.schemas.errors import InputError
 from redraft.schemas.history import History
 from redraft.schemas.job import Job
-from redraft.schemas.result import UNFINISHED, Reason, Result, Status, Usage
+from redraft.schemas.result import UNFINISHED, Approval, Reason, Result, Status, Usage
 from redraft.schemas.step import Step
 from redraft.schemas.tables import batches, jobs, steps
 from redraft.store.batches import Batch
@@ -19,8 +19,13 @@ from redraft.store.database import Database
 
 SHORT_ID = 8
 
-_JOBS = select(jobs, batches.c.name.label("batch"), batches.c.paused).join(batches)
+JOBS = select(jobs, batches.c.name.label("batch"), batches.c.paused).join(batches)
 _PAUSED = batches.c.paused.is_not(None) & jobs.c.status.in_((Status.QUEUED, Status.WAITING))
+_descendant = jobs.alias("descendant")
+_NEEDS_APPROVAL = (jobs.c.reason == Reason.APPROVAL) | (
+    (jobs.c.reason == Reason.CHILDREN)
+    & exists().where(_descendant.c.root_id == jobs.c.id, _descendant.c.reason == Reason.APPROVAL)
+)
 
 
 @dataclass(frozen=True)
@@ -34,11 +39,12 @@ class StoredJob:
 
 def get(db: Database, job_id: str) -> StoredJob:
     with db.read() as connection:
-        row = connection.execute(_JOBS.where(jobs.c.id == job_id)).first()
-    if row is None:
-        raise InputError(f"no job {job_id!r} in {db}")
+        row = connection.execute(JOBS.where(jobs.c.id == job_id)).first()
+        if row is None:
+            raise InputError(f"no job {job_id!r} in {db}")
+        result = _result(connection, row)
     job, history = Job.model_validate(row.spec), History.model_validate(row.history)
-    return StoredJob(job, Batch(row.batch_id, row.batch), history, row.workspace_id, _result(row))
+    return StoredJob(job, Batch(row.batch_id, row.batch), history, row.workspace_id, result)
 
 
 def find(db: Database, name: str) -> StoredJob:
@@ -65,12 +71,13 @@ def find(db: Database, name: str) -> StoredJob:
 def of_batch(db: Database, batch: Batch) -> Iterator[Result]:
     """A result for each of the batch's jobs, in the order of their file."""
     order = (jobs.c.position, jobs.c.id)
-    page = _JOBS.where(jobs.c.batch_id == batch.id).order_by(*order).limit(JOBS_AT_ONCE)
+    page = JOBS.where(jobs.c.batch_id == batch.id).order_by(*order).limit(JOBS_AT_ONCE)
     after: ColumnElement[bool] = jobs.c.position.is_not(None)
     while True:
         with db.read() as connection:
             rows = connection.execute(page.where(after)).all()
-        yield from map(_result, rows)
+            page_of_results = [_result(connection, row) for row in rows]
+        yield from page_of_results
         if len(rows) < JOBS_AT_ONCE:
             return
         after = tuple_(*order) > (rows[-1].position, rows[-1].id)
@@ -78,16 +85,36 @@ def of_batch(db: Database, batch: Batch) -> Iterator[Result]:
 
 def finished_after(db: Database, cursor: int, batch: str | None = None) -> list[Result]:
     """The feed's next page."""
-    page = _JOBS.where(jobs.c.cursor > cursor).order_by(jobs.c.cursor).limit(JOBS_AT_ONCE)
-    with db.read() as connection:
-        return [_result(row) for row in connection.execute(page.where(batches.c.name == batch) if batch else page)]
+    page = JOBS.where(jobs.c.cursor > cursor, jobs.c.parent_id.is_(None)).order_by(jobs.c.cursor).limit(JOBS_AT_ONCE)
+    return read(db, page.where(batches.c.name == batch) if batch else page)
 
 
 def settled(db: Database, job_ids: Collection[str]) -> list[Result]:
     """The results of those of these jobs that have ended or need a person, in finishing order."""
-    wanted = _JOBS.where(jobs.c.id.in_(job_ids), jobs.c.status.not_in(UNFINISHED) | _PAUSED)
+    wanted = JOBS.where(jobs.c.id.in_(job_ids), jobs.c.status.not_in(UNFINISHED) | _PAUSED | _NEEDS_APPROVAL)
+    return read(db, wanted.order_by(jobs.c.cursor))
+
+
+def children(db: Database, job_id: str) -> list[Result]:
+    return read(db, JOBS.where(jobs.c.parent_id == job_id).order_by(jobs.c.created_at))
+
+
+def read(db: Database, query: Select[*tuple[Any, ...]]) -> list[Result]:
+    """The results of a query that narrows JOBS."""
     with db.read() as connection:
-        return [_result(row) for row in connection.execute(wanted.order_by(jobs.c.cursor))]
+        return [_result(connection, row) for row in connection.execute(query).all()]
+
+
+def approval_of(row: Row[*tuple[Any, ...]]) -> Approval:
+    """A job keeps its step's number while it waits, and no two of its requests have the same."""
+    consent = row.history["consent"]
+    return Approval(
+        id=f"{row.id[:SHORT_ID]}-{row.step}",
+        job_id=row.id,
+        why=consent["why"],
+        tool=consent.get("tool"),
+        arguments=exact_json.loads(consent.get("arguments", "null")),
+    )
 
 
 def trace(db: Database, job_id: str) -> list[Step]:
@@ -100,9 +127,19 @@ def _usage(row: Row[*tuple[Any, ...]]) -> Usage:
     return Usage.model_validate(row, from_attributes=True)
 
 
-def _result(row: Row[*tuple[Any, ...]]) -> Result:
+def _asker(connection: Connection, row: Row[*tuple[Any, ...]]) -> Row[*tuple[Any, ...]] | None:
+    """The job itself or a descendant, if one waits for a person."""
+    if row.reason != Reason.CHILDREN:
+        return row if row.reason == Reason.APPROVAL else None
+    asking = select(jobs).where(jobs.c.root_id == row.id, jobs.c.reason == Reason.APPROVAL)
+    return connection.execute(asking.order_by(jobs.c.id).limit(1)).first()
+
+
+def _result(connection: Connection, row: Row[*tuple[Any, ...]]) -> Result:
     status, reason, detail = row.status, row.reason, row.detail
-    if row.paused and status in (Status.QUEUED, Status.WAITING):
+    if asker := _asker(connection, row):
+        reason, detail = Reason.APPROVAL, asker.detail
+    elif row.paused and status in (Status.QUEUED, Status.WAITING):
         status, reason, detail = Status.WAITING, Reason.PAUSED, row.paused
     history = History.model_validate(row.history)
     attempt = history.outcome(reason)
@@ -124,5 +161,6 @@ def _result(row: Row[*tuple[Any, ...]]) -> Result:
         metadata=row.spec["metadata"],
         usage=_usage(row),
         cost_usd=row.cost_usd,
+        approval=approval_of(asker) if asker else None,
         cursor=row.cursor,
     )

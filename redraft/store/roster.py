@@ -54,11 +54,11 @@ def has_worker_here(db: Database) -> bool:
         return connection.scalar(select(workers.c.id).where(workers.c.host == socket.gethostname(), _ALIVE)) is not None
 
 
-def checks_served(db: Database, crew: str) -> set[str]:
-    """The checks that the crew's live check workers have loaded."""
+def loaded(db: Database, crew: str, queue: Queue) -> set[str]:
+    """The checks and tools that the crew's live workers of a queue have loaded."""
     with db.read() as connection:
         members = connection.execute(select(workers.c.slots, workers.c.checks).where(workers.c.crew == crew, _ALIVE))
-        return {check for slots, checks in members if Queue.CHECK in slots for check in checks}
+        return {check for slots, checks in members if queue in slots for check in checks}
 
 
 def unserved(db: Database, batch_id: int) -> list[Queue]:

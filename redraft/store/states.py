@@ -1,10 +1,11 @@
 """The states of a job's row, each as the column values that put it there.
 
-    queued --admit--> sent --claim--> claimed --save--> sent | backoff | queued (paused) | finished
+    queued --admit--> sent --claim--> claimed --save--> sent | backoff | waiting | queued (paused) | finished
                        ^                 |                       |
                        +--lease lost-----+-------when due--------+
 
 Sent and claimed both show as `running`. They and backoff hold a place in the window of admitted jobs.
+A job that waits for a person or for children holds none, and is queued again when they are done.
 """
 
 from collections.abc import Iterable, Sequence
@@ -22,7 +23,7 @@ Values = dict[str, Any]
 # After this long, a message that nobody has claimed may have been lost.
 OVERDUE_SECONDS = 3
 
-ADMITTED = (Status.RUNNING, Status.WAITING)
+IS_ADMITTED = (jobs.c.status == Status.RUNNING) | (jobs.c.reason == Reason.BACKOFF)
 MESSAGE_COLUMNS = (jobs.c.id, jobs.c.step, jobs.c.stage, jobs.c.queue)
 
 _UNCLAIMED: Values = {"token": None, "worker": None, "reason": None, "detail": None, "due_at": None}
@@ -36,9 +37,12 @@ def sent() -> Values:
     return {**_UNCLAIMED, "status": Status.RUNNING, "sent_at": NOW, "due_at": NOW + OVERDUE_SECONDS}
 
 
+def waiting(reason: Reason, why: str) -> Values:
+    return {**_UNCLAIMED, "status": Status.WAITING, "reason": reason, "detail": why}
+
+
 def backoff(seconds: float, why: str) -> Values:
-    waiting = {"status": Status.WAITING, "reason": Reason.BACKOFF, "detail": why, "due_at": NOW + seconds}
-    return {**_UNCLAIMED, **waiting}
+    return waiting(Reason.BACKOFF, why) | {"due_at": NOW + seconds}
 
 
 def at_stage(stage: Stage, queue: Queue | None = None) -> Values:

@@ -5,10 +5,10 @@ from typing import Any
 from sqlalchemy import ColumnElement, Row, select, update
 
 from redraft.schemas.history import History
-from redraft.schemas.moves import End, Stage
+from redraft.schemas.moves import Stage
 from redraft.schemas.result import UNFINISHED, Status
-from redraft.schemas.tables import jobs
-from redraft.store import states
+from redraft.schemas.tables import batches, jobs
+from redraft.store import families, states
 from redraft.store.chunks import chunks
 from redraft.store.database import Database
 
@@ -16,14 +16,17 @@ _RETRIABLE = (Status.UNRESOLVED, Status.FAILED, Status.CANCELLED)
 
 
 def cancel(db: Database, which: ColumnElement[bool]) -> int:
-    """End the unfinished jobs among these. Their claims go, so a running step can save nothing."""
+    """End the unfinished jobs among these, and their children. Their claims go, so a running step can save nothing."""
     unfinished = which & jobs.c.status.in_(UNFINISHED)
     cancelled = 0
-    for chunk in chunks(_ids(db, unfinished)):
+    # Children go with their parents, and are counted only where they alone are meant.
+    for chunk in chunks(_ids(db, unfinished & jobs.c.parent_id.is_(None)) or _ids(db, unfinished)):
         with db.write() as connection:
+            their_batches = batches.c.id.in_(select(jobs.c.batch_id).where(jobs.c.id.in_(chunk)))
+            connection.execute(select(batches.c.id).where(their_batches).with_for_update(key_share=True))
             locked = select(jobs.c.id).where(jobs.c.id.in_(chunk), unfinished).order_by(jobs.c.id)
             job_ids = connection.scalars(locked.with_for_update()).all()
-            states.finish(connection, job_ids, End(Status.CANCELLED, None, "cancelled on request"))
+            families.cancel(connection, job_ids, "cancelled on request")
         cancelled += len(job_ids)
     return cancelled
 
@@ -48,7 +51,7 @@ def next_round(job: Row[*tuple[Any, ...]], start: History) -> states.Values:
     """The values that queue a job again. Its trace, usage and best answer stay with it."""
     history = History.model_validate(job.history).next_round(start)
     return {
-        "history": history.model_dump(mode="json", exclude_defaults=True),
+        "history": history.as_stored(),
         "finished_at": None,
         "cursor": None,
         "lost_leases": 0,

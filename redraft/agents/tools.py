@@ -1,0 +1,127 @@
+"""The tools that this process knows."""
+
+import inspect
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar, get_type_hints, overload
+
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
+
+from redraft.schemas import exact_json
+from redraft.schemas.conversation import ToolSpec
+from redraft.schemas.errors import InputError, unknown
+from redraft.schemas.fields import explain, require_name
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+RUN_PYTHON = "run_python"
+KEEP_NOTE = "keep_note"
+
+
+class BadCall(Exception):
+    """A call that cannot be made. That is the caller's error, and it is told so."""
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+@dataclass(frozen=True)
+class Signature:
+    """What a model needs to know to call something, and what its call is held to."""
+
+    name: str
+    description: str
+    arguments: type[BaseModel]
+
+    @property
+    def spec(self) -> ToolSpec:
+        schema = self.arguments.model_json_schema()
+        for part in (schema, *schema["properties"].values()):
+            part.pop("title", None)
+        return ToolSpec(name=self.name, description=self.description, parameters=schema)
+
+    def read(self, arguments: str) -> dict[str, Any]:
+        """A call's JSON as keyword arguments."""
+        try:
+            given = exact_json.loads(arguments or "{}", floats=True)
+            exact_json.check_depth(given)
+            if not isinstance(given, dict):
+                raise ValueError("they must be a JSON object")
+            valid = self.arguments.model_validate(given)
+        except ValueError as error:
+            cause = explain(error) if isinstance(error, ValidationError) else error
+            raise BadCall(f"The arguments for {self.name} are not valid: {cause}") from None
+        return {field.alias or name: getattr(valid, name) for name, field in self.arguments.model_fields.items()}
+
+
+@dataclass(frozen=True)
+class Tool(Signature):
+    function: Callable[..., Any]
+    effect: bool
+    timeout: float
+
+
+_TOOLS: dict[str, Tool] = {}
+
+
+@overload
+def tool(function: F, /) -> F: ...
+@overload
+def tool(*, name: str | None = None, effect: bool = False, timeout: float = 60) -> Callable[[F], F]: ...
+def tool(
+    function: F | None = None, /, *, name: str | None = None, effect: bool = False, timeout: float = 60
+) -> F | Callable[[F], F]:
+    """Register a typed function that jobs may call. A model is shown its docstring and its parameters.
+
+    An `effect` changes something outside, and runs only once a person has approved the call.
+    """
+
+    def register(function: F) -> F:
+        called = name or function.__name__
+        try:
+            require_name(called)
+            arguments = _arguments(function)
+            arguments.model_json_schema()
+        except (ValueError, NameError, PydanticUserError) as error:
+            raise InputError(f"the tool {called!r} cannot be described to a model: {error}") from None
+        if not 0 < timeout < math.inf:
+            raise InputError(f"the timeout of the tool {called!r} must be a number of seconds above 0")
+        old = _TOOLS.get(called)
+        # The same definition may run again, as in a notebook or a reloaded module.
+        if called in (RUN_PYTHON, KEEP_NOTE) or (old and _origin(old.function) != _origin(function)):
+            by = old.function.__module__ if old else "Redraft"
+            raise InputError(f"a tool named {called!r} is already registered, by {by}")
+        _TOOLS[called] = Tool(called, inspect.getdoc(function) or "", arguments, function, effect, timeout)
+        return function
+
+    return register(function) if function else register
+
+
+def names() -> list[str]:
+    return [RUN_PYTHON, *_TOOLS]
+
+
+def find(name: str) -> Tool:
+    if name not in _TOOLS:
+        raise InputError(f"{unknown('tool', name, names())} (list your tools' file under `imports`)")
+    return _TOOLS[name]
+
+
+def _arguments(function: Callable[..., Any]) -> type[BaseModel]:
+    hints = get_type_hints(function, include_extras=True)
+    fields: dict[str, Any] = {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise ValueError(f"its parameter {name!r} cannot be given by name")
+        if name not in hints:
+            raise ValueError(f"its parameter {name!r} has no type")
+        default = ... if parameter.default is parameter.empty else parameter.default
+        # Under an alias, since a parameter may well be called `schema` or `json`, as Pydantic's own things are.
+        fields[f"argument_{name}"] = Annotated[hints[name], Field(alias=name)], default
+    return create_model(function.__name__, __base__=Arguments, **fields)
+
+
+def _origin(function: Callable[..., Any]) -> tuple[str, str]:
+    return function.__module__, function.__qualname__

@@ -1,0 +1,45 @@
+"""Finding what jobs that are submitted one after another have in common, so that their prompts can start with it."""
+
+import os
+from dataclasses import dataclass
+
+from redraft.schemas.history import Shared
+from redraft.schemas.job import CheckSpec, Job, Source
+
+# Less than this is not worth a place of its own in a prompt.
+_MIN_TASK_CHARS = 200
+
+
+@dataclass(frozen=True)
+class _Common:
+    task: str
+    sources: dict[str, Source]
+    checks: list[CheckSpec]
+
+
+class Neighbours:
+    """What is common only shrinks, so two rows that are alike by chance do not move the cache's mark."""
+
+    def __init__(self) -> None:
+        self._common = _Common("", {}, [])
+
+    def shared_with(self, job: Job) -> Shared | None:
+        before = self._common
+        task = _common_start(before.task, job.task)
+        sources = {name: source for name, source in job.sources.items() if before.sources.get(name) == source}
+        checks = job.check if job.check == before.checks else []
+        if task or sources:
+            self._common = _Common(task, sources, checks)
+        else:
+            # These may be the first of another kind of job.
+            self._common = _Common(job.task, job.sources, job.check)
+        return Shared(task=len(task), sources=[*sources], checks=bool(checks)) if task or sources or checks else None
+
+
+def _common_start(known: str, task: str) -> str:
+    """In whole lines, or failing that in whole sentences."""
+    if not task.startswith(known):
+        start = os.path.commonprefix([known, task])  # noqa: RUF071 (these are no paths)
+        line_end = start.rfind("\n") + 1
+        known = start[: line_end if line_end >= _MIN_TASK_CHARS else start.rfind(". ") + 1]
+    return known if len(known) >= _MIN_TASK_CHARS else ""

@@ -1,0 +1,57 @@
+"""Jobs that wait for a person, and what that person says."""
+
+from sqlalchemy import select, update
+
+from redraft.schemas.errors import Abandoned, InputError
+from redraft.schemas.history import History
+from redraft.schemas.result import Approval, Reason, Result
+from redraft.schemas.tables import jobs
+from redraft.schemas.text import storable
+from redraft.store import results, states
+from redraft.store.database import Database
+
+MAX_NOTE_CHARS = 4_000
+
+
+def pending(db: Database, limit: int = 100, batch_id: int | None = None) -> list[Result]:
+    """The jobs that ask, children too, oldest first."""
+    asking = results.JOBS.where(jobs.c.reason == Reason.APPROVAL).order_by(jobs.c.created_at, jobs.c.position)
+    return results.read(db, (asking if batch_id is None else asking.where(jobs.c.batch_id == batch_id)).limit(limit))
+
+
+def answer(db: Database, job_id: str, *, approve: bool, note: str = "", approval_id: str | None = None) -> Approval:
+    """Answer what a job or one of its descendants asks. With `approval_id`, that very request or none."""
+    if len(note) > MAX_NOTE_CHARS:
+        raise InputError(f"a note has at most {MAX_NOTE_CHARS:,} characters")
+    with db.write() as connection:
+        asking = select(jobs).where(
+            jobs.c.reason == Reason.APPROVAL, (jobs.c.id == job_id) | (jobs.c.root_id == job_id)
+        )
+        rows = {row.id: row for row in connection.execute(asking.order_by(jobs.c.id).with_for_update())}
+        approval = _choose(list(map(results.approval_of, rows.values())), job_id, approval_id)
+        history = History.model_validate(rows[approval.job_id].history)
+        assert history.consent is not None
+        history.consent.state, history.consent.note = "approved" if approve else "rejected", storable(note)
+        answered = states.queued() | {"history": history.as_stored()}
+        connection.execute(update(jobs).where(jobs.c.id == approval.job_id).values(answered))
+    return approval
+
+
+def commit_intent(db: Database, job_id: str, token: str, history: History) -> None:
+    """Save that an effect is about to run, so that no later claim can take it for one that has not."""
+    with db.write(durable=True) as connection:
+        held = update(jobs).where(jobs.c.id == job_id, jobs.c.token == token)
+        if not connection.execute(held.values(history=history.as_stored())).rowcount:
+            raise Abandoned
+
+
+def _choose(open_requests: list[Approval], job_id: str, approval_id: str | None) -> Approval:
+    chosen = [request for request in open_requests if approval_id in (None, request.id)]
+    ids = ", ".join(request.id for request in open_requests)
+    if not open_requests:
+        raise InputError(f"job {job_id[: results.SHORT_ID]} is not waiting for an approval")
+    if not chosen:
+        raise InputError(f"the request {approval_id!r} is not open; the job now waits for {ids}")
+    if len(chosen) > 1:
+        raise InputError(f"the job's children wait for several approvals; give the id of one of {ids}")
+    return chosen[0]

@@ -1,0 +1,70 @@
+"""What an agent has said, called and seen."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+
+class ToolSpec(BaseModel):
+    """A tool as a model is told of it."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+class ToolCall(BaseModel):
+    id: str = ""
+    name: str
+    # As JSON text, in which numbers keep their digits.
+    arguments: str = ""
+    # None until it has run.
+    result: str | None = None
+    failed: bool = False
+    # The job that a call of an agent started.
+    child: str | None = None
+
+
+class Turn(BaseModel):
+    """A reply that asked for tools."""
+
+    text: str = ""
+    calls: list[ToolCall]
+    # The reply in its provider's own form, for one that must get its thinking back unchanged.
+    blocks: list[dict[str, Any]] = []
+
+
+class Note(BaseModel):
+    text: str = Field(min_length=1, max_length=500, description="One fact, complete in itself.")
+    importance: int = Field(default=5, ge=1, le=10, description="7 or more: worth knowing in later jobs too.")
+
+
+class Conversation(BaseModel):
+    """From old to new: notes and a line for each call, then a few turns retold in full, then the live turns."""
+
+    notes: list[Note] = []
+    log: list[str] = []
+    retold: list[Turn] = []
+    # Sent as they were received, after an opening that has this digest.
+    live: list[Turn] = []
+    opening: str = ""
+
+    # What the model's own code has defined.
+    definitions: str = ""
+    # The fingerprints of calls that failed, and in words the one that has done so twice.
+    failures: list[str] = []
+    repeated: str | None = None
+
+    @property
+    def pending(self) -> list[ToolCall]:
+        return [call for turn in self.live[-1:] for call in turn.calls if call.result is None]
+
+
+class Consent(BaseModel):
+    """A person's say on one effect or one question. `started` is saved before an effect runs."""
+
+    state: Literal["asked", "approved", "rejected", "started"]
+    why: str = ""
+    tool: str | None = None
+    arguments: str | None = None
+    note: str = ""

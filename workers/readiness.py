@@ -1,0 +1,44 @@
+"""Whether the checks and tools that a step needs are loaded, here or on any worker."""
+
+from redraft.agents import tools
+from redraft.checks import imports, registry
+from redraft.schemas.errors import InputError
+from redraft.schemas.job import Job
+from redraft.schemas.moves import Backoff, Pause, Queue, Stage
+from redraft.store import roster
+from redraft.store.claims import Claim
+from redraft.store.database import Database
+
+
+def loaded() -> set[str]:
+    """What this worker advertises."""
+    return registry.versions() | {f"tool:{name}" for name in tools.names()}
+
+
+def lack(db: Database, crew: str, claim: Claim, job: Job) -> Pause | Backoff | None:
+    """Before an answer is paid for and before it is checked, someone must be able to run the checks."""
+    needs_tools = {f"tool:{name}" for name in job.tool_names if claim.queue == Queue.MODEL}
+    if claim.stage not in (Stage.ACT, Stage.CHECK) and not needs_tools:
+        return None
+    try:
+        # A fleet's worker runs only the code that its operator named.
+        for file in job.imports if crew != roster.FLEET else []:
+            imports.load(file)
+    except InputError as error:
+        return Pause(claim.stage, str(error))
+    code = claim.history.get("check_code", {}) if crew == roster.FLEET else {}
+    needs_checks = {f"{spec.type}@{code[spec.type]}" if spec.type in code else spec.type for spec in job.all_checks}
+    here = loaded()
+    for queue, missing in ((Queue.CHECK, needs_checks - here), (Queue.MODEL, needs_tools - here)):
+        if missing and (served := roster.loaded(db, crew, queue)) and (nowhere := missing - served):
+            return Pause(claim.stage, _unserved(min(nowhere), served))
+        if missing and claim.queue == queue:
+            return Backoff(claim.stage, 0.2, "waiting for a worker that has loaded its checks and tools", queue)
+    return None
+
+
+def _unserved(wanted: str, served: set[str]) -> str:
+    name = wanted.partition("@")[0]
+    what = f"the tool {name.removeprefix('tool:')!r}" if name.startswith("tool:") else f"the check {name!r}"
+    which = "the version of " if name in served else ""
+    return f"no worker has loaded {which}{what} that this job needs; start one with --import FILE"
