@@ -1,0 +1,1 @@
+"""Whether reflection pays, worked out from stored jobs."""

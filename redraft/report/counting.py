@@ -1,0 +1,149 @@
+"""What each finished job adds to a tally."""
+
+import re
+from collections import Counter
+
+from redraft.report.expected import grade
+from redraft.report.tally import Tally
+from redraft.schemas.history import Attempt
+from redraft.schemas.result import Reason, Status
+from redraft.schemas.signal import Finding
+from redraft.schemas.text import one_line
+from redraft.store.finished import Finished, Page, Spent
+
+# Raise it when a job would be counted differently. Stored tallies are then made again.
+METHOD = 1
+# How many different findings, and error messages, one page's tally keeps.
+KEPT_TEXTS = 50
+# Seconds and scores are counted in millionths.
+PARTS = 10**6
+
+_NUMBER = re.compile(r"(?<!\w)\d+(?:[.,]\d+)*")
+
+
+def count(page: Page) -> Tally:
+    tally = Tally()
+    for job in page.jobs:
+        _count_ending(tally, job)
+        _count_trace(tally, job)
+        if _is_in_sample(job):
+            _count_sample(tally, job)
+    for stage, steps, seconds in page.stages:
+        tally.add("stage", stage, steps=steps, time=round(seconds * PARTS))
+    tally.trim("finding", KEPT_TEXTS, most="jobs")
+    tally.trim("error_message", KEPT_TEXTS, most="count")
+    return tally
+
+
+def _is_in_sample(job: Finished) -> bool:
+    """A job that an error or a person cut short says nothing about the model."""
+    ran_its_course = job.status in (Status.PASSED, Status.UNRESOLVED) and job.reason != Reason.ALREADY_PASSING
+    return ran_its_course and job.history.attempt_count > 0
+
+
+def _count_ending(tally: Tally, job: Finished) -> None:
+    ending = Reason.ALREADY_PASSING if job.reason == Reason.ALREADY_PASSING else job.status
+    history = job.history
+    tally.add("ending", ending, jobs=1, attempts=history.attempt_count)
+    tally.add("all", jobs=1, shortcuts=history.shortcuts, retried=history.earlier_attempts > 0, pruned=job.pruned)
+    tally.add("all", **_amounts(job.spent))
+    if job.status != Status.PASSED:
+        tally.add("stop", job.status, job.reason or "", jobs=1)
+
+
+def _count_trace(tally: Tally, job: Finished) -> None:
+    for call in job.calls:
+        tally.add("model", call.model, calls=1, **_amounts(call.spent))
+    faults = [fault for fault in job.faults if fault.reason != Reason.BUDGET]
+    for (kind, stage), times in Counter((fault.kind, fault.stage) for fault in faults).items():
+        tally.add("error", kind, stage, count=times, jobs=1)
+    for fault in faults:
+        tally.add("error_message", fault.kind, fault.stage, one_line(fault.message, 200), count=1)
+
+
+def _amounts(spent: Spent) -> dict[str, int]:
+    return spent._asdict() | {"cost": spent.cost or 0, "unpriced": spent.cost is None}
+
+
+def _count_sample(tally: Tally, job: Finished) -> None:
+    attempts, final = _attempts(job), job.history.best
+    passed_at = final.number if final and job.status == Status.PASSED else 0
+    _count_attempts(tally, job, attempts, passed_at)
+    _count_repairs(tally, attempts, passed_at)
+    failures = filter(None, (attempt.failure for attempt in attempts))
+    for check, message in {(failure.check, _kind_of(finding)) for failure in failures for finding in failure.findings}:
+        tally.add("finding", check, message, jobs=1, passed=passed_at > 0)
+    # Where a retried job's trace was pruned, its first draft may be gone.
+    if attempts[0].answer or attempts[0].verdicts:
+        _count_scores(tally, attempts[0], final or attempts[0])
+        _count_accuracy(tally, job, attempts[0], final or attempts[0], passed=passed_at > 0)
+
+
+def _attempts(job: Finished) -> list[Attempt]:
+    """Those of all its rounds. One that is known only to have been made is blank."""
+    history = job.history
+    known = ({history.saved.number: history.saved} if history.saved else {}) | job.earlier
+    earlier = [known.get(number) or Attempt(number=number) for number in range(1, history.earlier_attempts + 1)]
+    return earlier + history.attempts
+
+
+def _count_attempts(tally: Tally, job: Finished, attempts: list[Attempt], passed_at: int) -> None:
+    for number, attempt in enumerate(attempts, 1):
+        passed = number == passed_at
+        new_model = number > 1 and _model_changed(attempts[number - 2], attempt)
+        tally.add("attempt", number, made=1, passed=passed, new_model=new_model, new_passed=new_model and passed)
+        if attempt.model:
+            which = "first" if number == 1 else "later"
+            tally.add("model", attempt.model, **{which: 1, f"{which}_passed": passed})
+            tally.add("model", attempt.model, traced_passed=passed and not job.pruned)
+        # A child's steps do not say which of its parent's attempts they served.
+        if not job.pruned and not job.has_children:
+            costs = [call.spent.cost for call in job.calls if call.attempt == number]
+            cost = sum(filter(None, costs))
+            tally.add("attempt", number, traced=1, traced_passed=passed, cost=cost, unpriced=None in costs)
+
+
+def _model_changed(before: Attempt, after: Attempt) -> bool:
+    return bool(before.model and after.model and before.model != after.model)
+
+
+def _count_repairs(tally: Tally, attempts: list[Attempt], passed_at: int) -> None:
+    if len(attempts) == 1 or passed_at == 1:
+        return
+    informed = [attempt for attempt in attempts[1:] if attempt.model and not attempt.fresh]
+    own = [attempt for attempt in informed if attempts[attempt.number - 2].model == attempt.model]
+    for way, counted in {"any": attempts[1:], "informed": informed, "reflection": own}.items():
+        if counted:
+            tally.add("repair", way, jobs=1, passed=any(attempt.number == passed_at for attempt in counted))
+
+
+def _kind_of(finding: Finding) -> str:
+    return _NUMBER.sub("N", one_line(finding.gist, 160))
+
+
+def _count_scores(tally: Tally, first: Attempt, final: Attempt) -> None:
+    before, after = _scores(first), _scores(final)
+    for key in before.keys() & after.keys():
+        was, now = before[key], after[key]
+        tally.add("judge", *key, jobs=1, first=was, final=now, better=now > was, worse=now < was)
+
+
+def _scores(attempt: Attempt) -> dict[tuple[str, str], int]:
+    """By judge and criterion."""
+    scores = {}
+    for verdict in attempt.verdicts:
+        for criterion, score in verdict.scores.items():
+            scores[f"{verdict.check} (check {verdict.position + 1})", criterion] = round(score * PARTS)
+    return scores
+
+
+def _count_accuracy(tally: Tally, job: Finished, first: Attempt, final: Attempt, *, passed: bool) -> None:
+    texts = [attempt.answer.text if attempt.answer else None for attempt in (first, final)]
+    if not (grades := grade(job.spec["row"], job.spec["answer"], texts)):
+        return
+    was, now = (all(fields.values()) for fields in grades)
+    tally.add("accuracy", jobs=1, first=was, final=now, mended=now and not was, broken=was and not now)
+    tally.add("accuracy", passed=passed, wrong_passes=passed and not now)
+    for name, right in grades[1].items():
+        if name:
+            tally.add("field", name, jobs=1, right=right)

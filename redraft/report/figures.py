@@ -1,0 +1,194 @@
+"""A report's figures. docs/report.md gives the method of each. What is unknown is None, never zero."""
+
+from math import sqrt
+from typing import Literal
+
+from pydantic import BaseModel, computed_field
+
+# For 95% intervals.
+_Z = 1.959964
+
+
+class Rate(BaseModel):
+    """`count` out of `of`, with its Wilson interval. Out of nothing there is no share, and the interval is 0 to 1."""
+
+    count: int
+    of: int
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def share(self) -> float | None:
+        return self.count / self.of if self.of else None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def low(self) -> float:
+        return _lower_bound(self.count, self.of)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def high(self) -> float:
+        return 1 - _lower_bound(self.of - self.count, self.of)
+
+    def __str__(self) -> str:
+        if self.share is None:
+            return "none of 0"
+        return f"{self.count:,} of {self.of:,}, {percent(self.share)} ({percent(self.low)} to {percent(self.high)})"
+
+
+def _lower_bound(count: int, of: int) -> float:
+    if not count:
+        return 0.0
+    return (count + _Z**2 / 2 - _Z * sqrt(count * (of - count) / of + _Z**2 / 4)) / (of + _Z**2)
+
+
+def percent(share: float) -> str:
+    """Only all is 100%, and only none is 0%."""
+    return f"{share:.0%}" if share in (0, 1) else f"{min(max(share, 0.001), 0.999):.1%}"
+
+
+class Tokens(BaseModel):
+    """`input` includes what was read from the provider's cache and written to it."""
+
+    input: int
+    output: int
+    cache_read: int
+    cache_write: int
+    cache_read_share: float | None
+
+
+class AttemptFigures(BaseModel):
+    number: int
+    # Of the jobs that made this attempt, those whose passing answer it gave.
+    passed: Rate
+    # The same, among those where another model had written the attempt before.
+    passed_by_new_model: Rate
+    # Of the sample, those that had passed by now.
+    passed_so_far: Rate
+    # With the reflection before it and its judges. The total needs every trace; the other two use those that remain.
+    cost_usd: float | None
+    mean_cost_usd: float | None
+    cost_per_passed_usd: float | None
+
+
+class ModelFigures(BaseModel):
+    model: str
+    # Of its first attempts, and of its later ones, those that passed.
+    first_attempts: Rate
+    later_attempts: Rate
+    # Whatever they were for: answers, reflections or judgements.
+    calls: int
+    tokens: Tokens
+    cost_usd: float | None
+    cost_per_passed_usd: float | None
+
+
+class Stop(BaseModel):
+    status: str
+    reason: str | None
+    jobs: int
+
+
+class FindingFigures(BaseModel):
+    check: str
+    # With N for each number.
+    message: str
+    # The jobs that had it in some attempt, and those of them that passed in the end.
+    jobs: int
+    passed: int
+
+
+class ErrorFigures(BaseModel):
+    kind: str
+    stage: str
+    count: int
+    jobs: int
+    commonest: str
+
+
+class StageFigures(BaseModel):
+    stage: str
+    steps: int
+    seconds: float
+    mean_seconds: float
+    share: float
+
+
+class JudgeFigures(BaseModel):
+    """Mean scores from 1 to 10, over the jobs whose first draft and final answer were both scored."""
+
+    check: str
+    criterion: str
+    jobs: int
+    first: float
+    final: float
+    better: int
+    worse: int
+
+
+class Accuracy(BaseModel):
+    """Answers against their rows' expected values."""
+
+    first: Rate
+    final: Rate
+    # Of the jobs that passed, those whose answer is not the expected one.
+    wrong_passes: Rate
+    # Wrong at first and right in the end, and the other way round.
+    mended: int
+    broken: int
+    # Final answers, where fields are expected one by one.
+    fields: dict[str, Rate]
+
+
+class Advice(BaseModel):
+    kind: Literal[
+        "idle", "pays", "other_cause", "poor_signal", "spare_attempts", "wrong_passes", "too_few", "provisional"
+    ]
+    text: str
+
+
+class Report(BaseModel):
+    # None for all batches together.
+    batch: str | None
+
+    # The sum of the six counts after it.
+    jobs: int
+    passed: int
+    already_passing: int
+    unresolved: int
+    failed: int
+    cancelled: int
+    unfinished: int
+
+    passed_first_try: int
+    mean_attempts_when_passed: float | None
+    shortcuts: int
+    # Jobs that had attempts in an earlier round, and jobs whose traces were pruned.
+    retried: int
+    pruned: int
+
+    # Of all jobs that have ended.
+    cost_usd: float | None
+    cost_per_passed_usd: float | None
+    # What all attempts after the first cost, for each job that they gained.
+    cost_per_repair_usd: float | None
+    tokens: Tokens
+
+    # The jobs that made an attempt and ended passed or unresolved. Every rate stands on these.
+    sample: int
+    first_try: Rate
+    final: Rate
+    # Of the jobs that got another attempt, those that then passed.
+    repaired: Rate
+    # The same, counting only attempts in which a model saw the signal of its own failure.
+    repaired_by_reflection: Rate
+
+    attempts: list[AttemptFigures]
+    models: list[ModelFigures]
+    stops: list[Stop]
+    findings: list[FindingFigures]
+    errors: list[ErrorFigures]
+    stages: list[StageFigures]
+    judges: list[JudgeFigures]
+    accuracy: Accuracy | None
+    advice: list[Advice] = []

@@ -1,0 +1,119 @@
+"""Finished jobs in bulk, with as much of their traces as a report needs."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from sqlalchemy import BigInteger, ColumnElement, Connection, Table, Text, func, select, type_coerce
+
+from redraft.schemas.history import Answer, Attempt, Fault, History
+from redraft.schemas.moves import Stage
+from redraft.schemas.signal import Verdict
+from redraft.schemas.tables import jobs, steps
+from redraft.store.database import Database
+
+
+class Spent(NamedTuple):
+    input_tokens: int
+    output_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    # Billionths of a dollar.
+    cost: int | None
+
+
+class Call(NamedTuple):
+    model: str
+    attempt: int
+    spent: Spent
+
+
+@dataclass
+class Finished:
+    """A job that has ended. Its spending, calls and faults include its children's."""
+
+    status: str
+    reason: str | None
+    spec: dict[str, Any]
+    history: History
+    spent: Spent
+    pruned: bool
+    has_children: bool = False
+    calls: list[Call] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+    # The attempts of earlier rounds, by number. Only the trace has them.
+    earlier: dict[int, Attempt] = field(default_factory=dict)
+
+
+class Page(NamedTuple):
+    jobs: list[Finished]
+    # Each stage, with its steps and their seconds.
+    stages: list[tuple[str, int, float]]
+
+
+def read(db: Database, which: ColumnElement[bool]) -> Page:
+    """Those of these jobs that have ended and are results of their batch. There should be only hundreds."""
+    columns = (*jobs.c["id", "step", "status", "reason", "spec", "history"], *_spending(jobs))
+    with db.read() as connection:
+        rows = connection.execute(select(*columns).where(which, jobs.c.cursor > 0, jobs.c.position.is_not(None)))
+        found = {
+            job_id: Finished(status, reason, spec, History.model_validate(history), Spent(*spent), pruned=step > 1)
+            for job_id, step, status, reason, spec, history, *spent in rows
+        }
+        if not found:
+            return Page([], [])
+        owners = found | _children(connection, found)
+        _add_calls(connection, owners)
+        _add_faults(connection, owners)
+        _add_earlier_rounds(connection, {job_id: job for job_id, job in found.items() if job.history.earlier_attempts})
+        timed = select(steps.c.stage, func.count(), func.sum(steps.c.seconds)).where(steps.c.job_id.in_(owners))
+        stages = [(stage, count, seconds) for stage, count, seconds in connection.execute(timed.group_by("stage"))]
+    return Page(list(found.values()), stages)
+
+
+def _spending(table: Table) -> list[ColumnElement[Any]]:
+    return [*(table.c[name] for name in Spent._fields[:-1]), type_coerce(table.c.cost_usd, BigInteger)]
+
+
+def _children(connection: Connection, roots: dict[str, Finished]) -> dict[str, Finished]:
+    rows = connection.execute(select(jobs.c.id, jobs.c.root_id).where(jobs.c.root_id.in_(roots)))
+    owners = {job_id: roots[root_id] for job_id, root_id in rows}
+    for root in owners.values():
+        root.has_children = True
+    return owners
+
+
+def _add_calls(connection: Connection, owners: dict[str, Finished]) -> None:
+    wanted = select(*steps.c["job_id", "number", "model", "attempt"], *_spending(steps)).where(
+        steps.c.job_id.in_(owners), steps.c.model.is_not(None) | (steps.c.number == 1)
+    )
+    for job_id, number, model, attempt, *spent in connection.execute(wanted):
+        # A job that was pruned and then retried has steps, but not its first.
+        if number == 1:
+            owners[job_id].pruned = False
+        if model:
+            owners[job_id].calls.append(Call(model, attempt, Spent(*spent)))
+
+
+def _add_faults(connection: Connection, owners: dict[str, Finished]) -> None:
+    # A stage that raises goes to the supervisor. The two tests spare most prompts from being read.
+    likely = (steps.c.decision == Stage.SUPERVISE) & type_coerce(steps.c.body, Text).contains('"fault"')
+    wanted = select(steps.c.job_id, steps.c.body).where(steps.c.job_id.in_(owners), likely)
+    for job_id, body in connection.execute(wanted):
+        if fault := body.get("fault"):
+            owners[job_id].faults.append(Fault.model_validate(fault))
+
+
+def _add_earlier_rounds(connection: Connection, retried: dict[str, Finished]) -> None:
+    wanted = select(*steps.c["job_id", "stage", "attempt", "model", "body"]).where(
+        steps.c.job_id.in_(retried), steps.c.stage.in_((Stage.ACT, Stage.FIX, Stage.CHECK)), steps.c.attempt > 0
+    )
+    for job_id, stage, number, model, body in connection.execute(wanted.order_by(steps.c.number)):
+        job = retried[job_id]
+        if number > job.history.earlier_attempts:
+            continue
+        attempt = job.earlier.setdefault(number, Attempt(number=number))
+        if stage == Stage.CHECK:
+            attempt.verdicts = [Verdict.model_validate(verdict) for verdict in body.get("verdicts", attempt.verdicts)]
+        elif model:
+            attempt.model, attempt.fresh = model, stage == Stage.ACT
+            attempt.answer = Answer(text=body["answer"]) if "answer" in body else None
