@@ -11,11 +11,11 @@ from shutil import which
 from pydantic import Field, field_validator
 
 from redraft.checks import shortcuts
-from redraft.checks.confined import ConfinedOptions, launch_for, on_disk, past_limit, run_watched, tampering
+from redraft.checks.confined import ConfinedOptions, launch_for, on_disk, run_watched, tampering
 from redraft.checks.registry import check
 from redraft.checks.trial import Report, Trial
 from redraft.sandbox import reach
-from redraft.sandbox.process import Launch
+from redraft.sandbox.process import Launch, past_limit
 from redraft.schemas.errors import Permanent
 from redraft.schemas.signal import Finding
 from redraft.schemas.text import shorten

@@ -87,15 +87,6 @@ def tampering(trial: Trial, touched: list[str]) -> list[Finding]:
     return [refusal(message, path) for path in touched if path not in usual]
 
 
-def past_limit(ending: Ending, launch: Launch, subject: str) -> str | None:
-    return {
-        "time": f"{subject} did not finish in {launch.seconds:g} s. Look for an endless loop.",
-        "memory": f"{subject} used more than {launch.memory_mb:,} MB of memory.",
-        "processes": f"{subject} started more than {process.MAX_PROCESSES} processes, or too many threads.",
-        "output": f"{subject} printed more than {process.MAX_OUTPUT_BYTES >> 20} MB.",
-    }.get(ending.exceeded or "")
-
-
 def _marks(folder: Path, paths: Iterable[str]) -> dict[str, tuple[int, int, int]]:
     """Only the kernel sets a file's change time, so no write can be covered up."""
     marks = {}

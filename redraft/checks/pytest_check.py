@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from redraft.checks import shortcuts
-from redraft.checks.confined import ConfinedOptions, launch_for, past_limit, run_watched, tampering
+from redraft.checks.confined import ConfinedOptions, launch_for, run_watched, tampering
 from redraft.checks.pytest_record import Record, read_record
 from redraft.checks.pytest_roll import Roll
 from redraft.checks.registry import check
 from redraft.checks.shortcuts import refusal
 from redraft.checks.trial import Report, Trial
-from redraft.sandbox.process import Ending
+from redraft.sandbox.process import Ending, past_limit
 from redraft.schemas.errors import InputError, Permanent
 from redraft.schemas.fields import OneOrMore
 from redraft.schemas.job import Job
@@ -85,7 +85,7 @@ def _run(trial: Trial, options: PytestOptions, hidden: list[str]) -> _Run:
         (folder.parent / "pytest.ini").touch()
         # The baseline takes stock of every test, so -x must not stop it at the first failure.
         args = [*options.args, *["--maxfail=0"] * (trial.is_baseline and "--" not in options.args)]
-        launch = replace(launch_for(trial, options, folder, args), pytest=True, only=_test_files(hidden))
+        launch = replace(launch_for(trial, options, folder, args), guest="pytest", only=_test_files(hidden))
         ending, touched = run_watched(trial, launch)
     record = read_record(ending.events)
     if not record.started and not ending.exceeded:

@@ -1,13 +1,12 @@
 """What a built-in check is given, and what it gives back."""
 
-import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from redraft.sandbox.guest.scratch import remove
+from redraft.sandbox.process import scratch_folder
 from redraft.schemas.deadline import Deadline
 from redraft.schemas.history import Answer
 from redraft.schemas.job import Job
@@ -34,16 +33,11 @@ class Trial:
     @contextmanager
     def fresh_copy(self, reveal: Collection[str] = ()) -> Iterator[Path]:
         """The workspace with the answer in it and no hidden file but those in `reveal`, alone in a scratch folder."""
-        scratch = Path(tempfile.mkdtemp(prefix="redraft-")).resolve()
-        try:
-            folder = scratch / "workspace"
-            folder.mkdir()
+        with scratch_folder() as folder:
             if self.workspace:
                 hides = Guard(self.job, self.workspace).hides
                 self.workspace.copy_to(folder, self.answer.files, lambda path: hides(path) and path not in reveal)
             yield folder
-        finally:
-            remove(scratch)
 
 
 @dataclass

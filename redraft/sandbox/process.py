@@ -8,15 +8,16 @@ import socket
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from redraft.sandbox import reach, runners
 from redraft.sandbox.guest import boot
 from redraft.sandbox.guest.runner import RUN, STOP
+from redraft.sandbox.guest.scratch import remove
 from redraft.sandbox.runners import Runner
 from redraft.schemas.deadline import Deadline
 from redraft.schemas.errors import Blocked, Permanent, SetupError
@@ -33,13 +34,14 @@ _KEPT_BYTES = 100_000
 
 @dataclass(frozen=True)
 class Launch:
-    # A program and its arguments; with `pytest`, only pytest's arguments.
+    # A program and its arguments; for pytest, only pytest's arguments.
     command: Sequence[str]
     # A fresh copy, whose parent is scratch space.
     folder: Path
     seconds: float
     python: str = sys.executable
-    pytest: bool = False
+    # What runs in place of a program, and keeps a record: pytest, or a snippet of Python from standard input.
+    guest: Literal["pytest", "snippet"] | None = None
     # Test files to run in place of those that the arguments name.
     only: Sequence[str] = ()
     stdin: str = ""
@@ -65,19 +67,37 @@ class Ending:
     isolation: str
 
 
+class NoSandbox(Blocked):
+    def __init__(self, cause: str):
+        super().__init__(
+            f"there is no sandbox for a model's code here: {cause}. "
+            "To run that code with all of your own rights, pass --sandbox none or set REDRAFT_SANDBOX=none"
+        )
+        self.cause = cause
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """An empty folder for a launch."""
+    scratch = Path(tempfile.mkdtemp(prefix="redraft-")).resolve()
+    try:
+        (scratch / "workspace").mkdir()
+        yield scratch / "workspace"
+    finally:
+        remove(scratch)
+
+
 def require(settings: Settings) -> str:
     """Try the sandbox out, and name the isolation that checks will get. Raises SetupError where there is none."""
-    with tempfile.TemporaryDirectory(prefix="redraft-") as scratch:
-        folder = Path(scratch, "workspace").resolve()
-        folder.mkdir()
+    with scratch_folder() as folder:
         try:
             ending = run(Launch([sys.executable, "-S", "-c", ""], folder, seconds=60), settings, Deadline())
         except Blocked as error:
             raise SetupError(str(error)) from None
         except Permanent as error:
-            raise SetupError(str(_no_sandbox(str(error)))) from None
+            raise SetupError(str(NoSandbox(str(error)))) from None
     if ending.status:
-        raise SetupError(str(_no_sandbox(f"Python does not start in it: {ending.output[-300:].strip()}")))
+        raise SetupError(str(NoSandbox(f"Python does not start in it: {ending.output[-300:].strip()}")))
     return ending.isolation
 
 
@@ -91,18 +111,18 @@ def caveats() -> list[str]:
 
 def _landlock_version() -> int:
     if sys.platform != "linux" or os.uname().machine not in ("x86_64", "aarch64"):
-        raise _no_sandbox("it needs Linux 5.13 or later, on x86-64 or ARM64")
+        raise NoSandbox("it needs Linux 5.13 or later, on x86-64 or ARM64")
     from redraft.sandbox import confinement
 
     try:
         return confinement.version()
     except OSError as error:
-        raise _no_sandbox(error.strerror or str(error)) from None
+        raise NoSandbox(error.strerror or str(error)) from None
 
 
 def run(launch: Launch, settings: Settings, deadline: Deadline) -> Ending:
     abi = _landlock_version() if settings.sandbox != "none" else None
-    purposes = ("sandbox",) * bool(abi) + ("pytest",) * launch.pytest
+    purposes = ("sandbox",) * bool(abi) + ("pytest",) * (launch.guest == "pytest")
     scratch, seal = launch.folder.parent, secrets.token_hex(8)
     for name in ("tmp", "shm"):
         (scratch / name).mkdir()
@@ -128,7 +148,7 @@ def run(launch: Launch, settings: Settings, deadline: Deadline) -> Ending:
 
     stage, _, cause = reply["error"].partition(": ")
     if stage == "confine":
-        raise _no_sandbox(f"the kernel refused it ({cause})")
+        raise NoSandbox(f"the kernel refused it ({cause})")
     if stage:
         raise Permanent(f"cannot run {launch.command[0].removeprefix(f'{launch.folder}/')}: {cause}")
     text, lines = (pipe.text().replace(f"{launch.folder}/", "") for pipe in (output, record))
@@ -137,11 +157,13 @@ def run(launch: Launch, settings: Settings, deadline: Deadline) -> Ending:
     return Ending(reply["status"], text, exceeded or reply.get("exceeded"), events, forged, isolation)
 
 
-def _no_sandbox(cause: str) -> Blocked:
-    return Blocked(
-        f"there is no sandbox for a model's code here: {cause}. "
-        "To run that code with all of your own rights, pass --sandbox none or set REDRAFT_SANDBOX=none"
-    )
+def past_limit(ending: Ending, launch: Launch, subject: str) -> str | None:
+    return {
+        "time": f"{subject} did not finish in {launch.seconds:g} s. Look for an endless loop.",
+        "memory": f"{subject} used more than {launch.memory_mb:,} MB of memory.",
+        "processes": f"{subject} started more than {MAX_PROCESSES} processes, or too many threads.",
+        "output": f"{subject} printed more than {MAX_OUTPUT_BYTES >> 20} MB.",
+    }.get(ending.exceeded or "")
 
 
 def _orders(launch: Launch) -> dict[str, Any]:
@@ -164,7 +186,7 @@ def _task(launch: Launch, runner: Runner, seal: str) -> dict[str, Any]:
     environment = runners.ENVIRONMENT | {"PATH": os.pathsep.join(path), "HOME": home, "TMPDIR": home}
     return {
         "command": launch.command,
-        "pytest": launch.pytest,
+        "guest": launch.guest,
         "only": launch.only,
         "folder": str(launch.folder),
         "roots": roots,
@@ -267,7 +289,7 @@ def _unseal(record: str, seal: str) -> tuple[list[dict[str, Any]], bool]:
     for line in record.split("\n")[:-1]:
         mark, _, event = line.partition(" ")
         try:
-            events += [json.loads(event if mark == seal else "")]
-        except (ValueError, RecursionError):
+            events += [{**json.loads(event if mark == seal else "")}]
+        except (ValueError, TypeError, RecursionError):
             forged = True
     return events, forged

@@ -143,11 +143,16 @@ def _become_check(orders: dict[str, Any], descriptors: list[int], runner: socket
     status = 1
     try:
         task = _enter(orders, descriptors, runner)
-        if task["pytest"]:
+        if task["guest"] == "pytest":
             from . import warming
 
             runner.close()
             status = warming.start_tests(task)
+        elif task["guest"] == "snippet":
+            from . import snippet
+
+            runner.close()
+            status = snippet.run(task)
         else:
             os.close(RECORD)
             for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):

@@ -17,6 +17,7 @@ import pytest
 
 from . import watch
 from .boot import RECORD
+from .record import noter
 
 MAX_CHARS = 1_800
 
@@ -25,15 +26,7 @@ class Recorder:
     def __init__(self, seal: str, only: list[str], folder: str):
         self._only, self._folder = only, folder
         self._skipped_at: list[tuple[str, int]] = []
-        pid = os.getpid()
-
-        def note(event: str, **details: object) -> None:
-            # A test's fork may find its way back into pytest.
-            if os.getpid() == pid:
-                with open(RECORD, "w", closefd=False) as record:
-                    record.write(f"{seal} {json.dumps({'event': event, **details})}\n")
-
-        self.note = note
+        self.note = noter(seal)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: pytest.Config, args: list[str]) -> None:
