@@ -1,0 +1,75 @@
+"""Finding the few memories that bear on a task."""
+
+import re
+from importlib.util import find_spec
+
+from redraft.agents import word_matching
+from redraft.schemas.errors import Blocked
+from redraft.schemas.text import storable
+from redraft.settings import Settings
+from redraft.store import memories
+from redraft.store.chunks import chunks
+from redraft.store.database import Database
+from redraft.store.memories import Memory
+
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+MAX_RECALLED = 5
+# Below these cosines a memory is taken to be about something else.
+MIN_BY_MODEL = 0.3
+MIN_BY_WORDS = 0.15
+
+_EXTRA = ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")
+# Of a query's start, and again of its end, which is where a long one says what it wants.
+_QUERY_CHARS = 4_000
+_MAX_PASSAGES = 100
+_PASSAGE = re.compile(r"\S.{0,300}?(?:[.!?](?=\s)|$)|\S.{0,300}(?=\s)|\S{1,300}", re.MULTILINE)
+_SAVED_AT_ONCE = 50
+
+
+def recall(db: Database, settings: Settings, name: str, query: str) -> list[str]:
+    """The most relevant first."""
+    model, known, passages = _model(settings), memories.listing(db, name), _passages(query)
+    if not (known and passages):
+        return []
+    texts = [memory.text for memory in known]
+    if model:
+        scores, least = _similarities(db, model, known, passages), MIN_BY_MODEL
+    else:
+        scores, least = word_matching.similarities(texts, passages), MIN_BY_WORDS
+    ranked = sorted(zip(scores, texts, strict=True), key=lambda scored: -scored[0])
+    return [text for score, text in ranked[:MAX_RECALLED] if score >= least]
+
+
+def _model(settings: Settings) -> str | None:
+    if settings.embeddings == "words":
+        return None
+    installed = all(map(find_spec, _EXTRA))
+    if settings.embeddings == "auto":
+        return DEFAULT_MODEL if installed else None
+    if not installed:
+        raise Blocked("REDRAFT_EMBEDDINGS needs the `memory` extra: in Redraft's folder, pip install '.[memory]'")
+    return settings.embeddings
+
+
+def _passages(query: str) -> list[str]:
+    """Its opening as a whole, and each sentence alone: in a long text, the one that matters would be drowned."""
+    text = query.strip()
+    if len(text) > 2 * _QUERY_CHARS:
+        text = f"{text[:_QUERY_CHARS]}\n{text[-_QUERY_CHARS:]}"
+    text = storable(text)
+    # A word or two alone resembles too much.
+    sentences = [found for found in dict.fromkeys(_PASSAGE.findall(text)) if len(found) >= 20]
+    del sentences[_MAX_PASSAGES // 2 : -_MAX_PASSAGES // 2]
+    return list(dict.fromkeys([text[:1_000], *sentences])) if text else []
+
+
+def _similarities(db: Database, model: str, known: list[Memory], passages: list[str]) -> list[float]:
+    from redraft.agents import embedding
+
+    embedder = embedding.load(model)
+    vectors = memories.vectors(db, known[0].name, embedder.name)
+    for unseen in chunks([memory for memory in known if memory.id not in vectors], _SAVED_AT_ONCE):
+        made = {memory.id: embedder.embed(memory.text) for memory in unseen}
+        memories.save_vectors(db, embedder.name, made)
+        vectors |= made
+    return embedder.similarities([vectors[memory.id] for memory in known], passages)
