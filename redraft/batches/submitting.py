@@ -76,12 +76,17 @@ def submit(db: Database, batch: Batch, file: JobFile, *, fresh: bool = False) ->
     # A new batch starts when all of it is in. One that has jobs already is not held up.
     if not batches.progress(db, batch).jobs:
         batches.set_sealed(db, batch, False)
+    list_jobs(db, batch, file)
+    batches.set_sealed(db, batch, True)
+    batches.resume(db, batch)
+
+
+def list_jobs(db: Database, batch: Batch, file: JobFile) -> None:
+    """Add the file's new and changed jobs to the batch, and take out those that it no longer lists."""
     batches.set_inputs(db, batch, file.inputs)
     for chunk in chunks(file.jobs, _JOBS_A_COMMIT):
         intake.add_listed(db, batch, chunk, str(file.path), file.digest)
     intake.unlist_missing(db, batch, str(file.path), file.digest)
-    batches.set_sealed(db, batch, True)
-    batches.resume(db, batch)
 
 
 def _prepare_all(preparer: Preparer, records: Iterator[Record], model: str | None) -> Iterator[tuple[str, Prepared]]:

@@ -1,5 +1,36 @@
 """Running the same jobs in several ways."""
 
+from typing import Annotated
+
 import typer
 
+from redraft.cli.commands.options import Concurrency, File, Fresh, Json, Limit, Sandbox
+
 app = typer.Typer()
+
+Models = Annotated[
+    list[str] | None,
+    typer.Option("--model", metavar="NAME", help="In place of the jobs' own. Repeat it to compare models instead."),
+]
+MaxUsd = Annotated[
+    float | None, typer.Option(metavar="USD", help="The most that all arms may spend together. At the cap they pause.")
+]
+
+
+@app.command()
+def compare(
+    file: File,
+    json: Json = False,
+    models: Models = None,
+    concurrency: Concurrency = None,
+    fresh: Fresh = False,
+    limit: Limit = None,
+    max_usd: MaxUsd = None,
+    sandbox: Sandbox = None,
+) -> None:
+    """Run a job file with each way to reflect, or with several models, and compare them."""
+    from redraft.cli import comparing
+
+    comparing.compare(
+        file, models=models or [], limit=limit, max_usd=max_usd, fresh=fresh, concurrency=concurrency, as_json=json
+    )

@@ -1,0 +1,144 @@
+"""The `compare` command: its progress, its tables and its exit status."""
+
+import logging
+import shlex
+from collections.abc import Iterable
+from contextlib import closing
+from decimal import Decimal
+from functools import partial
+from pathlib import Path
+from typing import NoReturn
+
+import typer
+from rich.table import Table
+
+from redraft.batches.desk import Desk, read_cap
+from redraft.cli import INTERRUPTED, NEEDS_A_PERSON, SOME_DID_NOT_PASS, terminal
+from redraft.cli.progress import follow
+from redraft.cli.terminal import plain
+from redraft.compare.arms import read_ways
+from redraft.compare.figures import ArmFigures, Comparison, Difference
+from redraft.compare.measuring import measure
+from redraft.compare.running import Comparing
+from redraft.schemas import exact_json
+from redraft.schemas.text import dollars, plural
+from redraft.settings import Settings
+from redraft.store import batches
+from redraft.store.batches import Batch
+
+_LEFT_OUT = {
+    "unfinished": "unfinished",
+    "already_passing": "already passing",
+    "infrastructure": "failed on infrastructure",
+    "cancelled": "cancelled",
+    "retried": "retried",
+}
+
+
+def compare(
+    file: Path,
+    *,
+    models: list[str],
+    limit: int | None,
+    max_usd: float | None,
+    fresh: bool,
+    concurrency: int | None,
+    as_json: bool,
+) -> NoReturn:
+    if as_json:
+        terminal.reserve_stdout()
+    logging.basicConfig(format="%(levelname)s: %(message)s", level=logging.WARNING)
+    cap, interrupted = read_cap(max_usd), False
+    with closing(Desk(Settings.load(), concurrency)) as desk:
+        comparing = Comparing(desk, read_ways(desk, file, models, limit), cap)
+        if not desk.broker_is_up:
+            terminal.note("Redis cannot be reached. The jobs start when it is back.", "yellow")
+        try:
+            comparing.run(partial(_follow, desk), fresh=fresh)
+        except KeyboardInterrupt:
+            interrupted = True
+    comparison = measure(desk.db, comparing.arms)
+    if as_json:
+        terminal.print_json([exact_json.dumps(comparison.model_dump())])
+    else:
+        _print(comparison)
+    raise typer.Exit(_conclude(comparison, interrupted=interrupted))
+
+
+def _follow(desk: Desk, batch: Batch) -> None:
+    if not batches.progress(desk.db, batch).settled:
+        terminal.note(f"Waiting for {batch.name}", "dim")
+        follow(desk, batch)
+
+
+def _conclude(comparison: Comparison, *, interrupted: bool) -> int:
+    if interrupted:
+        terminal.note("Interrupted. Nothing is lost: the same command, without --fresh, carries on.", "yellow")
+        return INTERRUPTED
+    for batch, why in comparison.paused.items():
+        terminal.note(f"{batch} is paused: {why}", "magenta")
+    if "unfinished" in comparison.left_out:
+        terminal.note("When that is mended, `redraft compare` carries on. Its --max-usd is for all arms together.")
+        return NEEDS_A_PERSON
+    return 0 if comparison.all_passed else SOME_DID_NOT_PASS
+
+
+def _print(comparison: Comparison) -> None:
+    out = terminal.out
+    left_out = ", ".join(f"{count:,} {_LEFT_OUT[why]}" for why, count in comparison.left_out.items())
+    counts = f"{plural(comparison.jobs, 'job')}, {comparison.paired:,} paired."
+    out.print(plain(f"{counts} Left out of every arm: {left_out}." if left_out else counts, "bold"), end="\n\n")
+    if comparison.paired:
+        arms = (_arm_row(arm, comparison.paired) for arm in comparison.arms)
+        out.print(_table(["arm", "first try", "passed", "attempts", "tokens", "cost", "a pass"], arms), "")
+        differences = map(_difference_row, comparison.differences)
+        out.print(_table(["difference", "won", "lost", "points", "95%", "p", "adjusted", "cost"], differences), "")
+    for conclusion in comparison.conclusions:
+        out.print(plain(conclusion, "bold"))
+    out.print(plain(_spending(comparison)))
+    out.print(plain(f"Each arm is a batch: redraft report {shlex.quote(comparison.arms[-1].batch)}", "dim"))
+
+
+def _table(headings: list[str], rows: Iterable[list[str]]) -> Table:
+    table = Table(box=None, pad_edge=False)
+    table.add_column(headings[0], overflow="fold")
+    for heading in headings[1:]:
+        table.add_column(heading, justify="right", no_wrap=True)
+    for row in rows:
+        table.add_row(*map(plain, row))
+    return table
+
+
+def _arm_row(arm: ArmFigures, jobs: int) -> list[str]:
+    return [
+        arm.name,
+        f"{arm.passed_first_try:,}",
+        f"{arm.passed:,} ({arm.passed / jobs:.0%})",
+        f"{arm.attempts:,}",
+        f"{arm.input_tokens + arm.output_tokens:,}",
+        dollars(arm.cost_usd),
+        dollars(arm.cost_usd and arm.cost_usd / arm.passed) if arm.passed else "",
+    ]
+
+
+def _difference_row(each: Difference) -> list[str]:
+    return [
+        f"{each.arm} - {each.against}",
+        f"{each.won:,}",
+        f"{each.lost:,}",
+        f"{100 * each.difference:+.1f}",
+        f"{100 * each.low:+.0f} to {100 * each.high:+.0f}",
+        *("<0.001" if p < 0.001 else f"{p:.3f}" for p in (each.p_value, each.p_adjusted)),
+        _signed(each.cost_usd),
+    ]
+
+
+def _signed(usd: Decimal | None) -> str:
+    return f"{'+' if usd > 0 else '-'}{dollars(abs(usd))}" if usd else dollars(usd)
+
+
+def _spending(comparison: Comparison) -> str:
+    spent = f"Really spent, with each first draft paid for once: {dollars(comparison.spent_usd)}"
+    cap = f" of {dollars(comparison.max_usd)}" if comparison.max_usd is not None else ""
+    unknown = f" Calls whose outcome is unknown may have cost up to {dollars(comparison.unknown_usd)} more."
+    return f"{spent}{cap}.{unknown if comparison.unknown_usd else ''}"

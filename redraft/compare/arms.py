@@ -1,0 +1,92 @@
+"""A comparison's arms: the ways in which a file's jobs are run, and the batches that run them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from redraft.batches import submitting
+from redraft.batches.desk import Desk
+from redraft.batches.submitting import JobFile
+from redraft.schemas.errors import InputError
+from redraft.schemas.job import split_ladder
+from redraft.schemas.text import digest
+from redraft.store import batches
+from redraft.store.batches import Batch
+
+MAX_MODELS = 10
+
+# The one with no feedback comes first, since each arm is measured against those before it.
+_WAYS_TO_REFLECT = ("resample", "inline", "separate")
+_UNFIT = {
+    "approved": "its effects would run in every arm, with nobody asked",
+    "plan": "its effects would run in every arm",
+    "memory": "one arm would learn from another",
+}
+
+
+@dataclass(frozen=True)
+class Way:
+    """One way to run the jobs."""
+
+    name: str
+    file: JobFile
+    # In place of the jobs' own, where it is not None.
+    model: str | None
+    reflect: str | None = None
+
+
+@dataclass(frozen=True)
+class Arm:
+    way: Way
+    batch: Batch
+    # The batch that makes its first attempts, for every arm that starts with the same model.
+    drafts: Batch
+
+
+def read_ways(desk: Desk, file: Path, models: Sequence[str], limit: int | None) -> list[Way]:
+    """Two or more models are compared with each other. Otherwise the ways to reflect are."""
+    ladders = [",".join(split_ladder([model])) for model in models]
+    if len(ladders) > MAX_MODELS:
+        raise InputError(f"a comparison takes at most {MAX_MODELS} models, not {len(ladders)}")
+    if len(set(ladders)) < len(ladders) or "" in ladders:
+        raise InputError("each --model must name a model, and another than the rest")
+    if len(ladders) > 1:
+        return [Way(ladder, _load(desk, file, ladder, limit), ladder) for ladder in ladders]
+    model = ladders[0] if ladders else None
+    loaded = _load(desk, file, model, limit)
+    if all(job.described["spec"]["max_attempts"] == 1 for job in loaded.jobs):
+        raise InputError(f"every job in {file} has max_attempts: 1, so none would ever reflect")
+    return [Way(reflect, loaded, model, reflect) for reflect in _WAYS_TO_REFLECT]
+
+
+def open_arm(desk: Desk, way: Way) -> Arm:
+    """Find the way's batches, or create them."""
+    drafter = way.model and way.model.partition(",")[0]
+    drafts = _batch(desk, way.file.path, "drafts", drafter)
+    return Arm(way, _batch(desk, way.file.path, way.reflect, way.model), drafts)
+
+
+def batches_of(arms: Sequence[Arm]) -> list[Batch]:
+    return [*dict.fromkeys(arm.drafts for arm in arms), *(arm.batch for arm in arms)]
+
+
+def _batch(desk: Desk, file: Path, kind: str | None, model: str | None) -> Batch:
+    rungs = [rung.partition(":")[2].rpartition("/")[2] for rung in (model or "").split(",")]
+    name = "@".join(filter(None, [file.stem, re.sub(r"[^\w.+-]", "-", "+".join(rungs))[:80], kind]))
+    # No real file stands below a file, so this is never the batch of one that is run.
+    return batches.for_file(desk.db, file / digest(f"{model} {kind}")[:16] / f"{name}.arm", desk.crew)
+
+
+def _load(desk: Desk, file: Path, model: str | None, limit: int | None) -> JobFile:
+    loaded = submitting.load(desk.settings, desk.db, file, model=model, limit=limit)
+    for job in loaded.jobs:
+        _require_fit(job.described["spec"], f"{file}: job {job.described['name'] or job.position}")
+    return loaded
+
+
+def _require_fit(spec: dict[str, Any], place: str) -> None:
+    for field, why in _UNFIT.items():
+        if spec.get(field):
+            raise InputError(f"{place} has `{field}`, so it cannot be compared: {why}")

@@ -1,0 +1,57 @@
+"""What a comparison came to. docs/compare.md describes each figure."""
+
+from decimal import Decimal
+from typing import Literal
+
+from pydantic import BaseModel
+
+LeftOut = Literal["unfinished", "already_passing", "infrastructure", "cancelled", "retried"]
+
+
+class ArmFigures(BaseModel):
+    """Over the paired jobs. A first draft counts in full in each arm that shares it."""
+
+    name: str
+    batch: str
+    passed_first_try: int = 0
+    passed: int = 0
+    attempts: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: Decimal | None = Decimal(0)
+
+
+class Difference(BaseModel):
+    """One arm less another, job by job."""
+
+    arm: str
+    against: str
+    # Jobs that only `arm` passed, and that only `against` passed.
+    won: int
+    lost: int
+    # In the share of paired jobs that passed, with its 95% interval.
+    difference: float
+    low: float
+    high: float
+    p_value: float
+    # For the number of differences in the comparison.
+    p_adjusted: float
+    cost_usd: Decimal | None
+
+
+class Comparison(BaseModel):
+    jobs: int
+    # The jobs that every arm had a fair go at.
+    paired: int
+    left_out: dict[LeftOut, int]
+    arms: list[ArmFigures]
+    differences: list[Difference]
+    conclusions: list[str]
+    # Whether every job passed in every arm, left out or not.
+    all_passed: bool
+    # Why batches are paused, by name.
+    paused: dict[str, str]
+    # What was really paid, with each draft counted once.
+    spent_usd: Decimal | None
+    unknown_usd: float
+    max_usd: Decimal | None

@@ -1,0 +1,57 @@
+"""Filling an arm's two batches with the file's jobs."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from redraft.batches import submitting
+from redraft.batches.spool import Spool
+from redraft.batches.submitting import JobFile
+from redraft.compare.arms import Arm
+from redraft.schemas import exact_json
+from redraft.schemas.job import Job
+from redraft.schemas.text import digest
+from redraft.store import first_drafts
+from redraft.store.batches import Batch
+from redraft.store.chunks import chunks
+from redraft.store.database import Database
+from redraft.store.intake import Listed
+
+# What has no bearing on an outcome, or is in the check's digest where it has.
+_INCIDENTAL = {"priority", "metadata", "row", "workspace", "imports"}
+
+
+def list_drafts(db: Database, arm: Arm) -> None:
+    _list(db, arm.drafts, arm.way.file, map(_as_draft, arm.way.file.jobs))
+
+
+def list_arm(db: Database, arm: Arm) -> None:
+    """The drafts must have ended, and the arm's batch must not be sealed."""
+    _list(db, arm.batch, arm.way.file, _following_drafts(db, arm))
+    first_drafts.share(db, arm.drafts, arm.batch)
+
+
+def _as_draft(job: Listed) -> Listed:
+    return _varied(job, {"model": job.described["spec"]["model"][:1], "max_attempts": 1, "reflect": "separate"})
+
+
+def _following_drafts(db: Database, arm: Arm) -> Iterator[Listed]:
+    changes = {"reflect": arm.way.reflect} if arm.way.reflect else {}
+    for chunk in chunks(arm.way.file.jobs):
+        drafts = first_drafts.ids_by_match(db, arm.drafts, [job.match for job in chunk])
+        yield from (_varied(job, changes, drafts.get(job.match)) for job in chunk)
+
+
+def _varied(job: Listed, changes: dict[str, Any], draft_id: str | None = None) -> Listed:
+    """Any change to the job or its draft starts it anew: a second round, or an old limit, would spoil the pair."""
+    spec = job.described["spec"] | changes
+    bearing = Job.model_validate(spec).model_dump(exclude=_INCIDENTAL, exclude_defaults=True)
+    identity = digest(exact_json.dumps([bearing, job.described["check_digest"], draft_id], sort_keys=True))
+    return job._replace(described=job.described | {"spec": spec, "task_digest": identity})
+
+
+def _list(db: Database, batch: Batch, file: JobFile, jobs: Iterable[Listed]) -> None:
+    spool = Spool[Listed]()
+    for job in jobs:
+        spool.append(job)
+    submitting.list_jobs(db, batch, replace(file, jobs=spool))

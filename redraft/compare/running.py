@@ -1,0 +1,63 @@
+"""Running a comparison: first the drafts, then all arms at once, under one cap."""
+
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+
+from redraft.batches.desk import Desk
+from redraft.compare import listing
+from redraft.compare.arms import Arm, Way, batches_of, open_arm
+from redraft.models import prices
+from redraft.store import batches, budgets, comparisons, intake
+from redraft.store.batches import Batch
+
+
+class Comparing:
+    def __init__(self, desk: Desk, ways: Sequence[Way], max_usd: Decimal | None):
+        """As for a batch, None keeps the cap and infinity lifts it. Whatever is refused is refused here."""
+        models = {model for way in ways for model in way.file.models}
+        desk.preflight(models, runs_code=any(way.file.runs_code for way in ways))
+        prices.require_known(models if max_usd is not None and max_usd.is_finite() else [], desk.settings.prices)
+        self.arms: list[Arm] = [open_arm(desk, way) for way in ways]
+        self._desk, self._db, self._batches = desk, desk.db, batches_of(self.arms)
+        cap = comparisons.cap_of(desk.db, self._batches) if max_usd is None else max_usd
+        self._cap = cap if cap is not None and cap.is_finite() else None
+        prices.require_known(models if self._cap is not None else [], desk.settings.prices)
+
+    def run(self, follow: Callable[[Batch], None], *, fresh: bool = False) -> None:
+        """Go as far as is possible without a person. `follow` returns when a batch has ended or paused."""
+        for batch in self._batches:
+            batches.set_sealed(self._db, batch, False)
+            if fresh:
+                intake.unlist_all(self._db, batch)
+            if self._cap is None:
+                budgets.set_cap(self._db, batch.id, None)
+
+        drafting = {arm.drafts: arm for arm in self.arms}
+        for arm in drafting.values():
+            listing.list_drafts(self._db, arm)
+        if not self._see_through(list(drafting), follow):
+            for arm in self.arms:
+                listing.list_arm(self._db, arm)
+            self._see_through([arm.batch for arm in self.arms], follow)
+
+    def _see_through(self, group: list[Batch], follow: Callable[[Batch], None]) -> list[Batch]:
+        """Returns the batches that are still unfinished."""
+        left = self._spend(group, follow)
+        if self._cap is None:
+            return left
+        # Those that have ended leave their shares to the rest.
+        while 0 < len(left) < len(group):
+            group, left = left, self._spend(left, follow)
+        # Shares that are each too small for a call may be enough together.
+        return [batch for batch in left if len(left) == 1 or self._spend([batch], follow)]
+
+    def _spend(self, group: list[Batch], follow: Callable[[Batch], None]) -> list[Batch]:
+        """Run the batches side by side, on even shares of what is left."""
+        if self._cap is not None:
+            comparisons.split_cap(self._db, self._batches, self._cap, group)
+        for batch in group:
+            batches.set_sealed(self._db, batch, True)
+            self._desk.resume(batch)
+        for batch in group:
+            follow(batch)
+        return [batch for batch in group if batches.progress(self._db, batch).unfinished]

@@ -1,0 +1,80 @@
+"""Several batches taken together: one cap for them all, and their jobs side by side."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+
+from sqlalchemy import exists, func, select, update
+
+from redraft.schemas.result import Reason, Status
+from redraft.schemas.tables import batches, jobs, reservations
+from redraft.store.batches import Batch
+from redraft.store.chunks import JOBS_AT_ONCE
+from redraft.store.database import Database
+
+
+@dataclass(frozen=True)
+class Standing:
+    """What a job has come to in one batch."""
+
+    status: Status
+    reason: Reason | None
+    attempts: int
+    # Whether a retry gave it more attempts than its limits do.
+    retried: bool
+    input_tokens: int
+    output_tokens: int
+    cost_usd: Decimal | None
+
+
+def side_by_side(db: Database, among: Collection[Batch]) -> Iterator[dict[int, Standing]]:
+    """Each job of batches that list the same file, by the batch's id."""
+    theirs = jobs.c.batch_id.in_([batch.id for batch in among])
+    columns = jobs.c["match", "batch_id", "status", "reason", "history", "attempts", "input_tokens", "output_tokens"]
+    with db.read() as connection:
+        last = connection.scalar(select(func.max(jobs.c.position)).where(theirs)) or 0
+    for first in range(1, last + 1, JOBS_AT_ONCE):
+        page = select(*columns, jobs.c.cost_usd).where(theirs, jobs.c.position.between(first, first + JOBS_AT_ONCE - 1))
+        by_match: dict[str, dict[int, Standing]] = defaultdict(dict)
+        with db.read() as connection:
+            for match, batch_id, status, reason, history, attempts, *used in connection.execute(page):
+                retried = bool(history.get("earlier_attempts"))
+                by_match[match][batch_id] = Standing(status, reason, attempts, retried, *used)
+        yield from by_match.values()
+
+
+def spent_usd(db: Database, among: Collection[Batch]) -> Decimal | None:
+    """What the batches' own calls cost, or None if any had no known price."""
+    ids = [batch.id for batch in among]
+    unpriced = exists().where(jobs.c.batch_id.in_(ids), jobs.c.position.is_not(None), jobs.c.cost_usd.is_(None))
+    with db.read() as connection:
+        if connection.scalar(select(unpriced)):
+            return None
+        return sum(connection.scalars(select(batches.c.spent_usd).where(batches.c.id.in_(ids))), Decimal(0))
+
+
+def cap_of(db: Database, among: Collection[Batch]) -> Decimal | None:
+    """The cap that was last split between the batches."""
+    total = select(func.sum(batches.c.max_usd)).where(batches.c.id.in_([batch.id for batch in among]))
+    with db.read() as connection:
+        cap: Decimal | None = connection.scalar(total)
+    return cap
+
+
+def split_cap(db: Database, among: Collection[Batch], cap: Decimal, spenders: Collection[Batch]) -> None:
+    """Cap each batch at what it has spent and reserved, and share the rest of `cap` evenly between `spenders`.
+
+    The caps then add up to `cap`, so the workers, who hold each batch to its own, hold them all to that.
+    """
+    ids = [batch.id for batch in among]
+    spending = select(batches.c.id, batches.c.spent_usd).where(batches.c.id.in_(ids)).order_by(batches.c.id)
+    reserved = select(reservations.c.batch_id, reservations.c.usd).where(reservations.c.batch_id.in_(ids))
+    with db.write() as connection:
+        caps: dict[int, Decimal] = dict(connection.execute(spending.with_for_update(key_share=True)).all())
+        for batch_id, usd in connection.execute(reserved):
+            caps[batch_id] += usd
+        for served, spender in enumerate(spenders):
+            caps[spender.id] += round(max(cap - sum(caps.values()), Decimal(0)) / (len(spenders) - served), 9)
+        for batch_id, own in caps.items():
+            connection.execute(update(batches).where(batches.c.id == batch_id).values(max_usd=own))

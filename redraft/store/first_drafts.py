@@ -1,0 +1,57 @@
+"""Handing a first attempt that one batch paid for to the same job in another batch."""
+
+from collections.abc import Collection
+from decimal import Decimal
+from typing import Any
+
+from sqlalchemy import Connection, Row, func, insert, literal, select, update
+
+from redraft.schemas.moves import End
+from redraft.schemas.result import UNFINISHED, Reason, Status, Usage
+from redraft.schemas.tables import jobs, reservations, steps
+from redraft.store import states
+from redraft.store.batches import Batch
+from redraft.store.chunks import chunks
+from redraft.store.database import Database
+
+_COPIED = ("history", "attempts", "cost_usd", *Usage.model_fields)
+_UNTOUCHED = (jobs.c.status == Status.QUEUED) & (jobs.c.step == 1)
+
+
+def ids_by_match(db: Database, drafts: Batch, matches: Collection[str]) -> dict[str, str]:
+    wanted = select(jobs.c.match, jobs.c.id).where(jobs.c.batch_id == drafts.id, jobs.c.match.in_(matches))
+    with db.read() as connection:
+        return dict(connection.execute(wanted).all())
+
+
+def share(db: Database, drafts: Batch, batch: Batch) -> None:
+    """Start each of the batch's untouched jobs where its ended twin in `drafts` stands.
+
+    The job gets the twin's trace, usage and cost. The batch's own spending, which its cap is held to, does not grow.
+    """
+    with db.read() as connection:
+        matches = connection.scalars(select(jobs.c.match).where(jobs.c.batch_id == batch.id, _UNTOUCHED)).all()
+    for chunk in chunks(matches):
+        with db.write() as connection:
+            untouched = select(jobs.c.match, jobs.c.id).where(jobs.c.batch_id == batch.id, jobs.c.match.in_(chunk))
+            heirs = dict(connection.execute(untouched.where(_UNTOUCHED).order_by(jobs.c.id).with_for_update()).all())
+            twins = select(jobs).where(jobs.c.batch_id == drafts.id, jobs.c.match.in_(heirs))
+            for draft in connection.execute(twins).all():
+                if draft.status not in UNFINISHED:
+                    _copy(connection, draft, heirs[draft.match])
+
+
+def _copy(connection: Connection, draft: Row[*tuple[Any, ...]], job_id: str) -> None:
+    # A draft that only lacked attempts goes on: its last step, the decision to stop, is taken anew.
+    goes_on = draft.reason == Reason.MAX_ATTEMPTS
+    step = draft.step - goes_on
+    columns = [column for column in steps.c if column.name != "job_id"]
+    trace = select(literal(job_id), *columns).where(steps.c.job_id == draft.id, steps.c.number < step)
+    connection.execute(insert(steps).from_select([steps.c.job_id, *columns], trace))
+
+    unknown = connection.scalar(select(func.sum(reservations.c.usd)).where(reservations.c.job_id == draft.id))
+    standing = {"step": step, "spent_usd": draft.spent_usd + (unknown or Decimal(0))}
+    copied = {name: getattr(draft, name) for name in _COPIED}
+    connection.execute(update(jobs).where(jobs.c.id == job_id), copied | standing)
+    if not goes_on:
+        states.finish(connection, [job_id], End(draft.status, draft.reason, draft.detail or ""))

@@ -1,0 +1,260 @@
+"""`redraft compare`, on arms whose right figures are known by construction."""
+
+import json
+import re
+from collections import Counter
+from contextlib import closing
+from decimal import Decimal
+from functools import partial
+from math import comb
+from pathlib import Path
+
+import pytest
+
+from redraft.batches.desk import Desk
+from redraft.cli.progress import follow
+from redraft.compare import paired
+from redraft.compare.arms import read_ways
+from redraft.compare.measuring import measure
+from redraft.compare.running import Comparing
+from redraft.schemas.errors import InputError
+from redraft.schemas.tables import jobs
+from redraft.settings import Settings
+from redraft.store import batches, results, steering
+from redraft.store.database import Database
+from redraft.testing import Error, Reply
+from redraft.workers.worker import Worker
+from tests.helpers import ROOT, SHORT, redraft, write_jobs
+
+ARMS = ("resample", "inline", "separate")
+A, B = "anthropic:scripted-a", "anthropic:scripted-b"
+CALL_USD = Decimal("0.01")
+
+
+@pytest.fixture(autouse=True)
+def a_cent_a_call(isolated, monkeypatch):
+    price = {"input": 0, "output": 100}
+    monkeypatch.setenv("REDRAFT_PRICES", json.dumps(dict.fromkeys(["anthropic:scripted", A, B], price)))
+    monkeypatch.setenv("REDRAFT_RETRIES", "0")
+
+
+def job(name, *passes_in, **fields):
+    """Its task tells the script who passes it: `draft`, an arm at attempt 2, or a model at once."""
+    task = f"{name} <{' '.join(passes_in)}>"
+    return {"id": name, "task": task, "check": SHORT, "max_attempts": 2, "max_output_tokens": 100, **fields}
+
+
+def arm_of(call):
+    if call.attempt == 1:
+        return "draft"
+    return "resample" if call.stage == "act" else "separate" if "Diagnosis and plan" in call.prompt else "inline"
+
+
+def reply(text):
+    return Reply(text, input_tokens=10, output_tokens=100)
+
+
+def script(call):
+    words = re.search("<(.*?)>", call.prompt)[1].split()
+    if f"{arm_of(call)}-down" in words:
+        return Error(500)
+    if f"{arm_of(call)}-refuses" in words:
+        return Reply(stop_reason="refusal", input_tokens=10, output_tokens=100)
+    return reply("fine" if {arm_of(call), call.model[-1]} & {*words} else "far too long" + "!" * call.attempt)
+
+
+@pytest.fixture
+def server(serve):
+    return serve(script, reflection=reply("Too long."))
+
+
+def compare(*models, limit=None, max_usd=None, fresh=False, file="jobs.jsonl"):
+    with closing(Desk(Settings.load())) as desk:
+        comparing = Comparing(desk, read_ways(desk, Path(file), models, limit), max_usd and Decimal(max_usd))
+        comparing.run(partial(follow, desk), fresh=fresh)
+        return measure(desk.db, comparing.arms)
+
+
+def by_arm(comparison, figure):
+    return {arm.name: getattr(arm, figure) for arm in comparison.arms}
+
+
+def test_the_figures_of_known_arms(server, db):
+    write_jobs(
+        job("easy", "draft"),
+        job("any", *ARMS),
+        job("feedback", "inline", "separate"),
+        job("thought", "separate"),
+        job("luck", "resample"),
+        job("refused", "inline-refuses", "separate"),
+        job("never"),
+        job("done", draft="fine"),
+        job("outage", "resample", "inline-down", "separate"),
+        job("no-draft", "draft-down"),
+    )
+    comparison = compare()
+    assert (comparison.jobs, comparison.paired, comparison.all_passed) == (10, 7, False)
+    assert comparison.left_out == {"already_passing": 1, "infrastructure": 2}
+    assert by_arm(comparison, "passed_first_try") == dict.fromkeys(ARMS, 1)
+    assert by_arm(comparison, "passed") == {"resample": 3, "inline": 3, "separate": 5}
+    assert by_arm(comparison, "attempts") == {"resample": 13, "inline": 12, "separate": 13}
+    # Seven drafts, and for the six that failed one call more, or two.
+    calls = {"resample": 13, "inline": 13, "separate": 19}
+    assert by_arm(comparison, "cost_usd") == {arm: count * CALL_USD for arm, count in calls.items()}
+    assert by_arm(comparison, "output_tokens") == {arm: count * 100 for arm, count in calls.items()}
+    assert [(d.arm, d.against, d.won, d.lost, d.cost_usd) for d in comparison.differences] == [
+        ("inline", "resample", 1, 1, 0),
+        ("separate", "resample", 3, 1, 6 * CALL_USD),
+        ("separate", "inline", 2, 0, 6 * CALL_USD),
+    ]
+    assert [d.difference for d in comparison.differences] == [0, 2 / 7, 2 / 7]
+    assert [d.p_value for d in comparison.differences] == pytest.approx([1, 10 / 16, 2 / 4])
+    assert "no difference stands out" in comparison.conclusions[0]
+
+    assert sum(call.attempt == 1 for call in server.calls) == 9
+    assert comparison.spent_usd == (len(server.calls) - 2) * CALL_USD == Decimal("0.35")
+
+    drafted, repaired = (results.find(db, f"jobs@{arm}/thought").result for arm in ("drafts", "separate"))
+    trace = results.trace(db, repaired.job_id)
+    assert [step.number for step in trace] == list(range(1, 9))
+    assert " ".join(step.stage for step in trace) == "supervise act check supervise reflect fix check supervise"
+    assert trace[:3] == results.trace(db, drafted.job_id)[:3]
+    assert sum(step.cost_usd for step in trace) == 3 * CALL_USD
+
+    made = len(server.calls)
+    assert compare() == comparison
+    assert len(server.calls) == made
+
+
+def test_the_command_leaves_the_files_own_batch_alone(server):
+    write_jobs(*(job(f"job-{n}", "separate") for n in range(7)))
+    with closing(Database(Settings.load())) as db:
+        own = batches.for_file(db, Path("jobs.jsonl").resolve(), "nobody")
+        ran = redraft("compare", "jobs.jsonl", "--max-usd", "0.1", "--json")
+        paused = json.loads(ran.stdout)
+        assert (ran.returncode, paused["max_usd"], paused["spent_usd"]) == (3, 0.1, 0.1)
+        assert paused["conclusions"][0].startswith("No conclusion")
+
+        ran = redraft("compare", "jobs.jsonl", "--max-usd", "inf", "--concurrency", "2")
+        assert batches.progress(db, own).jobs == 0
+    assert ran.returncode == 1
+    assert re.search(r"separate - resample +7 +0 +\+100.0 +\+\d+ to \+100 +0.016 +0.047 +\+\$0.0700", ran.stdout)
+    assert "separate passes more jobs than resample.\nseparate passes more jobs than inline.\n" in ran.stdout
+    assert "paid for once: $0.3500." in ran.stdout
+
+
+def test_one_cap_holds_for_all_arms_and_none_of_it_is_stranded(server, either_database):
+    write_jobs(*(job(f"job-{n}", *ARMS) for n in range(4)))
+    for cap, calls, paired_jobs in [("0.025", 2, 0), (None, 2, 0), ("0.065", 6, 0), ("0.2", 20, 4)]:
+        comparison = compare(max_usd=cap)
+        assert (len(server.calls), comparison.spent_usd, comparison.paired) == (calls, calls * CALL_USD, paired_jobs)
+        assert comparison.max_usd == Decimal(cap or "0.025")
+        assert bool(comparison.paused) == ("unfinished" in comparison.left_out) == (calls < 20)
+    assert comparison.all_passed
+
+
+def test_models_share_a_draft_where_their_ladders_start_alike(server, broker):
+    write_jobs(job("both", "a", "b"), job("hard", "b"), job("declined", "draft-refuses"))
+    with closing(Database(Settings.load())) as db, closing(Worker(Settings.load(), db)):
+        comparison = compare(A, f"{A},{B}", B)
+    assert [(arm.batch, arm.passed_first_try, arm.passed, arm.cost_usd / CALL_USD) for arm in comparison.arms] == [
+        ("jobs@scripted-a", 1, 1, 5),
+        ("jobs@scripted-a+scripted-b", 1, 2, 5),
+        ("jobs@scripted-b", 2, 2, 3),
+    ]
+    assert Counter(call.model[-1] for call in server.calls if call.attempt == 1) == {"a": 3, "b": 3}
+    assert (comparison.paired, comparison.spent_usd) == (3, 10 * CALL_USD)
+
+
+def test_only_what_changed_runs_again(server):
+    def drafts_and_repairs(**options):
+        server.calls.clear()
+        comparison = compare(**options)
+        assert not comparison.left_out
+        drafts = sum(call.attempt == 1 for call in server.calls)
+        return comparison.paired, drafts, len(server.calls) - drafts
+
+    write_jobs(job("one"), job("two"))
+    assert drafts_and_repairs(limit=1) == (1, 1, 4)
+    assert drafts_and_repairs() == (2, 1, 4)
+    write_jobs(job("one", max_attempts=3), job("two", metadata="a note"))
+    assert drafts_and_repairs() == (2, 0, 8)
+    write_jobs(job("one", check=SHORT | {"max_chars": 6}), job("two"))
+    assert drafts_and_repairs() == (2, 1, 4)
+    assert drafts_and_repairs(fresh=True, limit=1) == (1, 1, 4)
+
+
+def test_a_job_that_was_retried_in_one_arm_is_left_out(server):
+    write_jobs(job("one"), job("two"))
+    compare()
+    with closing(Database(Settings.load())) as db:
+        steering.retry(db, jobs.c.id == results.find(db, "jobs@inline/one").result.job_id, {})
+    comparison = compare()
+    assert (comparison.left_out, by_arm(comparison, "attempts")) == ({"retried": 1}, dict.fromkeys(ARMS, 2))
+
+
+def test_an_unknown_price_is_no_zero_and_takes_no_cap(server):
+    write_jobs(job("one", "separate"))
+    with pytest.raises(InputError, match="price"):
+        compare("anthropic:scripted-unpriced", max_usd="1")
+    comparison = compare("anthropic:scripted-unpriced")
+    assert {comparison.spent_usd, *(each.cost_usd for each in [*comparison.arms, *comparison.differences])} == {None}
+
+
+@pytest.mark.parametrize(
+    ("models", "fields", "cause"),
+    [
+        ([], {"max_attempts": 1}, "none would ever reflect"),
+        ([A, A], {}, "another than the rest"),
+        ([A, ""], {}, "must name a model"),
+        ([A, "nobody:b"], {}, "nobody"),
+        ([f"anthropic:{n}" for n in range(11)], {}, "at most 10"),
+    ],
+)
+def test_what_cannot_be_compared_is_refused_before_any_batch_exists(server, models, fields, cause):
+    write_jobs(job("one", **fields))
+    with pytest.raises(InputError, match=cause):
+        compare(*models)
+    with closing(Database(Settings.load())) as db:
+        assert not batches.listing(db)
+
+
+def test_the_published_set_is_valid(server):
+    with closing(Desk(Settings.load())) as desk:
+        assert [len(way.file.jobs) for way in read_ways(desk, ROOT / "examples/compare/rules.yaml", [], None)] == [
+            30
+        ] * 3
+
+
+@pytest.mark.parametrize(("won", "lost"), [(0, 0), (1, 0), (6, 0), (2, 9), (40, 22), (1500, 1400)])
+def test_the_p_value_is_the_exact_one(won, lost):
+    as_uneven = (heads for heads in range(won + lost + 1) if abs(2 * heads - won - lost) >= abs(won - lost))
+    exact = sum(comb(won + lost, heads) for heads in as_uneven) / 2 ** (won + lost)
+    assert paired.p_value(won, lost) == pytest.approx(exact)
+
+
+@pytest.mark.parametrize("size", [5, 10, 30])
+def test_the_interval_holds_the_true_difference_often_enough(size):
+    """Over every possible sample, weighted by its chance."""
+    samples = {(w, x): paired.interval(w, x, size) for w in range(size + 1) for x in range(size + 1 - w)}
+    coverage = [
+        sum(
+            comb(size, w) * comb(size - w, x) * win**w * lose**x * (1 - win - lose) ** (size - w - x)
+            for (w, x), (low, high) in samples.items()
+            if low <= win - lose <= high
+        )
+        for win in (0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
+        for lose in (0, 0.02, 0.05, 0.1, 0.2, 0.3)
+    ]
+    assert min(coverage) > 0.94
+    assert sum(coverage) / len(coverage) > 0.95
+
+
+def test_the_interval_is_no_wider_than_bonett_and_prices():
+    # 7/20 up and 1/20 down: 0.3, give or take 1.96 * sqrt((0.4 - 0.09) / 20).
+    assert paired.interval(6, 0, 18) == pytest.approx((0.3 - 0.244, 0.3 + 0.244), abs=0.0001)
+
+
+def test_holms_correction():
+    assert paired.adjusted([0.04, 0.01, 0.03]) == pytest.approx([0.06, 0.03, 0.06])
+    assert paired.adjusted([0.02, 0.02, 0.9]) == pytest.approx([0.06, 0.06, 0.9])
