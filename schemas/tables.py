@@ -204,6 +204,31 @@ class MemoryRow(Row, table=True):
     vector: bytes | None = Field(sa_type=LargeBinary)
 
 
+class TallyRow(Row, table=True):
+    """What a report has counted in one span of the feed. Any row may be deleted: it is then counted again."""
+
+    __tablename__ = "redraft_tallies"
+
+    # 0 for all batches together.
+    batch_id: int = Field(primary_key=True)
+    span: int = Field(primary_key=True, sa_type=BigInteger)
+    # How it was counted, and how the span stood then.
+    method: int
+    jobs: int
+    last_cursor: int = Field(sa_type=BigInteger)
+    amendments: int = Field(sa_type=BigInteger)
+    counts: list[Any] = Field(sa_type=Json)
+
+
+class AmendmentRow(Row, table=True):
+    """How often a finished job was given another spec, dropped from its batch or listed again. A trigger writes it."""
+
+    __tablename__ = "redraft_amendments"
+
+    cursor: int = Field(primary_key=True, sa_type=BigInteger, sa_column_kwargs={"autoincrement": False})
+    times: int
+
+
 metadata = Row.metadata
 database = metadata.tables["redraft_database"]
 batches = metadata.tables["redraft_batches"]
@@ -215,3 +240,5 @@ workers = metadata.tables["redraft_workers"]
 workspaces = metadata.tables["redraft_workspaces"]
 blobs = metadata.tables["redraft_blobs"]
 memories = metadata.tables["redraft_memories"]
+tallies = metadata.tables["redraft_tallies"]
+amendments = metadata.tables["redraft_amendments"]

@@ -13,6 +13,10 @@ WORTH_REPAIRING = 0.2
 WORTH_GOING_ON = 0.1
 # The share of passes that may differ from what was expected, since expected values have slips too.
 TOLERABLY_WRONG = 0.05
+# Wilson's interval is too narrow for a handful: one pass out of one would already clear a fifth.
+FEWEST_JOBS = 10
+
+_OTHERWISE = "with a change of model or a fresh draft"
 
 
 def advise(report: Report, informed: Rate) -> list[Advice]:
@@ -22,7 +26,7 @@ def advise(report: Report, informed: Rate) -> list[Advice]:
 
 
 def _idle(report: Report) -> Iterator[Advice]:
-    if report.first_try.low > IDLE:
+    if _above(report.first_try, IDLE):
         text = (
             f"Reflection is nearly idle: {_told(report.first_try, 'jobs')} passed at the first try. "
             "It costs nothing where it is not needed. A cheaper first model, or stricter checks, may be worth a try."
@@ -31,51 +35,67 @@ def _idle(report: Report) -> Iterator[Advice]:
 
 
 def _on_repairs(report: Report, informed: Rate) -> Iterator[Advice]:
-    repaired, own = report.repaired, report.repaired_by_reflection
-    if own.low > WORTH_REPAIRING:
-        text = (
-            f"Reflection pays: of the jobs where a model saw its own failure, {_told(own)} then passed.{_price(report)}"
-            " `redraft compare` shows whether fresh drafts would do as well."
-        )
-        yield Advice(kind="pays", text=text)
-    elif informed.high < WORTH_REPAIRING and repaired.low <= WORTH_REPAIRING:
+    if _above(report.repaired_by_reflection, WORTH_REPAIRING):
+        yield _pays(report)
+    elif _above(report.repaired, WORTH_REPAIRING):
+        yield _other_cause(report)
+    elif _below(informed, WORTH_REPAIRING):
         text = (
             "The signal is too poor to repair from, or the task is beyond the model: of the jobs where a model saw "
             f"a failure, {_told(informed)} then passed. Have the checks say what is wrong and where, "
             "or end the ladder with a stronger model."
         )
         yield Advice(kind="poor_signal", text=text)
-    elif repaired.low > WORTH_REPAIRING:
+    elif _below(report.repaired, WORTH_REPAIRING):
         text = (
-            f"Further attempts pay: {_told(repaired, 'jobs')} that got one then passed.{_price(report)} But "
-            f"{repaired.count - own.count:,} of those passes came with a change of model or a fresh draft, "
-            "so the gain may not be reflection's. `redraft compare` can tell them apart."
+            f"Further attempts seldom pay: {_told(report.repaired, 'jobs')} that got one then passed. "
+            "Few of them saw the failure, if any, so try `reflect: separate`, or a stronger model."
         )
-        yield Advice(kind="other_cause", text=text)
+        yield Advice(kind="spare_attempts", text=text)
+
+
+def _pays(report: Report) -> Advice:
+    own = report.repaired_by_reflection
+    others = report.repaired.count - own.count
+    besides = f" Another {others:,} passed {_OTHERWISE}." if others else ""
+    text = (
+        f"Reflection pays: of the jobs where a model saw its own failure, {_told(own)} then passed.{besides}"
+        f"{_price(report)} `redraft compare` shows whether fresh drafts would do as well."
+    )
+    return Advice(kind="pays", text=text)
+
+
+def _other_cause(report: Report) -> Advice:
+    others = report.repaired.count - report.repaired_by_reflection.count
+    text = (
+        f"Further attempts pay: {_told(report.repaired, 'jobs')} that got one then passed.{_price(report)} "
+        f"But {others:,} of them passed {_OTHERWISE}, so the gain may not be reflection's. "
+        "`redraft compare` can tell them apart."
+    )
+    return Advice(kind="other_cause", text=text)
 
 
 def _price(report: Report) -> str:
     cost = report.cost_per_repair_usd
-    return f" Each job gained by a further attempt cost {dollars(cost)}." if cost else ""
+    return f" Further attempts cost {dollars(cost)} for each job that they gained." if cost else ""
 
 
 def _too_few(report: Report) -> Advice:
-    rate = report.repaired
     if not report.sample:
         why = "no job has made an attempt and ended passed or unresolved"
-    elif not rate.of:
-        why = f"of {plural(report.sample, 'job')}, none got a second attempt"
+    elif not report.repaired.of:
+        why = "no job got a second attempt"
     else:
-        why = f"{_told(rate, 'jobs')} that got a further attempt then passed"
+        why = f"{_told(report.repaired, 'jobs')} that got a further attempt then passed"
     return Advice(kind="too_few", text=f"The sample is too small to say whether reflection pays: {why}.")
 
 
 def _spare_attempts(report: Report) -> Iterator[Advice]:
     for attempt in report.attempts[2:]:
         onward = report.attempts[attempt.number - 1 :]
-        # An attempt that gains nothing may still be the way to a ladder's last rung.
         gained = Rate(count=sum(later.passed.count for later in onward), of=attempt.passed.of)
-        if gained.high < WORTH_GOING_ON and not any(later.passed.low > WORTH_GOING_ON for later in onward):
+        # An attempt that gains nothing may still be the way to one that does, such as a ladder's last rung.
+        if _below(gained, WORTH_GOING_ON) and not any(_above(later.passed, WORTH_GOING_ON) for later in onward):
             costs = [later.cost_usd for later in onward]
             saved = f" and saved {dollars(sum(filter(None, costs)))}" if all(costs) else ""
             text = (
@@ -88,7 +108,7 @@ def _spare_attempts(report: Report) -> Iterator[Advice]:
 
 
 def _wrong_passes(report: Report) -> Iterator[Advice]:
-    if report.accuracy and report.accuracy.wrong_passes.low > TOLERABLY_WRONG:
+    if report.accuracy and _above(report.accuracy.wrong_passes, TOLERABLY_WRONG):
         text = (
             f"The checks let wrong answers through: {_told(report.accuracy.wrong_passes, 'passes')} differ from the "
             "expected values. Reflection mends only what a check finds, so add one that would catch these."
@@ -103,6 +123,14 @@ def _provisional(report: Report) -> Iterator[Advice]:
             "Easy jobs end first, so the rates may be too high."
         )
         yield Advice(kind="provisional", text=text)
+
+
+def _above(rate: Rate, threshold: float) -> bool:
+    return rate.of >= FEWEST_JOBS and rate.low > threshold
+
+
+def _below(rate: Rate, threshold: float) -> bool:
+    return rate.of >= FEWEST_JOBS and rate.high < threshold
 
 
 def _told(rate: Rate, noun: str = "") -> str:

@@ -22,8 +22,11 @@ _ENDINGS = ("passed", "already_passing", "unresolved", "failed", "cancelled")
 def build(db: Database, batch: Batch | None) -> Report:
     """The figures of one batch, or of all together."""
     listed = tallies.listed_jobs(db, batch)
-    tally = gather(db, batch, listed)
-    report = _report(tally, batch.name if batch else None, listed)
+    return from_tally(gather(db, batch, listed), batch.name if batch else None, listed)
+
+
+def from_tally(tally: Tally, batch: str | None, listed: int) -> Report:
+    report = _report(tally, batch, listed)
     return report.model_copy(update={"advice": advise(report, _repairs(tally, "informed"))})
 
 

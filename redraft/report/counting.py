@@ -8,12 +8,12 @@ from redraft.report.tally import Tally
 from redraft.schemas.history import Attempt
 from redraft.schemas.result import Reason, Status
 from redraft.schemas.signal import Finding
-from redraft.schemas.text import one_line
+from redraft.schemas.text import one_line, storable
 from redraft.store.finished import Finished, Page, Spent
 
 # Raise it when a job would be counted differently. Stored tallies are then made again.
 METHOD = 1
-# How many different findings, and error messages, one page's tally keeps.
+# How many different findings, criteria, fields and error messages one span's tally keeps.
 KEPT_TEXTS = 50
 # Seconds and scores are counted in millionths.
 PARTS = 10**6
@@ -21,8 +21,7 @@ PARTS = 10**6
 _NUMBER = re.compile(r"(?<!\w)\d+(?:[.,]\d+)*")
 
 
-def count(page: Page) -> Tally:
-    tally = Tally()
+def count(page: Page, tally: Tally) -> Tally:
     for job in page.jobs:
         _count_ending(tally, job)
         _count_trace(tally, job)
@@ -30,7 +29,8 @@ def count(page: Page) -> Tally:
             _count_sample(tally, job)
     for stage, steps, seconds in page.stages:
         tally.add("stage", stage, steps=steps, time=round(seconds * PARTS))
-    tally.trim("finding", KEPT_TEXTS, most="jobs")
+    for kind in ("finding", "judge", "field"):
+        tally.trim(kind, KEPT_TEXTS, most="jobs")
     tally.trim("error_message", KEPT_TEXTS, most="count")
     return tally
 
@@ -118,7 +118,7 @@ def _count_repairs(tally: Tally, attempts: list[Attempt], passed_at: int) -> Non
 
 
 def _kind_of(finding: Finding) -> str:
-    return _NUMBER.sub("N", one_line(finding.gist, 160))
+    return one_line(_NUMBER.sub("N", finding.gist), 160)
 
 
 def _count_scores(tally: Tally, first: Attempt, final: Attempt) -> None:
@@ -130,20 +130,20 @@ def _count_scores(tally: Tally, first: Attempt, final: Attempt) -> None:
 
 def _scores(attempt: Attempt) -> dict[tuple[str, str], int]:
     """By judge and criterion."""
-    scores = {}
-    for verdict in attempt.verdicts:
-        for criterion, score in verdict.scores.items():
-            scores[f"{verdict.check} (check {verdict.position + 1})", criterion] = round(score * PARTS)
-    return scores
+    return {
+        (f"{verdict.check} (check {verdict.position + 1})", one_line(criterion, 160)): round(score * PARTS)
+        for verdict in attempt.verdicts
+        for criterion, score in verdict.scores.items()
+    }
 
 
 def _count_accuracy(tally: Tally, job: Finished, first: Attempt, final: Attempt, *, passed: bool) -> None:
     texts = [attempt.answer.text if attempt.answer else None for attempt in (first, final)]
-    if not (grades := grade(job.spec["row"], job.spec["answer"], texts)):
+    if not (grades := grade(job.spec["row"], job.spec["answer"], texts[:1] if first is final else texts)):
         return
-    was, now = (all(fields.values()) for fields in grades)
+    was, now = all(grades[0].values()), all(grades[-1].values())
     tally.add("accuracy", jobs=1, first=was, final=now, mended=now and not was, broken=was and not now)
     tally.add("accuracy", passed=passed, wrong_passes=passed and not now)
-    for name, right in grades[1].items():
+    for name, right in grades[-1].items():
         if name:
-            tally.add("field", name, jobs=1, right=right)
+            tally.add("field", storable(one_line(name, 160)), jobs=1, right=right)

@@ -8,10 +8,10 @@ from decimal import Decimal
 from typing import Any
 
 from redraft.checks.spellings import as_dates, as_numbers
-from redraft.checks.values import exact, is_number
+from redraft.checks.values import children, exact, is_number
 from redraft.schemas import exact_json
 
-_COLUMN = re.compile(r"\s*expected(?:(?P<mark>[\s._-]+)(?P<field>.*?))?\s*", re.IGNORECASE)
+_COLUMN = re.compile(r"expected(?:(?P<mark>[\s._-])(?P<field>.*))?", re.IGNORECASE)
 # What people call the answer itself, in a column's name or among an object's fields.
 _THE_ANSWER = ("answer", "output", "result", "label", "value")
 _FENCED = re.compile(r"```\w*\n(.*)```", re.DOTALL)
@@ -23,7 +23,7 @@ _MISSING = object()
 
 def grade(row: dict[str, Any], kind: str, texts: Sequence[str | None]) -> list[dict[str, bool]]:
     """For each answer, whether each expected field is right; "" is the whole answer. Empty if nothing is expected."""
-    columns = [(match, value) for name, value in row.items() if (match := _COLUMN.fullmatch(name))]
+    columns = [(match, value) for name, value in row.items() if (match := _COLUMN.fullmatch(name.strip()))]
     if not columns or kind == "edits":
         return []
     answers = [_MISSING if text is None else _read(text, kind) for text in texts]
@@ -47,8 +47,10 @@ def _expectations(column: re.Match[str], value: Any, answers: list[Any]) -> dict
 
 
 def _read(text: str, kind: str) -> Any:
-    if kind == "json":
-        return exact_json.loads(text)
+    # An earlier round may have asked for another kind of answer.
+    with suppress(ValueError):
+        if kind == "json":
+            return exact_json.loads(text)
     fenced = _FENCED.fullmatch(text.strip())
     return _unpacked(fenced[1] if fenced else text)
 
@@ -66,8 +68,7 @@ def _at(value: Any, path: str) -> Any:
     if not path or (isinstance(value, dict) and path in value):
         return value[path] if path else value
     for step in path.split("."):
-        inside = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
-        value = next((child for name, child in inside if _key(str(name)) == _key(step)), _MISSING)
+        value = next((child for name, child in children(value) if _key(str(name)) == _key(step)), _MISSING)
     return value
 
 
@@ -77,7 +78,8 @@ def _key(name: str) -> str:
 
 def _same(expected: Any, found: Any) -> bool:
     if isinstance(expected, dict):
-        return isinstance(found, dict) and all(_same(value, _at(found, name)) for name, value in expected.items())
+        same_kind = isinstance(found, dict) and bool(expected) == bool(found)
+        return same_kind and all(_same(value, _at(found, name)) for name, value in expected.items())
     if isinstance(found, dict):
         named = [value for name, value in found.items() if len(found) == 1 or _key(name) in _THE_ANSWER]
         return len(named) == 1 and _same(expected, named[0])

@@ -1,6 +1,7 @@
 """Counts that can be added together, so that no job has to be read twice."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 # A row's kind, then what tells it from the others of its kind: ("attempt", 2).
@@ -15,13 +16,14 @@ class Tally:
         self._rows: defaultdict[Key, Counter[str]] = defaultdict(Counter)
 
     def add(self, *key: Any, **amounts: int) -> None:
-        self.merge([(key, amounts)])
+        self.merge(((key, amounts),))
 
-    def merge(self, stored: Stored) -> None:
+    def merge(self, stored: Iterable[tuple[Key, dict[str, int]]]) -> None:
         for key, amounts in stored:
             row = self._rows[tuple(key)]
             for name, amount in amounts.items():
-                row[name] += amount
+                if amount:
+                    row[name] += amount
 
     def row(self, *key: Any) -> Counter[str]:
         return self._rows.get(key, Counter())
@@ -36,4 +38,4 @@ class Tally:
             del self._rows[kind, *key]
 
     def stored(self) -> Stored:
-        return [(key, dict(+row)) for key, row in self._rows.items()]
+        return [(key, dict(row)) for key, row in self._rows.items()]

@@ -51,7 +51,7 @@ class Page(NamedTuple):
 
 
 def read(db: Database, which: ColumnElement[bool]) -> Page:
-    """Those of these jobs that have ended and are results of their batch. There should be only hundreds."""
+    """Those of these jobs that have ended and are results of their batch. All of them are held at once."""
     columns = (*jobs.c["id", "step", "status", "reason", "spec", "history"], *_spending(jobs))
     with db.read() as connection:
         rows = connection.execute(select(*columns).where(which, jobs.c.cursor > 0, jobs.c.position.is_not(None)))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, delete, exists, func, select, text, update
 
 from redraft.schemas.tables import batches, blobs, jobs, reservations, steps, workspaces
+from redraft.store import tallies
 from redraft.store.chunks import JOBS_AT_ONCE, chunks
 from redraft.store.database import NOW, Database
 
@@ -20,21 +21,31 @@ class Pruned:
 
 def prune(db: Database, days: float, *, jobs_too: bool) -> Pruned:
     """Delete the traces of jobs that ended more than `days` ago; with `jobs_too`, the jobs and their results."""
-    old = jobs.c.finished_at < NOW - days * DAY
+    old = _ended_before(NOW - days * DAY)
     pruned, after = Pruned(), 0
     while True:
         with db.write() as connection:
             page = select(jobs.c.id, jobs.c.cursor).where(old, jobs.c.cursor > after).order_by(jobs.c.cursor)
             rows = connection.execute(page.limit(JOBS_AT_ONCE).with_for_update(skip_locked=True)).all()
             job_ids = [row.id for row in rows]
-            pruned.steps += connection.execute(delete(steps).where(steps.c.job_id.in_(job_ids))).rowcount
+            if deleted := connection.execute(delete(steps).where(steps.c.job_id.in_(job_ids))).rowcount:
+                tallies.drop(connection, rows[0].cursor, rows[-1].cursor)
+            pruned.steps += deleted
         if not rows:
             break
         after = rows[-1].cursor
         if jobs_too:
             pruned.jobs += _delete_jobs(db, jobs.c.id.in_(job_ids) & old)
+    tallies.drop_unused(db)
     pruned.files = _delete_unused_files(db)
     return pruned
+
+
+def _ended_before(moment: ColumnElement[float]) -> ColumnElement[bool]:
+    """A child stays as long as the job that it stems from, which may yet read its answer."""
+    root = jobs.alias("root")
+    is_young = root.c.finished_at.is_(None) | (root.c.finished_at >= moment)
+    return (jobs.c.finished_at < moment) & ~exists().where(root.c.id == jobs.c.root_id, is_young)
 
 
 def _delete_jobs(db: Database, which: ColumnElement[bool]) -> int:

@@ -1,0 +1,152 @@
+"""Intervals, expected values and advice."""
+
+from decimal import Decimal
+
+import pytest
+
+from redraft.report import building
+from redraft.report.counting import count
+from redraft.report.expected import grade
+from redraft.report.figures import Rate, percent
+from redraft.report.tally import Tally
+from redraft.schemas.history import Answer, Attempt, History
+from redraft.schemas.signal import Finding, Verdict
+from redraft.store.finished import Call, Finished, Page, Spent
+
+
+@pytest.mark.parametrize(
+    ("count", "of", "interval"),
+    [(81, 263, (0.2553, 0.3662)), (15, 148, (0.0624, 0.1605)), (0, 20, (0, 0.1611)), (1, 29, (0.0061, 0.1718))],
+)
+def test_wilson_intervals(count, of, interval):
+    rate = Rate(count=count, of=of)
+    assert (round(rate.low, 4), round(rate.high, 4)) == interval
+
+
+def test_nearly_all_is_not_shown_as_all():
+    assert list(map(percent, (0, 0.00001, 0.5, 0.99999, 1))) == ["0%", "0.1%", "50.0%", "99.9%", "100%"]
+
+
+@pytest.mark.parametrize(
+    ("expected", "answer", "right"),
+    [
+        ("Paris", " paris.\n", True),
+        ("Paris", '**"Paris"**', True),
+        ("Paris", "Not Paris", False),
+        ("São Paulo", "Sa\u0303o  Paulo", True),
+        ("C", "C++", False),
+        ("42", "42.00", True),
+        (42, "42", True),
+        (0.1, "0.10", True),
+        (0, "0", True),
+        ("42", "-42", False),
+        ("42", "420", False),
+        (".5", "5", False),
+        ("0.5", ".5", True),
+        ("42", "Six sevens.\nThe answer is **42**.", True),
+        ("42", "6 * 7\n#### 42", True),
+        ("42", "Answer: 42\nNo, answer: 41", False),
+        ("42", "42 or 43", False),
+        ("1250", "$1,250.00", True),
+        ("R$ 1.250,00", "1250", True),
+        ("1.250", "1250", False),
+        ("007", "7", False),
+        ("007", "007", True),
+        ("14/03/2026", "2026-03-14", True),
+        ("01/02/2026", "02/01/2026", False),
+        ("TRUE", "yes", True),
+        (True, "1", False),
+        (False, "No.", True),
+        ('{"a": 1}', '```json\n{"a": 1.0}\n```', True),
+        ("42", None, False),
+    ],
+)
+def test_text_answers(expected, answer, right):
+    [fields] = grade({"expected": expected}, "text", [answer])
+    assert all(fields.values()) is right
+
+
+@pytest.mark.parametrize(
+    ("row", "answer", "fields"),
+    [
+        ({"expected": '{"total": "9.50"}'}, '{"total": 9.5, "note": "x"}', {"total": True}),
+        ({"expected": {"a": Decimal("1.10"), "b": None}}, '{"a": 1.1}', {"a": True, "b": False}),
+        ({"expected": {"a": {"b": [1, 2]}}}, '{"a": {"b": [1, 2], "c": 3}}', {"a": True}),
+        ({"expected": "[1, 2]"}, "[2, 1]", {"": False}),
+        ({"expected": "[1, 2]"}, "[1, 2, 3]", {"": False}),
+        ({"expected": {}}, '{"a": 1}', {"": False}),
+        ({"expected": "spam"}, '{"category": "Spam"}', {"": True}),
+        ({"expected": "42"}, '{"reasoning": "41 + 1", "answer": 42}', {"": True}),
+        ({"expected_output": "42"}, "42", {"": True}),
+        ({"expected.total": "9,50", "expected.tax": ""}, '{"total": 9.5}', {"total": True}),
+        ({"expected.total": "9.50"}, '{"sum": 9.5}', {"total": False}),
+        ({"expected.items.1.sku": "b"}, '{"items": [{"sku": "a"}, {"sku": "b"}]}', {"items.1.sku": True}),
+        ({"Expected Due Date": "1 May 2026"}, '{"due_date": "2026-05-01"}', {"Due Date": True}),
+        ({"expected_paid": "FALSE"}, '{"paid": false}', {"paid": True}),
+        ({"expected_total": "9.50"}, None, {"total": False}),
+    ],
+)
+def test_json_answers(row, answer, fields):
+    assert grade(row, "json", [answer]) == [fields]
+
+
+@pytest.mark.parametrize(
+    "row", [{"expected": " "}, {"expected": None}, {"unexpected": "1"}, {"expected_delivery": "1"}]
+)
+def test_rows_that_expect_nothing(row):
+    assert grade(row, "json", ['{"total": 1}']) == []
+
+
+def ended(passes_at, *, of=3, models="aaa", fresh=False, status=None, expected=None):
+    """A job that made its attempts, at a dollar each, until one passed."""
+    wrong = [Verdict(check="text", score=0, findings=[Finding(message="wrong")])]
+    attempts = [
+        Attempt(number=n, model=model, fresh=fresh or n == 1, answer=Answer(text="1"), checked=True, verdicts=wrong)
+        for n, model in enumerate(models[: passes_at or of], 1)
+    ]
+    if passes_at:
+        attempts[-1].verdicts = []
+    dollar, spec = Spent(0, 0, 0, 0, 10**9), {"row": {"expected": expected}, "answer": "text"}
+    calls = [Call(attempt.model, attempt.number, dollar) for attempt in attempts]
+    status = status or ("passed" if passes_at else "unresolved")
+    return [Finished(status, None, spec, History(attempts=attempts), dollar, pruned=False, calls=calls)]
+
+
+def advice(jobs):
+    report = building.from_tally(count(Page(jobs, []), Tally()), None, len(jobs))
+    return {each.kind: each.text for each in report.advice}
+
+
+@pytest.mark.parametrize(
+    ("jobs", "kinds"),
+    [
+        (34 * ended(1), ["too_few"]),
+        (35 * ended(1), ["idle"]),
+        (9 * ended(2), ["too_few"]),
+        (10 * ended(2), ["pays"]),
+        (10 * ended(2) + 200 * ended(None, of=2, status="failed"), ["pays"]),
+        (10 * ended(2) + ended(None, status="cancelled"), ["pays", "provisional"]),
+        (20 * ended(2, models="abb"), ["other_cause"]),
+        (20 * ended(2, fresh=True), ["other_cause"]),
+        (15 * ended(None), ["too_few"]),
+        (16 * ended(None), ["poor_signal"]),
+        (16 * ended(None, fresh=True), ["spare_attempts"]),
+        (10 * ended(2) + 40 * ended(None, of=2), ["too_few"]),
+        (50 * ended(2) + 34 * ended(None), ["pays"]),
+        (50 * ended(2) + 35 * ended(None), ["pays", "spare_attempts"]),
+        (50 * ended(4, models="aaab"), ["other_cause"]),
+        (200 * ended(None) + 10 * ended(4, models="aaab"), ["poor_signal"]),
+        (97 * ended(1, expected="1") + 3 * ended(1, expected="2"), ["idle"]),
+        (80 * ended(1, expected="1") + 20 * ended(1, expected="2"), ["idle", "wrong_passes"]),
+    ],
+    ids=lambda value: "+".join(value) if isinstance(value[0], str) else len(value),
+)
+def test_advice_is_given_only_where_the_interval_supports_it(jobs, kinds):
+    assert list(advice(jobs)) == kinds
+
+
+def test_advice_gives_its_figures():
+    said = advice(50 * ended(2) + 35 * ended(None))
+    assert "50 of 85 (48.2% to 68.7%) then passed. Further attempts cost $2.40 for each job" in said["pays"]
+    assert said["spare_attempts"].startswith("Attempt 3 never pays: 0 of 35 jobs (0% to 9.9%)")
+    assert said["spare_attempts"].endswith("`max_attempts: 2` would have lost 0 jobs and saved $35.00.")
