@@ -81,5 +81,20 @@ services:
       interval: 30s
       start_period: 15s
 
+  dashboard:
+    <<: *redraft
+    command: [redraft, dashboard, --address=0.0.0.0, --port=8555, "--flower=${FLOWER_PORT:-5555}"]
+    environment:
+      <<: *addresses
+      # Flower's password serves, unless the dashboard has one of its own.
+      REDRAFT_FLOWER_PASSWORD: ${FLOWER_PASSWORD:?}
+      REDRAFT_DASHBOARD_PASSWORD:
+      REDRAFT_PRICES:
+    ports: ["127.0.0.1:${DASHBOARD_PORT:-8555}:8555"]
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8555/healthcheck')"]
+      interval: 30s
+      start_period: 15s
+
 volumes:
   database:

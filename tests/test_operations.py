@@ -7,6 +7,7 @@ import re
 import shlex
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import urllib.error
@@ -18,7 +19,9 @@ import yaml
 from sqlalchemy import update
 
 from redraft import Client, Job
+from redraft.cli import local_fleet
 from redraft.schemas import tables
+from redraft.settings import Settings
 from redraft.store import pruning, results
 from tests.helpers import ROOT, SHORT, redraft, trace, write
 from tests.services import Redis, free_port, until
@@ -51,8 +54,8 @@ def in_chromium(url, tmp_path, *flags):
 
 def test_up_runs_jobs_shows_them_in_flower_restarts_what_dies_and_stops_it_all(serve, spawn, exits, tmp_path):
     serve(lambda call: "Hi" if call.attempt == 2 else "The secret answer")
-    port, log = free_port(), exits.enter_context((tmp_path / "log").open("w+"))
-    up = spawn("up", "--port", str(port), stdout=subprocess.PIPE, stderr=log)
+    port, dashboard, log = free_port(), free_port(), exits.enter_context((tmp_path / "log").open("w+"))
+    up = spawn("up", f"--port={port}", f"--dashboard-port={dashboard}", stdout=subprocess.PIPE, stderr=log)
     variables = dict(word.split("=", 1) for word in shlex.split(up.stdout.readline())[1:])
     until(lambda: "control@" in (get(port, "/workers?json=1") or ""))
     assert "already running" in redraft("up").stderr
@@ -67,15 +70,17 @@ def test_up_runs_jobs_shows_them_in_flower_restarts_what_dies_and_stops_it_all(s
         for shown in ("redraft.reflect", job_id, "attempt 1: failed", "attempt 2: passed"):
             assert shown in page
         assert "redraft.model" in get(port, "/broker")
+        listed = until(lambda: get(dashboard, "/jobs"))
+        assert (job_id in listed, f'href="http://127.0.0.1:{port}/tasks"' in listed) == (True, True)
 
         first = psutil.Process(up.pid).children()
         for child in first:
             child.kill()
         assert client.submit(SECRET_JOB).wait(90).status == "passed"
-    until(lambda: get(port, "/healthcheck"))
+    until(lambda: get(port, "/healthcheck") and get(dashboard, "/healthcheck"))
 
     second = psutil.Process(up.pid).children()
-    assert (len(first), len(second)) == (3, 3)
+    assert (len(first), len(second)) == (4, 4)
     up.send_signal(signal.SIGINT)
     assert up.wait(60) == 0
     assert not any(child.is_running() for child in second)
@@ -95,16 +100,17 @@ def test_the_compose_files_services_run_a_job_as_plain_processes(serve, spawn, e
     assert all(port.startswith("127.0.0.1:") for service in services.values() for port in service.get("ports", []))
     assert all("healthcheck" in service for service in services.values())
 
-    server, port = serve(["Good day", "Hi"]), free_port()
+    server, port, dashboard = serve(["Good day", "Hi"]), free_port(), free_port()
     here = {"REDRAFT_BROKER_URL": exits.enter_context(Redis()).url, "REDRAFT_DATABASE_URL": postgres.new_database()}
     given = {**server.env, **here, "REDRAFT_FLOWER_PASSWORD": "hunter2"}
     base = {name: value for name, value in os.environ.items() if name not in server.env}
     health = [sys.executable, *services["check-worker"]["healthcheck"]["test"][2:]]
     assert subprocess.run(health, env=base | here).returncode == 1
-    for name in ("model-worker", "check-worker", "flower"):
-        _, *args = (
-            word.replace("0.0.0.0", "127.0.0.1").replace("5555", str(port)) for word in services[name]["command"]
+    for name in ("model-worker", "check-worker", "flower", "dashboard"):
+        command = re.sub(r"\$\{\w+:-(\d+)\}", r"\1", " ".join(services[name]["command"])).replace(
+            "0.0.0.0", "127.0.0.1"
         )
+        _, *args = re.sub("[58]555", lambda old: str(port if old[0] == "5555" else dashboard), command).split()
         environment = {variable: given[variable] for variable in services[name]["environment"] if variable in given}
         assert ("ANTHROPIC_API_KEY" in environment) == (name == "model-worker")
         spawn(*args, env=base | environment)
@@ -114,6 +120,15 @@ def test_the_compose_files_services_run_a_job_as_plain_processes(serve, spawn, e
     assert subprocess.run(health, env=base | here).returncode == 0
     until(lambda: get(port, "/healthcheck"))
     assert (get(port, "/tasks"), "<html" in get(port, "/tasks", "hunter2")) == (401, True)
+    assert until(lambda: get(dashboard, "/healthcheck")) == "OK"
+    assert (get(dashboard, "/jobs"), "The secret task." in get(dashboard, "/jobs", "hunter2")) == (401, True)
+
+
+def test_up_gives_the_dashboard_another_port_when_its_usual_one_is_taken():
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        usual = other.getsockname()[1]
+        assert local_fleet.free_port(Settings.load(), "127.0.0.1", usual) != usual
+    assert local_fleet.free_port(Settings.load(), "127.0.0.1", usual) == usual
 
 
 def age_everything(db, days):

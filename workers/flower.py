@@ -21,11 +21,15 @@ _OPTIONS = {
 }
 
 
+def is_loopback(address: str) -> bool:
+    try:
+        return address == "localhost" or ipaddress.ip_address(address).is_loopback
+    except ValueError:
+        return False
+
+
 def require_safe(settings: Settings, address: str) -> None:
-    with suppress(ValueError):
-        if address == "localhost" or ipaddress.ip_address(address).is_loopback:
-            return
-    if not settings.flower_password:
+    if not is_loopback(address) and not settings.flower_password:
         raise SetupError(
             f"others could reach Flower on {address!r}, so it needs a password: set REDRAFT_FLOWER_PASSWORD"
         )

@@ -1,4 +1,4 @@
-"""The `up` command: Redis, workers and Flower on this machine, kept running."""
+"""The `up` command: Redis, workers, Flower and the dashboard on this machine, kept running."""
 
 import ctypes
 import fcntl
@@ -16,7 +16,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from redraft.cli import BAD_INPUT, terminal
+from redraft.cli.commands.fleet import DASHBOARD_PORT
 from redraft.cli.serving import GRACE_SECONDS
+from redraft.dashboard import serving as dashboard
 from redraft.schemas.errors import SetupError
 from redraft.schemas.text import digest
 from redraft.settings import Settings
@@ -52,7 +54,7 @@ class Service:
             )
 
 
-def up(*, workers: int, worker_args: list[str], address: str, port: int) -> None:
+def up(*, workers: int, worker_args: list[str], address: str, port: int, dashboard_port: int | None) -> None:
     settings = Settings.load()
     flower.require_safe(settings, address)
     make_home(settings.home)
@@ -65,6 +67,9 @@ def up(*, workers: int, worker_args: list[str], address: str, port: int) -> None
         redis = [_start_redis(stack, socket_file)] if url == own_url else []
         others = [Service(f"Worker {number}", [*_REDRAFT, "worker", *worker_args]) for number in range(1, workers + 1)]
         others.append(Service("Flower", [*_REDRAFT, "flower", "--address", address, "--port", str(port)]))
+        dashboard_port = dashboard_port or free_port(settings, address, 0 if port == DASHBOARD_PORT else DASHBOARD_PORT)
+        options = [f"--address={address}", f"--port={dashboard_port}", f"--flower={port}"]
+        others.append(Service("The dashboard", [*_REDRAFT, "dashboard", *options]))
         stack.callback(_stop, others)
 
         terminal.note(f"Flower: http://{address}:{port}/tasks", "bold")
@@ -78,6 +83,16 @@ def up(*, workers: int, worker_args: list[str], address: str, port: int) -> None
             for service in (*redis, *others):
                 service.tend()
             time.sleep(0.2)
+
+
+def free_port(settings: Settings, address: str, preferred: int) -> int:
+    """A port that nobody asked for is no reason to refuse, as it would be to a second `up` on one machine."""
+    try:
+        listener = dashboard.listen(settings, address, preferred)
+    except SetupError:
+        listener = dashboard.listen(settings, address, 0)
+    with listener:
+        return int(listener.getsockname()[1])
 
 
 def _take_lock(stack: ExitStack, home: Path) -> None:

@@ -1,10 +1,14 @@
-"""The commands that serve a fleet: worker and flower."""
+"""The commands that serve a fleet: worker, flower and dashboard."""
 
 import logging
+import re
 import time
 from contextlib import closing, suppress
 
 from redraft.checks import imports
+from redraft.cli import terminal
+from redraft.cli.commands.fleet import FLOWER_PORT
+from redraft.dashboard import serving as dashboard
 from redraft.schemas.errors import InputError, SetupError, unknown
 from redraft.schemas.moves import Queue
 from redraft.settings import Settings
@@ -21,6 +25,15 @@ GRACE_SECONDS = 8
 def serve_flower(address: str, port: int) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     flower.serve(_fleet_settings(), address, port)
+
+
+def serve_dashboard(address: str, port: int, flower_at: str | None) -> None:
+    settings = Settings.load()
+    if flower_at and not re.fullmatch(r"[0-9]{1,5}|https?://\S+", flower_at):
+        raise InputError(f"--flower is a port, or a URL that starts with http:// or https://, not {flower_at!r}")
+    with dashboard.listen(settings, address, port) as listener:
+        terminal.note(f"Dashboard: {dashboard.url(address, port)}", "bold")
+        dashboard.serve(settings, listener, flower_at or (str(FLOWER_PORT) if settings.broker_url else None))
 
 
 def serve(queue_list: str, concurrency: int | None, to_import: list[str]) -> None:

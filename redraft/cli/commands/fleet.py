@@ -13,7 +13,10 @@ from redraft.cli.commands.options import (
 
 app = typer.Typer()
 
-Address = Annotated[str, typer.Option(help="Where Flower listens. Any but loopback needs REDRAFT_FLOWER_PASSWORD.")]
+FLOWER_PORT = 5555
+DASHBOARD_PORT = 8555
+
+Address = Annotated[str, typer.Option(help="Where to listen. Any but loopback needs REDRAFT_FLOWER_PASSWORD.")]
 Port = Annotated[int, typer.Option(min=1, max=65535, help="Flower's port.")]
 
 
@@ -39,22 +42,43 @@ def up(
     imports: Imports = None,
     sandbox: Sandbox = None,
     address: Address = "127.0.0.1",
-    port: Port = 5555,
+    port: Port = FLOWER_PORT,
+    dashboard_port: Annotated[
+        int | None,
+        typer.Option(min=1, max=65535, help=f"The dashboard's port ({DASHBOARD_PORT}, or any that is free)."),
+    ] = None,
 ) -> None:
-    """Run Redis, workers and Flower on this machine until stopped."""
+    """Run Redis, workers, Flower and the dashboard on this machine until stopped."""
     from redraft.cli import local_fleet
 
     options = [("concurrency", concurrency), *(("import", name) for name in imports or [])]
     worker_args = [f"--{name}={value}" for name, value in options if value]
-    local_fleet.up(workers=workers, worker_args=worker_args, address=address, port=port)
+    local_fleet.up(workers=workers, worker_args=worker_args, address=address, port=port, dashboard_port=dashboard_port)
 
 
 @app.command()
-def flower(address: Address = "127.0.0.1", port: Port = 5555) -> None:
+def flower(address: Address = "127.0.0.1", port: Port = FLOWER_PORT) -> None:
     """Serve Flower, to watch the workers on REDRAFT_BROKER_URL."""
     from redraft.cli import serving
 
     serving.serve_flower(address, port)
+
+
+@app.command()
+def dashboard(
+    address: Annotated[
+        str, typer.Option(help="Where to listen. Any but loopback needs REDRAFT_DASHBOARD_PASSWORD.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The dashboard's port.")] = DASHBOARD_PORT,
+    flower: Annotated[
+        str | None,
+        typer.Option(metavar="PORT|URL", help=f"Where the link to Flower leads (with a broker, {FLOWER_PORT})."),
+    ] = None,
+) -> None:
+    """Serve the dashboard: batches, the report, jobs and approvals."""
+    from redraft.cli import serving
+
+    serving.serve_dashboard(address, port, flower)
 
 
 @app.command()

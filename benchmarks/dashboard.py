@@ -1,0 +1,128 @@
+"""How long the dashboard's pages take: python -m benchmarks.dashboard [JOBS] [--postgres]
+
+Most jobs are in one batch. A tenth are still queued. Another tenth are in batches of five, like a client's.
+"""
+
+import argparse
+import html
+import os
+import re
+import statistics
+import tempfile
+import time
+import urllib.request
+from contextlib import ExitStack, closing
+
+from sqlalchemy import bindparam, insert, select, text, update
+
+from benchmarks.stored_jobs import fill
+from redraft.schemas.conversation import Consent
+from redraft.schemas.history import History
+from redraft.schemas.result import Reason, Status
+from redraft.schemas.tables import batches, jobs
+from redraft.settings import Settings
+from redraft.store import states
+from redraft.store.database import Database
+from tests.browser import dashboard
+from tests.services import Postgres
+
+LIMIT_MS = 300
+REPEATS = 7
+SMALL = 5
+ASKING = 100
+
+
+def prepare(db, total):
+    """Returns the large batch, and the id of a job from its middle."""
+    large = fill(db, total - total // 10, queued=total // 10)
+    with db.write() as connection:
+        in_order = list(connection.scalars(select(jobs.c.id).order_by(jobs.c.position)))
+        _split_off(connection, in_order[total // 10 : total // 5], large.id + 1)
+        consent = Consent(state="asked", why="It has an effect.", tool="pay", arguments='{"amount": 12.50}')
+        asking = states.waiting(Reason.APPROVAL, consent.why) | {"history": History(consent=consent).as_stored()}
+        connection.execute(
+            update(jobs).where(jobs.c.id.in_(in_order[-ASKING:]), jobs.c.status == Status.QUEUED).values(asking)
+        )
+    with db.read() as connection:
+        if connection.dialect.name == "postgresql":
+            # As autovacuum would have by now.
+            connection.execute(text("VACUUM ANALYZE"))
+    return large, in_order[total // 2]
+
+
+def _split_off(connection, job_ids, first_id):
+    ids = [first_id + number // SMALL for number in range(len(job_ids))]
+    rows = [{"id": id, "name": f"small-{id}", "crew": "fleet", "sealed": True, "created_at": 0} for id in set(ids)]
+    connection.execute(insert(batches), rows)
+    moved = update(jobs).where(jobs.c.id == bindparam("job")).values(batch_id=bindparam("to"))
+    connection.execute(moved, [{"job": job_id, "to": id} for job_id, id in zip(job_ids, ids, strict=True)])
+
+
+def pages(large, job_id):
+    return {
+        "Batches": "/",
+        "Batches, the page with the large one": "/?q=stored",
+        "The large batch's report": f"/batches/{large.id}",
+        "A small batch's report": f"/batches/{large.id + 1}",
+        "The report of all batches": "/report",
+        "Jobs": "/jobs",
+        "Jobs, from the middle": f"/jobs?after={job_id}",
+        "Jobs, by status": "/jobs?status=unresolved",
+        "Jobs, by batch and status": f"/jobs?batch={large.id}&status=passed&repeated=1",
+        "Jobs, by a status that none has": "/jobs?status=failed",
+        "A search for an id": "/jobs?q=receipt-77",
+        "A search that finds nothing, each request": "/jobs?q=nowhere",
+        "A job": f"/jobs/{job_id}",
+        "Approvals": "/approvals",
+    }
+
+
+def load(url):
+    """Milliseconds by the clock, and of this process's CPU time, which leaves PostgreSQL's out."""
+    started = time.perf_counter(), time.process_time()
+    with urllib.request.urlopen(url) as response:
+        page = response.read().decode()
+    return 1000 * (time.perf_counter() - started[0]), 1000 * (time.process_time() - started[1]), page
+
+
+def search_to_the_end(url):
+    path, requests, started = "/jobs?q=nowhere", 0, time.perf_counter()
+    while path:
+        following = re.search(r'rel="next" href="(.*?)"', load(url + path)[2])
+        path, requests = following and html.unescape(following[1]), requests + 1
+    print(f"\nA search through every job: {requests} requests, {time.perf_counter() - started:.1f} s")
+
+
+def measure(url, paths):
+    print("| page | first time, ms | median, ms | CPU, ms |\n|---|--:|--:|--:|")
+    slowest = 0
+    for name, path in paths.items():
+        first = load(url + path)[0]
+        clock, cpu, _ = zip(*(load(url + path) for _ in range(REPEATS)), strict=True)
+        print(
+            f"| {name} | {first:,.0f} | {statistics.median(clock):,.0f} | {statistics.median(cpu):,.0f} |", flush=True
+        )
+        slowest = max(slowest, statistics.median(clock))
+    search_to_the_end(url)
+    return slowest
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("jobs", type=int, nargs="?", default=100_000, help="at least 200")
+    parser.add_argument("--postgres", action="store_true")
+    args = parser.parse_args()
+    with ExitStack() as stack:
+        for name in [name for name in os.environ if name.startswith("REDRAFT_")]:
+            del os.environ[name]
+        os.environ["REDRAFT_HOME"] = stack.enter_context(tempfile.TemporaryDirectory())
+        if args.postgres:
+            os.environ["REDRAFT_DATABASE_URL"] = stack.enter_context(Postgres()).new_database()
+        with closing(Database(Settings.load())) as db:
+            paths = pages(*prepare(db, max(args.jobs, 200)))
+        slowest = measure(stack.enter_context(dashboard()), paths)
+    raise SystemExit(f"A page took over {LIMIT_MS} ms." if slowest > LIMIT_MS else 0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+"""The routes, and what becomes of errors."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
+
+from sqlalchemy.exc import OperationalError
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, PlainTextResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import Scope
+
+from redraft.batches.desk import Desk
+from redraft.dashboard import actions, pages, rendering, serving
+from redraft.dashboard.guard import HEALTH, Guard
+from redraft.schemas.errors import InputError
+from redraft.schemas.text import one_line
+from redraft.settings import Settings
+
+
+class _Assets(StaticFiles):
+    """Their addresses hold a digest, so browsers may keep them."""
+
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers["Cache-Control"] = "private, max-age=86400"
+        return response
+
+
+def create(settings: Settings, flower: str | None = None) -> Starlette:
+    """`flower` is Flower's URL, or its port on the host by which the browser reached us."""
+    # Workers find what a person has answered in the database, so the dashboard works while Redis is down.
+    desk = Desk(settings.model_copy(update={"broker_url": None}))
+
+    @asynccontextmanager
+    async def lifespan(_: Starlette) -> AsyncIterator[None]:
+        with closing(desk):
+            yield
+
+    app = Starlette(
+        routes=[
+            Route("/", pages.batches),
+            Route("/batches/{batch}", pages.report),
+            Route("/batches/{batch}/resume", actions.resume, methods=["POST"]),
+            Route("/report", pages.report),
+            Route("/jobs", pages.jobs),
+            Route("/jobs/{job}", pages.job),
+            Route("/jobs/{job}/steps/{step}", pages.step),
+            Route("/jobs/{job}/answer", actions.answer, methods=["POST"]),
+            Route("/approvals", pages.approvals),
+            Route(HEALTH, lambda _: PlainTextResponse("OK")),
+            Mount("/static", _Assets(directory=rendering.STATIC)),
+        ],
+        middleware=[Middleware(Guard, serving.password(settings))],
+        exception_handlers=dict.fromkeys((HTTPException, InputError, OperationalError), _explain),
+        lifespan=lifespan,
+    )
+    app.state.desk, app.state.flower = desk, flower
+    return app
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        status, message = error.status_code, error.detail
+    elif isinstance(error, OperationalError):
+        status, message = 503, f"the database failed: {one_line(str(error.orig), 200)}"
+    else:
+        status, message = 400, str(error)
+    frame = {"section": None, "needing_a_person": 0, "flower": pages.flower_url(request), "done": None}
+    return HTMLResponse(rendering.render("error.html", status=status, message=message, **frame), status)

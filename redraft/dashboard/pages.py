@@ -1,0 +1,96 @@
+"""The pages. Each reads what it shows, and leaves the wording to its template."""
+
+from dataclasses import replace
+from typing import Any
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+
+from redraft.dashboard import asking, rendering, serving, timeline
+from redraft.dashboard.guard import host_of
+from redraft.report.building import build
+from redraft.schemas.result import Reason, Status
+from redraft.store import browsing, overview, results
+from redraft.store.approvals import pending
+from redraft.store.batches import Batch
+
+_APPROVALS = 30
+
+
+def batches(request: Request) -> Response:
+    db, search, number = asking.database(request), asking.text(request, "q"), asking.number(request, "page") or 1
+    found, has_next = overview.page(db, search, number)
+    return _page(request, "batches", batches=found, search=search, number=number, has_next=has_next, database=db)
+
+
+def report(request: Request) -> Response:
+    batch = asking.batch(request)
+    figures = build(asking.database(request), Batch(batch.id, batch.name) if batch else None)
+    return _page(request, "report", section="batches" if batch else "report", batch=batch, report=figures)
+
+
+def jobs(request: Request) -> Response:
+    db, batch, after = asking.database(request), asking.batch(request), asking.text(request, "after")
+    wanted = browsing.Filter(
+        batch_id=batch.id if batch else None,
+        status=asking.choice(request, "status", Status),
+        reason=asking.choice(request, "reason", Reason),
+        repeated=bool(asking.text(request, "repeated")),
+        search=asking.text(request, "q"),
+    )
+    page = browsing.page(db, wanted, after)
+    if wanted.search and wanted == browsing.Filter(search=wanted.search):
+        # A job's id is found at once, however far down the list it is.
+        exact = browsing.named(db, wanted.search)
+        others = [line for line in page.lines if line.id not in {job.id for job in exact}]
+        page = replace(page, lines=others if after else exact + others)
+    return _page(request, "jobs", batch=batch, wanted=wanted, page=page, after=after)
+
+
+def job(request: Request) -> Response:
+    db, line = asking.database(request), asking.job(request)
+    stored = results.get(db, line.id)
+    return _page(
+        request,
+        "job",
+        section="jobs",
+        line=line,
+        job=stored.job,
+        result=stored.result,
+        outcome=stored.history.outcome(stored.result.reason),
+        chapters=timeline.chapters(stored, results.trace(db, line.id)),
+        batch=overview.one(db, line.batch_id),
+        parent=browsing.line(db, line.parent_id) if line.parent_id else None,
+        children=browsing.children(db, line.id),
+    )
+
+
+def step(request: Request) -> Response:
+    line, number = asking.job(request), asking.number(request, "step")
+    for one in results.trace(asking.database(request), line.id):
+        if one.number == number:
+            return _page(request, "step", section="jobs", line=line, step=one)
+    raise HTTPException(404, f"this job has no step {number}; its trace may have been pruned")
+
+
+def approvals(request: Request) -> Response:
+    db = asking.database(request)
+    answered = asking.job(request) if asking.text(request, "job") else None
+    waiting, paused = pending(db, limit=_APPROVALS), overview.paused(db)
+    return _page(request, "approvals", waiting=waiting, paused=paused, answered=answered, batch=asking.batch(request))
+
+
+def flower_url(request: Request) -> str | None:
+    flower: str | None = request.app.state.flower
+    return f"{serving.url(host_of(request), int(flower))}/tasks" if flower and flower.isdecimal() else flower
+
+
+def _page(request: Request, name: str, **shown: Any) -> Response:
+    frame = {
+        "section": name,
+        "needing_a_person": overview.needing_a_person(asking.database(request)),
+        "flower": flower_url(request),
+        "done": asking.text(request, "done"),
+    }
+    return HTMLResponse(rendering.render(f"{name}.html", **frame | shown))

@@ -1,0 +1,64 @@
+"""A job's trace, in a chapter for each attempt."""
+
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+from redraft.dashboard import diffs
+from redraft.schemas.moves import Stage
+from redraft.schemas.signal import Signal
+from redraft.schemas.step import Step
+from redraft.store.results import StoredJob
+
+# Of one text on a job's page. The step's own page has all of it.
+MAX_CHARS = 20_000
+
+
+@dataclass(frozen=True)
+class Entry:
+    step: Step
+    # How its answer differs, if there is something to set it against. Empty if it does not.
+    diff: list[diffs.Row] | None
+
+
+@dataclass
+class Chapter:
+    attempt: int
+    entries: list[Entry] = field(default_factory=list)
+
+    @property
+    def signal(self) -> Signal | None:
+        return next((entry.step.signal for entry in reversed(self.entries) if entry.step.signal), None)
+
+    @property
+    def seconds(self) -> float:
+        return sum(entry.step.seconds for entry in self.entries)
+
+    @property
+    def cost_usd(self) -> Decimal | None:
+        costs = [entry.step.cost_usd for entry in self.entries]
+        return None if None in costs else sum(filter(None, costs), Decimal(0))
+
+
+def chapters(stored: StoredJob, steps: list[Step]) -> list[Chapter]:
+    baseline = stored.history.baseline
+    previous = baseline.answer.text if baseline and baseline.answer else ""
+    told: list[Chapter] = []
+    for step in steps:
+        is_decision = step.stage == Stage.SUPERVISE
+        # The supervisor's first word only starts the job.
+        if is_decision and not told and step.decision in (Stage.ACT, Stage.CHECK):
+            continue
+        if not told or (step.attempt != told[-1].attempt and not is_decision):
+            told.append(Chapter(step.attempt))
+        told[-1].entries.append(Entry(step, _diff(step.answer, previous, is_patch=stored.job.answer == "edits")))
+        previous = previous if step.answer is None else step.answer
+    return told
+
+
+def _diff(answer: str | None, previous: str, *, is_patch: bool) -> list[diffs.Row] | None:
+    """A patch is set against the workspace, and a text against the one before."""
+    if answer is None or len(answer) + len(previous) > 10 * MAX_CHARS:
+        return None
+    if answer == previous:
+        return []
+    return diffs.of_patch(answer) if is_patch else diffs.between(previous, answer) if previous else None

@@ -1,0 +1,118 @@
+"""Lists of jobs for people: filtered, searched, and a page at a time."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, Text, and_, or_, select, true, tuple_, type_coerce
+
+from redraft.schemas import exact_json
+from redraft.schemas.errors import InputError
+from redraft.schemas.result import Reason, Status
+from redraft.schemas.tables import batches, jobs
+from redraft.store import results
+from redraft.store.database import Database
+
+PAGE = 50
+# No index can find text, so a search reads rows for this long, and the next page goes on from there.
+SEARCH_SECONDS = 0.12
+_SLICE = 500
+
+Line = Row[*tuple[Any, ...]]
+
+_LINES = select(
+    *jobs.c["id", "name", "batch_id", "parent_id", "status", "reason", "detail", "attempts", "cost_usd", "spec"],
+    jobs.c.created_at,
+    batches.c.name.label("batch"),
+    batches.c.paused,
+).join(batches)
+
+
+@dataclass(frozen=True)
+class Filter:
+    batch_id: int | None = None
+    status: Status | None = None
+    reason: Reason | None = None
+    # Only jobs that took more than one attempt.
+    repeated: bool = False
+    search: str = ""
+
+
+@dataclass(frozen=True)
+class Page:
+    lines: list[Line]
+    # The job after which the next page starts, unless the list ends here.
+    next_after: str | None
+
+
+def page(db: Database, wanted: Filter, after: str | None = None) -> Page:
+    """The last submitted first. A page that ran out of time is short, and still has a next."""
+    found: list[str] = []
+    stop_at, next_after = time.monotonic() + SEARCH_SECONDS, None
+    with db.read() as connection:
+        for job_id, matches in _walk(connection, wanted, after):
+            if matches and len(found) == PAGE:
+                next_after = found[-1]
+                break
+            found += [job_id] if matches else []
+            if not matches and time.monotonic() > stop_at:
+                next_after = job_id
+                break
+        lines = {line.id: line for line in connection.execute(_LINES.where(jobs.c.id.in_(found)))}
+    return Page([lines[job_id] for job_id in found if job_id in lines], next_after)
+
+
+def named(db: Database, name: str) -> list[Line]:
+    """The one job that `redraft show` would take this name for, if there is one."""
+    with suppress(InputError):
+        return _lines(db, jobs.c.id == results.find(db, name).result.job_id)
+    return []
+
+
+def line(db: Database, job_id: str) -> Line | None:
+    return next(iter(_lines(db, jobs.c.id == job_id)), None)
+
+
+def children(db: Database, job_id: str) -> list[Line]:
+    return _lines(db, jobs.c.parent_id == job_id)
+
+
+def _lines(db: Database, which: ColumnElement[bool]) -> list[Line]:
+    with db.read() as connection:
+        return list(connection.execute(_LINES.where(which).order_by(jobs.c.created_at, jobs.c.name)))
+
+
+def _walk(connection: Connection, wanted: Filter, after: str | None) -> Iterator[tuple[str, bool]]:
+    """Jobs in the order of an index, so that nothing is sorted, each with whether it meets the rest of the filter."""
+    fixed = {jobs.c.status: wanted.status, jobs.c.batch_id: wanted.batch_id}
+    index = jobs.c["batch_id", "rank", "position"] if wanted.status else jobs.c["batch_id", "position"]
+    # Two files in one batch can give two jobs one position.
+    key = [*(column for column in index if not fixed.get(column)), jobs.c.id]
+    walk = select(_matches(connection, wanted), *key).where(jobs.c.position.is_not(None))
+    walk = walk.where(*(column == value for column, value in fixed.items() if value))
+    walk = walk.order_by(*(column.desc() for column in key)).limit(_SLICE)
+    last = _place(connection, key, after) if after else None
+    while rows := connection.execute(walk.where(tuple_(*key) < last) if last else walk).all():
+        yield from ((row[-1], row[0]) for row in rows)
+        last = tuple(rows[-1][1:])
+
+
+def _place(connection: Connection, key: list[Any], job_id: str) -> tuple[Any, ...]:
+    place = connection.execute(select(*key).where(jobs.c.id == job_id, jobs.c.position.is_not(None))).first()
+    if place is None:
+        raise InputError("the job that this page starts after has left its batch; go back to the first page")
+    return tuple(place)
+
+
+def _matches(connection: Connection, wanted: Filter) -> ColumnElement[bool]:
+    conditions = [jobs.c.reason == wanted.reason] if wanted.reason else []
+    conditions += [jobs.c.attempts > 1] if wanted.repeated else []
+    if wanted.search:
+        as_stored = exact_json.dumps(wanted.search)[1:-1]
+        sought = [(type_coerce(jobs.c.spec, Text), as_stored), (jobs.c.detail, wanted.search)]
+        # SQLite's LIKE ignores case as it is, and lowering every row first would double the time.
+        operator = "contains" if connection.dialect.name == "sqlite" else "icontains"
+        conditions.append(or_(*(getattr(column, operator)(text, autoescape=True) for column, text in sought)))
+    return and_(true(), *conditions).label("matches")

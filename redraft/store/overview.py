@@ -1,0 +1,73 @@
+"""Many batches at a glance. Jobs' rows are wide, so these counts come from indexes alone."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from sqlalchemy import ColumnElement, Select, func, select
+
+from redraft.schemas.result import UNFINISHED, Reason, Status
+from redraft.schemas.tables import batches, jobs
+from redraft.store import roster
+from redraft.store.database import Database
+
+PAGE = 30
+
+_HAS_WORK = batches.c.id.in_(select(jobs.c.batch_id).where(jobs.c.status.in_(UNFINISHED)))
+_PAUSED = batches.c.paused.is_not(None) & _HAS_WORK
+_BATCHES = select(*batches.c["id", "name", "crew", "paused", "max_usd", "spent_usd", "created_at"])
+
+
+@dataclass(frozen=True)
+class Glance:
+    id: int
+    name: str
+    crew: str
+    paused: str | None
+    max_usd: Decimal | None
+    # What its cap counts: the calls that had a known price.
+    spent_usd: Decimal
+    created_at: float
+    counts: Counter[str]
+    has_worker: bool
+
+    @property
+    def unfinished(self) -> int:
+        return sum(self.counts[status] for status in UNFINISHED)
+
+
+def page(db: Database, search: str, number: int) -> tuple[list[Glance], bool]:
+    """Batches with work to do first, then the newest; and whether another page follows."""
+    wanted = _BATCHES.where(batches.c.name.icontains(search, autoescape=True)) if search else _BATCHES
+    ordered = wanted.order_by(_HAS_WORK.desc(), batches.c.id.desc())
+    found = _glances(db, ordered.offset((number - 1) * PAGE).limit(PAGE + 1))
+    return found[:PAGE], len(found) > PAGE
+
+
+def one(db: Database, batch_id: int) -> Glance | None:
+    return next(iter(_glances(db, _BATCHES.where(batches.c.id == batch_id))), None)
+
+
+def paused(db: Database) -> list[Glance]:
+    return _glances(db, _BATCHES.where(_PAUSED).order_by(batches.c.id).limit(PAGE))
+
+
+def needing_a_person(db: Database) -> int:
+    """How many jobs ask for an approval, and how many batches are paused, together."""
+    conditions: list[ColumnElement[bool]] = [jobs.c.reason == Reason.APPROVAL, _PAUSED]
+    with db.read() as connection:
+        return sum(connection.execute(select(func.count()).where(which)).scalar_one() for which in conditions)
+
+
+def _glances(db: Database, query: Select[*tuple[Any, ...]]) -> list[Glance]:
+    with db.read() as connection:
+        rows = connection.execute(query).all()
+        # Naming every status lets the index that starts with it serve.
+        theirs = jobs.c.status.in_(list(Status)), jobs.c.batch_id.in_([row.id for row in rows])
+        tallies = select(jobs.c.status, jobs.c.batch_id, func.count(jobs.c.position)).where(*theirs)
+        counts = defaultdict[int, Counter[str]](Counter)
+        for status, batch_id, count in connection.execute(tallies.group_by(jobs.c.status, jobs.c.batch_id)):
+            counts[batch_id][status] = count
+        alive = {crew: roster.is_alive(connection, crew) for crew in {row.crew for row in rows}}
+    return [Glance(**row._asdict(), counts=counts[row.id], has_worker=alive[row.crew]) for row in rows]
