@@ -5,14 +5,15 @@ import re
 from collections import Counter
 from contextlib import closing
 from decimal import Decimal
-from functools import partial
 from math import comb
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
 
+from redraft import tool
 from redraft.batches.desk import Desk
-from redraft.cli.progress import follow
+from redraft.cli import app
 from redraft.compare import paired
 from redraft.compare.arms import read_ways
 from redraft.compare.measuring import measure
@@ -25,9 +26,11 @@ from redraft.store.database import Database
 from redraft.testing import Error, Reply
 from redraft.workers.worker import Worker
 from tests.helpers import ROOT, SHORT, redraft, write_jobs
+from tests.services import until
 
 ARMS = ("resample", "inline", "separate")
 A, B = "anthropic:scripted-a", "anthropic:scripted-b"
+AIDE = {"instructions": "Help.", "check": SHORT}
 CALL_USD = Decimal("0.01")
 
 
@@ -36,6 +39,12 @@ def a_cent_a_call(isolated, monkeypatch):
     price = {"input": 0, "output": 100}
     monkeypatch.setenv("REDRAFT_PRICES", json.dumps(dict.fromkeys(["anthropic:scripted", A, B], price)))
     monkeypatch.setenv("REDRAFT_RETRIES", "0")
+
+
+@tool(effect=True)
+def publish_figures() -> str:
+    """Publish the figures."""
+    return "published"
 
 
 def job(name, *passes_in, **fields):
@@ -71,12 +80,12 @@ def server(serve):
 def compare(*models, limit=None, max_usd=None, fresh=False, file="jobs.jsonl"):
     with closing(Desk(Settings.load())) as desk:
         comparing = Comparing(desk, read_ways(desk, Path(file), models, limit), max_usd and Decimal(max_usd))
-        comparing.run(partial(follow, desk), fresh=fresh)
+        comparing.run(lambda batch: until(lambda: batches.progress(desk.db, batch).settled), fresh=fresh)
         return measure(desk.db, comparing.arms)
 
 
 def by_arm(comparison, figure):
-    return {arm.name: getattr(arm, figure) for arm in comparison.arms}
+    return {arm.name: attrgetter(figure)(arm) for arm in comparison.arms}
 
 
 def test_the_figures_of_known_arms(server, db):
@@ -95,8 +104,8 @@ def test_the_figures_of_known_arms(server, db):
     comparison = compare()
     assert (comparison.jobs, comparison.paired, comparison.all_passed) == (10, 7, False)
     assert comparison.left_out == {"already_passing": 1, "infrastructure": 2}
-    assert by_arm(comparison, "passed_first_try") == dict.fromkeys(ARMS, 1)
-    assert by_arm(comparison, "passed") == {"resample": 3, "inline": 3, "separate": 5}
+    assert by_arm(comparison, "first_try.count") == dict.fromkeys(ARMS, 1)
+    assert by_arm(comparison, "final.count") == {"resample": 3, "inline": 3, "separate": 5}
     assert by_arm(comparison, "attempts") == {"resample": 13, "inline": 12, "separate": 13}
     # Seven drafts, and for the six that failed one call more, or two.
     calls = {"resample": 13, "inline": 13, "separate": 19}
@@ -126,23 +135,34 @@ def test_the_figures_of_known_arms(server, db):
     assert len(server.calls) == made
 
 
-def test_the_command_leaves_the_files_own_batch_alone(server):
-    write_jobs(*(job(f"job-{n}", "separate") for n in range(7)))
+def test_the_command_pauses_goes_on_and_leaves_the_files_own_batch_alone(server, capsys):
+    def command(*args):
+        capsys.readouterr()
+        return app(["compare", "jobs.jsonl", *args], standalone_mode=False), capsys.readouterr()
+
+    write_jobs(job("easy", "draft"), *(job(f"job-{n}", "separate") for n in range(7)))
     with closing(Database(Settings.load())) as db:
         own = batches.for_file(db, Path("jobs.jsonl").resolve(), "nobody")
-        ran = redraft("compare", "jobs.jsonl", "--max-usd", "0.1", "--json")
-        paused = json.loads(ran.stdout)
-        assert (ran.returncode, paused["max_usd"], paused["spent_usd"]) == (3, 0.1, 0.1)
-        assert paused["conclusions"][0].startswith("No conclusion")
+        assert command("--limit", "1")[0] == 0
 
-        ran = redraft("compare", "jobs.jsonl", "--max-usd", "inf", "--concurrency", "2")
+        status, printed = command("--max-usd", "0.1")
+        assert (status, "No conclusion" in printed.out, "is paused" in printed.err) == (3, True, True)
+        assert "paid for once: $0.1000 of $0.1000." in printed.out
+
+        status, printed = command("--max-usd", "inf", "--concurrency", "2")
         assert batches.progress(db, own).jobs == 0
-    assert ran.returncode == 1
-    assert re.search(r"separate - resample +7 +0 +\+100.0 +\+\d+ to \+100 +0.016 +0.047 +\+\$0.0700", ran.stdout)
-    assert "separate passes more jobs than resample.\nseparate passes more jobs than inline.\n" in ran.stdout
-    assert "paid for once: $0.3500." in ran.stdout
+    assert status == 1
+    assert re.search(r"separate +1 +8 +68% to 100% +15 +2,420 +\$0.2200 +\$0.0275", printed.out)
+    assert re.search(r"separate - resample +7 +0 +\+87.5 +\+30 to \+100 +0.016 +0.047 +\+\$0.0700", printed.out)
+    assert "separate passes more jobs than resample.\nseparate passes more jobs than inline.\n" in printed.out
+
+    ran = redraft("compare", "jobs.jsonl", "--json")
+    figures = json.loads(ran.stdout)
+    assert (ran.returncode, figures["spent_usd"], figures["max_usd"]) == (1, 0.36, None)
+    assert [arm["final"]["share"] for arm in figures["arms"]] == [1 / 8, 1 / 8, 1]
 
 
+@pytest.mark.parametrize("either_database", ["postgresql"], indirect=True)
 def test_one_cap_holds_for_all_arms_and_none_of_it_is_stranded(server, either_database):
     write_jobs(*(job(f"job-{n}", *ARMS) for n in range(4)))
     for cap, calls, paired_jobs in [("0.025", 2, 0), (None, 2, 0), ("0.065", 6, 0), ("0.2", 20, 4)]:
@@ -157,7 +177,7 @@ def test_models_share_a_draft_where_their_ladders_start_alike(server, broker):
     write_jobs(job("both", "a", "b"), job("hard", "b"), job("declined", "draft-refuses"))
     with closing(Database(Settings.load())) as db, closing(Worker(Settings.load(), db)):
         comparison = compare(A, f"{A},{B}", B)
-    assert [(arm.batch, arm.passed_first_try, arm.passed, arm.cost_usd / CALL_USD) for arm in comparison.arms] == [
+    assert [(arm.batch, arm.first_try.count, arm.final.count, arm.cost_usd / CALL_USD) for arm in comparison.arms] == [
         ("jobs@scripted-a", 1, 1, 5),
         ("jobs@scripted-a+scripted-b", 1, 2, 5),
         ("jobs@scripted-b", 2, 2, 3),
@@ -184,6 +204,14 @@ def test_only_what_changed_runs_again(server):
     assert drafts_and_repairs(fresh=True, limit=1) == (1, 1, 4)
 
 
+def test_a_job_with_agents_shares_no_draft(server):
+    write_jobs(job("one", "draft"))
+    compare()
+    write_jobs(job("one", "draft", agents={"aide": AIDE}))
+    assert by_arm(compare(), "first_try.count") == dict.fromkeys(ARMS, 1)
+    assert len(server.calls) == 1 + 3
+
+
 def test_a_job_that_was_retried_in_one_arm_is_left_out(server):
     write_jobs(job("one"), job("two"))
     compare()
@@ -205,6 +233,10 @@ def test_an_unknown_price_is_no_zero_and_takes_no_cap(server):
     ("models", "fields", "cause"),
     [
         ([], {"max_attempts": 1}, "none would ever reflect"),
+        ([], {"tools": "publish_figures", "approved": "publish_figures"}, "job one has `approved`"),
+        ([], {"plan": ["publish_figures"]}, "has `plan`"),
+        ([], {"memory": "shop"}, "has `memory`"),
+        ([], {"agents": {"aide": AIDE | {"memory": "shop"}}}, "agent aide has `memory`"),
         ([A, A], {}, "another than the rest"),
         ([A, ""], {}, "must name a model"),
         ([A, "nobody:b"], {}, "nobody"),

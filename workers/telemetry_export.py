@@ -10,6 +10,7 @@ from opentelemetry.sdk.resources import SERVICE_NAME, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.id_generator import IdGenerator
+from opentelemetry.sdk.trace.sampling import Decision
 
 from redraft.schemas.text import digest
 from redraft.workers.telemetry_spans import Span
@@ -36,7 +37,10 @@ class Exporter:
         """Queue spans of a job's trace, if it is sampled. That hangs on its id alone, so all workers agree."""
         # Not the job's id itself: a UUID has fixed bits just where the ratio sampler looks.
         self._ids.trace_id = int(digest(root_id)[:32], 16)
-        if self._provider.sampler.should_sample(Context(), self._ids.trace_id, "").decision.is_sampled():
+        if (
+            self._provider.sampler.should_sample(Context(), self._ids.trace_id, "").decision
+            is Decision.RECORD_AND_SAMPLE
+        ):
             for span in spans:
                 self._send(span)
 

@@ -15,17 +15,19 @@ from rich.table import Table
 from redraft.batches.desk import Desk, read_cap
 from redraft.cli import INTERRUPTED, NEEDS_A_PERSON, SOME_DID_NOT_PASS, terminal
 from redraft.cli.progress import follow
+from redraft.cli.summary import how_to_answer
 from redraft.cli.terminal import plain
-from redraft.compare.arms import read_ways
+from redraft.compare.arms import batches_of, read_ways
 from redraft.compare.figures import ArmFigures, Comparison, Difference
 from redraft.compare.measuring import measure
 from redraft.compare.running import Comparing
 from redraft.schemas import exact_json
 from redraft.schemas.text import dollars, plural
 from redraft.settings import Settings
-from redraft.store import batches
+from redraft.store import approvals, batches
 from redraft.store.batches import Batch
 
+_REQUESTS_SHOWN = 10
 _LEFT_OUT = {
     "unfinished": "unfinished",
     "already_passing": "already passing",
@@ -62,6 +64,9 @@ def compare(
         terminal.print_json([exact_json.dumps(comparison.model_dump())])
     else:
         _print(comparison)
+    for batch in batches_of(comparing.arms):
+        for result in approvals.pending(desk.db, _REQUESTS_SHOWN, batch.id):
+            terminal.note("\n".join(["", f"In {batch.name}:", *how_to_answer(result)]), "magenta")
     raise typer.Exit(_conclude(comparison, interrupted=interrupted))
 
 
@@ -78,7 +83,7 @@ def _conclude(comparison: Comparison, *, interrupted: bool) -> int:
     for batch, why in comparison.paused.items():
         terminal.note(f"{batch} is paused: {why}", "magenta")
     if "unfinished" in comparison.left_out:
-        terminal.note("When that is mended, `redraft compare` carries on. Its --max-usd is for all arms together.")
+        terminal.note("To carry on, run `redraft compare` again. Its --max-usd is for all arms together.")
         return NEEDS_A_PERSON
     return 0 if comparison.all_passed else SOME_DID_NOT_PASS
 
@@ -89,8 +94,8 @@ def _print(comparison: Comparison) -> None:
     counts = f"{plural(comparison.jobs, 'job')}, {comparison.paired:,} paired."
     out.print(plain(f"{counts} Left out of every arm: {left_out}." if left_out else counts, "bold"), end="\n\n")
     if comparison.paired:
-        arms = (_arm_row(arm, comparison.paired) for arm in comparison.arms)
-        out.print(_table(["arm", "first try", "passed", "attempts", "tokens", "cost", "a pass"], arms), "")
+        arms = map(_arm_row, comparison.arms)
+        out.print(_table(["arm", "first try", "passed", "95%", "attempts", "tokens", "cost", "a pass"], arms), "")
         differences = map(_difference_row, comparison.differences)
         out.print(_table(["difference", "won", "lost", "points", "95%", "p", "adjusted", "cost"], differences), "")
     for conclusion in comparison.conclusions:
@@ -109,15 +114,16 @@ def _table(headings: list[str], rows: Iterable[list[str]]) -> Table:
     return table
 
 
-def _arm_row(arm: ArmFigures, jobs: int) -> list[str]:
+def _arm_row(arm: ArmFigures) -> list[str]:
     return [
         arm.name,
-        f"{arm.passed_first_try:,}",
-        f"{arm.passed:,} ({arm.passed / jobs:.0%})",
+        f"{arm.first_try.count:,}",
+        f"{arm.final.count:,}",
+        f"{arm.final.low:.0%} to {arm.final.high:.0%}",
         f"{arm.attempts:,}",
         f"{arm.input_tokens + arm.output_tokens:,}",
         dollars(arm.cost_usd),
-        dollars(arm.cost_usd and arm.cost_usd / arm.passed) if arm.passed else "",
+        dollars(arm.cost_per_passed_usd) if arm.final.count else "",
     ]
 
 

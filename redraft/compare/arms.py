@@ -90,3 +90,5 @@ def _require_fit(spec: dict[str, Any], place: str) -> None:
     for field, why in _UNFIT.items():
         if spec.get(field):
             raise InputError(f"{place} has `{field}`, so it cannot be compared: {why}")
+    for name, agent in spec.get("agents", {}).items():
+        _require_fit(agent, f"{place}, agent {name}")

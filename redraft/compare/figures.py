@@ -5,6 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from redraft.report.figures import Rate
+
 LeftOut = Literal["unfinished", "already_passing", "infrastructure", "cancelled", "retried"]
 
 
@@ -13,12 +15,13 @@ class ArmFigures(BaseModel):
 
     name: str
     batch: str
-    passed_first_try: int = 0
-    passed: int = 0
-    attempts: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cost_usd: Decimal | None = Decimal(0)
+    first_try: Rate
+    final: Rate
+    attempts: int
+    input_tokens: int
+    output_tokens: int
+    cost_usd: Decimal | None
+    cost_per_passed_usd: float | None
 
 
 class Difference(BaseModel):

@@ -1,5 +1,6 @@
 """Filling an arm's two batches with the file's jobs."""
 
+import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -22,7 +23,9 @@ _INCIDENTAL = {"priority", "metadata", "row", "workspace", "imports"}
 
 
 def list_drafts(db: Database, arm: Arm) -> None:
-    _list(db, arm.drafts, arm.way.file, map(_as_draft, arm.way.file.jobs))
+    """A job's agents take on its ladder and its way to reflect, so its first attempt is each arm's own."""
+    shareable = (job for job in arm.way.file.jobs if not job.described["spec"]["agents"])
+    _list(db, arm.drafts, arm.way.file, map(_as_draft, shareable))
 
 
 def list_arm(db: Database, arm: Arm) -> None:
@@ -51,7 +54,8 @@ def _varied(job: Listed, changes: dict[str, Any], draft_id: str | None = None) -
 
 
 def _list(db: Database, batch: Batch, file: JobFile, jobs: Iterable[Listed]) -> None:
-    spool = Spool[Listed]()
+    spool, listing = Spool[Listed](), hashlib.sha256()
     for job in jobs:
         spool.append(job)
-    submitting.list_jobs(db, batch, replace(file, jobs=spool))
+        listing.update(job.match.encode())
+    submitting.list_jobs(db, batch, replace(file, jobs=spool, digest=listing.hexdigest()))

@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from itertools import combinations
 
 from redraft.compare import paired
 from redraft.compare.arms import Arm, batches_of
 from redraft.compare.figures import ArmFigures, Comparison, Difference, LeftOut
+from redraft.report.figures import Rate
 from redraft.schemas.result import UNFINISHED, Reason, Status
 from redraft.schemas.text import plural
 from redraft.store import batches, comparisons
@@ -15,12 +17,14 @@ from redraft.store.database import Database
 
 SIGNIFICANCE = 0.05
 
+# Of a dollar, as the database keeps them.
+_PARTS = 10**9
 # A refusal, or a prompt that grew too long, is the arm's own doing, and counts against it.
 _OWN_FAILURES = (Reason.REFUSED, Reason.INVALID_REQUEST)
 
 
 def measure(db: Database, arms: Sequence[Arm]) -> Comparison:
-    figures = [ArmFigures(name=arm.way.name, batch=arm.batch.name) for arm in arms]
+    tallies = [Counter[str]() for _ in arms]
     left_out, outcomes = Counter[LeftOut](), Counter[tuple[bool, ...]]()
     jobs, passed_everywhere = len(arms[0].way.file.jobs), 0
     for standings in _jobs(db, arms):
@@ -30,10 +34,11 @@ def measure(db: Database, arms: Sequence[Arm]) -> Comparison:
             left_out[why] += 1
             continue
         outcomes[passes] += 1
-        for arm, standing in zip(figures, standings, strict=True):
-            _count(arm, standing)
+        for tally, standing in zip(tallies, standings, strict=True):
+            tally.update(_counts(standing))
     left_out["unfinished"] += jobs - left_out.total() - outcomes.total()
 
+    figures = list(map(_arm, arms, tallies))
     differences, ours = _differences(figures, outcomes), batches_of(arms)
     progress = [batches.progress(db, batch) for batch in ours]
     return Comparison(
@@ -70,13 +75,33 @@ def _why_left_out(standings: list[Standing]) -> LeftOut | None:
     return next((why for why, holds in reasons.items() if holds), None)
 
 
-def _count(arm: ArmFigures, job: Standing) -> None:
-    arm.passed += job.status == Status.PASSED
-    arm.passed_first_try += job.status == Status.PASSED and job.attempts == 1
-    arm.attempts += job.attempts
-    arm.input_tokens += job.input_tokens
-    arm.output_tokens += job.output_tokens
-    arm.cost_usd = None if arm.cost_usd is None or job.cost_usd is None else arm.cost_usd + job.cost_usd
+def _counts(job: Standing) -> dict[str, int]:
+    passed = job.status == Status.PASSED
+    return {
+        "jobs": 1,
+        "passed": passed,
+        "passed_first_try": passed and job.attempts == 1,
+        "attempts": job.attempts,
+        "input_tokens": job.input_tokens,
+        "output_tokens": job.output_tokens,
+        "unpriced": job.cost_usd is None,
+        "cost": round((job.cost_usd or 0) * _PARTS),
+    }
+
+
+def _arm(arm: Arm, tally: Counter[str]) -> ArmFigures:
+    cost = None if tally["unpriced"] else Decimal(tally["cost"]) / _PARTS
+    return ArmFigures(
+        name=arm.way.name,
+        batch=arm.batch.name,
+        first_try=Rate(count=tally["passed_first_try"], of=tally["jobs"]),
+        final=Rate(count=tally["passed"], of=tally["jobs"]),
+        attempts=tally["attempts"],
+        input_tokens=tally["input_tokens"],
+        output_tokens=tally["output_tokens"],
+        cost_usd=cost,
+        cost_per_passed_usd=float(cost / tally["passed"]) if cost is not None and tally["passed"] else None,
+    )
 
 
 def _differences(arms: list[ArmFigures], outcomes: Counter[tuple[bool, ...]]) -> list[Difference]:

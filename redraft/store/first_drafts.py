@@ -4,7 +4,7 @@ from collections.abc import Collection
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import Connection, Row, func, insert, literal, select, update
+from sqlalchemy import ColumnElement, Connection, Row, func, insert, literal, select, update
 
 from redraft.schemas.moves import End
 from redraft.schemas.result import UNFINISHED, Reason, Status, Usage
@@ -19,7 +19,7 @@ _UNTOUCHED = (jobs.c.status == Status.QUEUED) & (jobs.c.step == 1)
 
 
 def ids_by_match(db: Database, drafts: Batch, matches: Collection[str]) -> dict[str, str]:
-    wanted = select(jobs.c.match, jobs.c.id).where(jobs.c.batch_id == drafts.id, jobs.c.match.in_(matches))
+    wanted = select(jobs.c.match, jobs.c.id).where(_listed(drafts, matches))
     with db.read() as connection:
         return dict(connection.execute(wanted).all())
 
@@ -33,12 +33,16 @@ def share(db: Database, drafts: Batch, batch: Batch) -> None:
         matches = connection.scalars(select(jobs.c.match).where(jobs.c.batch_id == batch.id, _UNTOUCHED)).all()
     for chunk in chunks(matches):
         with db.write() as connection:
-            untouched = select(jobs.c.match, jobs.c.id).where(jobs.c.batch_id == batch.id, jobs.c.match.in_(chunk))
+            untouched = select(jobs.c.match, jobs.c.id).where(_listed(batch, chunk))
             heirs = dict(connection.execute(untouched.where(_UNTOUCHED).order_by(jobs.c.id).with_for_update()).all())
-            twins = select(jobs).where(jobs.c.batch_id == drafts.id, jobs.c.match.in_(heirs))
+            twins = select(jobs).where(_listed(drafts, heirs))
             for draft in connection.execute(twins).all():
                 if draft.status not in UNFINISHED:
                     _copy(connection, draft, heirs[draft.match])
+
+
+def _listed(batch: Batch, matches: Collection[str]) -> ColumnElement[bool]:
+    return (jobs.c.batch_id == batch.id) & jobs.c.match.in_(matches) & jobs.c.position.is_not(None)
 
 
 def _copy(connection: Connection, draft: Row[*tuple[Any, ...]], job_id: str) -> None:
