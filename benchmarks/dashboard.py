@@ -85,6 +85,17 @@ def load(url):
     return 1000 * (time.perf_counter() - started[0]), 1000 * (time.process_time() - started[1]), page
 
 
+def wait_for_count(url, name, path):
+    """A report is counted in the background the first time. Meanwhile, how do its page and another fare?"""
+    started, meanwhile = time.perf_counter(), []
+    while "Counting the jobs" in (loaded := load(url + path))[2]:
+        meanwhile += [loaded[0], load(f"{url}/jobs")[0]]
+        time.sleep(0.5)
+    if meanwhile:
+        seconds = time.perf_counter() - started
+        print(f"{name} was first counted in {seconds:.0f} s; pages took up to {max(meanwhile):,.0f} ms meanwhile.")
+
+
 def search_to_the_end(url):
     path, requests, started = "/jobs?q=nowhere", 0, time.perf_counter()
     while path:
@@ -94,17 +105,18 @@ def search_to_the_end(url):
 
 
 def measure(url, paths):
-    print("| page | first time, ms | median, ms | CPU, ms |\n|---|--:|--:|--:|")
-    slowest = 0
     for name, path in paths.items():
-        first = load(url + path)[0]
-        clock, cpu, _ = zip(*(load(url + path) for _ in range(REPEATS)), strict=True)
-        print(
-            f"| {name} | {first:,.0f} | {statistics.median(clock):,.0f} | {statistics.median(cpu):,.0f} |", flush=True
-        )
-        slowest = max(slowest, statistics.median(clock))
+        wait_for_count(url, name, path)
+    print("\n| page | median, ms | CPU, ms |\n|---|--:|--:|")
+    medians = []
+    for name, path in paths.items():
+        clock, cpu, shown = zip(*(load(url + path) for _ in range(REPEATS)), strict=True)
+        medians.append(statistics.median(clock))
+        late = sum("from the last count" in page for page in shown)
+        note = f" ({late} of {REPEATS} times with the count before)" if late else ""
+        print(f"| {name}{note} | {medians[-1]:,.0f} | {statistics.median(cpu):,.0f} |", flush=True)
     search_to_the_end(url)
-    return slowest
+    return max(medians)
 
 
 def main():

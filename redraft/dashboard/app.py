@@ -16,6 +16,7 @@ from starlette.types import Scope
 from redraft.batches.desk import Desk
 from redraft.dashboard import actions, pages, rendering, serving
 from redraft.dashboard.guard import HEALTH, Guard
+from redraft.dashboard.reports import Reports
 from redraft.schemas.errors import InputError
 from redraft.schemas.text import one_line
 from redraft.settings import Settings
@@ -58,7 +59,7 @@ def create(settings: Settings, flower: str | None = None) -> Starlette:
         exception_handlers=dict.fromkeys((HTTPException, InputError, OperationalError), _explain),
         lifespan=lifespan,
     )
-    app.state.desk, app.state.flower = desk, flower
+    app.state.desk, app.state.reports, app.state.flower = desk, Reports(desk.db), flower
     return app
 
 

@@ -9,7 +9,6 @@ from starlette.responses import HTMLResponse, Response
 
 from redraft.dashboard import asking, rendering, serving, timeline
 from redraft.dashboard.guard import host_of
-from redraft.report.building import build
 from redraft.schemas.result import Reason, Status
 from redraft.store import browsing, overview, results
 from redraft.store.approvals import pending
@@ -26,8 +25,9 @@ def batches(request: Request) -> Response:
 
 def report(request: Request) -> Response:
     batch = asking.batch(request)
-    figures = build(asking.database(request), Batch(batch.id, batch.name) if batch else None)
-    return _page(request, "report", section="batches" if batch else "report", batch=batch, report=figures)
+    figures, is_counting = request.app.state.reports.of(Batch(batch.id, batch.name) if batch else None)
+    section = "batches" if batch else "report"
+    return _page(request, "report", section=section, batch=batch, report=figures, is_counting=is_counting)
 
 
 def jobs(request: Request) -> Response:
