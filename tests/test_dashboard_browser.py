@@ -1,0 +1,158 @@
+"""The dashboard in Chromium."""
+
+import threading
+from contextlib import closing
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from playwright.sync_api import expect
+
+from benchmarks import stored_jobs
+from redraft import Client, Job
+from redraft.dashboard import standalone
+from redraft.report.building import build
+from redraft.settings import Settings
+from redraft.store import batches, browsing
+from redraft.store.database import Database
+from redraft.testing import Error
+from tests.browser import chromium, dashboard
+from tests.helpers import SHORT, Gate, write
+
+expect.set_options(timeout=30_000)
+
+MARKUP = "<img src=x onerror=alert(1)></pre></title>\"'{{7*7}}"
+LONG = "w" * 150
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def database(exits):
+    return exits.enter_context(closing(Database(Settings.load())))
+
+
+@pytest.fixture
+def url(exits):
+    return exits.enter_context(dashboard())
+
+
+@pytest.fixture
+def page(browser, url):
+    """Whatever breaks the pages' policy, or fails in their script, fails the test."""
+    with browser.new_context(base_url=url) as context:
+        page, complaints = context.new_page(), []
+        page.on("console", lambda message: "Content Security" in message.text and complaints.append(message.text))
+        page.on("pageerror", lambda error: complaints.append(error))
+        yield page
+        assert complaints == []
+
+
+def fits(page):
+    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_from_the_batches_to_a_jobs_repair_by_keyboard(database, page, monkeypatch, tmp_path):
+    batch = stored_jobs.fill(database, 40)
+
+    def follow(name):
+        for _ in range(60):
+            page.keyboard.press("Tab")
+            if page.evaluate("document.activeElement.matches('main *') && document.activeElement.innerText") == name:
+                with page.expect_navigation():
+                    return page.keyboard.press("Enter")
+        raise AssertionError(f"no link {name!r} can be reached")
+
+    page.goto("/")
+    follow("stored")
+    expect(page.locator(".tiles strong")).to_contain_text(["40.0%", "90.0%", "83.3%"])
+    track, bar = (page.locator(".gauge rect").nth(number).bounding_box()["width"] for number in (0, 1))
+    assert bar / track == pytest.approx(0.4, abs=0.01)
+    figures = page.locator(".report").inner_text()
+
+    follow("40 jobs →")
+    monkeypatch.setattr(browsing, "SEARCH_SECONDS", 0)
+    page.get_by_label("Search jobs").fill("receipt 9:")
+    page.keyboard.press("Enter")
+    expect(page.locator("tbody th")).to_have_text(["receipt-30", "receipt-10"])
+    expect(page.locator("[rel=next]")).to_have_count(0)
+    follow("receipt-10")
+    first, second = page.locator(".chapter").all()
+    expect(first).to_contain_text("total is 120, net + tax is 119")
+    expect(first).to_contain_text("reflect: the answer failed")
+    expect(second).to_contain_text("A scripted diagnosis.")
+    expect(second.locator("mark")).to_have_text(["120", "119"])
+
+    folder = write(tmp_path, {"report.html": standalone.render(build(database, batch))})
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto((folder / "report.html").as_uri())
+    assert (page.locator(".report").inner_text(), requests) == (figures, [page.url])
+    light = page.evaluate("getComputedStyle(document.body).backgroundColor")
+    page.emulate_media(color_scheme="dark")
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") != light
+
+
+def test_jobs_text_stays_text_and_fits_a_phone(serve, database, page, tmp_path):
+    text = f"{MARKUP}{LONG}"
+    serve([Error(529, text, retry_after=0), text, f"{text} again\u202e", Error(401, text)], reflection=text)
+    job = Job(id=text[:200], task=text, check={"type": "text", "required": [f"{text}?"]}, model=f"openai:{LONG}")
+    with Client() as client:
+        job_id = client.submit(job, batch=text[:200]).wait(60).job_id
+        assert client.submit(job, batch=f"2{text}"[:200]).wait(60).reason == "paused"
+    file = write(tmp_path, {"report.html": standalone.render(build(database, batches.listing(database)[0]))})
+
+    page.set_viewport_size({"width": 340, "height": 700})
+    paths = ["/", "/batches/1", "/batches/2", "/report", "/jobs?batch=1", "/approvals", f"/jobs?status={MARKUP}"]
+    for path in [*paths, (file / "report.html").as_uri(), f"/jobs/{job_id}/steps/2", f"/jobs/{job_id}"]:
+        page.goto(path)
+        shown = page.locator("main").inner_text()
+        assert (path, MARKUP[:30] in shown, page.locator("[onerror]").count(), fits(page)) == (path, True, 0, True)
+    assert "again\\u202e" in shown
+
+
+def test_progress_is_live(serve, page):
+    gate = Gate("Hi")
+    serve(gate)
+    page.clock.install()
+    with Client() as client:
+        handle = client.submit(Job(task="Greet.", check=SHORT, model="openai:scripted"), batch="greetings")
+        gate.wait_for_caller()
+        page.goto("/")
+        expect(page.locator(".batches")).to_contain_text("1 running under way", use_inner_text=True)
+        page.get_by_role("link", name="greetings").focus()
+        gate.open()
+        handle.wait(60)
+    page.clock.fast_forward(2000)
+    expect(page.locator(".batches")).to_contain_text("1 passed finished", use_inner_text=True)
+    expect(page.get_by_role("link", name="greetings")).to_be_focused()
+
+
+def test_another_site_can_neither_act_nor_frame_and_a_person_can_resume(serve, database, url, page, exits, tmp_path):
+    serve([Error(401), "Hi"])
+    client = exits.enter_context(Client())
+    handle = client.submit(Job(task="Greet.", check=SHORT, model="openai:scripted"))
+    assert handle.wait(60).reason == "paused"
+    form = f'<form method="post" action="{url}/batches/1/resume"><button>Go</button></form>'
+    folder = write(tmp_path / "site", {"index.html": f'<iframe src="{url}/approvals"></iframe>{form}'})
+    site = exits.enter_context(
+        ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder))
+    )
+    threading.Thread(target=site.serve_forever, args=[0.02]).start()
+    exits.callback(site.shutdown)
+
+    other = page.context.new_page()
+    other.goto(f"http://127.0.0.1:{site.server_port}")
+    assert "Resume" not in other.frames[1].content()
+    other.get_by_role("button").click()
+    expect(other.locator("body")).to_contain_text("Only the dashboard's own pages")
+    assert handle.result().reason == "paused"
+
+    page.goto("/approvals")
+    page.get_by_role("button", name="Resume").click()
+    expect(page.get_by_role("status")).to_have_text("Resumed.")
+    assert handle.wait(60).status == "passed"
