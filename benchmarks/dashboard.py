@@ -11,8 +11,9 @@ import statistics
 import tempfile
 import time
 import urllib.request
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
+import psutil
 from sqlalchemy import bindparam, insert, select, text, update
 
 from benchmarks.stored_jobs import fill
@@ -23,8 +24,8 @@ from redraft.schemas.tables import batches, jobs
 from redraft.settings import Settings
 from redraft.store import states
 from redraft.store.database import Database
-from tests.browser import dashboard
-from tests.services import Postgres
+from tests.helpers import REDRAFT
+from tests.services import Postgres, free_port, until
 
 LIMIT_MS = 300
 REPEATS = 7
@@ -77,46 +78,67 @@ def pages(large, job_id):
     }
 
 
-def load(url):
-    """Milliseconds by the clock, and of this process's CPU time, which leaves PostgreSQL's out."""
-    started = time.perf_counter(), time.process_time()
-    with urllib.request.urlopen(url) as response:
-        page = response.read().decode()
-    return 1000 * (time.perf_counter() - started[0]), 1000 * (time.process_time() - started[1]), page
+class Dashboard:
+    """The command, in a process of its own."""
+
+    def __init__(self, stack):
+        self._port = free_port()
+        self._process = stack.enter_context(psutil.Popen([*REDRAFT, "dashboard", f"--port={self._port}"]))
+        stack.callback(self._process.terminate)
+        until(self._answers, 120)
+
+    def load(self, path):
+        """The page, and the milliseconds that it took."""
+        started = time.perf_counter()
+        with urllib.request.urlopen(f"http://127.0.0.1:{self._port}{path}") as response:
+            return response.read().decode(), 1000 * (time.perf_counter() - started)
+
+    def cpu_ms(self):
+        """Without PostgreSQL's."""
+        return 1000 * sum(self._process.cpu_times()[:2])
+
+    def _answers(self):
+        with suppress(OSError):
+            return self.load("/healthcheck")
 
 
-def wait_for_count(url, name, path):
+def wait_for_count(dashboard, name, path):
     """A report is counted in the background the first time. Meanwhile, how do its page and another fare?"""
     started, meanwhile = time.perf_counter(), []
-    while "Counting the jobs" in (loaded := load(url + path))[2]:
-        meanwhile += [loaded[0], load(f"{url}/jobs")[0]]
-        time.sleep(0.5)
+    while "Counting the jobs" in (loaded := dashboard.load(path))[0]:
+        meanwhile.append((loaded[1], dashboard.load("/jobs")[1]))
+        time.sleep(2)
     if meanwhile:
+        own, other = map(statistics.median, zip(*meanwhile, strict=True))
         seconds = time.perf_counter() - started
-        print(f"{name} was first counted in {seconds:.0f} s; pages took up to {max(meanwhile):,.0f} ms meanwhile.")
+        print(f"{name}: counted in {seconds:.0f} s, while its page took {own:.0f} ms and the job list {other:.0f} ms.")
 
 
-def search_to_the_end(url):
+def time_page(dashboard, name, path):
+    cpu_before = dashboard.cpu_ms()
+    shown, times = zip(*(dashboard.load(path) for _ in range(REPEATS)), strict=True)
+    cpu = (dashboard.cpu_ms() - cpu_before) / REPEATS
+    late = sum("from the last count" in page for page in shown)
+    note = f" ({late} of {REPEATS} times with the count before)" if late else ""
+    print(f"| {name}{note} | {statistics.median(times):,.0f} | {cpu:,.0f} |", flush=True)
+    return statistics.median(times)
+
+
+def search_to_the_end(dashboard):
     path, requests, started = "/jobs?q=nowhere", 0, time.perf_counter()
     while path:
-        following = re.search(r'rel="next" href="(.*?)"', load(url + path)[2])
+        following = re.search(r'rel="next" href="(.*?)"', dashboard.load(path)[0])
         path, requests = following and html.unescape(following[1]), requests + 1
-    print(f"\nA search through every job: {requests} requests, {time.perf_counter() - started:.1f} s")
+    print(f"\nA search through every job: {requests} requests, {time.perf_counter() - started:.1f} s.")
 
 
-def measure(url, paths):
+def measure(dashboard, paths):
     for name, path in paths.items():
-        wait_for_count(url, name, path)
+        wait_for_count(dashboard, name, path)
     print("\n| page | median, ms | CPU, ms |\n|---|--:|--:|")
-    medians = []
-    for name, path in paths.items():
-        clock, cpu, shown = zip(*(load(url + path) for _ in range(REPEATS)), strict=True)
-        medians.append(statistics.median(clock))
-        late = sum("from the last count" in page for page in shown)
-        note = f" ({late} of {REPEATS} times with the count before)" if late else ""
-        print(f"| {name}{note} | {medians[-1]:,.0f} | {statistics.median(cpu):,.0f} |", flush=True)
-    search_to_the_end(url)
-    return max(medians)
+    slowest = max(time_page(dashboard, name, path) for name, path in paths.items())
+    search_to_the_end(dashboard)
+    return slowest
 
 
 def main():
@@ -132,7 +154,7 @@ def main():
             os.environ["REDRAFT_DATABASE_URL"] = stack.enter_context(Postgres()).new_database()
         with closing(Database(Settings.load())) as db:
             paths = pages(*prepare(db, max(args.jobs, 200)))
-        slowest = measure(stack.enter_context(dashboard()), paths)
+        slowest = measure(Dashboard(stack), paths)
     raise SystemExit(f"A page took over {LIMIT_MS} ms." if slowest > LIMIT_MS else 0)
 
 

@@ -113,6 +113,8 @@ def test_jobs_text_stays_text_and_fits_a_phone(serve, database, page, tmp_path):
         shown = page.locator("main").inner_text()
         assert (path, MARKUP[:30] in shown, page.locator("[onerror]").count(), fits(page)) == (path, True, 0, True)
     assert "again\\u202e" in shown
+    page.goto("/jobs")
+    assert page.locator("tbody .task").first.bounding_box()["width"] > 250
 
 
 def test_progress_is_live(serve, page):

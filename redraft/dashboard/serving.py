@@ -1,6 +1,7 @@
 """Listening for browsers."""
 
 import socket
+import sys
 from contextlib import suppress
 
 from redraft.schemas.errors import SetupError
@@ -33,6 +34,8 @@ def serve(settings: Settings, listener: socket.socket, flower: str | None) -> No
 
     from redraft.dashboard.app import create
 
+    # A page gives up Python's lock for each row that it reads. While a report is counted, it would wait 5 ms each time.
+    sys.setswitchinterval(0.0001)
     config = uvicorn.Config(create(settings, flower), log_level="warning", ws="none", timeout_graceful_shutdown=3)
     with suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])
