@@ -1,5 +1,6 @@
 """What an agent has said, called and seen."""
 
+import json
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
@@ -21,8 +22,20 @@ class ToolCall(BaseModel):
     # None until it has run.
     result: str | None = None
     failed: bool = False
+    # From the person who approved or rejected it.
+    note: str = ""
     # The job that a call of an agent started.
     child: str | None = None
+
+    @property
+    def sendable_arguments(self) -> dict[str, Any]:
+        """A provider refuses a request that gives it back arguments which are no sound JSON object."""
+        try:
+            arguments = json.loads(self.arguments)
+            json.dumps(arguments, allow_nan=False, ensure_ascii=False).encode()
+        except (ValueError, RecursionError):
+            return {}
+        return arguments if isinstance(arguments, dict) else {}
 
 
 class Turn(BaseModel):
@@ -49,8 +62,6 @@ class Conversation(BaseModel):
     live: list[Turn] = []
     opening: str = ""
 
-    # What the model's own code has defined.
-    definitions: str = ""
     # The fingerprints of calls that failed, and in words the one that has done so twice.
     failures: list[str] = []
     repeated: str | None = None
@@ -67,4 +78,6 @@ class Consent(BaseModel):
     why: str = ""
     tool: str | None = None
     arguments: str | None = None
+    # Whether it was started before, and may have had its effect.
+    interrupted: bool = False
     note: str = ""

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from redraft.schemas.conversation import Consent, Conversation
+from redraft.schemas.conversation import Consent, Conversation, ToolCall
 from redraft.schemas.job import Job
 from redraft.schemas.moves import Stage
 from redraft.schemas.result import Reason
@@ -83,8 +83,11 @@ class PlanRun(BaseModel):
     steps: str
     # Those of the steps that are done, as JSON text.
     outputs: list[str] = []
-    # The next step's output, until its checks have judged it.
+    # The next step's output while its checks judge it, and their verdicts so far.
+    output: str = ""
     unchecked: Attempt | None = None
+    # The call that failed last, as the model is shown it.
+    failed: ToolCall | None = None
     # Questions to a person, and what they said.
     asked: list[str] = []
     # Why the model's last command could not be used.
@@ -129,13 +132,15 @@ class History(BaseModel):
     conversation: Conversation | None = None
     plan: PlanRun | None = None
     consent: Consent | None = None
-    # The effects that have run, by digest, each with the attempt that it ran in.
-    effects: dict[str, int] = Field(default_factory=dict)
+    # The digests of the effects that were started, in any round.
+    effects: list[str] = Field(default_factory=list)
+    # What the model's own code has defined.
+    definitions: str = ""
 
     fault: Fault | None = None
     transients_in_a_row: int = 0
     cut_offs: int = 0
-    # Replies in a row from a judge that could not be read.
+    # A judge's replies, or commands for a plan, that could not be used in a row.
     unreadable_in_a_row: int = 0
     # Models that could not enforce an output schema, and are sent none any more.
     without_schema: list[str] = Field(default_factory=list)
@@ -186,8 +191,7 @@ class History(BaseModel):
             check_code=start.check_code,
             fetched=self.fetched,
             shared=self.shared,
-            # The new round's first attempt may have the number of one that never ended.
-            effects=dict.fromkeys(self.effects, 0),
+            effects=self.effects,
             earlier_attempts=self.attempt_count,
             earlier_shortcuts=self.shortcuts,
         )

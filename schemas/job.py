@@ -201,17 +201,24 @@ class Job(Form):
         return list(dict.fromkeys([*self.tools, *(step.tool for step in self.plan)]))
 
     @property
+    def converses(self) -> bool:
+        """Whether the model is offered anything to call."""
+        return bool(self.tools or self.agents) and not self.plan
+
+    @property
     def all_checks(self) -> list[CheckSpec]:
         return [*self.check, *(check for step in self.plan for check in step.check)]
 
-    def child(self, agent: Agent, task: str) -> "Job":
+    def child(self, name: str, task: str) -> "Job":
         """The job in which one of its agents takes on a task."""
-        inherited = ("sources", "imports", "approved", "reflect", "max_output_tokens", "max_usd", "timeout", "row")
-        own = {name: value for name, value in agent if name in Job.model_fields}
-        return Job(
-            task=f"{agent.instructions}\n\n{task}",
-            **{name: getattr(self, name) for name in inherited} | own | {"model": agent.model or self.model},
-        )
+        agent = self.agents[name]
+        inherited = ("imports", "approved", "reflect", "max_output_tokens", "max_usd", "timeout", "row")
+        fields = {field: getattr(self, field) for field in inherited}
+        fields |= {field: value for field, value in agent if field in Job.model_fields}
+        # A page that was fetched is not fetched again.
+        sources = {key: s if s.text is None else Source(text=s.text) for key, s in self.sources.items()}
+        fields |= {"id": name, "model": agent.model or self.model, "sources": sources}
+        return Job(task=f"{agent.instructions}\n\n{task}", **fields)
 
     def model_for(self, attempts_made: int) -> str:
         """The ladder's rung for the next attempt."""

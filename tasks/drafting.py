@@ -7,6 +7,7 @@ from redraft.answers.reading import read_answer
 from redraft.answers.reflections import split_reflection
 from redraft.answers.unusable import Unusable, unusable
 from redraft.checks.running import verdict_of_refusal
+from redraft.models.base import Reply
 from redraft.schemas.errors import Incomplete
 from redraft.schemas.history import Answer, Attempt
 from redraft.schemas.moves import Move, Run, Stage
@@ -19,8 +20,11 @@ _MAX_REQUESTED_FILES = 30
 
 
 def draft(work: Work, improving: Attempt | None) -> Move:
+    return take_answer(work, improving, ask(work, prompts.for_answer(work, improving)))
+
+
+def take_answer(work: Work, improving: Attempt | None, reply: Reply) -> Move:
     history, step = work.history, work.step
-    reply = ask(work, prompts.for_answer(work, improving))
     text = reply.text
     if improving and work.job.reflect == "inline":
         history.reflection, text = split_reflection(text, expects_json=work.job.answer == "json")
@@ -29,7 +33,8 @@ def draft(work: Work, improving: Attempt | None) -> Move:
             return Run(Stage.SUPERVISE)
     _grant_file_requests(work, text)
 
-    attempt = Attempt(number=step.attempt, model=step.model, reflection=history.reflection, fresh=not improving)
+    model = work.job.model_for(len(history.attempts))
+    attempt = Attempt(number=step.attempt, model=model, reflection=history.reflection, fresh=not improving)
     try:
         if reply.stop != "done":
             raise unusable("The reply was cut off, and no more room can be given. Write a shorter one.")

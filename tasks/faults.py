@@ -5,11 +5,12 @@ import math
 import socket
 import traceback
 from pathlib import Path
+from typing import Any
 from urllib.error import HTTPError, URLError
 
 from sqlalchemy.exc import DBAPIError
 
-from redraft.schemas.errors import Blocked, Incomplete, NotYet, OverBudget, RedraftError, Refused, Transient
+from redraft.schemas.errors import Blocked, Incomplete, NotYet, OverBudget, RedraftError, Refused, ToolFailed, Transient
 from redraft.schemas.history import Fault
 from redraft.schemas.moves import Stage
 from redraft.schemas.result import Reason
@@ -32,11 +33,13 @@ def classify(error: Exception, stage: Stage) -> Fault:
         return Fault(kind="transient", stage=stage, message=message, retry_after=_seconds(error.retry_after))
     if isinstance(error, DBAPIError) and is_outage(error):
         raise NotYet(1, "the database was away")
-    if _is_outage(error):
-        return Fault(kind="transient", stage=stage, message=message)
+    if transient := as_transient(error):
+        return Fault(kind="transient", stage=stage, message=message, retry_after=transient.retry_after)
 
     if isinstance(error, OverBudget):
         reason = Reason.BUDGET
+    elif isinstance(error, ToolFailed):
+        reason = Reason.TOOL_ERROR
     elif stage == Stage.CHECK:
         reason = Reason.CHECK_ERROR
     elif isinstance(error, RedraftError):
@@ -49,12 +52,15 @@ def classify(error: Exception, stage: Stage) -> Fault:
     return Fault(kind="job", stage=stage, message=message, reason=reason)
 
 
-def _is_outage(error: Exception) -> bool:
-    if isinstance(error, HTTPError):
-        return error.code in (408, 429) or error.code >= 500
-    if isinstance(error, URLError | socket.gaierror):
-        return True
-    return any(kind.__name__ in _OUTAGE_NAMES for kind in type(error).__mro__)
+def as_transient(error: Exception) -> Transient | None:
+    """An outage or a rate limit, as the libraries that users' checks and tools call raise them."""
+    response: Any = error if isinstance(error, HTTPError) else getattr(error, "response", None)
+    status = getattr(response, "status_code", None) or getattr(response, "status", None)
+    if isinstance(status, int):
+        wait = (getattr(response, "headers", None) or {}).get("Retry-After")
+        return Transient(error, retry_after=_seconds(wait)) if status in (408, 429) or status >= 500 else None
+    is_named = any(kind.__name__ in _OUTAGE_NAMES for kind in type(error).__mro__)
+    return Transient(error) if is_named or isinstance(error, URLError | socket.gaierror) else None
 
 
 def _seconds(retry_after: object) -> float | None:

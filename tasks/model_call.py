@@ -23,7 +23,7 @@ def ask(work: Work, prompt: Prompt, *, judge: str | None = None, seconds: float 
     job, history, step = work.job, work.history, work.step
     step.model = judge or job.model_for(len(history.attempts))
     schema = None if step.model in history.without_schema else prompt.output_schema
-    step.prompt = prompt = Prompt(system=prompt.system, user=storable(prompt.user), output_schema=schema)
+    step.prompt = prompt = prompt.model_copy(update={"user": storable(prompt.user), "output_schema": schema})
     model = work.models[step.model]
     room = min(model.reply_tokens * ROOM_GROWTH**history.cut_offs, job.max_output_tokens)
     # An answer that was paid for is judged, however late it is.

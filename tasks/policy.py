@@ -8,6 +8,7 @@ from redraft.schemas.text import one_line, plural
 
 MAX_BACKOFF_SECONDS = 60
 MAX_RETRY_AFTER_SECONDS = 3600
+GOES_ON = "the attempt goes on"
 
 
 def decide(job: Job, history: History, *, retries: int, jitter: float) -> Move:
@@ -32,12 +33,18 @@ def decide(job: Job, history: History, *, retries: int, jitter: float) -> Move:
         return _unresolved(Reason.MAX_ATTEMPTS, f"no pass in {plural(len(attempts), 'attempt')}", failure)
     if out_of_time:
         return _unresolved(Reason.TIMEOUT, f"its {job.timeout:g} s of working time ran out", failure)
+    if history.conversation and (call := history.conversation.repeated):
+        return _unresolved(Reason.REPEATED_ERROR, "the same call failed in the same way again", call)
+    if history.steps >= job.max_steps:
+        return _unresolved(Reason.MAX_STEPS, f"no pass in {plural(history.steps, 'step')}", failure)
+    if history.under_way:
+        return Run(history.under_way, GOES_ON)
     if history.is_stuck(job):
         if job.on_repeat == "restart" and not any(attempt.fresh for attempt in attempts[1:]):
             return Run(Stage.ACT, "the same error came back, so one fresh draft is tried")
         return _unresolved(Reason.REPEATED_ERROR, "the same error came back", attempts[-1].signal.findings[0].gist)
 
-    if not best:
+    if not best or (job.plan and not attempts):
         return Run(Stage.ACT, "there is no answer yet")
     left = f"{plural(job.max_attempts - len(attempts), 'attempt')} left"
     stage = {"separate": Stage.REFLECT, "inline": Stage.FIX, "resample": Stage.ACT}[job.reflect]

@@ -4,9 +4,11 @@ import random
 from collections.abc import Callable
 
 from redraft.answers.reflections import read_reflection
+from redraft.schemas.history import Attempt
 from redraft.schemas.moves import Move, Run, Stage
-from redraft.tasks import policy, prompts
+from redraft.tasks import planning, policy, prompts, remembering
 from redraft.tasks.checking import check_attempt
+from redraft.tasks.conversing import converse
 from redraft.tasks.drafting import draft
 from redraft.tasks.faults import classify
 from redraft.tasks.model_call import ask
@@ -16,17 +18,21 @@ from redraft.tasks.work import Work
 
 def act(work: Work) -> Move:
     """Ask for an answer from the task alone."""
-    return draft(work, improving=None)
+    return _answer(work, improving=None)
 
 
 def check(work: Work) -> Move:
     """Judge the answer that has not been judged yet."""
+    if (run := work.history.plan) and run.unchecked:
+        return planning.check_output(work, run)
     assert work.history.unchecked is not None
     return check_attempt(work, work.history.unchecked)
 
 
 def reflect(work: Work) -> Move:
     """Ask why the best attempt failed, and what to do about it."""
+    if run := work.history.plan:
+        return planning.repair(work, run)
     reply = ask(work, prompts.for_reflection(work))
     work.history.reflection = work.step.reflection = reflection = read_reflection(reply.text)
     return Run(Stage.SUPERVISE if reflection.give_up else Stage.FIX)
@@ -34,14 +40,22 @@ def reflect(work: Work) -> Move:
 
 def fix(work: Work) -> Move:
     """Ask for a better answer than the best attempt's."""
-    return draft(work, improving=work.history.best)
+    return _answer(work, improving=work.history.best)
 
 
 def supervise(work: Work) -> Move:
     """Decide what comes next."""
     move = policy.decide(work.job, work.history, retries=work.settings.retries, jitter=random.random())
     work.history.fault = None
+    remembering.learn(work)
     return move
+
+
+def _answer(work: Work, improving: Attempt | None) -> Move:
+    """In one call; or, in an agent job, a step at a time."""
+    if work.job.plan:
+        return planning.advance(work)
+    return converse(work, improving) if work.job.converses else draft(work, improving)
 
 
 STAGES: dict[Stage, Callable[[Work], Move]] = {
@@ -60,7 +74,7 @@ def run_stage(work: Work) -> Move:
     if stage == Stage.SUPERVISE:
         return supervise(work)
     try:
-        move = STAGES[stage](with_sources(work))
+        move = STAGES[stage](remembering.with_memories(with_sources(work)))
     except Exception as error:
         history.fault = work.step.fault = classify(error, stage)
         history.transients_in_a_row = history.transients_in_a_row + 1 if history.fault.kind == "transient" else 0

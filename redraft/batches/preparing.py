@@ -6,8 +6,10 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from redraft.agents.tools import RUN_PYTHON
 from redraft.answers.reading import as_answer, find_json
 from redraft.answers.unusable import Unusable
+from redraft.batches.agency import AGENCY, parts_of, require_sound_agency
 from redraft.batches.consistency import PATH_RULES, fit_to, require_consistency
 from redraft.batches.decoding import read_text
 from redraft.batches.neighbours import Neighbours
@@ -36,6 +38,7 @@ _FRAME_FIELDS = (
     "answer_file",
     "if_passing",
     *PATH_RULES,
+    *AGENCY,
 )
 
 
@@ -52,6 +55,7 @@ class _Frame:
     check_code: dict[str, str]
     check_digest: str
     reads_row: bool
+    runs_code: bool
 
 
 class Preparer:
@@ -89,8 +93,8 @@ class Preparer:
             ),
             workspace_id=frame.workspace_id,
             models=frame.models,
-            runs_code=any(spec.type in ("pytest", "command") for spec in job.check),
-            task_digest=_digest(job, "task", "sources", "draft", "answer", "answer_file"),
+            runs_code=frame.runs_code,
+            task_digest=_digest(job, "task", "sources", "draft", "answer", "answer_file", "plan"),
             # A note added to a row should not reopen a job whose checks never read it.
             check_digest=_digest(job, "row", also=[frame.check_digest]) if frame.reads_row else frame.check_digest,
         )
@@ -104,6 +108,7 @@ class Preparer:
     def _build_frame(self, job: Job) -> _Frame:
         for file in job.imports:
             imports.load(self._resolve(file))
+        require_sound_agency(job, on_fleet=bool(self._settings.broker_url))
         check_code = {spec.type: code for spec in job.check if (code := self._users_code(spec))}
         options = list(map(registry.built_in_options, job.check))
         job = self._with_defaults(job, needs_json=any(option.needs_json for option in options))
@@ -112,20 +117,42 @@ class Preparer:
         require_consistency(job)
         job.check = [self._prepare_check(*pair, job, workspace) for pair in zip(job.check, options, strict=True)]
 
-        models = [*job.model, *(model for option in options for model in option.models())]
-        for model in models:
+        parts = self._prepare_parts(job)
+        check_code |= {name: code for part in parts for name, code in part.check_code.items()}
+
+        judges = [model for option in options for model in option.models()]
+        for model in (*job.model, *judges):
             providers.parse(model)
         if job.max_usd is not None:
-            prices.require_known(models, self._settings.prices)
+            prices.require_known([*job.model, *judges], self._settings.prices)
+        # A plan that goes well calls no model, so it needs no key to start.
+        models = [*judges, *(model for part in parts for model in part.models), *job.model]
         return _Frame(
             fields={name: getattr(job, name) for name in _FRAME_FIELDS},
             workspace_id=workspace_id,
             workspace=workspace,
-            models=models,
+            models=[model for model in models if not (job.plan and model in job.model)],
             check_code=check_code,
             check_digest=_digest(job, "check", "if_passing", *PATH_RULES, also=[workspace_id, check_code]),
             reads_row=any(spec.type == "rule" for spec in job.check),
+            runs_code=RUN_PYTHON in job.tool_names
+            or any(spec.type in ("pytest", "command") for spec in job.check)
+            or any(part.runs_code for part in parts),
         )
+
+    def _prepare_parts(self, job: Job) -> list[_Frame]:
+        """Prepare its plan's checks and its agents as the jobs that they are, and put them back into it."""
+        frames = {name: self._build_frame(part) for name, part in parts_of(job).items()}
+
+        def prepared(name: str, *fields: str) -> dict[str, Any]:
+            return {field: frames[name].fields[field] for field in fields if name in frames}
+
+        job.plan = [step.model_copy(update=prepared(step.name, "check")) for step in job.plan]
+        job.agents = {
+            name: agent.model_copy(update=prepared(name, "check", "answer", "agents"))
+            for name, agent in job.agents.items()
+        }
+        return list(frames.values())
 
     def _with_defaults(self, job: Job, *, needs_json: bool) -> Job:
         folder = job.workspace or (Path() if any(check.type == "pytest" for check in job.check) else None)

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import islice
 from typing import cast
 
+from redraft.agents import tools, window
 from redraft.batches.submitting import JobFile
 from redraft.checks import registry
 from redraft.models import prices, providers
@@ -40,6 +41,7 @@ class Preview:
     # Of the first job.
     prompt: Prompt
     protected: list[str]
+    plan: list[str]
     # None where a price is unknown.
     cost_usd_low: float | None
     cost_usd_high: float | None
@@ -58,13 +60,20 @@ def preview(settings: Settings, db: Database, file: JobFile) -> Preview:
     first_prompts = [prompts.for_answer(work, None) for work in sample]
     ranges = [_cost_range(work.job, prompt, settings) for work, prompt in zip(sample, first_prompts, strict=True)]
     low, high = (_total(costs, len(file.jobs) / len(sample)) for costs in zip(*ranges, strict=True))
-    return Preview(len(file.jobs), sorted(file.models), first_prompts[0], _protected(sample[0]), low, high)
+    first = sample[0]
+    plan = [step.name for step in first.job.plan]
+    return Preview(
+        len(file.jobs), sorted({*file.models, *first.job.model}), first_prompts[0], _protected(first), plan, low, high
+    )
 
 
 def _work(settings: Settings, db: Database, listed: Listed) -> Work:
     workspace_id = listed.described["workspace_id"]
+    job = Job.model_validate(listed.described["spec"])
+    # Only a fleet's workers may have the others.
+    job.tools = [name for name in job.tools if name in tools.names()]
     return Work(
-        job=Job.model_validate(listed.described["spec"]),
+        job=job,
         history=History.model_validate(listed.described["history"]),
         step=Step(number=1, stage=Stage.ACT),
         workspace=workspaces.load(db, workspace_id) if workspace_id else None,
@@ -87,7 +96,7 @@ def _protected(work: Work) -> list[str]:
 
 def _cost_range(job: Job, prompt: Prompt, settings: Settings) -> tuple[list[Decimal | None], list[Decimal | None]]:
     """The calls' costs if the job passes at once with a short reply, and if it uses every attempt with long ones."""
-    size = len(prompt.system) + len(prompt.user)
+    size = prompt.size
     short = Usage(input_tokens=size // 4, output_tokens=min(SHORT_REPLY_TOKENS, job.max_output_tokens))
     reply = min(LONG_REPLY_TOKENS, job.max_output_tokens)
     long = Usage(input_tokens=size // CHARS_PER_TOKEN + reply, output_tokens=reply)
@@ -96,6 +105,12 @@ def _cost_range(job: Job, prompt: Prompt, settings: Settings) -> tuple[list[Deci
     checks = [options for options in map(registry.built_in_options, job.check) if options.has_judge]
     judges = [model for options in checks for model in options.models() or job.model[-1:]]
     fewest, most = [job.model[0], *judges], [job.model[0], *repairs, *judges * job.max_attempts]
+    if job.plan:
+        fewest, most = judges, [*repairs[: job.max_attempts - 1], *judges * job.max_attempts]
+    if job.converses:
+        # A turn for every other step, each with a full window. What its agents may spend is not counted.
+        most += job.model[-1:] * (job.max_steps // 2)
+        long.input_tokens += (window.LIVE_TURNS + window.RETOLD_TURNS) * window.RESULT_CHARS // CHARS_PER_TOKEN
     return [cost(model, short) for model in fewest], [cost(model, long) for model in most]
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from redraft.agents.tools import RUN_PYTHON
 from redraft.batches import placeholders as fill
 from redraft.batches.records import column_key, missing_columns
 from redraft.schemas import exact_json
@@ -16,7 +17,7 @@ from redraft.schemas.fields import explain
 from redraft.schemas.job import CheckSpec
 
 # Where a value would choose code to run, or what that code may do.
-_FIXED = {"model", "imports", "type", "python", "judge", "network", "readable", "tools"}
+_FIXED = {"model", "imports", "type", "python", "judge", "network", "readable", "tools", "approved", "plan", "agents"}
 _PATTERNS = {"editable", "forbidden", "hidden", "unprotect"}
 
 
@@ -50,13 +51,11 @@ class Template:
         self._base = base
         try:
             exact_json.check_depth(fields)
-            if checks := fields.get("check"):
-                fields = fields | {"check": list(map(_spell_out, checks if isinstance(checks, list) else [checks]))}
+            self._render = self._compile(fields, ())
         except ValidationError as error:
             raise InputError(f"check: {explain(error)}") from None
         except ValueError as error:
             raise InputError(str(error)) from None
-        self._render = self._compile(fields, ())
         self.columns = list(dict.fromkeys(self.columns))
 
     def render(self, row: dict[str, Any]) -> dict[str, Any]:
@@ -72,7 +71,13 @@ class Template:
         return lambda _: fixed
 
     def _compile_parts(self, value: Any, at: tuple[str, ...]) -> _Render:
+        # A step's checks and an agent's fields are held to the same rules as a job's own.
+        at = ("check",) if at == ("plan", "check") else () if at[:1] == ("agents",) and len(at) == 2 else at
         if isinstance(value, dict):
+            if at in ((), ("plan",)) and (checks := value.get("check")):
+                value = value | {"check": list(map(_spell_out, checks if isinstance(checks, list) else [checks]))}
+            if at == ("plan",) and value.get("tool") == RUN_PYTHON and fill.columns_in(str(value.get("args"))):
+                raise InputError(f"{RUN_PYTHON}'s code takes no placeholder: a row never chooses what runs")
             parts = {name: self._compile(inner, (*at, str(name))) for name, inner in value.items()}
             return lambda row: {name: part(row) for name, part in parts.items()}
         if isinstance(value, list):
@@ -92,6 +97,8 @@ class Template:
         match at:
             case (name,) | ("check", name) if name in _FIXED:
                 raise InputError(f"`{name}` takes no placeholder: a row never chooses what runs")
+            case ("plan", "tool" | "inputs" | "name" as name, *_):
+                raise InputError(f"a step's `{name}` takes no placeholder: a row never chooses what runs")
             case ("workspace",) | ("sources", _, "file") | ("check", "schema"):
                 return partial(fill.as_path, text, base=self._base)
             case ("answer_file",) | ("check", "hidden_tests"):
@@ -104,7 +111,7 @@ class Template:
                 return partial(fill.as_argument, text)
             case ("check", "matches") | ("check", "schema", *_, "pattern"):
                 return partial(fill.as_regex, text)
-            case ("check", _, *_) | ("metadata", *_):
+            case ("check", _, *_) | ("metadata", *_) | ("plan", "args", _, *_):
                 return partial(fill.as_value, text)
         return partial(fill.as_text, text)
 

@@ -29,8 +29,12 @@ def fingerprint(check: str, report: Report, answer: str) -> str:
     if essence is None:
         essence = list(map(str, report.findings)) if any(map(_is_particular, report.findings)) else []
     # A failure without detail is a repeat only if the answer is one.
-    parts = sorted(_NOISE.sub("…", line) for line in essence) or [answer]
+    parts = sorted(map(without_noise, essence)) or [answer]
     return digest("\n".join([check, *parts]))[:16]
+
+
+def without_noise(text: str) -> str:
+    return _NOISE.sub("…", text)
 
 
 def _is_particular(finding: Finding) -> bool:

@@ -1,11 +1,6 @@
 """Running one check on one answer."""
 
-import asyncio
-import inspect
-import threading
-import time
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Future, wait
 from contextlib import ExitStack
 from functools import partial
 from typing import Any, TypeVar
@@ -15,6 +10,7 @@ from redraft.checks import pydantic_models, registry
 from redraft.checks.fingerprint import fingerprint
 from redraft.checks.judging import Ask, Judgement
 from redraft.checks.trial import Report, Trial
+from redraft.checks.users_code import awaited, in_time
 from redraft.schemas import exact_json
 from redraft.schemas.errors import Permanent
 from redraft.schemas.job import CheckSpec
@@ -66,8 +62,7 @@ def _run_users(check: registry.Check, trial: Trial, options: dict[str, Any]) -> 
     answer = exact_json.loads(trial.answer.text) if trial.job.answer == "json" else trial.answer.text
 
     def call() -> list[Finding]:
-        returned = check.function(answer, **options)
-        return _findings(asyncio.run(returned) if inspect.iscoroutine(returned) else returned)
+        return _findings(awaited(check.function(answer, **options)))
 
     with ExitStack() as stack:
         if "workspace" in check.parameters:
@@ -78,24 +73,7 @@ def _run_users(check: registry.Check, trial: Trial, options: dict[str, Any]) -> 
 
 
 def _in_time(check: registry.Check, trial: Trial, users_code: Callable[[], T]) -> T:
-    """On a thread of its own: code that hangs cannot be killed, but it can be left behind."""
-    outcome: Future[T] = Future()
-
-    def call() -> None:
-        try:
-            outcome.set_result(users_code())
-        except Exception as error:
-            outcome.set_exception(error)
-        except BaseException as error:
-            outcome.set_exception(Permanent(f"the check {check.name!r} raised {error!r}"))
-
-    threading.Thread(target=call, name=f"redraft-check-{check.name}", daemon=True).start()
-    ends_at = time.monotonic() + trial.timeout
-    while wait([outcome], timeout=0.1).not_done:
-        trial.deadline.raise_if_abandoned()
-        if time.monotonic() > ends_at:
-            raise Permanent(f"the check {check.name!r} did not return in {trial.timeout:g} s; raise its timeout")
-    return outcome.result()
+    return in_time(f"the check {check.name!r}", trial.timeout, trial.deadline, users_code)
 
 
 def _findings(returned: Any) -> list[Finding]:

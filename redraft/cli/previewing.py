@@ -40,9 +40,14 @@ def preview(order: Order, *, out: Path | None, as_json: bool) -> None:
 
 def _print(found: previews.Preview) -> None:
     show = terminal.out.print
-    show(plain("The first job's prompt, before any baseline's signal is added:\n", "bold"))
-    show(plain(f"{found.prompt.system}\n", "dim"))
-    show(plain(f"{found.prompt.user}\n"))
+    if found.plan:
+        show(plain(f"The first job's plan, which calls a model only to be repaired: {', '.join(found.plan)}"))
+    else:
+        show(plain("The first job's prompt, before any baseline's signal is added:\n", "bold"))
+        show(plain(f"{found.prompt.system}\n", "dim"))
+        show(plain(f"{found.prompt.user}\n"))
+    if found.prompt.tools:
+        show(plain(f"Offered to the model: {', '.join(tool.name for tool in found.prompt.tools)}"))
     if found.protected:
         more = len(found.protected) - _PATHS_SHOWN
         listed = ", ".join(found.protected[:_PATHS_SHOWN]) + (f" and {more:,} more" if more > 0 else "")

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from redraft.cli.summary import outcome
+from redraft.cli.summary import how_to_answer, outcome
 from redraft.cli.terminal import STYLES, label, plain
 from redraft.schemas.moves import Stage
 from redraft.schemas.step import Step
 from redraft.schemas.text import dollars, shorten
-from redraft.store.results import StoredJob
+from redraft.store.results import SHORT_ID, StoredJob
+from redraft.tasks.policy import GOES_ON
 from redraft.workspace.patch import text_diff
 
 _DIFF_STYLES = {"+++": "bold", "---": "bold", "@@": "cyan", "+": "green", "-": "red"}
@@ -29,7 +30,9 @@ def tell(stored: StoredJob, steps: list[Step], *, full: bool) -> Iterator[Text]:
         if step.attempt != attempt and step.stage != Stage.SUPERVISE:
             attempt = step.attempt
             yield Text(f"\nAttempt {attempt}" if attempt else "\nBaseline", "bold")
-        if attempt is not None or step.decision not in (Stage.ACT, Stage.CHECK):
+        # Between an agent's steps, the supervisor has nothing to say as a rule.
+        is_routine = step.why == GOES_ON or (attempt is None and step.decision in (Stage.ACT, Stage.CHECK))
+        if not is_routine:
             yield from _tell_step(step, full=full)
         if step.answer is not None:
             yield from _answer(step.answer, previous, is_patch=stored.job.answer == "edits")
@@ -37,6 +40,8 @@ def tell(stored: StoredJob, steps: list[Step], *, full: bool) -> Iterator[Text]:
 
     status = f"{result.status} ({result.reason})" if result.reason else result.status
     yield Text.assemble("\n", (status, f"bold {STYLES.get(result.status, '')}"), " ", plain(outcome(result)))
+    if result.approval:
+        yield from (plain(line, "magenta") for line in how_to_answer(result)[1:])
     usage = result.usage
     yield Text(f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out; cost {dollars(result.cost_usd)}", "dim")
     best = stored.history.best
@@ -52,6 +57,7 @@ def _tell_step(step: Step, *, full: bool) -> Iterator[Text]:
         for title, text in (("system", step.prompt.system), ("prompt", step.prompt.user), ("reply", step.reply)):
             yield Text(f"    {title}:", "bold")
             yield from _indented(text or "", "dim")
+    yield from _tell_calls(step, full=full)
     if fault := step.fault:
         yield from _indented(f"{_FAULTS[fault.kind]}: {fault.message}", "yellow")
     if reflection := step.reflection:
@@ -62,6 +68,20 @@ def _tell_step(step: Step, *, full: bool) -> Iterator[Text]:
         yield from _indented(scores and f"[{verdict.check}] scores: {scores}", "dim")
         for finding in verdict.findings:
             yield from _indented(f"[{verdict.check}{', advisory' * verdict.advisory}] {finding}")
+
+
+def _tell_calls(step: Step, *, full: bool) -> Iterator[Text]:
+    limit = 100_000 if full else 400
+    if (consent := step.consent) and consent.state != "asked":
+        yield from _indented(f"{consent.state.capitalize()}. {consent.note}", "magenta")
+    if step.calls and step.model and not full:
+        yield from _indented(shorten(step.reply or "", limit), "dim")
+    for call in (*step.calls, *filter(None, [step.call])):
+        if call.result is None or call is step.call:
+            child = f" (job {call.child[:SHORT_ID]})" if call.child else ""
+            yield from _indented(f"{call.name} {shorten(call.arguments, limit)}{child}", "cyan")
+        if call.result is not None:
+            yield from _indented(f"-> {shorten(call.result, limit)}", "red" if call.failed else "")
 
 
 def _headline(step: Step) -> Text:
@@ -78,6 +98,8 @@ def _headline(step: Step) -> Text:
     if step.signal:
         isolations = {f", isolation: {one.isolation}" for one in step.verdicts if one.isolation}
         return Text.assemble(verdict, plain(f", {took}{''.join(sorted(isolations))}", "dim"))
+    if step.call or step.verdicts:
+        return plain(", ".join(filter(None, [step.why, took])), "dim")
     return plain(f"{step.decision}: {step.why}" if step.why else took, "dim")
 
 

@@ -3,8 +3,9 @@
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Literal, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
+from redraft.schemas.conversation import ToolCall
 from redraft.schemas.deadline import Deadline
 from redraft.schemas.errors import Permanent, Transient
 from redraft.schemas.result import Usage
@@ -56,6 +57,9 @@ class Reply:
     stop: Literal["done", "cut_off", "full"] | None = None
     usage: Usage = field(default_factory=Usage)
     served_by: str | None = None
+    calls: list[ToolCall] = field(default_factory=list)
+    # The reply in its provider's own form, where a later request must hold it so.
+    blocks: list[dict[str, Any]] = field(default_factory=list)
     # The call failed in a way that is never billed: an error status, or no connection at all.
     turned_away: bool = False
 

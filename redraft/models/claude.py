@@ -5,9 +5,13 @@ from json import JSONDecodeError
 from typing import TYPE_CHECKING
 
 from redraft.models.base import Reply, Request, SchemaFailed
+from redraft.models.claude_messages import messages_of, tools_of
 from redraft.models.http_errors import classify, never_connected, require_sound
 from redraft.models.local import SUGGESTED
+from redraft.schemas import exact_json
+from redraft.schemas.conversation import ToolCall
 from redraft.schemas.errors import Blocked, Refused, Transient
+from redraft.schemas.text import storable
 
 if TYPE_CHECKING:
     from anthropic import Anthropic
@@ -40,7 +44,8 @@ class Claude:
                 model=self._name,
                 max_tokens=request.max_tokens,
                 system=request.prompt.system,
-                messages=[{"role": "user", "content": request.prompt.user}],
+                messages=messages_of(request.prompt),
+                tools=tools_of(request.prompt) or anthropic.omit,
                 output_config={"format": {"type": "json_schema", "schema": schema}} if schema else anthropic.omit,
                 stream=True,
                 extra_headers=request.headers,
@@ -48,6 +53,8 @@ class Claude:
             ) as stream:
                 for event in request.in_time(stream):
                     self._take(event, reply)
+                    if request.prompt.tools:
+                        _take_block(event, reply)
         except anthropic.APIStatusError as error:
             reply.turned_away = error.status_code != 200
             kind = f"{error.type or ''} {error.error_code or ''}"
@@ -81,6 +88,20 @@ class Claude:
                     reply.stop = "full"
                 case "end_turn" | "stop_sequence" | "tool_use":
                     reply.stop = "done"
+
+
+def _take_block(event: "RawMessageStreamEvent", reply: Reply) -> None:
+    if event.type == "content_block_start":
+        block = event.content_block
+        reply.blocks.append(block.to_dict(mode="json", exclude_none=True))
+        if block.type == "tool_use":
+            given = exact_json.dumps(block.input) if block.input else ""
+            reply.calls.append(ToolCall(id=block.id, name=block.name, arguments=given))
+    elif event.type == "content_block_delta":
+        if event.delta.type == "input_json_delta":
+            reply.calls[-1].arguments += event.delta.partial_json
+        elif (part := event.delta.type.removesuffix("_delta")) in ("text", "thinking", "signature"):
+            reply.blocks[-1][part] = reply.blocks[-1].get(part, "") + storable(getattr(event.delta, part))
 
 
 def _count(reported: "Usage | MessageDeltaUsage", reply: Reply) -> None:

@@ -6,6 +6,7 @@ import time
 from importlib.util import find_spec
 from typing import Any
 
+from redraft.models import json_tools
 from redraft.models.base import Reply, Request, TooLong
 from redraft.schemas.errors import Blocked
 from redraft.schemas.result import Usage
@@ -73,7 +74,7 @@ class Local:
         return tokenizer, model.to(device or "cpu")
 
     def _generate(self, request: Request, reply: Reply, tokenizer: Any, model: Any) -> None:
-        chat = [{"role": "system", "content": request.prompt.system}, {"role": "user", "content": request.prompt.user}]
+        chat = json_tools.as_chat(request.prompt)
         inputs = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_dict=True, return_tensors="pt")
         length = inputs["input_ids"].shape[1]
         window = getattr(model.config, "max_position_embeddings", length + request.max_tokens)
@@ -94,6 +95,7 @@ class Local:
         request.deadline.raise_if_abandoned()
 
         reply.text = tokenizer.decode(output, skip_special_tokens=True)
+        reply.calls = json_tools.calls_in(reply.text, request.prompt)
         reply.usage = Usage(input_tokens=length, output_tokens=len(output))
         reply.served_by = self._name
         if int(output[-1]) in {*tokenizer.all_special_ids, *_listed(model.generation_config.eos_token_id)}:

@@ -1,5 +1,6 @@
 """Any server that speaks OpenAI's chat completions: Ollama, vLLM, llama.cpp, OpenAI's own."""
 
+import json
 import os
 from json import JSONDecodeError
 from typing import TYPE_CHECKING, Any
@@ -7,11 +8,14 @@ from typing import TYPE_CHECKING, Any
 from redraft.models.base import Reply, Request
 from redraft.models.http_errors import classify, never_connected, require_sound
 from redraft.models.output_schema import parts_of
+from redraft.schemas.conversation import ToolCall
 from redraft.schemas.errors import Blocked, Refused, Transient
 from redraft.schemas.result import Usage
+from redraft.schemas.step import Prompt
 
 if TYPE_CHECKING:
     from openai.types.chat import ChatCompletionChunk
+    from openai.types.chat.chat_completion_chunk import ChoiceDeltaToolCall
     from openai.types.shared_params import ResponseFormatJSONSchema
 
 
@@ -43,13 +47,12 @@ class OpenAICompatible:
         # OpenAI's newer models refuse max_tokens, and some other servers know no other name for it.
         hosted = self._client.base_url.host.endswith(".openai.com")
         schema = request.prompt.output_schema
+        tools: list[Any] = [{"type": "function", "function": tool.model_dump()} for tool in request.prompt.tools]
         try:
             with self._client.chat.completions.create(
                 model=self._name,
-                messages=[
-                    {"role": "system", "content": request.prompt.system},
-                    {"role": "user", "content": request.prompt.user},
-                ],
+                messages=_messages(request.prompt),
+                tools=tools or openai.omit,
                 max_tokens=openai.omit if hosted else request.max_tokens,
                 max_completion_tokens=request.max_tokens if hosted else openai.omit,
                 response_format=_response_format(schema) if schema else openai.omit,
@@ -72,6 +75,22 @@ class OpenAICompatible:
             raise Refused(f"{self._name} declined the task")
 
 
+def _messages(prompt: Prompt) -> list[Any]:
+    messages: list[Any] = [{"role": "system", "content": prompt.system}, {"role": "user", "content": prompt.user}]
+    for turn in prompt.turns:
+        calls = [
+            {
+                "id": c.id,
+                "type": "function",
+                "function": {"name": c.name, "arguments": json.dumps(c.sendable_arguments)},
+            }
+            for c in turn.calls
+        ]
+        messages.append({"role": "assistant", "content": turn.text or None, "tool_calls": calls})
+        messages += [{"role": "tool", "tool_call_id": call.id, "content": call.result} for call in turn.calls]
+    return messages
+
+
 def _response_format(schema: dict[str, Any]) -> "ResponseFormatJSONSchema":
     # OpenAI's strict mode knows no optional field, no untyped enum and no `uri` format.
     strict = all(
@@ -91,6 +110,8 @@ def _take(chunk: "ChatCompletionChunk", reply: Reply) -> bool:
         if choice.delta:
             reply.text += choice.delta.content or ""
             refused |= bool(choice.delta.refusal)
+            for piece in choice.delta.tool_calls or []:
+                _take_call(piece, reply.calls)
         if choice.finish_reason:
             reply.stop = "cut_off" if choice.finish_reason == "length" else "done"
             refused |= choice.finish_reason == "content_filter"
@@ -103,3 +124,16 @@ def _take(chunk: "ChatCompletionChunk", reply: Reply) -> bool:
             cache_read_tokens=(details and details.cached_tokens) or 0,
         )
     return refused
+
+
+def _take_call(piece: "ChoiceDeltaToolCall", calls: list[ToolCall]) -> None:
+    """A call's first piece has its name. Some servers give every call the index 0, and some give no id."""
+    if not piece.function:
+        return
+    if piece.function.name and not (piece.id and calls and piece.id == calls[-1].id):
+        calls.append(ToolCall(id=piece.id or "", name=piece.function.name))
+    if calls:
+        is_new = piece.function.name or piece.index not in range(len(calls))
+        arguments = piece.function.arguments or ""
+        call = calls[-1] if is_new else calls[piece.index]
+        call.arguments += arguments if isinstance(arguments, str) else json.dumps(arguments)

@@ -6,7 +6,7 @@
 Its replies are whatever the script says. They show nothing about any model.
 """
 
-from redraft.testing.script import Call, Error, Reply
+from redraft.testing.script import Call, Error, Reply, ToolUse
 from redraft.testing.server import ScriptedServer
 
-__all__ = ["Call", "Error", "Reply", "ScriptedServer"]
+__all__ = ["Call", "Error", "Reply", "ScriptedServer", "ToolUse"]

@@ -1,10 +1,13 @@
 """Anthropic's Messages API: what it refuses, and how it answers."""
 
+import hashlib
+import json
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from redraft.testing.output_schemas import anthropic_problems
-from redraft.testing.script import SERVED_BY, Error, Reply
+from redraft.testing.script import SERVED_BY, Error, Reply, ToolUse, halves
 
 PATH = "/v1/messages"
 
@@ -45,6 +48,9 @@ def _problems(body: dict[str, Any]) -> Iterator[str]:
         texts = [content] if isinstance(content, str) else [block["text"] for block in content if "text" in block]
         if not all(text.strip() for text in texts):
             yield f"messages.{at}: text content blocks must contain non-whitespace text"
+    yield from _tool_problems(body)
+    if sum("cache_control" in block for message in body["messages"] for block in _blocks(message)) > 4:
+        yield "A maximum of 4 blocks with cache_control may be provided"
     if body["messages"][-1]["role"] != "user":
         yield "This model does not support assistant message prefill"
     if body.get("thinking", {}).get("type") == "enabled":
@@ -57,20 +63,50 @@ def _problems(body: dict[str, Any]) -> Iterator[str]:
         yield from (f"output_config.format.schema: {problem}" for problem in anthropic_problems(output["schema"]))
 
 
+def _tool_problems(body: dict[str, Any]) -> Iterator[str]:
+    for at, tool in enumerate(body.get("tools", [])):
+        if not re.fullmatch(r"[\w-]{1,128}", tool["name"]) or tool["input_schema"].get("type") != "object":
+            yield f"tools.{at}: needs a plain name and the schema of an object"
+    asked: list[str] = []
+    for at, message in enumerate(body["messages"]):
+        blocks = _blocks(message)
+        if asked != [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"]:
+            yield f"messages.{at}: each tool_use block must have its tool_result in the next message"
+        asked = [block["id"] for block in blocks if block["type"] == "tool_use"]
+        if any(block["type"] == "thinking" and block["signature"] != _signature(body, at) for block in blocks):
+            yield f"messages.{at}: a thinking block is bound to what came before it, and that has changed"
+
+
+def _blocks(message: dict[str, Any]) -> list[dict[str, Any]]:
+    content = message["content"]
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def _signature(body: dict[str, Any], at: int) -> str:
+    blocks = [block | {"cache_control": None} for message in body["messages"][:at] for block in _blocks(message)]
+    before = json.dumps([body["model"], body.get("system"), body.get("tools"), blocks], sort_keys=True)
+    return hashlib.sha256(before.encode()).hexdigest()
+
+
 def error_body(error: Error) -> dict[str, Any]:
     details = {"details": {"error_code": error.code}} if error.code else {}
     return {"type": "error", "error": {"type": error.type, "message": error.message, **details}}
 
 
-def whole(reply: Reply) -> dict[str, Any]:
-    thinking = [] if reply.thinking is None else [{"type": "thinking", "thinking": reply.thinking, "signature": "x"}]
+def whole(reply: Reply, body: dict[str, Any]) -> dict[str, Any]:
+    at = len(body["messages"])
+    content: list[dict[str, Any]] = [{"type": "text", "text": reply.text}] if reply.text or not reply.tools else []
+    if reply.thinking is not None:
+        content.insert(0, {"type": "thinking", "thinking": reply.thinking, "signature": _signature(body, at)})
+    for number, use in enumerate(reply.tools):
+        content.append({"type": "tool_use", "id": f"toolu_{at}_{number}", "name": use.name, "input": use.arguments})
     return {
         "id": "msg_scripted",
         "type": "message",
         "role": "assistant",
         "model": SERVED_BY,
-        "content": [*thinking, {"type": "text", "text": reply.text}],
-        "stop_reason": reply.stop_reason,
+        "content": content,
+        "stop_reason": "tool_use" if reply.tools and reply.stop_reason == "end_turn" else reply.stop_reason,
         "stop_sequence": None,
         "usage": {
             "input_tokens": reply.input_tokens,
@@ -82,17 +118,27 @@ def whole(reply: Reply) -> dict[str, Any]:
 
 
 def events(reply: Reply, body: dict[str, Any]) -> Iterator[dict[str, Any] | str]:
-    message = whole(reply)
+    message = whole(reply, body)
     opening = {"content": [], "stop_reason": None, "usage": message["usage"] | {"output_tokens": 1}}
     yield {"type": "message_start", "message": message | opening}
     for index, block in enumerate(message["content"]):
-        kind = block["type"]
-        text, middle = block[kind], len(block[kind]) // 2
-        yield {"type": "content_block_start", "index": index, "content_block": block | {kind: ""}}
-        for piece in (text[:middle], text[middle:]):
-            yield {"type": "content_block_delta", "index": index, "delta": {"type": f"{kind}_delta", kind: piece}}
+        empty, deltas = _in_pieces(block)
+        yield {"type": "content_block_start", "index": index, "content_block": block | empty}
+        yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
         yield {"type": "content_block_stop", "index": index}
     if reply.stop_reason:
-        delta = {"stop_reason": reply.stop_reason, "stop_sequence": None}
+        delta = {"stop_reason": message["stop_reason"], "stop_sequence": None}
         yield {"type": "message_delta", "delta": delta, "usage": {"output_tokens": reply.output_tokens}}
         yield {"type": "message_stop"}
+
+
+def _in_pieces(block: dict[str, Any]) -> tuple[dict[str, Any], list[dict[str, str]]]:
+    """What a block lacks at its start, and the deltas that bring it."""
+    kind = block["type"]
+    if kind == "tool_use":
+        pieces = halves(ToolUse(block["name"], block["input"]).json)
+        return {"input": {}}, [{"type": "input_json_delta", "partial_json": piece} for piece in pieces]
+    deltas = [{"type": f"{kind}_delta", kind: piece} for piece in halves(block[kind])]
+    if kind == "thinking":
+        return {kind: "", "signature": ""}, [*deltas, {"type": "signature_delta", "signature": block["signature"]}]
+    return {kind: ""}, deltas

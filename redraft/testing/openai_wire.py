@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from redraft.testing.output_schemas import openai_problems
-from redraft.testing.script import SERVED_BY, Error, Reply
+from redraft.testing.script import SERVED_BY, Error, Reply, halves
 
 PATH = "/v1/chat/completions"
 
@@ -30,6 +30,9 @@ def _problems(body: dict[str, Any]) -> Iterator[str]:
         message.get("role") not in ("system", "developer", "user", "assistant", "tool") for message in body["messages"]
     ):
         yield "Invalid value for a message's 'role'"
+    asked = [call["id"] for message in body["messages"] for call in message.get("tool_calls", [])]
+    if asked != [message["tool_call_id"] for message in body["messages"] if message["role"] == "tool"]:
+        yield "An assistant message with 'tool_calls' must be followed by a tool message for each"
     if "stream_options" in body and not body.get("stream"):
         yield "'stream_options' is only allowed when 'stream' is enabled"
     if "max_tokens" in body and "max_completion_tokens" in body:
@@ -46,9 +49,15 @@ def error_body(error: Error) -> dict[str, Any]:
     return {"error": {"message": error.message, "type": error.type, "param": None, "code": error.code}}
 
 
-def whole(reply: Reply) -> dict[str, Any]:
-    message = {"role": "assistant", "content": reply.text}
-    choice = {"index": 0, "message": message, "finish_reason": _FINISH_REASONS.get(reply.stop_reason, "stop")}
+def whole(reply: Reply, body: dict[str, Any]) -> dict[str, Any]:
+    at = len(body["messages"])
+    calls = [
+        {"id": f"call_{at}_{number}", "type": "function", "function": {"name": use.name, "arguments": use.json}}
+        for number, use in enumerate(reply.tools)
+    ]
+    message = {"role": "assistant", "content": reply.text, **({"tool_calls": calls} if calls else {})}
+    finish_reason = _FINISH_REASONS.get(reply.stop_reason, "tool_calls" if calls else "stop")
+    choice = {"index": 0, "message": message, "finish_reason": finish_reason}
     prompt = (reply.input_tokens or 0) + reply.cache_write_tokens + reply.cache_read_tokens
     usage = {
         "prompt_tokens": prompt,
@@ -63,9 +72,13 @@ def whole(reply: Reply) -> dict[str, Any]:
 
 
 def events(reply: Reply, body: dict[str, Any]) -> Iterator[dict[str, Any] | str]:
-    completion, chunk = whole(reply), {**_HEAD, "object": "chat.completion.chunk"}
-    middle = len(reply.text) // 2
-    for delta in ({"role": "assistant"}, {"content": reply.text[:middle]}, {"content": reply.text[middle:]}):
+    completion, chunk = whole(reply, body), {**_HEAD, "object": "chat.completion.chunk"}
+    deltas: list[dict[str, Any]] = [{"role": "assistant"}, *({"content": piece} for piece in halves(reply.text))]
+    for index, call in enumerate(completion["choices"][0]["message"].get("tool_calls", [])):
+        first = call | {"function": call["function"] | {"arguments": ""}}
+        rest = ({"function": {"arguments": piece}} for piece in halves(call["function"]["arguments"]))
+        deltas += [{"tool_calls": [{"index": index, **piece}]} for piece in (first, *rest)]
+    for delta in deltas:
         yield {**chunk, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
     if finish_reason := completion["choices"][0]["finish_reason"]:
         yield {**chunk, "choices": [{"index": 0, "delta": {}, "finish_reason": finish_reason}]}

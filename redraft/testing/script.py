@@ -1,6 +1,8 @@
 """What a script is made of."""
 
-from dataclasses import KW_ONLY, dataclass
+import json
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 # The name that the server answers under, whichever model was asked for.
@@ -25,9 +27,21 @@ class Call:
     stage: str
     attempt: int
     model: str
-    # The text of its messages, without the system prompt.
+    # The text of its messages, tools' results too, without the system prompt.
     prompt: str
     body: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ToolUse:
+    """A call of a tool. Arguments given as a string are sent as they are, sound or not."""
+
+    name: str
+    arguments: dict[str, Any] | str = field(default_factory=dict)
+
+    @property
+    def json(self) -> str:
+        return self.arguments if isinstance(self.arguments, str) else json.dumps(self.arguments)
 
 
 @dataclass(frozen=True)
@@ -39,6 +53,7 @@ class Reply:
     # In Anthropic's words. None ends the stream early, as a dropped connection does.
     stop_reason: str | None = "end_turn"
     thinking: str | None = None
+    tools: Sequence[ToolUse] = ()
     # Input that was not cached. Unless stated, a token is counted for every four characters.
     input_tokens: int | None = None
     output_tokens: int | None = None
@@ -61,3 +76,8 @@ class Error:
     @property
     def type(self) -> str:
         return _ERROR_TYPES.get(self.status, "api_error" if self.status >= 500 else "invalid_request_error")
+
+
+def halves(text: str) -> tuple[str, str]:
+    """A stream brings everything in pieces."""
+    return text[: len(text) // 2], text[len(text) // 2 :]

@@ -12,9 +12,9 @@ from types import ModuleType
 from typing import Any, Self
 
 from redraft.testing import anthropic_wire, openai_wire
-from redraft.testing.script import SERVED_BY, Call, Error, Reply
+from redraft.testing.script import SERVED_BY, Call, Error, Reply, ToolUse
 
-Line = str | Reply | Error
+Line = str | ToolUse | Reply | Error
 
 _KEY = "scripted-key"
 _WIRES: dict[str, ModuleType] = {wire.PATH: wire for wire in (anthropic_wire, openai_wire)}
@@ -82,7 +82,7 @@ class ScriptedServer:
             return Error(400, f"the script raised {error!r}")
         if isinstance(line, Error):
             return line
-        reply = Reply(line) if isinstance(line, str) else line
+        reply = Reply(line) if isinstance(line, str) else Reply(tools=[line]) if isinstance(line, ToolUse) else line
         return replace(
             reply,
             input_tokens=len(prompt) // 4 + 1 if reply.input_tokens is None else reply.input_tokens,
@@ -98,7 +98,9 @@ def _restore(name: str, value: str | None) -> None:
 
 
 def _text(content: Any) -> str:
-    return content if isinstance(content, str) else "".join(block.get("text", "") for block in content or [])
+    if isinstance(content, str):
+        return content
+    return "".join(block.get("text") or _text(block.get("content")) for block in content or [])
 
 
 class _Server(ThreadingHTTPServer):
@@ -145,7 +147,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send_events([opening, wire.error_body(outcome)])
         if body.get("stream"):
             return self._send_events(wire.events(outcome, body))
-        return self._send(200, "application/json", json.dumps(wire.whole(outcome)))
+        return self._send(200, "application/json", json.dumps(wire.whole(outcome, body)))
 
     def _send_error(self, wire: ModuleType, error: Error) -> None:
         self._send(error.status, "application/json", json.dumps(wire.error_body(error)), error.retry_after)

@@ -1,0 +1,7 @@
+id: lost-order
+task: One of customer C-7's orders was lost. Find it, refund it in full, and tell the customer its number.
+imports: shop_tools.py
+tools: [list_orders, get_order, refund]
+memory: support
+max_steps: 20
+check: {type: text, matches: ['\b10\d\d\b'], max_chars: 400}

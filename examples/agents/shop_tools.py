@@ -1,0 +1,34 @@
+"""A made-up shop's orders, as tools."""
+
+from decimal import Decimal
+from pathlib import Path
+
+import redraft
+
+ORDERS = {
+    1041: {"customer": "C-7", "item": "desk fan", "total": Decimal("39.90"), "status": "delivered"},
+    1042: {"customer": "C-7", "item": "floor lamp", "total": Decimal("85.00"), "status": "lost in transit"},
+    1043: {"customer": "C-9", "item": "kettle", "total": Decimal("24.50"), "status": "shipped"},
+}
+
+
+@redraft.tool
+def list_orders(customer: str) -> list[int]:
+    """The numbers of a customer's orders."""
+    return [number for number, order in ORDERS.items() if order["customer"] == customer]
+
+
+@redraft.tool
+def get_order(number: int) -> dict:
+    """An order's item, total and status."""
+    if number not in ORDERS:
+        raise LookupError(f"there is no order {number}")
+    return ORDERS[number]
+
+
+@redraft.tool(effect=True)
+def refund(number: int, amount: Decimal) -> str:
+    """Pay money back for an order."""
+    with Path("refunds.log").open("a") as log:
+        print(number, amount, file=log)
+    return f"Refunded {amount} on order {number}."

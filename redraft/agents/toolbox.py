@@ -1,0 +1,55 @@
+"""What a job's model is offered: its tools, its agents, and a way to keep notes."""
+
+from pydantic import Field
+
+from redraft.agents import tools
+from redraft.agents.tools import KEEP_NOTE, RUN_PYTHON, Arguments, BadCall, Signature
+from redraft.schemas.conversation import Note
+from redraft.schemas.errors import unknown
+from redraft.schemas.job import Agent, Job
+from redraft.schemas.text import one_line
+
+
+class _Code(Arguments):
+    code: str
+
+
+class _Delegation(Arguments):
+    task: str = Field(min_length=1, description="All that the agent needs to know. It sees nothing else of your work.")
+    hand_over: bool = Field(default=False, description="If true, the agent's answer becomes your final answer.")
+
+
+_RUN_PYTHON = Signature(
+    RUN_PYTHON,
+    "Run Python in a sandbox, with no network and no lasting files, and get what it prints and its last expression. "
+    "The functions, classes and imports that it defines are still there in later calls.",
+    _Code,
+)
+_KEEP_NOTE = Signature(
+    KEEP_NOTE,
+    "Keep a fact for your later steps. Older calls and their results drop out of view, and only notes stay. "
+    "Call it beside your next tool.",
+    Note,
+)
+
+
+def signature_of(tool: str) -> Signature:
+    return _RUN_PYTHON if tool == RUN_PYTHON else tools.find(tool)
+
+
+def offered(job: Job) -> list[Signature]:
+    signatures = [*map(signature_of, job.tool_names), *(_of_agent(*named) for named in job.agents.items())]
+    return [*signatures, _KEEP_NOTE] if job.converses else signatures
+
+
+def find(job: Job, name: str) -> Signature:
+    """Only what the job lists can be called, whatever else this process has loaded."""
+    signatures = {signature.name: signature for signature in offered(job)}
+    if name not in signatures:
+        raise BadCall(f"That is an {unknown('tool', name, signatures)}")
+    return signatures[name]
+
+
+def _of_agent(name: str, agent: Agent) -> Signature:
+    about = agent.description or one_line(agent.instructions, 300)
+    return Signature(name, f"Give a task to another agent, and get its checked answer. About it: {about}", _Delegation)

@@ -1,0 +1,91 @@
+"""Keeping a conversation the same size, however long its job runs.
+
+Between two folds, turns are only added. So the provider's cache holds, and so does a model's thinking,
+which is bound to all that came before it. A fold starts afresh from the notes and the last few turns.
+"""
+
+from redraft.agents.tools import KEEP_NOTE
+from redraft.answers.fences import fence
+from redraft.checks.sections import section
+from redraft.schemas.conversation import Conversation, Note, ToolCall, Turn
+from redraft.schemas.text import one_line, shorten
+
+RESULT_CHARS = 8_000
+LIVE_TURNS = 6
+RETOLD_TURNS = 3
+LOG_LINES = 20
+NOTES = 30
+
+
+class Window:
+    def __init__(self, conversation: Conversation, room: int):
+        """`room` is in characters. The live turns get half of it, and the retold ones a quarter."""
+        self._conversation, self._room = conversation, room
+        self._result_chars = min(RESULT_CHARS, max(room // 5, 200))
+
+    @property
+    def is_full(self) -> bool:
+        live = self._conversation.live
+        return len(live) > LIVE_TURNS or sum(len(turn.model_dump_json()) for turn in self.turns()) > self._room // 2
+
+    def turns(self) -> list[Turn]:
+        """The live turns as they are sent."""
+        return [
+            turn.model_copy(update={"calls": [c.model_copy(update={"result": self._shown(c)}) for c in turn.calls]})
+            for turn in self._conversation.live
+        ]
+
+    def fold(self) -> None:
+        conversation = self._conversation
+        for turn in conversation.live:
+            for call in turn.calls:
+                if call.name == KEEP_NOTE and not call.failed:
+                    _keep(conversation.notes, Note.model_validate(call.sendable_arguments))
+            if calls := [call for call in turn.calls if call.name != KEEP_NOTE]:
+                conversation.retold.append(Turn(text=turn.text, calls=calls))
+        conversation.live = []
+        # The last turn stays whatever its size, since the model has yet to see its results.
+        while len(conversation.retold) > 1 and (
+            len(conversation.retold) > RETOLD_TURNS or len(self._retold()) > self._room // 4
+        ):
+            conversation.log += map(_line, conversation.retold.pop(0).calls)
+        del conversation.log[:-LOG_LINES]
+
+    def recap(self) -> list[str]:
+        """What stands in the prompt for all that came before the live turns."""
+        notes = "\n".join(f"- {one_line(note.text, len(note.text))}" for note in self._conversation.notes)
+        log = "\n".join(self._conversation.log)
+        return [
+            section("Your notes", notes and fence(notes)),
+            section("Some of your earlier calls", log and fence(log)),
+            section("Your last calls", self._retold()),
+        ]
+
+    def _retold(self) -> str:
+        calls = (call for turn in self._conversation.retold for call in turn.calls)
+        return "\n\n".join(tell(call, self._result_chars) for call in calls)
+
+    def _shown(self, call: ToolCall) -> str:
+        return _result(call, self._result_chars)
+
+
+def tell(call: ToolCall, chars: int) -> str:
+    return f"You called:\n{fence(f'{call.name} {shorten(call.arguments, chars)}')}\n{_result(call, chars)}"
+
+
+def _result(call: ToolCall, chars: int) -> str:
+    """A person's note stands outside the fence, where no tool can write."""
+    shown = f"{'It failed' if call.failed else 'It returned'}:\n{fence(shorten(call.result or '', chars))}"
+    return f"{shown}\nThe person in charge wrote: {call.note}" if call.note else shown
+
+
+def _line(call: ToolCall) -> str:
+    outcome = f"{'failed: ' * call.failed}{call.note or call.result}"
+    return f"{one_line(f'{call.name} {call.arguments}', 90)} -> {one_line(outcome, 70)}"
+
+
+def _keep(notes: list[Note], note: Note) -> None:
+    """Of the least important, the oldest makes room."""
+    notes[:] = [*(other for other in notes if other.text != note.text), note]
+    if len(notes) > NOTES:
+        notes.remove(min(notes, key=lambda other: other.importance))

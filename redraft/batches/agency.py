@@ -1,0 +1,89 @@
+"""Refusing tools, plans and agents that could not work, before they cost anything."""
+
+from difflib import get_close_matches
+
+from pydantic import ValidationError
+
+from redraft.agents import plans, toolbox, tools
+from redraft.agents.tools import KEEP_NOTE, BadCall
+from redraft.schemas.errors import InputError, unknown
+from redraft.schemas.fields import explain
+from redraft.schemas.job import Agent, Job, PlanStep
+
+# The fields that are read here.
+AGENCY = ("tools", "approved", "plan", "agents", "reflect", "on_repeat", "max_steps")
+MAX_DEPTH = 3
+
+
+def require_sound_agency(job: Job, *, on_fleet: bool) -> None:
+    known = tools.names()
+    for name in job.tool_names:
+        # A fleet's workers may have tools that this process lacks. A slip of the pen is still caught.
+        if not on_fleet or get_close_matches(name, known, cutoff=0.9):
+            toolbox.signature_of(name)
+    if taken := job.agents.keys() & {*job.tools, KEEP_NOTE}:
+        raise InputError(f"agents: {min(taken)!r} is also the name of a tool")
+    if _depth(job) > MAX_DEPTH:
+        raise InputError(f"agents: they may be nested {MAX_DEPTH} deep")
+    callable_tools = {*job.tool_names, *_tools_below(job)}
+    if strangers := [name for name in job.approved if name not in callable_tools]:
+        raise InputError(f"approved: {unknown('tool of this job', strangers[0], callable_tools)}")
+    if job.plan:
+        _require_sound_plan(job)
+
+
+def parts_of(job: Job) -> dict[str, Job]:
+    """Its agents, and its steps that have checks, each as a job."""
+    parts = {}
+    about_steps = {name: getattr(job, name) for name in ("task", "model", "sources", "row", "max_usd")}
+    for name, checks in (
+        {step.name: step.check for step in job.plan} | {n: a.check for n, a in job.agents.items()}
+    ).items():
+        if any(spec.type == "pytest" for spec in checks):
+            raise InputError(f"{name}: a step or an agent has no workspace, so it cannot have a pytest check")
+        try:
+            if checks:
+                part = Job(check=checks, **about_steps) if job.plan else job.child(name, job.task)
+                parts[name] = part.model_copy(update={"approved": []})
+        except ValidationError as error:
+            raise InputError(f"{name}: {explain(error)}") from None
+    return parts
+
+
+def _require_sound_plan(job: Job) -> None:
+    conflicts = {
+        "a workspace": job.workspace or any(spec.type == "pytest" for spec in job.check),
+        "a draft": job.draft is not None,
+        "agents": job.agents,
+        f"reflect: {job.reflect}": job.reflect != "separate",
+        "on_repeat: restart": job.on_repeat == "restart",
+    }
+    if conflict := next((name for name, present in conflicts.items() if present), None):
+        raise InputError(f"a job with a plan cannot have {conflict}")
+    if len(job.plan) > job.max_steps:
+        raise InputError(f"the plan has {len(job.plan)} steps, and max_steps is {job.max_steps}")
+    try:
+        plans.require_sound(job.plan)
+    except BadCall as error:
+        raise InputError(f"plan: {error}") from None
+    for step in job.plan:
+        if step.tool in tools.names():
+            _require_arguments(step)
+
+
+def _require_arguments(step: PlanStep) -> None:
+    fields = toolbox.signature_of(step.tool).arguments.model_fields
+    required = {field.alias or name: field.is_required() for name, field in fields.items()}
+    given = [*step.args, *step.inputs]
+    if strangers := [name for name in given if name not in required]:
+        raise InputError(f"plan: step {step.name!r} has an {unknown('argument', strangers[0], required)}")
+    if missing := [name for name in required if required[name] and name not in given]:
+        raise InputError(f"plan: step {step.name!r} lacks the argument {missing[0]!r}")
+
+
+def _depth(job: Job | Agent) -> int:
+    return max((1 + _depth(agent) for agent in job.agents.values()), default=0)
+
+
+def _tools_below(job: Job | Agent) -> list[str]:
+    return [name for agent in job.agents.values() for name in (*agent.tools, *_tools_below(agent))]

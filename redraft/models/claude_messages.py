@@ -1,0 +1,45 @@
+"""A prompt as Anthropic's messages, with its marks for the cache."""
+
+from itertools import pairwise
+from typing import Any
+
+from redraft.schemas.conversation import Turn
+from redraft.schemas.step import Prompt
+
+_MARK = {"cache_control": {"type": "ephemeral"}}
+
+
+def messages_of(prompt: Prompt) -> list[Any]:
+    messages = [{"role": "user", "content": _opening(prompt)}]
+    for turn in prompt.turns:
+        results: list[dict[str, Any]] = [
+            {"type": "tool_result", "tool_use_id": call.id, "content": call.result, "is_error": call.failed}
+            for call in turn.calls
+        ]
+        if turn is prompt.turns[-1]:
+            results[-1] |= _MARK
+        messages += [{"role": "assistant", "content": _as_received(turn)}, {"role": "user", "content": results}]
+    return messages
+
+
+def tools_of(prompt: Prompt) -> list[Any]:
+    return [
+        {"name": tool.name, "description": tool.description, "input_schema": tool.parameters} for tool in prompt.tools
+    ]
+
+
+def _opening(prompt: Prompt) -> str | list[dict[str, Any]]:
+    if not prompt.cache_at:
+        return prompt.user
+    marked = [{"type": "text", "text": prompt.user[a:b], **_MARK} for a, b in pairwise([0, *prompt.cache_at])]
+    return [*marked, {"type": "text", "text": prompt.user[prompt.cache_at[-1] :]}]
+
+
+def _as_received(turn: Turn) -> list[dict[str, Any]]:
+    """Thinking must come back whole and in its place. A blank text block is refused."""
+    inputs = {call.id: call.sendable_arguments for call in turn.calls}
+    return [
+        block | {"input": inputs.get(block["id"], {})} if block["type"] == "tool_use" else block
+        for block in turn.blocks
+        if block["type"] != "text" or block["text"].strip()
+    ]

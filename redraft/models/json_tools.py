@@ -1,0 +1,43 @@
+"""Tool use for a model that has none of its own: a call is a reply that is one JSON object."""
+
+import re
+
+from redraft.schemas import exact_json
+from redraft.schemas.conversation import ToolCall
+from redraft.schemas.step import Prompt
+
+_HOW = (
+    "You can call these tools:\n{tools}\n"
+    'To call one, reply with only {{"tool": "its name", "arguments": {{...}}}}, and you will be sent its result. '
+    "When you have what you need, reply with the answer instead."
+)
+# Models that were trained on tools write "name" whatever they are told.
+_CALL = re.compile(r'\{\s*"(?:tool|name|arguments)"\s*:')
+
+
+def as_chat(prompt: Prompt) -> list[dict[str, str]]:
+    tools = "\n".join(exact_json.dumps(tool.model_dump()) for tool in prompt.tools)
+    system = f"{prompt.system}\n\n{_HOW.format(tools=tools)}" if tools else prompt.system
+    chat = [{"role": "system", "content": system}, {"role": "user", "content": prompt.user}]
+    for turn in prompt.turns:
+        results = "\n".join(f"Result of {call.name}:\n{call.result}" for call in turn.calls)
+        chat += [{"role": "assistant", "content": turn.text}, {"role": "user", "content": results}]
+    return chat
+
+
+def calls_in(reply: str, prompt: Prompt) -> list[ToolCall]:
+    """The reply's first call. What follows it is a guess at its result, as a rule."""
+    opening = _CALL.search(reply) if prompt.tools else None
+    try:
+        value = exact_json.load_prefix(reply[opening.start() :])[0] if opening else {}
+    except ValueError:
+        return []
+    name = value.get("tool", value.get("name"))
+    # A JSON answer may well have a field called "name", or "tool".
+    if not isinstance(name, str) or not ("arguments" in value or (len(value) == 1 and name in _names(prompt))):
+        return []
+    return [ToolCall(name=name, arguments=exact_json.dumps(value.get("arguments", {})))]
+
+
+def _names(prompt: Prompt) -> list[str]:
+    return [tool.name for tool in prompt.tools]

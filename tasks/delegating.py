@@ -1,0 +1,67 @@
+"""Calls of a job's agents, each of which is a child job."""
+
+from redraft.agents import toolbox
+from redraft.agents.tools import KEEP_NOTE, BadCall
+from redraft.agents.window import RESULT_CHARS
+from redraft.schemas.conversation import ToolCall, Turn
+from redraft.schemas.errors import InputError
+from redraft.schemas.history import History
+from redraft.schemas.job import Job
+from redraft.schemas.moves import Wait
+from redraft.schemas.result import Reason, Status
+from redraft.schemas.text import digest, shorten, storable
+from redraft.store import families, results
+from redraft.tasks.work import Work
+
+
+def delegate(work: Work, calls: list[ToolCall]) -> Wait | None:
+    """Start the calls' children side by side; or, when the job has waited for them, take their answers."""
+    if not any(call.child for call in calls):
+        return _start(work, calls[: max(work.job.max_steps - work.history.steps, 1)])
+    work.step.calls = [call for call in calls if call.child]
+    for call in work.step.calls:
+        try:
+            call.result = shorten(_answer_of(work, call), RESULT_CHARS)
+        except BadCall as error:
+            call.result, call.failed = str(error), True
+    return None
+
+
+def handed_over(work: Work, turn: Turn) -> str | None:
+    """The answer of the agent that the turn has routed the job to, if it did just that and the agent passed."""
+    call, *others = [call for call in turn.calls if call.name != KEEP_NOTE]
+    if others or call.failed or not call.child or call.sendable_arguments.get("hand_over") is not True:
+        return None
+    return _answer_of(work, call)
+
+
+def _start(work: Work, calls: list[ToolCall]) -> Wait | None:
+    children: dict[str, tuple[Job, History]] = {}
+    started = [call.model_copy() for call in calls]
+    for number, call in enumerate(started):
+        try:
+            task = toolbox.find(work.job, call.name).read(call.arguments)["task"]
+        except BadCall as error:
+            call.result, call.failed = storable(str(error)), True
+        else:
+            call.child = digest(f"{work.job_id} {work.step.number} {number}")[:32]
+            children[call.child] = work.job.child(call.name, task), History(check_code=work.history.check_code)
+    families.start(work.db, work.job_id, work.token, children)
+    # Only now, since the history is saved even if that failed.
+    for call, done in zip(calls, started, strict=True):
+        call.child, call.result, call.failed = done.child, done.result, done.failed
+    work.step.calls = started
+    work.history.steps += len(calls)
+    names = ", ".join(call.name for call in calls if call.child)
+    return Wait(work.step.stage, Reason.CHILDREN, f"waiting for {names}") if children else None
+
+
+def _answer_of(work: Work, call: ToolCall) -> str:
+    try:
+        child = results.get(work.db, call.child or "")
+    except InputError:
+        raise BadCall("The agent's job has been deleted.") from None
+    attempt = child.history.outcome(child.result.reason)
+    if child.result.status != Status.PASSED or not attempt or not attempt.answer:
+        raise BadCall(f"The agent has no answer that passed its checks ({child.result.status}: {child.result.detail}).")
+    return attempt.answer.text

@@ -1,0 +1,144 @@
+"""One call of a tool, and the gate that an effect must pass first."""
+
+from functools import partial
+from typing import Any
+
+import simplejson
+from pydantic_core import to_jsonable_python
+
+from redraft.agents import run_python, toolbox
+from redraft.agents.tools import RUN_PYTHON, BadCall, Tool
+from redraft.agents.window import RESULT_CHARS
+from redraft.checks.users_code import Overdue, awaited, in_time
+from redraft.schemas import exact_json
+from redraft.schemas.conversation import Consent, ToolCall
+from redraft.schemas.errors import Incomplete, Permanent, ToolFailed, Transient
+from redraft.schemas.moves import Move, Queue, Run, Wait
+from redraft.schemas.result import Reason
+from redraft.schemas.text import digest, shorten, storable
+from redraft.store import approvals
+from redraft.tasks.faults import as_transient
+from redraft.tasks.work import Work
+
+
+def obstacle(work: Work, call: ToolCall) -> Move | None:
+    """What must happen before the call can be made, if anything."""
+    try:
+        tool = toolbox.find(work.job, call.name)
+        tool.read(call.arguments)
+    except BadCall:
+        return None
+    if call.name == RUN_PYTHON and work.queue != Queue.CHECK:
+        return Run(work.step.stage, "code runs on the check queue", Queue.CHECK)
+    if isinstance(tool, Tool) and tool.effect:
+        work.history.consent = consent = _consent(work, call)
+        if consent.state == "asked":
+            work.step.consent = consent
+            return Wait(work.step.stage, Reason.APPROVAL, consent.why)
+    return None
+
+
+def make(work: Work, call: ToolCall) -> str:
+    """Fill the call's result in, and return the whole output as JSON. Raises what is not the caller's error."""
+    work.step.call = ToolCall(id=call.id, name=call.name, arguments=shorten(call.arguments, RESULT_CHARS))
+    try:
+        output = _output(work, call)
+    except BadCall as error:
+        output, call.failed = exact_json.dumps(str(error)), True
+    text = exact_json.loads(output) if output.startswith('"') else output
+    call.result = shorten(storable(text), RESULT_CHARS)
+    work.step.call = call.model_copy(update={"arguments": work.step.call.arguments})
+    work.history.consent = None
+    work.history.steps += 1
+    return output
+
+
+def identity(call: ToolCall) -> str:
+    """The same for the same call, however its arguments are ordered and spaced."""
+    return digest(
+        exact_json.dumps([call.name, call.sendable_arguments or call.arguments.strip("{} ")], sort_keys=True)
+    )[:16]
+
+
+def _consent(work: Work, call: ToolCall) -> Consent:
+    """Only the job and a person can approve. Nothing that a model or a tool has written is read here."""
+    given, arguments = work.history.consent, call.arguments or "{}"
+    about = partial(Consent, tool=call.name, arguments=arguments)
+    if given and (given.tool, given.arguments) == (call.name, arguments):
+        if given.state != "started":
+            return given
+        why = f"{call.name} was interrupted, and may have had its effect. To approve is to run it again."
+        return about(state="asked", why=why, interrupted=True)
+    if identity(call) in work.history.effects:
+        return about(
+            state="asked", why=f"{call.name} has been called with these arguments before, and is to run again."
+        )
+    if call.name in work.job.approved:
+        return about(state="approved", why="The job approves it in advance.")
+    return about(state="asked", why=f"{call.name} has an effect, and runs only if it is approved.")
+
+
+def _output(work: Work, call: ToolCall) -> str:
+    tool = toolbox.find(work.job, call.name)
+    arguments = tool.read(call.arguments)
+    if isinstance(tool, Tool):
+        return _run_effect(work, call, tool, arguments) if tool.effect else _run(work, tool, arguments)
+    ran = run_python.run(arguments["code"], work.history.definitions, work.settings, work.deadline)
+    work.history.definitions = ran.definitions
+    if ran.failed:
+        raise BadCall(ran.output)
+    return exact_json.dumps(ran.output)
+
+
+class _Interrupted(Transient):
+    """A tool timed out or lost its connection, so nobody knows how far it came."""
+
+
+def _run_effect(work: Work, call: ToolCall, tool: Tool, arguments: dict[str, Any]) -> str:
+    history, consent = work.history, work.history.consent
+    assert consent is not None
+    work.step.consent, call.note = consent.model_copy(update={"arguments": None}), consent.note
+    if consent.state != "approved":
+        if consent.interrupted:
+            raise BadCall("The call was interrupted and may have had its effect. A person chose not to repeat it.")
+        raise BadCall("A person rejected the call, so it was not made.")
+
+    consent.state = "started"
+    history.effects.append(identity(call))
+    approvals.commit_intent(work.db, work.job_id, work.token, history)
+    try:
+        return _run(work, tool, arguments)
+    except _Interrupted as error:
+        # It stays `started`, as after a crash.
+        raise Incomplete(f"{error}, so its outcome is unknown") from None
+    except Transient:
+        # By raising this itself, the tool says that nothing has happened.
+        consent.state = "approved"
+        history.effects.pop()
+        raise
+
+
+def _run(work: Work, tool: Tool, arguments: dict[str, Any]) -> str:
+    label = f"the tool {tool.name!r}"
+    try:
+        return in_time(label, tool.timeout, work.deadline, lambda: _as_json(awaited(tool.function(**arguments))))
+    except Overdue as error:
+        raise _Interrupted(error) from None
+    except Permanent as error:
+        raise ToolFailed(f"{tool.name}: {error}") from None
+    except Transient:
+        raise
+    except Exception as error:
+        message = f"{type(error).__name__}: {error}"
+        if transient := as_transient(error):
+            raise _Interrupted(f"{label} raised {message}", retry_after=transient.retry_after) from None
+        raise BadCall(message) from None
+
+
+def _as_json(value: Any) -> str:
+    try:
+        text = simplejson.dumps(value, default=to_jsonable_python, ignore_nan=True, ensure_ascii=False)
+        exact_json.check_depth(exact_json.loads(text))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise Permanent(f"it returned something that cannot be written as JSON: {error}") from None
+    return storable(text)

@@ -1,0 +1,132 @@
+"""Agents, as child jobs."""
+
+import json
+import threading
+from decimal import Decimal
+
+import pytest
+
+from redraft import Client, Job, RedraftError
+from redraft.store import batches, results
+from redraft.testing import Reply, ToolUse
+from tests.helpers import ROOT, SHORT, Gate, trace
+from tests.services import until
+from tests.toolbox import made
+
+WRITER = {"instructions": "You are the writer.", "check": SHORT}
+LEAD = {"task": "You lead.", "check": {"type": "text", "max_chars": 20}, "agents": {"writer": WRITER}}
+
+
+def delegating(*tasks, to="writer", **more):
+    return Reply(tools=[ToolUse(to, {"task": task, **more}) for task in tasks])
+
+
+def has_results(call):
+    return len(call.body["messages"]) > 1
+
+
+def test_children_run_side_by_side_and_are_charged_to_their_parent(serve, db):
+    together = threading.Barrier(2, timeout=60)
+
+    def script(call):
+        if "You lead." in call.prompt:
+            return "one and two" if has_results(call) else delegating("Say one.", "Say two.")
+        if call.attempt == 1:
+            together.wait()
+        return "one" if "Say one." in call.prompt else "two" if call.attempt == 2 else "far too long"
+
+    server = serve(script)
+    with Client() as client:
+        result = client.submit(Job(**LEAD), batch="b").wait(60)
+        assert [finished.job_id for finished in client.finished()] == [result.job_id]
+    assert (result.status, result.attempts) == ("passed", 1)
+    assert all(f"```\n{word}\n```" in server.calls[-1].prompt for word in ("one", "two"))
+    children = results.children(db, result.job_id)
+    assert sorted((child.id, child.attempts) for child in children) == [("writer", 1), ("writer", 2)]
+    own = sum(step.usage.input_tokens for step in trace(result.job_id))
+    assert result.usage.input_tokens == own + sum(child.usage.input_tokens for child in children)
+    assert batches.progress(db, batches.find(db, "b")).jobs == 1
+
+
+def test_a_routed_answer_needs_no_second_call_and_still_meets_the_parents_check(serve, solve):
+    server = serve([delegating("Go.", hand_over=True), "bad", delegating("Again.", hand_over=True), "good"])
+    result = solve(**LEAD | {"check": {"type": "text", "required": ["good"]}})
+    assert (result.status, result.answer, result.attempts, len(server.calls)) == ("passed", "good", 2, 5)
+
+
+def test_a_child_has_its_own_model_tools_and_checks_and_its_failure_is_an_observation(serve, solve):
+    server = serve([delegating("Go.", hand_over=True), "far too long", "none"])
+    writer = WRITER | {"model": "openai:scripted-writer", "tools": "add", "max_attempts": 1}
+    assert solve(**LEAD | {"agents": {"writer": writer}}, sources={"s": {"text": "Shared."}}).answer == "none"
+    _, child, after = server.calls
+    assert (child.model, child.body["tools"][0]["function"]["name"]) == ("scripted-writer", "add")
+    assert ("Shared." in child.prompt, "You lead." in child.prompt) == (True, False)
+    assert "no answer that passed its checks (unresolved: no pass in 1 attempt" in after.prompt
+
+
+def test_a_family_never_spends_more_than_its_cap(serve, solve, monkeypatch, db):
+    monkeypatch.setenv("REDRAFT_PRICES", json.dumps({"anthropic:scripted": {"input": 0, "output": 1000}}))
+
+    def script(call):
+        tools = delegating(*"abcdefgh").tools if "You lead." in call.prompt else ()
+        return Reply("ok", tools=tools, output_tokens=call.body["max_tokens"])
+
+    server = serve(script)
+    result = solve(**LEAD, max_usd=Decimal("2.2"), max_output_tokens=500)
+    assert (result.reason, result.cost_usd, len(server.calls)) == ("budget", 2.0, 4)
+
+
+def test_cancelling_reaches_every_descendant(serve, db):
+    grandchild = Gate("late")
+    lines = {"You lead.": delegating("Go."), "You are the writer.": delegating("Go on.", to="helper")}
+    serve(lambda call: next((line for role, line in lines.items() if role in call.prompt), None) or grandchild(call))
+    writer = WRITER | {"agents": {"helper": {"instructions": "You help.", "check": SHORT}}}
+    with Client() as client:
+        job = client.submit(Job(**LEAD | {"agents": {"writer": writer}}))
+        grandchild.wait_for_caller()
+        until(lambda: job.result().reason == "children")
+        assert job.cancel()
+        grandchild.open()
+    [child] = results.children(db, job.job_id)
+    assert [result.status for result in (child, *results.children(db, child.job_id))] == ["cancelled"] * 2
+
+
+def test_a_childs_effect_is_put_to_whoever_waits_for_the_parent(serve, db):
+    serve([delegating("Pay.", hand_over=True), ToolUse("pay", {"amount": 3}), "paid"])
+    with Client() as client:
+        job = client.submit(Job(**LEAD | {"agents": {"writer": WRITER | {"tools": "pay"}}}), batch="b")
+        asking = job.wait(60)
+        assert (asking.reason, asking.approval.tool, asking.approval.job_id != job.job_id) == ("approval", "pay", True)
+        assert batches.progress(db, batches.find(db, "b")).settled
+        job.approve()
+        assert (job.wait(60).answer, made()) == ("paid", ["pay 3"])
+
+
+def test_on_a_fleet_a_missing_tool_pauses_and_children_go_to_the_workers(serve, broker, spawn):
+    serve([delegating("Add.", hand_over=True), ToolUse("add", {"a": 4}), "4"])
+    spawn("worker")
+    with Client(model="openai:scripted") as client:
+        job = client.submit(Job(**LEAD | {"agents": {"writer": WRITER | {"tools": "add"}}}))
+        paused = job.wait(90)
+        assert (paused.reason, "no worker has loaded the tool 'add'" in paused.detail) == ("paused", True)
+        spawn("worker", "--queues", "model", "--import", str(ROOT / "tests/toolbox.py"))
+        until(lambda: client.resume(paused.batch) or job.wait(90).status == "passed")
+    assert made() == ["add 4 0"]
+
+
+def nested(depth):
+    return {"a": WRITER | {"agents": nested(depth - 1)}} if depth else {}
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"agents": nested(4)}, "nested 3 deep"),
+        ({"agents": {"add": WRITER}, "tools": "add"}, "also the name of a tool"),
+        ({"agents": {"a": WRITER | {"tools": "ad"}}}, "did you mean 'add'"),
+        ({"agents": {"a": WRITER | {"model": "gpt"}}}, "needs a provider"),
+    ],
+)
+def test_agents_that_could_not_work_are_refused(solve, fields, message):
+    with pytest.raises(RedraftError, match=message):
+        solve(**LEAD | fields)

@@ -1,0 +1,183 @@
+"""Plans, and how they are repaired."""
+
+import json
+
+import pytest
+
+from redraft import Client, Job, RedraftError
+from redraft.agents import commands, plans
+from redraft.agents.tools import BadCall
+from redraft.batches.templates import Template
+from redraft.schemas.history import PlanRun
+from tests.helpers import SHORT, stages, trace
+from tests.toolbox import made
+
+WRONG = {"name": "try", "tool": "flaky", "args": {"how": "wrong"}}
+
+
+def command(name, **fields):
+    return json.dumps({"diagnosis": "The cause.", "command": name, **fields})
+
+
+def in_turn(*replies):
+    remaining = iter(replies)
+    return lambda _: next(remaining)
+
+
+def test_a_plan_that_goes_well_needs_no_model_and_no_key(solve):
+    plan = [
+        {"name": "data", "tool": "echo", "args": {"value": {"rows": [{"n": 40}], "price": 1.5}}},
+        {
+            "tool": "add",
+            "args": {"b": 2},
+            "inputs": {"a": "data.rows.0.n"},
+            "check": {"type": "schema", "schema": {"const": 42}},
+        },
+        {"tool": "echo", "inputs": {"value": "data"}},
+    ]
+    result = solve(plan=plan, check={"type": "rule", "expr": "price == 1.5"})
+    assert (result.status, result.attempts, result.answer["rows"], result.cost_usd) == ("passed", 1, [{"n": 40}], 0)
+    assert [step.call.name for step in trace(result.job_id) if step.call] == ["echo", "add", "echo"]
+
+
+def test_a_retry_keeps_what_is_done(serve, solve):
+    server = serve([], reflection=command("retry", args={"how": "well"}, delay_seconds=0.1))
+    result = solve(plan=[{"tool": "add", "args": {"a": 1}}, WRONG], check=SHORT)
+    assert (result.status, result.attempts, result.answer, stages(server)) == ("passed", 2, "done", ["reflect"])
+    assert made() == ["add 1 0", "flaky wrong", "flaky well"]
+    assert "step try: ValueError: no such thing" in server.calls[0].prompt
+    assert "backoff" in [step.decision for step in trace(result.job_id)]
+
+
+def test_a_failed_answer_can_be_traced_to_an_earlier_step(serve, solve):
+    serve([], reflection=command("retry", step="add", args={"a": 7}))
+    result = solve(
+        plan=[{"tool": "add", "args": {"a": 10**9}}, {"tool": "echo", "inputs": {"value": "add"}}], check=SHORT
+    )
+    assert (result.status, result.answer) == ("passed", "7")
+
+
+def test_a_missing_field_is_mended_by_a_new_rest_of_the_plan(serve, solve):
+    server = serve([], reflection=command("replan", steps=[{"tool": "add", "inputs": {"a": "echo.amount"}}]))
+    plan = [{"tool": "echo", "args": {"value": {"amount": 5}}}, {"tool": "add", "inputs": {"a": "echo.total"}}]
+    assert solve(plan=plan, check=SHORT).answer == "5"
+    assert "at 'total', its fields are amount" in server.calls[0].prompt
+
+
+def test_a_person_is_asked_and_the_model_hears_the_answer(serve):
+    server = serve([], reflection=in_turn(command("ask", question="How?"), command("retry", args={"how": "well"})))
+    with Client() as client:
+        job = client.submit(Job(task="t", plan=[WRONG], check=SHORT))
+        asking = job.wait(60)
+        assert (asking.reason, asking.approval.why, asking.approval.tool) == ("approval", "The model asks: How?", None)
+        job.approve("Do it well.")
+        assert job.wait(60).status == "passed"
+    assert "Do it well." in server.calls[1].prompt
+
+
+@pytest.mark.parametrize(
+    ("reflection", "reason", "calls"),
+    [
+        (command("stop"), "gave_up", 1),
+        (command("retry"), "repeated_error", 1),
+        (lambda call: command("retry", args={"tag": str(call.attempt)}), "max_attempts", 2),
+        ("Try again, I suppose.", "gave_up", 3),
+        (command("retry", delay_seconds=10**6), "gave_up", 3),
+    ],
+)
+def test_repairs_are_bounded(serve, solve, reflection, reason, calls):
+    server = serve([], reflection=reflection)
+    result = solve(plan=[WRONG], check=SHORT)
+    assert (result.status, result.reason, result.answer, len(server.calls)) == ("unresolved", reason, None, calls)
+
+
+def test_an_effect_in_a_plan_passes_the_same_gate(serve):
+    server = serve([], reflection=command("retry", args={"amount": 2}))
+    with Client() as client:
+        job = client.submit(Job(task="t", plan=[{"tool": "pay", "args": {"amount": 200}}], check=SHORT))
+        job.wait(60)
+        job.reject("It is 2.")
+        assert (job.wait(60).approval.arguments, made()) == ({"amount": 2}, [])
+        job.approve()
+        assert (job.wait(60).status, made()) == ("passed", ["pay 2"])
+    assert "It is 2." in server.calls[0].prompt
+
+
+GUARDED = [
+    {"name": "get", "tool": "add", "args": {"a": 1}},
+    {"name": "vet", "tool": "echo", "inputs": {"value": "get"}, "check": SHORT},
+    {"name": "send", "tool": "pay", "inputs": {"amount": "vet"}},
+]
+VET, SEND = ({name: step[name] for name in ("name", "tool", "inputs")} for step in GUARDED[1:])
+
+
+def amended(reply):
+    job = Job(task="t", check=SHORT, plan=GUARDED)
+    run = PlanRun(steps=plans.dump(job.plan), outputs=["1"])
+    commands.amend(run, commands.read(reply), job)
+    return plans.steps_of(run)
+
+
+@pytest.mark.parametrize(
+    ("reply", "objection"),
+    [
+        (command("replan", steps=[SEND | {"inputs": {"amount": "get"}}]), "has checks, so it must stay"),
+        (command("replan", steps=[SEND | {"inputs": {"amount": "get"}}, VET]), "pay may run only after"),
+        (command("replan", steps=[{"name": "vet", "tool": "echo", "args": {"value": 1}}, SEND]), "through `inputs`"),
+        (command("retry", args={"value": 1}), "through `inputs`"),
+        (command("replan", steps=[VET, {"tool": "flaky", "args": {"how": "well"}}]), "unknown tool 'flaky'"),
+        (command("replan", steps=[VET, VET]), "two steps"),
+        (command("retry", step="send"), "unknown step that has run"),
+        (command("skip"), "does not match any of the expected tags"),
+    ],
+)
+def test_a_repair_cannot_get_around_the_plan(reply, objection):
+    with pytest.raises(BadCall, match=objection):
+        amended(reply)
+
+
+def test_a_repair_can_neither_drop_a_check_nor_bring_one():
+    steps = amended(command("replan", steps=[VET | {"check": []}, SEND | {"check": "touch owned"}]))
+    assert [[spec.type for spec in step.check] for step in steps] == [[], ["text"], []]
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"plan": [WRONG, WRONG]}, "two steps are called 'try'"),
+        ({"plan": [{"tool": "add", "inputs": {"a": "later"}}]}, "unknown earlier step 'later'"),
+        ({"plan": ["add"]}, "lacks the argument 'a'"),
+        ({"plan": [{"tool": "add", "args": {"a": 1, "c": 1}}]}, "unknown argument 'c'"),
+        ({"plan": [WRONG | {"check": {"type": "text", "max_char": 1}}]}, "did you mean 'max_chars'"),
+        ({"plan": [WRONG | {"check": "pytest"}]}, "no workspace"),
+        ({"plan": [WRONG], "draft": "x"}, "cannot have a draft"),
+        ({"tools": "add", "approved": "pay"}, "approved: unknown tool of this job 'pay'"),
+    ],
+)
+def test_a_plan_that_could_not_work_is_refused(solve, fields, message):
+    with pytest.raises(RedraftError, match=message):
+        solve(check=SHORT, **fields)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"approved": ["{{ x }}"]},
+        {"plan": "{{ x }}"},
+        {"plan": [{"tool": "{{ x }}"}]},
+        {"plan": [{"tool": "add", "inputs": {"a": "{{ x }}"}}]},
+        {"plan": [{"tool": "run_python", "args": {"code": "print({{ x }})"}}]},
+        {"plan": [{"tool": "add", "check": "{{ x }} --flag"}]},
+        {"agents": {"a": {"tools": ["{{ x }}"]}}},
+        {"agents": {"a": {"agents": {"b": {"check": "sh -c '{{ x }}'"}}}}},
+    ],
+)
+def test_a_row_never_chooses_what_runs(fields, tmp_path):
+    with pytest.raises(RedraftError, match=r"a row (never )?chooses? what runs"):
+        Template(fields, tmp_path)
+
+
+def test_a_row_keeps_its_types_in_a_plan_and_stays_out_of_its_rules(tmp_path):
+    step = {"tool": "add", "args": {"a": "{{ n }}"}, "check": {"type": "rule", "expr": "total == {{ n }}"}}
+    [filled] = Template({"plan": [step]}, tmp_path).render({"n": 3})["plan"]
+    assert (filled["args"], filled["check"][0]["expr"]) == ({"a": 3}, "total == row['n']")
