@@ -1,0 +1,56 @@
+"""Prompts are ordered and marked so that the provider's cache is hit."""
+
+import pytest
+
+from redraft import Client, Job
+from redraft.testing import ToolUse
+from tests.helpers import SHORT, trace
+from tests.prompt_cache import PromptCache
+from tests.toolbox import made
+
+HANDBOOK = "".join(f"Rule {number}: answer with care and in few words.\n" for number in range(200))
+
+
+@pytest.fixture
+def serve_cached(serve):
+    def serve_cached(script):
+        cache = PromptCache()
+        return serve(cache.around(script), reflection=cache.around(lambda call: f"Diagnosis {call.attempt}."))
+
+    return serve_cached
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        lambda n: {"task": f"{HANDBOOK}Question {n}?"},
+        lambda n: {"task": HANDBOOK.replace("\n", " ") + f"Question {n}? Thanks."},
+        lambda n: {"task": HANDBOOK, "sources": {"letter": {"text": f"Question {n}?"}}},
+        lambda n: {"task": f"Question {n}?", "sources": {"own": {"text": str(n)}, "handbook": {"text": HANDBOOK}}},
+        lambda n: {"task": f"Question {n}?", "check": {"type": "text", "banned": HANDBOOK.splitlines()}},
+    ],
+    ids=["task's first lines", "task's first sentences", "task", "source", "check"],
+)
+def test_what_a_batch_shares_is_read_from_the_cache(serve_cached, fields):
+    server = serve_cached(lambda _: "ok")
+    with Client() as client:
+        usages = [client.submit(Job(**{"check": SHORT} | fields(n))).wait(60).usage for n in range(4)]
+    assert [usage.cache_write_tokens > 0 for usage in usages] == [False, True, False, False]
+    assert all(usage.cache_read_tokens > 0.9 * usage.input_tokens for usage in usages[2:])
+    # Only the order changes.
+    assert sorted(server.calls[0].prompt.replace("0", "3").split()) == sorted(
+        server.calls[3].prompt.replace("0", "3").split()
+    )
+
+
+def test_a_jobs_repairs_read_its_own_part_from_the_cache(serve_cached, solve):
+    serve_cached(lambda call: "x" * (10 + call.attempt))
+    first, reflection, *later = (step.usage for step in trace(solve(HANDBOOK, check=SHORT).job_id) if step.model)
+    assert (first.cache_write_tokens, reflection.cache_write_tokens > 2000, len(later)) == (0, True, 3)
+    assert all(usage.cache_read_tokens > 0.9 * usage.input_tokens for usage in later)
+
+
+def test_an_agents_turns_read_all_earlier_ones_from_the_cache(serve_cached, solve):
+    serve_cached(lambda _: ToolUse("echo", {"value": "word ", "times": 500}) if len(made()) < 4 else "ok")
+    usages = [step.usage for step in trace(solve(HANDBOOK, check=SHORT, tools="echo").job_id) if step.model]
+    assert [usage.cache_read_tokens for usage in usages[2:]] == [usage.input_tokens for usage in usages[1:-1]]
