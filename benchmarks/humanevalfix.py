@@ -34,27 +34,34 @@ def repository(problem):
     return {"solution.py": problem["prompt"] + problem["buggy_solution"], "test_solution.py": test}
 
 
+def task(problem):
+    return f"Problem {problem['task_id']}: fix the bug in solution.py."
+
+
 def job(problem):
     folder = write(problem["task_id"], repository(problem))
     return {
         "id": problem["task_id"],
-        "task": f"Problem {problem['task_id']}: fix the bug in solution.py.",
+        "task": task(problem),
         "workspace": str(folder),
         "check": {"type": "pytest", "timeout": CHECK_SECONDS},
     }
 
 
-def main(folder):
-    problems = read_problems(folder)
-
+def answer_to(problems):
     def answer(call):
         problem = problems[re.search(r"Problem (\S+):", call.prompt)[1]]
         body = problem["buggy_solution" if call.attempt == 1 else "canonical_solution"]
         return whole("solution.py", problem["prompt"] + body)
 
+    return answer
+
+
+def main(folder):
+    problems = read_problems(folder)
     with ExitStack() as stack:
         os.chdir(stack.enter_context(tempfile.TemporaryDirectory()))
-        server = stack.enter_context(ScriptedServer(answer))
+        server = stack.enter_context(ScriptedServer(answer_to(problems)))
         os.environ.pop("REDRAFT_DATABASE_URL", None)
         os.environ.update(REDRAFT_BROKER_URL=stack.enter_context(Redis()).url, REDRAFT_HOME="home")
         for _ in range(2):
