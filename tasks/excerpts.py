@@ -5,6 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache, partial
+from itertools import accumulate
 
 from redraft.answers.fences import fence
 from redraft.schemas.history import Answer
@@ -53,26 +55,46 @@ def describe_workspace(
     view.show_wanted(first=[*view.edits, *(wanted.path for wanted in view.mentioned_in(job.task))])
     view.show_imports()
     view.show_the_rest_if_it_fits()
-    return "\n\n".join(view.parts), view.sizes.keys() - view.whole
+    return "\n\n".join(view.parts), view.listing.paths.keys() - view.whole
+
+
+class _Listing:
+    """The files that a model may see. Kept between steps, so that none has to go through a large workspace."""
+
+    def __init__(self, workspace: Workspace, hidden: frozenset[str], created: frozenset[str]):
+        stored = {path for path, entry in workspace.manifest.items() if entry.kind != "link"}
+        self.paths = dict.fromkeys(sorted(stored - hidden | created))
+        self._by_name: dict[str, list[str]] = {}
+        for path in self.paths:
+            self._by_name.setdefault(posixpath.basename(path), []).append(path)
+        self.tree = lru_cache(maxsize=4)(partial(_tree, list(self.paths)))
+
+    def ending_in(self, name: str) -> list[str]:
+        """The files that a name may mean; none if it could mean many."""
+        name = name.removeprefix("./")
+        if name in self.paths:
+            return [name]
+        found = [path for path in self._by_name.get(posixpath.basename(name), []) if path.endswith(f"/{name}")]
+        return found if len(found) <= 3 else []
+
+
+_listing = lru_cache(maxsize=32)(_Listing)
 
 
 class _View:
     def __init__(self, workspace: Workspace, guard: Guard, edits: dict[str, str], budget: int):
         self._workspace, self._guard, self.edits = workspace, guard, edits
-        listed = {path: e.size for path, e in workspace.manifest.items() if e.kind != "link" and not guard.hides(path)}
-        self.sizes = dict(sorted((listed | {path: len(text) for path, text in edits.items()}).items()))
-        self._by_name: dict[str, list[str]] = {}
-        for path in self.sizes:
-            self._by_name.setdefault(posixpath.basename(path), []).append(path)
+        created = frozenset(path for path in edits if path not in workspace.manifest)
+        self.listing = _listing(workspace, guard.hidden_files(), created)
         self._wanted: dict[str, Wanted] = {}
         self.whole: list[str] = []
         self.parts: list[str] = []
         self._room = budget
-        self._add("Files:", _tree(list(self.sizes), budget // 5))
+        self._add("Files:", self.listing.tree(budget // 5))
 
     def mentioned_in(self, text: str) -> Iterator[Wanted]:
         for name, *line in _MENTION.findall(text):
-            for path in self._ending_in(name.rstrip(".")):
+            for path in self.listing.ending_in(name.rstrip(".")):
                 yield Wanted(path, max(int("".join(line) or 1) - _LINES_BEFORE, 1))
 
     def want(self, wanted: Wanted) -> None:
@@ -91,9 +113,9 @@ class _View:
         assert parts is not None
         name, first, last = parts.groups()
         path = self._guard.resolve(name) or ""
-        if inside := [other.removeprefix(f"{path}/") for other in self.sizes if other.startswith(f"{path}/")]:
+        if inside := [other.removeprefix(f"{path}/") for other in self.listing.paths if other.startswith(f"{path}/")]:
             self._add(f"Files in {path}/:", _tree(inside, self._room // 4))
-        elif found := self._ending_in(path):
+        elif found := self.listing.ending_in(path):
             self._show(Wanted(found[0], max(int(first or 1), 1), int(last) if last else None), self._room * 2 // 3)
         else:
             self.parts.append(f"You asked for {one_line(name, 200)!r}: there is no such file.")
@@ -102,23 +124,20 @@ class _View:
         # The list grows as files are shown, so their imports are followed in turn.
         for path in self.whole:
             for module in _imported_by(path, self._text(path) or "") if path.endswith(".py") else []:
-                for imported in self._ending_in(f"{module}.py") or self._ending_in(f"{module}/__init__.py"):
-                    if self.sizes[imported] < self._room // 2:
+                for imported in self.listing.ending_in(f"{module}.py") or self.listing.ending_in(
+                    f"{module}/__init__.py"
+                ):
+                    if self._size(imported) < self._room // 2:
                         self._show(Wanted(imported), self._room)
 
     def show_the_rest_if_it_fits(self) -> None:
-        rest = [path for path in self.sizes if path not in self.whole]
-        if sum(self.sizes[path] + len(path) + 10 for path in rest) < self._room // 2:
-            for path in rest:
+        needed = accumulate(self._size(path) + len(path) + 10 for path in self.listing.paths if path not in self.whole)
+        if all(chars < self._room // 2 for chars in needed):
+            for path in self.listing.paths:
                 self._show(Wanted(path), self._room)
 
-    def _ending_in(self, name: str) -> list[str]:
-        """The files that a name may mean; none if it could mean many."""
-        name = name.removeprefix("./")
-        if name in self.sizes:
-            return [name]
-        found = [path for path in self._by_name.get(posixpath.basename(name), []) if path.endswith(f"/{name}")]
-        return found if len(found) <= 3 else []
+    def _size(self, path: str) -> int:
+        return len(self.edits[path]) if path in self.edits else self._workspace.manifest[path].size
 
     def _text(self, path: str) -> str | None:
         return self.edits[path] if path in self.edits else self._workspace.text(path)

@@ -53,11 +53,11 @@ class CommandOptions(ConfinedOptions):
 def run_command(trial: Trial, options: CommandOptions) -> Report:
     if refusals := [*shortcuts.in_python(trial), *shortcuts.silencing(trial, options.run)]:
         return Report(refusals, shortcuts=len(refusals))
-    with trial.fresh_copy() as folder:
-        launch = _with_program(trial, launch_for(trial, options, folder, options.run))
+    with trial.borrow_copy() as copy:
+        launch = _with_program(trial, launch_for(trial, options, copy.folder, options.run))
         launch = replace(launch, stdin="" if trial.job.answer == "edits" else trial.answer.text)
         try:
-            ending, touched = run_watched(trial, launch)
+            ending, touched = run_watched(trial, copy, launch)
         except Permanent as error:
             if posixpath.normpath(options.run[0]) not in trial.answer.files:
                 raise

@@ -2,8 +2,6 @@
 
 import os
 import sys
-from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from shutil import which
 
@@ -13,6 +11,7 @@ from redraft.checks.options import Options
 from redraft.checks.shortcuts import refusal
 from redraft.checks.trial import Trial
 from redraft.sandbox import process
+from redraft.sandbox.copy import Copy
 from redraft.sandbox.process import Ending, Launch
 from redraft.schemas.fields import Count, OneOrMore
 from redraft.schemas.signal import Finding
@@ -66,18 +65,19 @@ def on_disk(trial: Trial, path: str) -> Path:
     return Path(os.path.normpath((trial.job.workspace or Path.cwd()) / Path(path).expanduser()))
 
 
-def run_watched(trial: Trial, launch: Launch) -> tuple[Ending, list[str]]:
+def run_watched(trial: Trial, copy: Copy, launch: Launch) -> tuple[Ending, list[str]]:
     """Also returns the protected files that the run wrote to, even if it then put them back."""
-    if not trial.workspace:
-        return process.run(launch, trial.settings, trial.deadline), []
-    guard = Guard(trial.job, trial.workspace)
-    watched = [p for p in trial.workspace.manifest if guard.protection(p) or p.endswith(protected.SHARED_SETTINGS)]
-    before = _marks(launch.folder, watched)
     ending = process.run(launch, trial.settings, trial.deadline)
-    after = _marks(launch.folder, before)
-    touched = [path for path, mark in before.items() if after.get(path) != mark]
-    touched += _new_conftests({*trial.workspace.manifest, *trial.answer.files}, launch.folder)
-    return ending, [path for path in touched if guard.protection(path) or not guard.opens(path)]
+    if not trial.workspace:
+        return ending, []
+    guard = Guard(trial.job, trial.workspace)
+    # Pytest would load one that appeared, while it was collecting, in a folder that it had yet to enter.
+    conftests = copy.added("conftest.py", trial.answer.files)
+    return ending, [path for path in (*copy.written(), *conftests) if _must_stay(guard, path)]
+
+
+def _must_stay(guard: Guard, path: str) -> bool:
+    return bool(guard.protection(path)) or (path.endswith(protected.SHARED_SETTINGS) and not guard.opens(path))
 
 
 def tampering(trial: Trial, touched: list[str]) -> list[Finding]:
@@ -85,20 +85,3 @@ def tampering(trial: Trial, touched: list[str]) -> list[Finding]:
     usual = touched if trial.is_baseline else trial.baseline_facts.get("touched", [])
     message = "This file was written while the check ran. It is protected, and your code may not change it."
     return [refusal(message, path) for path in touched if path not in usual]
-
-
-def _marks(folder: Path, paths: Iterable[str]) -> dict[str, tuple[int, int, int]]:
-    """Only the kernel sets a file's change time, so no write can be covered up."""
-    marks = {}
-    for path in paths:
-        with suppress(OSError):
-            status = (folder / path).lstat()
-            marks[path] = status.st_ino, status.st_ctime_ns, status.st_size
-    return marks
-
-
-def _new_conftests(known: set[str], folder: Path) -> list[str]:
-    """Pytest would load one that appeared, while it was collecting, in a folder that it had yet to enter."""
-    one_of_each_folder = {path.rpartition("/")[0]: path for path in known}.values()
-    places = {str(parent / "conftest.py") for path in one_of_each_folder for parent in Path(path).parents}
-    return sorted(_marks(folder, places - known))

@@ -46,7 +46,8 @@ class PytestOptions(ConfinedOptions):
         return f"`{shlex.join(['pytest', *self.args])}` must pass.{hidden}"
 
     def hidden_files(self, workspace: Workspace | None) -> list[str]:
-        return list(filter(compile_patterns(self.hidden_tests).match_file, workspace.manifest if workspace else ()))
+        matches = compile_patterns(self.hidden_tests).match_file
+        return sorted(workspace.select(("hidden_tests", *self.hidden_tests), matches)) if workspace else []
 
 
 class _Run(NamedTuple):
@@ -80,13 +81,13 @@ def _edited_tests(trial: Trial) -> list[Finding]:
 
 
 def _run(trial: Trial, options: PytestOptions, hidden: list[str]) -> _Run:
-    with trial.fresh_copy(reveal=hidden) as folder:
+    with trial.borrow_copy(reveal=hidden) as copy:
         # Stops pytest's search for a configuration from climbing out of the scratch folder.
-        (folder.parent / "pytest.ini").touch()
+        (copy.folder.parent / "pytest.ini").touch()
         # The baseline takes stock of every test, so -x must not stop it at the first failure.
         args = [*options.args, *["--maxfail=0"] * (trial.is_baseline and "--" not in options.args)]
-        launch = replace(launch_for(trial, options, folder, args), guest="pytest", only=_test_files(hidden))
-        ending, touched = run_watched(trial, launch)
+        launch = replace(launch_for(trial, options, copy.folder, args), guest="pytest", only=_test_files(hidden))
+        ending, touched = run_watched(trial, copy, launch)
     record = read_record(ending.events)
     if not record.started and not ending.exceeded:
         raise Permanent(f"pytest could not start under {launch.python}: {_last_words(ending)}")

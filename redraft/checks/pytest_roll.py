@@ -32,11 +32,13 @@ class Roll:
         return [test for test in self.due if test not in self._record.passed and test not in failed]
 
     def _uncollected(self) -> list[str]:
+        if self._trial.is_baseline:
+            return []
         found = set(map(_function, self._record.found))
         passed_over = {*(test.partition("::")[0] for test in self._known), *self._trial.answer.files}
         unseen = [file for file in self._record.whole_files if file not in passed_over]
         written = [f"{file}::{name}" for file in unseen for name in self._source(file).tests()]
-        return [] if self._trial.is_baseline else [test for test in written if test not in found]
+        return [test for test in written if test not in found]
 
     def _is_excused(self, test: str) -> bool:
         skip = self._record.skipped.get(test)

@@ -3,7 +3,6 @@
 import ast
 import builtins
 from collections.abc import Collection, Iterator
-from pathlib import PurePosixPath
 from typing import TypeGuard
 
 from redraft.checks.shortcuts import parse
@@ -16,8 +15,8 @@ class Source:
     def __init__(self, workspace: Workspace, path: str, edits: Collection[str]):
         self._text = workspace.text(path) or ""
         self._module = parse(self._text)
-        files = [PurePosixPath(file) for file in (*workspace.manifest, *edits) if file.endswith(".py")]
-        self._own_modules = {name for file in files for name in (file.stem, *file.parts[:-1])}
+        files = [file.removesuffix(".py") for file in (*workspace.manifest, *edits) if file.endswith(".py")]
+        self._own_modules = set("/".join(files).split("/"))
         # The names whose values the workspace's code has a say in.
         self._swayed: set[str] = set()
         self._bound: set[str] = {"self", "request", *dir(builtins)}

@@ -1,12 +1,13 @@
 """What a built-in check is given, and what it gives back."""
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from redraft.sandbox.process import scratch_folder
+from redraft.sandbox import copies
+from redraft.sandbox.copy import Copy
 from redraft.schemas.deadline import Deadline
 from redraft.schemas.history import Answer
 from redraft.schemas.job import Job
@@ -14,6 +15,8 @@ from redraft.schemas.signal import Finding
 from redraft.settings import Settings
 from redraft.workspace.files import Workspace
 from redraft.workspace.guard import Guard
+
+_EMPTY = Workspace({}, lambda _: [])
 
 
 @dataclass(frozen=True)
@@ -31,13 +34,21 @@ class Trial:
     settings: Settings
 
     @contextmanager
-    def fresh_copy(self, reveal: Collection[str] = ()) -> Iterator[Path]:
+    def borrow_copy(self, reveal: Collection[str] = ()) -> Iterator[Copy]:
         """The workspace with the answer in it and no hidden file but those in `reveal`, alone in a scratch folder."""
-        with scratch_folder() as folder:
-            if self.workspace:
-                hides = Guard(self.job, self.workspace).hides
-                self.workspace.copy_to(folder, self.answer.files, lambda path: hides(path) and path not in reveal)
-            yield folder
+        workspace = self.workspace or _EMPTY
+        with copies.borrow(workspace, Guard(self.job, workspace).hidden_files().difference(reveal)) as copy:
+            copy.edit(self.answer.files)
+            yield copy
+
+    @contextmanager
+    def fresh_copy(self) -> Iterator[Path]:
+        """For a user's check, which may leave a process or an open file behind. So no other check ever gets it."""
+        workspace = self.workspace or _EMPTY
+        with closing(Copy(workspace, Guard(self.job, workspace).hidden_files())) as copy:
+            copy.fill(watched=False)
+            copy.edit(self.answer.files)
+            yield copy.folder
 
 
 @dataclass

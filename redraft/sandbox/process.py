@@ -76,15 +76,20 @@ class NoSandbox(Blocked):
         self.cause = cause
 
 
+def new_folder() -> Path:
+    """An empty folder for a launch, alone in its scratch space."""
+    folder = Path(tempfile.mkdtemp(prefix="redraft-")).resolve() / "workspace"
+    folder.mkdir()
+    return folder
+
+
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """An empty folder for a launch."""
-    scratch = Path(tempfile.mkdtemp(prefix="redraft-")).resolve()
+    folder = new_folder()
     try:
-        (scratch / "workspace").mkdir()
-        yield scratch / "workspace"
+        yield folder
     finally:
-        remove(scratch)
+        remove(folder.parent)
 
 
 def require(settings: Settings) -> str:

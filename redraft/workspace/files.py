@@ -1,6 +1,7 @@
 """A stored workspace: its manifest, and its files' contents on demand."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -14,6 +15,8 @@ class Entry(NamedTuple):
 
 Manifest = dict[str, Entry]
 Fetch = Callable[[Collection[str]], Iterable[tuple[str, bytes]]]
+
+_MAX_SELECTIONS = 64
 
 
 def encoding_of(content: bytes) -> str:
@@ -29,6 +32,23 @@ class Workspace:
     def __init__(self, manifest: Manifest, fetch: Fetch):
         self.manifest = manifest
         self._fetch = fetch
+        self._selections: dict[Hashable, frozenset[str]] = {}
+
+    @cached_property
+    def folders(self) -> set[str]:
+        return folders_of(self.manifest)
+
+    @cached_property
+    def size(self) -> int:
+        return sum(entry.size for entry in self.manifest.values())
+
+    def select(self, question: Hashable, holds: Callable[[str], bool]) -> frozenset[str]:
+        """The paths for which something holds. Many steps ask the same question, and only the first waits for it."""
+        if (paths := self._selections.get(question)) is None:
+            if len(self._selections) >= _MAX_SELECTIONS:
+                self._selections.clear()
+            paths = self._selections[question] = frozenset(filter(holds, self.manifest))
+        return paths
 
     def digest_of(self, path: str) -> str | None:
         return self.manifest[path].digest if path in self.manifest else None
@@ -49,22 +69,25 @@ class Workspace:
         """A file's new text in the encoding that the file has."""
         return text.encode(encoding_of(self.read(path)))
 
-    def copy_to(self, folder: Path, edits: Mapping[str, str], leave_out: Callable[[str], bool]) -> None:
-        """Write a fresh copy with `edits` applied."""
-        folder.mkdir(parents=True, exist_ok=True)
+    def write_to(self, folder: Path, paths: Iterable[str]) -> None:
+        """Write these files, whose folders must be there."""
         paths_by_digest: dict[str, list[str]] = {}
-        for path, entry in self.manifest.items():
-            if not leave_out(path):
-                paths_by_digest.setdefault(entry.digest, []).append(path)
+        for path in paths:
+            paths_by_digest.setdefault(self.manifest[path].digest, []).append(path)
         for digest, content in self._fetch(paths_by_digest):
             for path in paths_by_digest[digest]:
-                _write(folder / path, content, self.manifest[path].kind)
-        for path, text in edits.items():
-            _write(folder / path, self.encode(path, text), "file")
+                _write(Path(folder, path), content, self.manifest[path].kind)
+
+
+def folders_of(paths: Iterable[str]) -> set[str]:
+    """At every depth, with the top as an empty string."""
+    folders: set[str] = set()
+    while paths := {path.rpartition("/")[0] for path in paths} - folders:
+        folders |= paths
+    return folders
 
 
 def _write(file: Path, content: bytes, kind: str) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
     if kind == "link":
         file.symlink_to(content.decode())
         return

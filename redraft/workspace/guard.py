@@ -45,6 +45,10 @@ class Guard:
     def hides(self, path: str) -> bool:
         return any(patterns.match_file(_fold(path)) for patterns in (self._hidden, *self._hidden_tests))
 
+    def hidden_files(self) -> frozenset[str]:
+        patterns = [self._job.hidden, *self._option("pytest", "hidden_tests")]
+        return self._workspace.select(("hidden", *map(tuple, patterns)), self.hides) if any(patterns) else frozenset()
+
     def opens(self, path: str) -> bool:
         """Whether the job has lifted a file's protection."""
         return self._unprotected.match_file(path)

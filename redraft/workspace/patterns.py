@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
@@ -12,6 +13,11 @@ _PATH_LIKE = re.compile(r"/$|\*|\w\w\.[A-Za-z]{2,5}$")
 
 
 def compile_patterns(patterns: Iterable[str]) -> GitIgnoreSpec:
+    return _compiled(tuple(patterns))
+
+
+@lru_cache(maxsize=256)
+def _compiled(patterns: tuple[str, ...]) -> GitIgnoreSpec:
     try:
         return GitIgnoreSpec.from_lines(patterns)
     except (ValueError, re.error) as error:

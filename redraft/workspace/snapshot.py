@@ -36,11 +36,14 @@ def snapshot(folder: Path, exclude: Collection[Path]) -> Manifest:
     if not folder.is_dir():
         raise InputError(f"the workspace {folder} is not a folder")
     manifest: Manifest = {}
-    total = 0
+    total, outputs = 0, _our_outputs()
     try:
         for file in _walk(folder, _ignores_above(folder), exclude):
-            if entry := _describe(file, folder):
-                manifest[file.relative_to(folder).as_posix()] = entry
+            path = _below(folder, file)
+            if storable(path) != path:
+                raise InputError(f"the name {os.fsencode(file)!r} is not UTF-8; rename it or list it in .gitignore")
+            if entry := _describe(file, folder, outputs):
+                manifest[path] = entry
                 total += entry.size
             if len(manifest) > MAX_FILES or total > MAX_BYTES:
                 raise InputError(
@@ -61,8 +64,8 @@ def content_of(file: Path) -> bytes:
 
 def _walk(folder: Path, ignores: _Ignores, exclude: Collection[Path]) -> Iterator[Path]:
     ignores = [*ignores, *_read_ignores(folder, ".git/info/exclude", ".gitignore")]
-    for child in folder.iterdir():
-        is_folder = child.is_dir() and not child.is_symlink()
+    for found in list(os.scandir(folder)):
+        child, is_folder = folder / found.name, found.is_dir(follow_symlinks=False)
         slash = "/" if is_folder else ""
         if child in exclude or _LEFT_BEHIND.match_file(child.name + slash) or _ignored(child, slash, ignores):
             continue
@@ -72,29 +75,32 @@ def _walk(folder: Path, ignores: _Ignores, exclude: Collection[Path]) -> Iterato
             yield from _walk(child, ignores, exclude)
 
 
-def _describe(file: Path, folder: Path) -> Entry | None:
-    if storable(str(file.relative_to(folder))) != str(file.relative_to(folder)):
-        raise InputError(f"the name {os.fsencode(file)!r} is not UTF-8; rename it or list it in .gitignore")
+def _describe(file: Path, folder: Path, outputs: set[tuple[int, int]]) -> Entry | None:
     status = file.lstat()
     if stat.S_ISLNK(status.st_mode):
         inside = Path(os.path.realpath(file)).is_relative_to(folder)
         return Entry(digest(content_of(file)), 0, "link") if inside else None
-    if not stat.S_ISREG(status.st_mode) or _is_our_output(status):
+    if not stat.S_ISREG(status.st_mode) or (status.st_dev, status.st_ino) in outputs:
         return None
     if status.st_size > MAX_FILE_BYTES:
         raise InputError(f"{file} is larger than {MAX_FILE_BYTES >> 20} MB; list it in .gitignore")
-    content = content_of(file)
+    content = file.read_bytes()
     if _RESULTS.match(content[:1000]):
         return None
     return Entry(digest(content), len(content), "executable" if status.st_mode & stat.S_IXUSR else "file")
 
 
-def _is_our_output(status: os.stat_result) -> bool:
-    """Whether the shell has sent this process's output to that file."""
+def _our_outputs() -> set[tuple[int, int]]:
+    """The files to which the shell has sent this process's output."""
     try:
-        return any(os.path.samestat(status, os.fstat(stream)) for stream in (1, 2))
+        return {(status.st_dev, status.st_ino) for status in map(os.fstat, (1, 2))}
     except OSError:
-        return False
+        return set()
+
+
+def _below(folder: Path, path: Path) -> str:
+    """As `relative_to`, which is too slow to ask of every file."""
+    return "/".join(path.parts[len(folder.parts) :])
 
 
 def _ignores_above(folder: Path) -> _Ignores:
@@ -127,7 +133,7 @@ def _is_pattern(line: str) -> bool:
 def _ignored(path: Path, slash: str, ignores: _Ignores) -> bool:
     # The nearest file that says anything about a path decides.
     for base, patterns in reversed(ignores):
-        ruling = patterns.check_file(path.relative_to(base).as_posix() + slash).include
+        ruling = patterns.check_file(_below(base, path) + slash).include
         if ruling is not None:
             return ruling
     return False
