@@ -1,17 +1,20 @@
 """Intervals, expected values and advice."""
 
+import re
 from decimal import Decimal
+from typing import get_args
 
 import pytest
 
 from redraft.report import building
 from redraft.report.counting import count
 from redraft.report.expected import grade
-from redraft.report.figures import Rate, percent
+from redraft.report.figures import Accuracy, Advice, Rate, Report, percent
 from redraft.report.tally import Tally
 from redraft.schemas.history import Answer, Attempt, History
 from redraft.schemas.signal import Finding, Verdict
 from redraft.store.finished import Call, Finished, Page, Spent
+from tests.helpers import ROOT
 
 
 @pytest.mark.parametrize(
@@ -95,6 +98,16 @@ def test_json_answers(row, answer, fields):
 )
 def test_rows_that_expect_nothing(row):
     assert grade(row, "json", ['{"total": 1}']) == []
+
+
+def test_the_manual_names_every_figure_and_its_examples_hold():
+    manual = (ROOT / "docs/report.md").read_text()
+    names = [*Report.model_fields, *Accuracy.model_fields, *get_args(Advice.model_fields["kind"].annotation)]
+    assert [name for name in names if f"`{name}`" not in manual] == []
+    examples = re.findall(r"^\| `([^`]+)` \| `([^`]+)` \| `([^`]+)` \|", manual, re.MULTILINE)
+    assert len(examples) == 9
+    for expected, *answers in examples:
+        assert [all(fields.values()) for fields in grade({"expected": expected}, "text", answers)] == [True, False]
 
 
 def ended(passes_at, *, of=3, models="aaa", fresh=False, status=None, expected=None):

@@ -1,0 +1,204 @@
+"""The `report` command: the figures as tables, as JSON and as a page."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from rich.console import RenderableType
+from rich.table import Table
+
+from redraft.cli import terminal
+from redraft.cli.looking import require_database
+from redraft.cli.terminal import plain
+from redraft.report.building import build
+from redraft.report.figures import Accuracy, Rate, Report, percent
+from redraft.schemas import exact_json
+from redraft.schemas.errors import InputError
+from redraft.schemas.text import dollars, plural
+from redraft.store import batches
+from redraft.store.database import Database
+from redraft.workspace.apply import replacing
+
+# The columns that hold words. The others hold numbers, which stand to the right.
+_WORDS = ("", "model", "stopped as", "why", "finding", "error", "stage", "commonest", "judge", "expected")
+
+
+def report(name: str | None, *, as_json: bool, html: Path | None) -> None:
+    with closing(Database(require_database())) as db:
+        if html:
+            _require_replaceable(db, html)
+        figures = build(db, None if name is None else batches.find(db, name))
+    if html:
+        _write_page(figures, html)
+    if as_json:
+        terminal.print_json([exact_json.dumps(figures.model_dump())])
+    else:
+        for part in tell(figures):
+            terminal.out.print(part, soft_wrap=not isinstance(part, Table))
+    if html:
+        terminal.note(f"The report is in {html}.")
+
+
+def _require_replaceable(db: Database, file: Path) -> None:
+    if file.exists() and not file.is_file():
+        raise InputError(f"--html needs a file, and {file} is not one")
+    try:
+        batches.require_not_input(db, file)
+    except InputError:
+        raise InputError(f"--html would overwrite {file}, which jobs are read from") from None
+
+
+def _write_page(report: Report, file: Path) -> None:
+    from redraft.dashboard.standalone import render
+
+    try:
+        with replacing(file.resolve()) as draft:
+            draft.write_text(render(report), encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"cannot write {file}: {error.strerror}") from None
+
+
+def tell(report: Report) -> Iterator[RenderableType]:
+    yield plain(_counts(report), "bold")
+    yield from map(plain, _totals(report))
+    for table in (*_outcomes(report), *_troubles(report), *_quality(report)):
+        if table.row_count:
+            yield from ("", table)
+    for advice in report.advice:
+        yield from ("", plain(advice.text, "bold"))
+
+
+def _counts(report: Report) -> str:
+    endings = ("passed", "already_passing", "unresolved", "failed", "cancelled", "unfinished")
+    counts = [f", {count:,} {name.replace('_', ' ')}" for name in endings if (count := getattr(report, name))]
+    return f"{report.batch or 'All batches'}: {plural(report.jobs, 'job')}{''.join(counts)}."
+
+
+def _totals(report: Report) -> Iterator[str]:
+    each = "" if report.cost_per_passed_usd is None else f", or {dollars(report.cost_per_passed_usd)} a passed job"
+    yield f"Cost{' of the jobs that have ended' if report.unfinished else ''}: {dollars(report.cost_usd)}{each}."
+    tokens = report.tokens
+    if tokens.cache_read_share is not None:
+        yield f"Tokens: {tokens.input:,} in, {tokens.output:,} out."
+        read = f"{tokens.cache_read:,} tokens read ({percent(tokens.cache_read_share)} of input)"
+        yield f"Cache: {read}, {tokens.cache_write:,} written."
+    if report.mean_attempts_when_passed is not None:
+        yield f"Attempts for a pass: {report.mean_attempts_when_passed:.2f} on average."
+    if report.shortcuts:
+        yield f"Shortcuts refused: {report.shortcuts:,}."
+    if report.retried:
+        yield f"Retried: {plural(report.retried, 'job')}, whose attempts add up over all rounds."
+    if report.pruned:
+        yield f"Pruned: {plural(report.pruned, 'trace')}, left out of errors, times, and costs by attempt and model."
+
+
+def _outcomes(report: Report) -> Iterator[Table]:
+    rates = {
+        "passed at the first try": report.first_try,
+        "passed in the end": report.final,
+        "passed, given a further attempt": report.repaired,
+        "passed, on seeing its own failure": report.repaired_by_reflection,
+    }
+    yield _rates("", rates)
+    yield _table(
+        ["attempt", "passed", "95%", "by new model", "so far", "cost", "a pass"],
+        [
+            [
+                str(each.number),
+                _out_of(each.passed),
+                _interval(each.passed),
+                _out_of(each.passed_by_new_model),
+                percent(each.passed_so_far.share or 0),
+                dollars(each.cost_usd),
+                dollars(each.cost_per_passed_usd) if each.passed.count else "",
+            ]
+            for each in report.attempts
+        ],
+    )
+    yield _table(
+        ["model", "first try", "later", "cached", "cost", "a pass"],
+        [
+            [
+                each.model,
+                _out_of(each.first_attempts),
+                _out_of(each.later_attempts),
+                percent(each.tokens.cache_read_share) if each.tokens.cache_read_share else "",
+                dollars(each.cost_usd),
+                "" if each.cost_per_passed_usd is None else dollars(each.cost_per_passed_usd),
+            ]
+            for each in report.models
+        ],
+    )
+
+
+def _troubles(report: Report) -> Iterator[Table]:
+    yield _table(["stopped as", "why", "jobs"], [[s.status, s.reason or "", f"{s.jobs:,}"] for s in report.stops])
+    yield _table(
+        ["finding", "jobs", "then passed"],
+        [[f"{f.check}: {f.message}", f"{f.jobs:,}", f"{f.passed:,}"] for f in report.findings],
+    )
+    yield _table(
+        ["error", "stage", "times", "jobs", "commonest"],
+        [[e.kind, e.stage, f"{e.count:,}", f"{e.jobs:,}", e.commonest] for e in report.errors],
+    )
+    yield _table(
+        ["stage", "steps", "seconds", "a step", "share"],
+        [
+            [s.stage, f"{s.steps:,}", f"{s.seconds:,.1f}", f"{s.mean_seconds:,.3f}", percent(s.share)]
+            for s in report.stages
+        ],
+    )
+
+
+def _quality(report: Report) -> Iterator[Table]:
+    yield _table(
+        ["judge", "jobs", "first draft", "final", "better", "worse"],
+        [
+            [
+                f"{j.check}: {j.criterion}",
+                f"{j.jobs:,}",
+                f"{j.first:.1f}",
+                f"{j.final:.1f}",
+                f"{j.better:,}",
+                f"{j.worse:,}",
+            ]
+            for j in report.judges
+        ],
+    )
+    if report.accuracy:
+        yield _rates("expected", _against_expected(report.accuracy))
+
+
+def _against_expected(accuracy: Accuracy) -> dict[str, Rate]:
+    return {
+        "right at the first try": accuracy.first,
+        "right in the end": accuracy.final,
+        **{f"  {name}": rate for name, rate in accuracy.fields.items() if len(accuracy.fields) > 1},
+        "wrong at first, then right": Rate(count=accuracy.mended, of=accuracy.first.of - accuracy.first.count),
+        "right at first, then wrong": Rate(count=accuracy.broken, of=accuracy.first.count),
+        "passed, but wrong": accuracy.wrong_passes,
+    }
+
+
+def _rates(heading: str, rates: dict[str, Rate]) -> Table:
+    rows = [[name, _out_of(rate), percent(rate.share or 0), _interval(rate)] for name, rate in rates.items() if rate.of]
+    return _table([heading, "jobs", "share", "95%"], rows)
+
+
+def _out_of(rate: Rate) -> str:
+    return f"{rate.count:,} of {rate.of:,}" if rate.of else ""
+
+
+def _interval(rate: Rate) -> str:
+    return f"{percent(rate.low)} to {percent(rate.high)}"
+
+
+def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
+    """Without the columns that no row fills."""
+    filled = [at for at in range(len(headings)) if any(row[at] for row in rows)]
+    table = Table(box=None, pad_edge=False)
+    for heading in (headings[at] for at in filled):
+        table.add_column(heading, justify="left" if heading in _WORDS else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*(plain(row[at]) for at in filled))
+    return table

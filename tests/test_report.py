@@ -1,0 +1,281 @@
+"""The report's figures, for batches that ran through the real loop and whose right figures are known."""
+
+import json
+import re
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from sqlalchemy import update
+
+from redraft import Client, Job
+from redraft.batches.preparing import Preparer
+from redraft.cli import reporting
+from redraft.report.building import build
+from redraft.schemas.errors import InputError
+from redraft.schemas.tables import jobs
+from redraft.settings import Settings
+from redraft.store import batches, intake, pruning, steering
+from redraft.store.database import Database
+from redraft.testing import Error, Reply, ScriptedServer
+from tests.helpers import SHOP, SHORT, json_lines, redraft, whole, write
+
+SMALL, LARGE, JUDGE, UNPRICED = (f"anthropic:scripted-{name}" for name in ("small", "large", "judge", "unpriced"))
+# Every reply has 1,000 tokens in and 100 out, so a call costs $0.002 on SMALL and $0.01 on LARGE.
+USAGE = {"input_tokens": 600, "cache_read_tokens": 300, "cache_write_tokens": 100, "output_tokens": 100}
+PRICES = {
+    model: {"input": price, "cache_read": price, "cache_write": price, "output": 10 * price}
+    for model, price in {SMALL: 1, LARGE: 5, JUDGE: 0.5}.items()
+}
+SIX, SEVEN, EIGHT = "x" * 6, "x" * 7, "x" * 8
+
+# Each job's replies and fields. The comment gives the calls that it pays for, reflections included.
+KNOWN = {
+    "at-once": (["42"], {"row": {"expected": "42"}}),  # 1
+    "wrong-pass": (["41"], {"row": {"expected": 42}}),  # 1
+    "hiccup": ([Error(529, "busy", retry_after=0)] * 2 + ["42"], {}),  # 1
+    "second": ([SIX, "42"], {"row": {"Expected": "42.0"}}),  # 3
+    "spoilt": ([SEVEN, "42"], {"row": {"expected": SEVEN}}),  # 3
+    "retried": ([SIX, "42"], {"max_attempts": 1, "row": {"expected": "42"}}),  # 3
+    "ladder": ([SIX, "42"], {"model": [SMALL, LARGE]}),  # 1, and 2 on LARGE
+    "resampled": ([SIX, "42"], {"reflect": "resample"}),  # 2
+    "third": ([SIX, SEVEN, "42"], {}),  # 5
+    "never": ([SIX, SEVEN, EIGHT], {"row": {"expected": "42"}}),  # 5
+    "stuck": ([SIX, SIX], {}),  # 3
+    "rejected": ([SIX, Error(400, "no")], {"row": {"expected": "42"}}),  # 2
+    "already": ([], {"draft": "42", "row": {"expected": "42"}}),  # 0
+}
+ADVISORY = {"type": "judge", "rubric": "Clear.", "model": JUDGE, "min_scores": {"clarity": 9}, "advisory": True}
+SCORES = {SIX: 4, SEVEN: 9, "fine": 7}
+OTHER = {
+    "better": ([SIX, "fine"], {"check": [SHORT, ADVISORY]}),
+    "worse": ([SEVEN, "fine"], {"check": [SHORT, ADVISORY]}),
+    "same": (["fine"], {"check": [SHORT, ADVISORY]}),
+    "unpriced": (["42"], {"model": UNPRICED}),
+    "cheat": (
+        [whole("tests/test_total.py", "pass\n")],
+        {"workspace": "shop", "check": {"type": "text", "required": ["mended"]}, "max_attempts": 1},
+    ),
+}
+
+
+def job(name, **fields):
+    return Job(id=name, task=f"This is job {name}.", **{"check": SHORT, "model": SMALL, **fields})
+
+
+def run_all():
+    lines = {name: iter(replies) for name, (replies, _) in (KNOWN | OTHER).items()}
+
+    def script(call):
+        if call.stage == "judge":
+            score = next(score for answer, score in SCORES.items() if f"\n{answer}\n" in call.prompt)
+            return Reply(json.dumps({"approved": True, "scores": {"clarity": score}}), **USAGE)
+        line = next(lines[re.search(r"This is job ([\w-]+)", call.prompt)[1]])
+        return line if isinstance(line, Error) else Reply(line, **USAGE)
+
+    with ScriptedServer(script, reflection=Reply("It is too long.", **USAGE)), Client() as client:
+        for batch, listed in {"known": KNOWN, "other": OTHER}.items():
+            list(client.map((job(name, **fields) for name, (_, fields) in listed.items()), batch=batch))
+        with closing(Database(Settings.load())) as db:
+            steering.retry(db, jobs.c.name == "retried", {})
+            client.resume("known")
+            [*client.map([job("retried", **KNOWN["retried"][1])], batch="known")]
+
+
+@pytest.fixture(scope="module")
+def stored(request, tmp_path_factory):
+    """A database of each kind with the two batches in it, and in `known` a cancelled job and an unfinished one."""
+    made = {}
+
+    def stored(kind):
+        if kind not in made:
+            file = tmp_path_factory.mktemp("report") / "redraft.db"
+            url = f"sqlite:///{file}" if kind == "sqlite" else request.getfixturevalue("postgres").new_database()
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setenv("REDRAFT_DATABASE_URL", url)
+                patch.setenv("REDRAFT_PRICES", json.dumps(PRICES))
+                write("shop", SHOP)
+                run_all()
+                with closing(Database(Settings.load())) as db:
+                    for name in ("cancelled", "unfinished"):
+                        prepared = Preparer(Settings.load(), db, Path.cwd()).prepare(job(name))
+                        intake.add(db, batches.find(db, "known"), prepared, None)
+                    steering.cancel(db, jobs.c.name == "cancelled")
+            made[kind] = url
+        return made[kind]
+
+    return stored
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def report(request, stored):
+    with closing(Database(Settings.load(database_url=stored(request.param)))) as db:
+        yield lambda name="known": build(db, name and batches.find(db, name))
+
+
+@pytest.fixture
+def copied(stored, monkeypatch):
+    """The SQLite database, to change at will."""
+    source = sqlite3.connect(stored("sqlite").removeprefix("sqlite:///"))
+    with closing(source), closing(sqlite3.connect("copy.db")) as copy:
+        source.backup(copy)
+    monkeypatch.setenv("REDRAFT_DATABASE_URL", f"sqlite:///{Path('copy.db').resolve()}")
+    with closing(Database(Settings.load())) as db:
+        yield db
+
+
+def pair(rate):
+    return rate.count, rate.of
+
+
+def test_each_job_is_counted_once_and_one_that_passed_at_the_baseline_apart(report):
+    counts = {"passed": 9, "already_passing": 1, "unresolved": 2, "failed": 1, "cancelled": 1, "unfinished": 1}
+    figures = report().model_dump()
+    assert {name: figures[name] for name in counts} == counts
+    assert (figures["jobs"], figures["passed_first_try"], figures["retried"], figures["shortcuts"]) == (15, 3, 1, 0)
+    assert figures["mean_attempts_when_passed"] == (3 * 1 + 5 * 2 + 3) / 9
+    assert [tuple(stop.values()) for stop in figures["stops"]] == [
+        ("cancelled", None, 1),
+        ("failed", "invalid_request", 1),
+        ("unresolved", "max_attempts", 1),
+        ("unresolved", "repeated_error", 1),
+    ]
+
+
+def test_rates_leave_out_jobs_that_were_cut_short_and_keep_retried_ones(report):
+    figures = report()
+    assert (figures.sample, pair(figures.first_try), pair(figures.final)) == (11, (3, 11), (9, 11))
+    assert [(pair(a.passed), pair(a.passed_so_far)) for a in figures.attempts] == [
+        ((3, 11), (3, 11)),
+        ((5, 8), (8, 11)),
+        ((1, 2), (9, 11)),
+    ]
+
+
+def test_a_new_model_or_a_fresh_draft_is_not_credited_to_reflection(report):
+    figures = report()
+    assert (pair(figures.repaired), pair(figures.repaired_by_reflection)) == ((6, 8), (4, 6))
+    assert [pair(attempt.passed_by_new_model) for attempt in figures.attempts] == [(0, 0), (1, 1), (0, 0)]
+
+
+def test_costs_by_attempt_and_by_model(report):
+    figures = report()
+    assert (figures.cost_usd, figures.cost_per_passed_usd) == pytest.approx((30 * 0.002 + 2 * 0.01, 0.08 / 9))
+    second = 6 * 0.004 + 0.002 + 0.02
+    assert [(a.cost_usd, a.mean_cost_usd, a.cost_per_passed_usd) for a in figures.attempts] == [
+        pytest.approx((0.022, 0.002, 0.022 / 3)),
+        pytest.approx((second, second / 8, second / 5)),
+        pytest.approx((0.008, 0.004, 0.008)),
+    ]
+    assert figures.cost_per_repair_usd == pytest.approx((second + 0.008) / 6)
+    assert [
+        (m.model, pair(m.first_attempts), pair(m.later_attempts), m.calls, m.cost_usd, m.cost_per_passed_usd)
+        for m in figures.models
+    ] == [(SMALL, (3, 11), (5, 9), 33, 0.06, 0.0075), (LARGE, (0, 0), (1, 1), 2, 0.02, 0.02)]
+
+
+def test_cached_tokens(report):
+    tokens = {"input": 32_000, "output": 3_200, "cache_read": 9_600, "cache_write": 3_200, "cache_read_share": 0.3}
+    assert report().tokens.model_dump() == tokens
+    assert [model.tokens.cache_read for model in report().models] == [9_000, 600]
+
+
+def test_findings_errors_and_stages(report):
+    figures = report()
+    [finding] = figures.findings
+    assert (finding.check, finding.jobs, finding.passed) == ("text", 8, 6)
+    assert "N characters" in finding.message
+    assert [(e.kind, e.stage, e.count, e.jobs, e.commonest) for e in figures.errors] == [
+        ("transient", "act", 2, 1, "scripted-small answered 529: busy"),
+        ("job", "fix", 1, 1, "scripted-small answered 400: no"),
+    ]
+    # Each of the 22 answers is checked, and so are a draft and the retried job's saved answer.
+    steps = {stage.stage: stage.steps for stage in figures.stages}
+    assert [steps[stage] for stage in ("act", "check", "reflect", "fix")] == [15, 24, 10, 10]
+    assert sum(stage.share for stage in figures.stages) == pytest.approx(1)
+
+
+def test_accuracy_against_expected_values(report):
+    accuracy = report().accuracy
+    assert (pair(accuracy.first), pair(accuracy.final), pair(accuracy.wrong_passes)) == ((2, 6), (3, 6), (2, 5))
+    assert (accuracy.mended, accuracy.broken) == (2, 1)
+
+
+def test_judges_scores_for_first_drafts_and_final_answers(report):
+    other = report("other")
+    [scores] = other.judges
+    assert (scores.criterion, scores.jobs, scores.better, scores.worse) == ("clarity", 3, 1, 1)
+    assert (scores.first, scores.final) == pytest.approx(((4 + 9 + 7) / 3, 7))
+    assert (other.shortcuts, other.accuracy) == (1, None)
+
+
+def test_an_unknown_price_is_null_wherever_it_would_count(report):
+    other = report("other")
+    assert (other.cost_usd, other.cost_per_passed_usd, other.attempts[0].cost_usd) == (None, None, None)
+    assert other.attempts[1].cost_usd == 2 * (0.004 + 0.001)
+    assert {model.model: model.cost_usd for model in other.models} == {SMALL: 0.016, JUDGE: 0.005, UNPRICED: None}
+
+
+def test_all_batches_together(report):
+    both = report(None)
+    assert (both.batch, both.jobs, both.passed, pair(both.first_try), both.cost_usd) == (None, 20, 13, (5, 16), None)
+    assert both == report(None)
+
+
+def test_pruning_keeps_the_rates_and_totals_and_says_what_is_gone(copied):
+    known = batches.find(copied, "known")
+    before, _ = build(copied, known), build(copied, None)
+    with copied.write() as connection:
+        connection.execute(update(jobs).where(jobs.c.name.in_(["third", "hiccup"])).values(finished_at=1))
+    pruning.prune(copied, 1, jobs_too=False)
+
+    after = build(copied, known)
+    kept = {"passed", "cost_usd", "tokens", "first_try", "final", "repaired_by_reflection", "findings", "accuracy"}
+    assert after.model_dump(include=kept) == before.model_dump(include=kept)
+    assert (after.pruned, build(copied, None).pruned, [error.kind for error in after.errors]) == (2, 2, ["job"])
+    third = after.attempts[2]
+    assert (third.cost_usd, third.mean_cost_usd, third.cost_per_passed_usd) == (None, 0.004, None)
+
+
+def test_a_retried_job_whose_trace_was_pruned_is_still_no_first_try(copied):
+    pruning.prune(copied, 0, jobs_too=False)
+    figures = build(copied, batches.find(copied, "known"))
+    assert (pair(figures.first_try), pair(figures.final), figures.cost_per_repair_usd) == ((3, 11), (9, 11), None)
+    assert (figures.stages, [model.cost_usd for model in figures.models]) == ([], [None, None])
+
+
+def test_an_empty_batch_has_no_rates(db):
+    for batch in (None, batches.named(db, "empty", "crew")):
+        figures = build(db, batch)
+        assert (figures.jobs, figures.final.share, figures.mean_attempts_when_passed) == (0, None, None)
+        assert [advice.kind for advice in figures.advice] == ["too_few"]
+
+
+def test_the_command_prints_tables(copied):
+    ran = redraft("report", "known")
+    lines = [" ".join(line.split()) for line in ran.stdout.splitlines()]
+    assert ran.returncode == 0
+    assert lines[0] == "known: 15 jobs, 9 passed, 1 already passing, 2 unresolved, 1 failed, 1 cancelled, 1 unfinished."
+    assert {
+        "passed at the first try 3 of 11 27.3% 9.7% to 56.6%",
+        "Cache: 9,600 tokens read (30.0% of input), 3,200 written.",
+        "passed, but wrong 2 of 5 40.0% 11.8% to 76.9%",
+    } <= set(lines)
+
+
+def test_the_command_writes_json_and_a_page(copied):
+    [figures] = json_lines(redraft("report", "--json", "--html", "report.html").stdout)
+    assert figures == build(copied, None).model_dump()
+    assert "scripted-large" in Path("report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("file", "cause"), [("rows.html", "would overwrite"), ("shop", "needs a file"), ("no/r", "cannot")]
+)
+def test_a_page_is_not_written_over_an_input_or_a_folder(copied, file, cause):
+    write(".", {"rows.html": "mine", "shop/a": ""})
+    batches.set_inputs(copied, batches.find(copied, "other"), [Path("rows.html").resolve()])
+    with pytest.raises(InputError, match=cause):
+        reporting.report("known", as_json=False, html=Path(file))
+    assert Path("rows.html").read_text() == "mine"
