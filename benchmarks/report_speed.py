@@ -4,8 +4,10 @@ import argparse
 import os
 import tempfile
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from statistics import median
+
+import psutil
 
 from benchmarks import stored_jobs
 from redraft.report.building import build
@@ -14,11 +16,25 @@ from redraft.store.database import Database
 from tests.services import Postgres
 
 
+def servers_cpu():
+    """Seconds so far, of the PostgreSQL processes that run our queries."""
+    seconds = {}
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            if "127.0.0.1(" in " ".join(process.cmdline()):
+                seconds[process.pid] = sum(process.cpu_times()[:2])
+    # Parallel workers end with their query, and are then counted as the server's children.
+    for process in psutil.Process().children():
+        with suppress(psutil.Error):
+            seconds[process.pid] = sum(process.cpu_times()[2:4])
+    return sum(seconds.values())
+
+
 def timed(db, batch, *, after_more=0):
     stored_jobs.grow(db, batch, after_more)
-    started, cpu = time.perf_counter(), time.process_time()
+    server, started, cpu = servers_cpu(), time.perf_counter(), time.process_time()
     build(db, batch)
-    return time.perf_counter() - started, time.process_time() - cpu
+    return time.perf_counter() - started, time.process_time() - cpu + servers_cpu() - server
 
 
 def measure(db, jobs):
@@ -42,7 +58,7 @@ def main():
             os.environ["REDRAFT_DATABASE_URL"] = stack.enter_context(Postgres()).new_database()
         for name, times in measure(stack.enter_context(closing(Database(Settings.load()))), options.jobs):
             wall, cpu = map(median, zip(*times, strict=True))
-            print(f"{name:<36}{wall * 1000:>9,.0f} ms, {cpu * 1000:,.0f} ms of this process's CPU", flush=True)
+            print(f"{name:<36}{wall * 1000:>9,.0f} ms, {cpu * 1000:,.0f} ms of CPU", flush=True)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,8 @@ from redraft.schemas.tables import jobs
 from redraft.settings import Settings
 from redraft.store import batches, intake, pruning, steering
 from redraft.store.database import Database
-from redraft.testing import Error, Reply, ScriptedServer
+from redraft.testing import Error, Reply, ScriptedServer, ToolUse
+from tests import toolbox  # noqa: F401
 from tests.helpers import SHOP, SHORT, json_lines, redraft, whole, write
 
 SMALL, LARGE, JUDGE, UNPRICED = (f"anthropic:scripted-{name}" for name in ("small", "large", "judge", "unpriced"))
@@ -243,6 +244,33 @@ def test_a_retried_job_whose_trace_was_pruned_is_still_no_first_try(copied):
     figures = build(copied, batches.find(copied, "known"))
     assert (pair(figures.first_try), pair(figures.final), figures.cost_per_repair_usd) == ((3, 11), (9, 11), None)
     assert (figures.stages, [model.cost_usd for model in figures.models]) == ([], [None, None])
+
+
+def test_children_count_toward_their_parent_and_outlast_pruning_with_it(serve, db, monkeypatch):
+    monkeypatch.setenv("REDRAFT_PRICES", json.dumps(PRICES))
+    delegate = Reply(tools=[ToolUse("writer", {"task": "Go."})], **USAGE)
+    serve([delegate, Error(529, retry_after=0), Reply("mine", **USAGE), Reply("ours", **USAGE)])
+    with Client() as client:
+        client.submit(job("lead", agents={"writer": {"instructions": "Write.", "check": SHORT, "model": LARGE}})).wait(
+            60
+        )
+    with db.write() as connection:
+        connection.execute(update(jobs).where(jobs.c.root_id.is_not(None)).values(finished_at=1))
+    assert pruning.prune(db, 1, jobs_too=True) == pruning.Pruned()
+
+    figures = build(db, None)
+    assert (figures.jobs, figures.passed_first_try, figures.cost_usd, figures.errors[0].jobs) == (1, 1, 0.014, 1)
+    assert [(model.model, model.cost_usd) for model in figures.models] == [(SMALL, 0.004), (LARGE, 0.01)]
+    assert figures.attempts[0].cost_usd is None
+    assert pruning.prune(db, 0, jobs_too=True).jobs == 2
+
+
+def test_an_agent_that_never_answers_has_failed_its_first_try(serve, solve):
+    serve(lambda _: ToolUse("add", {"a": 1}))
+    assert solve(check=SHORT, tools="add", max_steps=2, row={"expected": "1"}).reason == "max_steps"
+    with closing(Database(Settings.load())) as db:
+        figures = build(db, None)
+    assert (pair(figures.first_try), pair(figures.accuracy.final)) == ((0, 1), (0, 1))
 
 
 def test_an_empty_batch_has_no_rates(db):

@@ -120,7 +120,7 @@ def ended(passes_at, *, of=3, models="aaa", fresh=False, status=None, expected=N
     if passes_at:
         attempts[-1].verdicts = []
     dollar, spec = Spent(0, 0, 0, 0, 10**9), {"row": {"expected": expected}, "answer": "text"}
-    calls = [Call(attempt.model, attempt.number, dollar) for attempt in attempts]
+    calls = [Call(attempt.model, attempt.number, dollar) for attempt in attempts if attempt.model]
     status = status or ("passed" if passes_at else "unresolved")
     return [Finished(status, None, spec, History(attempts=attempts), dollar, pruned=False, calls=calls)]
 
@@ -140,6 +140,7 @@ def advice(jobs):
         (10 * ended(2) + 200 * ended(None, of=2, status="failed"), ["pays"]),
         (10 * ended(2) + ended(None, status="cancelled"), ["pays", "provisional"]),
         (20 * ended(2, models="abb"), ["other_cause"]),
+        (20 * ended(2, models=[None, "a"]), ["pays"]),
         (20 * ended(2, fresh=True), ["other_cause"]),
         (15 * ended(None), ["too_few"]),
         (16 * ended(None), ["poor_signal"]),

@@ -12,7 +12,7 @@ from redraft.schemas.text import one_line, storable
 from redraft.store.finished import Finished, Page, Spent
 
 # Raise it when a job would be counted differently. Stored tallies are then made again.
-METHOD = 1
+METHOD = 2
 # How many different findings, criteria, fields and error messages one span's tally keeps.
 KEPT_TEXTS = 50
 # Seconds and scores are counted in millionths.
@@ -38,7 +38,8 @@ def count(page: Page, tally: Tally) -> Tally:
 def _is_in_sample(job: Finished) -> bool:
     """A job that an error or a person cut short says nothing about the model."""
     ran_its_course = job.status in (Status.PASSED, Status.UNRESOLVED) and job.reason != Reason.ALREADY_PASSING
-    return ran_its_course and job.history.attempt_count > 0
+    # An agent that used up its steps without an answer has had its try.
+    return ran_its_course and (job.history.attempt_count > 0 or job.reason == Reason.MAX_STEPS)
 
 
 def _count_ending(tally: Tally, job: Finished) -> None:
@@ -73,8 +74,7 @@ def _count_sample(tally: Tally, job: Finished) -> None:
     failures = filter(None, (attempt.failure for attempt in attempts))
     for check, message in {(failure.check, _kind_of(finding)) for failure in failures for finding in failure.findings}:
         tally.add("finding", check, message, jobs=1, passed=passed_at > 0)
-    # Where a retried job's trace was pruned, its first draft may be gone.
-    if attempts[0].answer or attempts[0].verdicts:
+    if not (job.pruned and job.history.earlier_attempts and _is_blank(attempts[0])):
         _count_scores(tally, attempts[0], final or attempts[0])
         _count_accuracy(tally, job, attempts[0], final or attempts[0], passed=passed_at > 0)
 
@@ -84,7 +84,11 @@ def _attempts(job: Finished) -> list[Attempt]:
     history = job.history
     known = ({history.saved.number: history.saved} if history.saved else {}) | job.earlier
     earlier = [known.get(number) or Attempt(number=number) for number in range(1, history.earlier_attempts + 1)]
-    return earlier + history.attempts
+    return earlier + history.attempts or [Attempt(number=1, model=job.spec["model"][0])]
+
+
+def _is_blank(attempt: Attempt) -> bool:
+    return not (attempt.answer or attempt.verdicts)
 
 
 def _count_attempts(tally: Tally, job: Finished, attempts: list[Attempt], passed_at: int) -> None:
@@ -111,7 +115,9 @@ def _count_repairs(tally: Tally, attempts: list[Attempt], passed_at: int) -> Non
     if len(attempts) == 1 or passed_at == 1:
         return
     informed = [attempt for attempt in attempts[1:] if attempt.model and not attempt.fresh]
-    own = [attempt for attempt in informed if attempts[attempt.number - 2].model == attempt.model]
+    # A plan's first attempt has no model, so whichever repairs it replaces none.
+    follows = [(attempts[attempt.number - 2], attempt) for attempt in informed]
+    own = [attempt for before, attempt in follows if not (_is_blank(before) or _model_changed(before, attempt))]
     for way, counted in {"any": attempts[1:], "informed": informed, "reflection": own}.items():
         if counted:
             tally.add("repair", way, jobs=1, passed=any(attempt.number == passed_at for attempt in counted))

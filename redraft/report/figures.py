@@ -30,11 +30,6 @@ class Rate(BaseModel):
     def high(self) -> float:
         return 1 - _lower_bound(self.of - self.count, self.of)
 
-    def __str__(self) -> str:
-        if self.share is None:
-            return "none of 0"
-        return f"{self.count:,} of {self.of:,}, {percent(self.share)} ({percent(self.low)} to {percent(self.high)})"
-
 
 def _lower_bound(count: int, of: int) -> float:
     if not count:

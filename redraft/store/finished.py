@@ -116,4 +116,5 @@ def _add_earlier_rounds(connection: Connection, retried: dict[str, Finished]) ->
             attempt.verdicts = [Verdict.model_validate(verdict) for verdict in body.get("verdicts", attempt.verdicts)]
         elif model:
             attempt.model, attempt.fresh = model, stage == Stage.ACT
-            attempt.answer = Answer(text=body["answer"]) if "answer" in body else None
+        if "answer" in body:
+            attempt.answer = Answer(text=body["answer"])
