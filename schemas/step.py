@@ -12,6 +12,9 @@ from redraft.schemas.moves import Stage
 from redraft.schemas.result import Usage
 from redraft.schemas.signal import Signal, Verdict
 
+# No model caches fewer than 512 tokens.
+CACHED_CHARS = 1_500
+
 
 class Prompt(BaseModel):
     system: str

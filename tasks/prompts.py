@@ -12,7 +12,7 @@ from redraft.models.output_schema import enforceable
 from redraft.schemas.history import Answer, Attempt, Shared
 from redraft.schemas.job import CheckSpec, Job
 from redraft.schemas.signal import Finding
-from redraft.schemas.step import Prompt
+from redraft.schemas.step import CACHED_CHARS, Prompt
 from redraft.schemas.text import one_line, shorten
 from redraft.tasks.excerpts import CHARS_PER_TOKEN, describe_workspace
 from redraft.tasks.work import Work
@@ -23,8 +23,6 @@ MAX_REQUESTS = 3
 
 _SIGNAL_CHARS = 4_000
 _APPROACHES = 10
-# No model caches fewer than 512 tokens.
-_CACHED_CHARS = 1_500
 # Below this, writing a file out again costs little and goes wrong less often than quoting it.
 _LONG_FILE_BYTES = 2_000
 
@@ -140,7 +138,7 @@ def _opening(work: Work) -> tuple[str, str]:
 
     first = [*(text for name, text in sources.items() if name in shared.sources), checks * shared.checks]
     common = _joined(*first, task[: len(task) - len(job.task) + shared.task])
-    if len(common) < _CACHED_CHARS:
+    if len(common) < CACHED_CHARS:
         first, common = [], ""
     rest = [text for text in (*sources.values(), checks) if text not in first]
     return common, _joined(*first, task, *rest, memories)[len(common) :]
@@ -149,7 +147,7 @@ def _opening(work: Work) -> tuple[str, str]:
 def _worth_caching(text: str, marks: list[int]) -> list[int]:
     kept = [0]
     for mark in marks:
-        if mark >= _CACHED_CHARS and text[kept[-1] : mark].strip():
+        if mark >= CACHED_CHARS and text[kept[-1] : mark].strip():
             kept.append(mark)
     return kept[1:]
 

@@ -23,16 +23,21 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```$", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("code", [*blocks("README.md", "python"), *blocks("docs/python.md", "python")], ids=len)
+@pytest.mark.parametrize(
+    "code",
+    [code for page in ("README.md", "docs/python.md", "docs/agents.md") for code in blocks(page, "python")],
+    ids=len,
+)
 def test_python_examples_run(serve, capsys, code):
     serve(lambda _: "A quiet fan.")
     exec(code, {"__name__": "example"})
     assert "assert " in code or "passed" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/jobs.md", "docs/batches.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/jobs.md", "docs/batches.md", "docs/agents.md", "docs/memory.md"])
 def test_job_files_are_valid(page):
     shutil.copytree(ROOT / "examples/shop", "shop")
+    shutil.copytree(ROOT / "examples/prices", ".", dirs_exist_ok=True)
     for text in blocks(page, "yaml"):
         write(".", {"job.yaml": text, "products.csv": "sku,name\n007,Brisa\n"})
         assert "all valid" in redraft("run", "job.yaml", "--dry-run").stdout

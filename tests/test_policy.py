@@ -38,6 +38,10 @@ def faulted(kind, in_a_row=1, **fields):
     ("history", "fields", "expected"),
     [
         (History(), {}, "act"),
+        (History(under_way=Stage.FIX, steps=4), {"max_steps": 5}, "fix"),
+        (History(under_way=Stage.FIX, steps=5), {"max_steps": 5}, "max_steps"),
+        (History(under_way=Stage.ACT, working_seconds=9), {"timeout": 9}, "timeout"),
+        (tried(attempt(checked=False), steps=5), {"max_steps": 5}, "check"),
         (History(baseline=attempt(checked=False)), {}, "check"),
         (History(baseline=attempt()), {}, "already_passing"),
         (History(baseline=attempt()), {"if_passing": "attempt"}, "act"),

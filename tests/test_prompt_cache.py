@@ -54,3 +54,11 @@ def test_an_agents_turns_read_all_earlier_ones_from_the_cache(serve_cached, solv
     serve_cached(lambda _: ToolUse("echo", {"value": "word ", "times": 500}) if len(made()) < 4 else "ok")
     usages = [step.usage for step in trace(solve(HANDBOOK, check=SHORT, tools="echo").job_id) if step.model]
     assert [usage.cache_read_tokens for usage in usages[2:]] == [usage.input_tokens for usage in usages[1:-1]]
+
+
+def test_a_long_rubric_is_read_from_the_cache(serve_cached, solve):
+    serve_cached(
+        lambda call: '{"problems": [], "suggestions": [], "approved": true}' if call.stage == "judge" else "ok"
+    )
+    first, second = (solve(task, check={"type": "judge", "rubric": HANDBOOK}).usage for task in ("One.", "Two."))
+    assert second.cache_read_tokens == first.cache_write_tokens > 2000

@@ -17,7 +17,7 @@ from redraft.models.output_schema import enforceable
 from redraft.schemas import exact_json
 from redraft.schemas.fields import OneOrMore, explain
 from redraft.schemas.signal import Finding
-from redraft.schemas.step import Prompt
+from redraft.schemas.step import CACHED_CHARS, Prompt
 from redraft.schemas.text import storable
 
 # From a model's name and a prompt to the reply. A check may call it once.
@@ -105,7 +105,8 @@ def _prompt(trial: Trial, rubric: str, criteria: list[str]) -> Prompt:
     fields = {"problems": strings, "suggestions": strings, **({"scores": marks} if criteria else {})}
     fields["approved"] = {"type": "boolean"}
     schema = enforceable({"type": "object", "properties": fields, "required": list(fields)})
-    return Prompt(system=_SYSTEM, user="\n\n".join(sections), output_schema=schema)
+    after_rubric = [len(sections[0])] if len(sections[0]) >= CACHED_CHARS else []
+    return Prompt(system=_SYSTEM, user="\n\n".join(sections), output_schema=schema, cache_at=after_rubric)
 
 
 def _read(reply: str) -> _Opinion:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
+from redraft.agents.tools import KEEP_NOTE
 from redraft.cli.summary import how_to_answer, outcome
 from redraft.cli.terminal import STYLES, label, plain
 from redraft.schemas.moves import Stage
@@ -54,7 +55,9 @@ def tell(stored: StoredJob, steps: list[Step], *, full: bool) -> Iterator[Text]:
 def _tell_step(step: Step, *, full: bool) -> Iterator[Text]:
     yield Text.assemble((f"  {step.stage:<10}", "bold blue"), _headline(step))
     if full and step.prompt:
-        for title, text in (("system", step.prompt.system), ("prompt", step.prompt.user), ("reply", step.reply)):
+        told = [call.result or "" for turn in step.prompt.turns for call in turn.calls]
+        prompt = "\n\n".join([step.prompt.user, *told])
+        for title, text in (("system", step.prompt.system), ("prompt", prompt), ("reply", step.reply)):
             yield Text(f"    {title}:", "bold")
             yield from _indented(text or "", "dim")
     yield from _tell_calls(step, full=full)
@@ -74,14 +77,17 @@ def _tell_calls(step: Step, *, full: bool) -> Iterator[Text]:
     limit = 100_000 if full else 400
     if (consent := step.consent) and consent.state != "asked":
         yield from _indented(f"{consent.state.capitalize()}. {consent.note}", "magenta")
-    if step.calls and step.model and not full:
-        yield from _indented(shorten(step.reply or "", limit), "dim")
-    for call in (*step.calls, *filter(None, [step.call])):
-        if call.result is None or call is step.call:
-            child = f" (job {call.child[:SHORT_ID]})" if call.child else ""
-            yield from _indented(f"{call.name} {shorten(call.arguments, limit)}{child}", "cyan")
-        if call.result is not None:
-            yield from _indented(f"-> {shorten(call.result, limit)}", "red" if call.failed else "")
+    if step.model and step.calls and not full:
+        # Each call gets a step of its own, but for a note.
+        notes = [f"Note: {call.sendable_arguments.get('text')}" for call in step.calls if call.name == KEEP_NOTE]
+        asked = f"Asks for {', '.join(call.name for call in step.calls)}."
+        yield from _indented("\n".join([shorten(step.reply or "", limit), asked, *notes]).strip(), "dim")
+        return
+    for call in [step.call] if step.call else step.calls:
+        child = f" (job {call.child[:SHORT_ID]})" if call.child else ""
+        yield from _indented(f"{call.name} {shorten(call.arguments, limit)}{child}", "cyan")
+        if call.result not in (None, step.answer):
+            yield from _indented(f"-> {shorten(call.result or '', limit)}", "red" if call.failed else "")
 
 
 def _headline(step: Step) -> Text:
