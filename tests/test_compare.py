@@ -146,7 +146,8 @@ def test_the_command_pauses_goes_on_and_leaves_the_files_own_batch_alone(server,
         assert command("--limit", "1")[0] == 0
 
         status, printed = command("--max-usd", "0.1")
-        assert (status, "No conclusion" in printed.out, "is paused" in printed.err) == (3, True, True)
+        assert (status, "first try" in printed.out, "is paused" in printed.err) == (3, False, True)
+        assert "8 jobs, 1 paired. Left out of every arm: 7 unfinished." in printed.out
         assert "paid for once: $0.1000 of $0.1000." in printed.out
 
         status, printed = command("--max-usd", "inf", "--concurrency", "2")

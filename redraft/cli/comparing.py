@@ -93,7 +93,7 @@ def _print(comparison: Comparison) -> None:
     left_out = ", ".join(f"{count:,} {_LEFT_OUT[why]}" for why, count in comparison.left_out.items())
     counts = f"{plural(comparison.jobs, 'job')}, {comparison.paired:,} paired."
     out.print(plain(f"{counts} Left out of every arm: {left_out}." if left_out else counts, "bold"), end="\n\n")
-    if comparison.paired:
+    if comparison.paired and "unfinished" not in comparison.left_out:
         arms = map(_arm_row, comparison.arms)
         out.print(_table(["arm", "first try", "passed", "95%", "attempts", "tokens", "cost", "a pass"], arms), "")
         differences = map(_difference_row, comparison.differences)

@@ -133,7 +133,7 @@ def _difference(arm: ArmFigures, against: ArmFigures, won: int, lost: int, jobs:
 
 def _conclusions(differences: list[Difference], jobs: int, unfinished: int) -> list[str]:
     if unfinished:
-        return ["No conclusion until every job has ended: those that end first are the easy ones."]
+        return ["No figures can be trusted until every job has ended: those that end first are the easy ones."]
     if not jobs:
         return ["No job could be paired, so there is nothing to compare."]
     found = [
