@@ -21,9 +21,9 @@ from redraft.compare.running import Comparing
 from redraft.schemas.errors import InputError
 from redraft.schemas.tables import jobs
 from redraft.settings import Settings
-from redraft.store import batches, results, steering
+from redraft.store import approvals, batches, results, steering
 from redraft.store.database import Database
-from redraft.testing import Error, Reply
+from redraft.testing import Error, Reply, ToolUse
 from redraft.workers.worker import Worker
 from tests.helpers import ROOT, SHORT, redraft, write_jobs
 from tests.services import until
@@ -31,6 +31,7 @@ from tests.services import until
 ARMS = ("resample", "inline", "separate")
 A, B = "anthropic:scripted-a", "anthropic:scripted-b"
 AIDE = {"instructions": "Help.", "check": SHORT}
+PUBLISHED = []
 CALL_USD = Decimal("0.01")
 
 
@@ -44,6 +45,7 @@ def a_cent_a_call(isolated, monkeypatch):
 @tool(effect=True)
 def publish_figures() -> str:
     """Publish the figures."""
+    PUBLISHED.append("figures")
     return "published"
 
 
@@ -211,6 +213,17 @@ def test_a_job_with_agents_shares_no_draft(server):
     write_jobs(job("one", "draft", agents={"aide": AIDE}))
     assert by_arm(compare(), "first_try.count") == dict.fromkeys(ARMS, 1)
     assert len(server.calls) == 1 + 3
+
+
+def test_an_effect_in_a_shared_draft_waits_for_a_person_and_runs_once(serve, capsys):
+    serve(lambda call: "fine" if "published" in call.prompt else Reply(tools=[ToolUse("publish_figures")]))
+    write_jobs(job("one", tools="publish_figures"))
+    assert app(["compare", "jobs.jsonl"], standalone_mode=False) == 3
+    asked = re.search(r"In jobs@drafts:.*redraft approve (\w+)", capsys.readouterr().err, re.DOTALL)
+    assert not PUBLISHED
+    with closing(Database(Settings.load())) as db:
+        approvals.answer(db, results.find(db, asked[1]).result.job_id, approve=True)
+    assert (compare().all_passed, PUBLISHED) == (True, ["figures"])
 
 
 def test_a_job_that_was_retried_in_one_arm_is_left_out(server):
