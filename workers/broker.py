@@ -3,11 +3,10 @@
 import logging
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from kombu import Connection, Producer
 from kombu.exceptions import KombuError
-from redis import RedisError
 
 from redraft.schemas.errors import SetupError
 from redraft.schemas.moves import Message, Queue
@@ -18,14 +17,13 @@ log = logging.getLogger("redraft")
 
 IDENTITY_KEY = "redraft:database"
 
-_OUTAGES = (KombuError, RedisError, OSError)
 _QUIET_SECONDS = 1
 
 
 class Broker:
     def __init__(self, url: str | None, crew: str):
         self._app = App(url)
-        self._crew = crew
+        self._crew, self._outages = crew, _outages(url)
         # A connection of our own: Celery's pool is the process's, and using it would resize the host's.
         self._connection: Connection = self._app.connection_for_write()
         self._producer: Producer | None = None
@@ -35,7 +33,9 @@ class Broker:
     def __str__(self) -> str:
         return str(self._connection.as_uri())
 
-    def send(self, messages: Iterable[Message]) -> None:
+    def send(self, messages: Collection[Message]) -> None:
+        if not messages:
+            return
         with self._lock:
             # While Redis is silent, each try would hold every sender up for a whole timeout.
             if self._down_at and time.monotonic() - self._down_at < _QUIET_SECONDS:
@@ -44,7 +44,7 @@ class Broker:
                 for message in messages:
                     self._publish(message)
                     self._down_at = None
-            except _OUTAGES as error:
+            except self._outages as error:
                 if not self._down_at:
                     log.warning(
                         "Cannot reach Redis at %s (%s). Jobs are saved, and go on when it is back.", self, error
@@ -61,7 +61,7 @@ class Broker:
                 redis = self._connection.default_channel.client
                 redis.set(IDENTITY_KEY, db.identity, nx=True)
                 paired = redis.get(IDENTITY_KEY)
-            except _OUTAGES:
+            except self._outages:
                 self._reset()
                 return False
         if paired and paired.decode() != db.identity:
@@ -97,3 +97,12 @@ class Broker:
         self._connection.collect()
         self._connection, self._producer = self._app.connection_for_write(), None
         self._down_at = time.monotonic()
+
+
+def _outages(url: str | None) -> tuple[type[Exception], ...]:
+    if not url:
+        return KombuError, OSError
+    # Late, since it is slow to import and the embedded worker has no use for it.
+    from redis import RedisError
+
+    return KombuError, RedisError, OSError

@@ -1,5 +1,7 @@
 """The command line."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -12,6 +14,8 @@ SOME_DID_NOT_PASS = 1
 BAD_INPUT = 2
 NEEDS_A_PERSON = 3
 INTERRUPTED = 130
+
+_GC_ALLOCATIONS = 50_000
 
 app = typer.Typer(
     help="Checked answers from language models: the model acts, code checks, the model fixes what failed.",
@@ -27,6 +31,9 @@ for group in (jobs, people, figures, compare, memory, fleet):
 
 
 def main() -> None:
+    # What imports make stays. By default it is searched for garbage again and again, and once more at exit.
+    gc.set_threshold(_GC_ALLOCATIONS)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="redraft")
