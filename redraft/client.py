@@ -4,9 +4,10 @@ import asyncio
 import os
 import time
 import uuid
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Self
@@ -27,6 +28,9 @@ from redraft.store import approvals, batches, intake, results, steering
 
 # Jobs that `map` keeps submitted ahead of the results that it has handed out.
 _MAP_AHEAD = 500
+_MAP_AT_ONCE = 50
+# Looking for results reads each pending job's row, so `map` rests this long for each between looks.
+_MAP_REST_SECONDS = 0.0003
 _POLL_SECONDS = 0.1
 
 
@@ -49,11 +53,12 @@ class Client:
         settings = Settings.load(home=home, database_url=database_url, broker_url=broker_url, model=model)
         self._desk = Desk(settings, concurrency)
         self._neighbours = Neighbours()
+        self._batch_named = lru_cache(100)(partial(batches.named, self._desk.db))
         self._name = uuid.uuid4().hex[:6]
 
     def submit(self, job: Job, *, batch: str | None = None, key: str | None = None) -> "Handle":
         """Save a job and start it. A `key` seen before returns the first job's handle."""
-        return self._submit(job, self._preparer(), batch, key)
+        return self.get(self._add(job, self._preparer(), batch, key))
 
     def get(self, job_id: str) -> "Handle":
         """The handle of a job that any process submitted. An unfinished job that nobody runs is carried on."""
@@ -64,19 +69,21 @@ class Client:
 
     def map(self, jobs: Iterable[Job], *, batch: str | None = None) -> Iterator[Result]:
         """Each job's result as it ends or needs a person. `jobs` is read only a little ahead."""
-        remaining, pending = iter(jobs), dict[str, int]()
+        remaining, pending, changed_at = iter(jobs), Counter[str](), time.monotonic()
         while True:
-            preparer = self._preparer()
-            for job in islice(remaining, min(_MAP_AHEAD - len(pending), 50)):
-                job_id = self._submit(job, preparer, batch, None).job_id
-                pending[job_id] = pending.get(job_id, 0) + 1
+            added = self._start(islice(remaining, min(_MAP_AHEAD - len(pending), _MAP_AT_ONCE)), batch)
+            pending.update(added)
             if not pending:
                 return
             settled = _unless_away(results.settled, self._desk.db, pending)
             for result in settled:
                 yield from [result] * pending.pop(result.job_id)
-            if not settled:
-                self._desk.nap(_POLL_SECONDS)
+            if max(len(added), len(settled)) < _MAP_AT_ONCE:
+                time.sleep(len(pending) * _MAP_REST_SECONDS)
+            if added or settled:
+                changed_at = time.monotonic()
+            else:
+                self._desk.nap(_poll_seconds(changed_at))
 
     def finished(self, *, after: int | None = None, batch: str | None = None, follow: bool = False) -> Iterator[Result]:
         """Results in finishing order, from just after the one whose `cursor` is `after`. None is skipped.
@@ -140,15 +147,21 @@ class Client:
         self._desk.require_open()
         return Preparer(self._desk.settings, self._desk.db, Path.cwd(), neighbours=self._neighbours)
 
-    def _submit(self, job: Job, preparer: Preparer, batch: str | None, key: str | None) -> "Handle":
+    def _start(self, jobs: Iterable[Job], batch: str | None) -> list[str]:
+        preparer = self._preparer()
+        job_ids = [self._add(job, preparer, batch, None) for job in jobs]
+        for its_batch in batches.with_unfinished(self._desk.db, job_ids) if job_ids else []:
+            self._desk.attend(its_batch)
+        return job_ids
+
+    def _add(self, job: Job, preparer: Preparer, batch: str | None, key: str | None) -> str:
         if key is not None and not (isinstance(key, str) and 0 < len(key) <= 500 and storable(key) == key):
             raise InputError("a key is a string of 1 to 500 characters")
         prepared = preparer.prepare(Job.model_validate(job))
         self._desk.preflight(prepared.models, runs_code=prepared.runs_code)
         # A batch for each ladder, so that one model's trouble pauses no job that uses another.
         name = batch if batch is not None else f"client-{self._name}-{digest(exact_json.dumps(prepared.job.model))[:4]}"
-        job_id = intake.add(self._desk.db, batches.named(self._desk.db, name, self._desk.crew), prepared, key)
-        return self.get(job_id)
+        return intake.add(self._desk.db, self._batch_named(name, self._desk.crew), prepared, key)
 
 
 @dataclass(frozen=True)
@@ -166,7 +179,7 @@ class Handle:
         """Return when the job ends or needs a person. On TimeoutError the job is still running."""
         started = time.monotonic()
         while not (result := self._settled(started, timeout)):
-            self._desk.nap(_POLL_SECONDS)
+            self._desk.nap(_poll_seconds(started))
         return result
 
     async def wait_async(self, timeout: float | None = None) -> Result:
@@ -200,6 +213,11 @@ class Handle:
         if timeout is not None and time.monotonic() - started >= timeout:
             raise TimeoutError(f"job {self.job_id} has not ended after {timeout:g} s")
         return None
+
+
+def _poll_seconds(since: float) -> float:
+    """Short at first, so that a quick job on a fleet is not kept waiting for the next look."""
+    return min(0.01 + (time.monotonic() - since) / 10, _POLL_SECONDS)
 
 
 def _unless_away(read: Callable[..., list[Result]], *args: object) -> list[Result]:

@@ -14,6 +14,7 @@ from redraft.store.batches import Batch, Progress
 
 _LOG_SECONDS = 10
 _NOTICE_SECONDS = 3
+_LOOK_SECONDS = 0.05
 
 
 def follow(desk: Desk, batch: Batch) -> None:
@@ -21,19 +22,18 @@ def follow(desk: Desk, batch: Batch) -> None:
     columns = SpinnerColumn(), BarColumn(24), MofNCompleteColumn(), TimeElapsedColumn()
     text = TextColumn("{task.description}", markup=False)
     with Bar(*columns, text, console=terminal.err, transient=True, disable=not terminal.err.is_terminal) as bar:
-        display = _Display(bar)
+        display, count_at = _Display(bar), 0.0
         while True:
-            asked_at = time.monotonic()
             try:
-                progress = batches.progress(desk.db, batch)
-                if progress.settled:
+                if batches.is_settled(desk.db, batch):
                     return
-                display.update(progress, _notice(desk, batch, asked_at - display.started))
+                if (now := time.monotonic()) >= count_at:
+                    display.update(batches.progress(desk.db, batch), _notice(desk, batch, now - display.started))
+                    # Counting a large batch takes a while, and gets a thirtieth of the time.
+                    count_at = now + min(0.2 + 30 * (time.monotonic() - now), 30)
             except OperationalError:
                 display.tell("The database is away; waiting for it.")
-            # Counting a large batch takes a while; it never gets more than a tenth of the time.
-            time.sleep(min(10 * (time.monotonic() - asked_at), 5))
-            desk.nap(0.2)
+            time.sleep(_LOOK_SECONDS)
 
 
 class _Display:

@@ -58,7 +58,7 @@ def submit(order: Order, *, as_json: bool) -> None:
 def wait(name: str, *, out: Path | None, as_json: bool) -> None:
     with _desk(require_database(), as_json, out) as desk:
         batch = batches.find(desk.db, name)
-        if not batches.progress(desk.db, batch).settled:
+        if not batches.is_settled(desk.db, batch):
             desk.attend(batch)
         _see_through(desk, batch, out, as_json)
 

@@ -5,7 +5,7 @@ With every job admitted at once, first-in first-out queues move them all in lock
 
 from collections import Counter
 
-from sqlalchemy import Connection, exists, func, select, update
+from sqlalchemy import Connection, bindparam, exists, func, select, update
 
 from redraft.schemas.moves import Message, Queue
 from redraft.schemas.result import Status
@@ -18,6 +18,25 @@ JOBS_PER_SLOT = 2
 
 _ADVISORY_LOCK = int.from_bytes(b"rd-admit") >> 1
 _QUEUED = jobs.c.status == Status.QUEUED
+_OF_CREW = batches.c.crew == bindparam("crew")
+_BATCHES_IN_LINE = select(batches.c.id).where(
+    _OF_CREW, batches.c.sealed, batches.c.paused.is_(None), exists().where(_QUEUED, jobs.c.batch_id == batches.c.id)
+)
+_PLACES = select(jobs.c.batch_id).join(batches).where(states.IS_ADMITTED, _OF_CREW)
+_LINE = (
+    select(jobs.c.id, jobs.c.rank)
+    .where(_QUEUED, jobs.c.batch_id == bindparam("batch"))
+    .order_by(jobs.c.rank, jobs.c.position)
+    .limit(bindparam("allowed"))
+    .with_for_update(skip_locked=True)
+)
+_ADMIT = update(jobs).where(jobs.c.id.in_(bindparam("chosen"))).values(states.sent()).returning(*states.MESSAGE_COLUMNS)
+_STANDINGS = (
+    select(jobs.c.batch_id, func.count().label("places"), func.max(jobs.c.rank).label("last_rank"))
+    .where(states.IS_ADMITTED)
+    .group_by(jobs.c.batch_id)
+)
+_JOB = select(jobs.c.batch_id, jobs.c.rank).where(jobs.c.id == bindparam("job"))
 
 
 def admit(db: Database, crew: str) -> list[Message]:
@@ -31,43 +50,33 @@ def admit(db: Database, crew: str) -> list[Message]:
         allowances, places = _allowances(connection, crew)
         candidates = []
         for batch_id, allowed in allowances.items():
-            line = select(jobs.c.id, jobs.c.rank).where(_QUEUED, jobs.c.batch_id == batch_id)
-            line = line.order_by(jobs.c.rank, jobs.c.position).limit(allowed).with_for_update(skip_locked=True)
-            for place, job in enumerate(connection.execute(line) if allowed else [], places[batch_id]):
+            line = connection.execute(_LINE, {"batch": batch_id, "allowed": allowed}).all() if allowed else []
+            for place, job in enumerate(line, places[batch_id]):
                 # Of equals, the newer batch goes first: it has had fewer turns.
                 candidates.append((job.rank, place, -batch_id, job.id))
         room = max(allowances.values(), default=0)
         chosen = [job_id for *_, job_id in sorted(candidates)[:room]]
-        admitted = update(jobs).where(jobs.c.id.in_(chosen)).values(states.sent())
-        messages = states.messages(connection.execute(admitted.returning(*states.MESSAGE_COLUMNS)))
+        messages = states.messages(connection.execute(_ADMIT, {"chosen": chosen}))
     return sorted(messages, key=lambda message: chosen.index(message.job_id))
 
 
 def is_favoured(db: Database, job_id: str) -> bool:
     """Whether an admitted job outranks another, or belongs to a batch that holds few places beside a larger one."""
     with db.read() as connection:
-        admitted = connection.execute(select(*jobs.c["id", "batch_id", "rank"]).where(states.IS_ADMITTED)).all()
-    places = Counter(job.batch_id for job in admitted)
-    return any(
-        job.rank < max(other.rank for other in admitted) or 2 * places[job.batch_id] < max(places.values())
-        for job in admitted
-        if job.id == job_id
-    )
-
-
-def _batches_in_line(connection: Connection, crew: str) -> list[int]:
-    has_queued = exists().where(_QUEUED, jobs.c.batch_id == batches.c.id)
-    working = select(batches.c.id).where(batches.c.crew == crew, batches.c.sealed, batches.c.paused.is_(None))
-    return list(connection.scalars(working.where(has_queued)))
+        job = connection.execute(_JOB, {"job": job_id}).first()
+        standings = {batch.batch_id: batch for batch in connection.execute(_STANDINGS)}
+    if not job or job.batch_id not in standings:
+        return False
+    places = standings[job.batch_id].places
+    return any(job.rank < batch.last_rank or 2 * places < batch.places for batch in standings.values())
 
 
 def _allowances(connection: Connection, crew: str) -> tuple[dict[int, int], Counter[int]]:
     """How many jobs each batch in line could have admitted, and how many places each batch holds."""
-    in_line = _batches_in_line(connection, crew)
+    in_line = connection.scalars(_BATCHES_IN_LINE, {"crew": crew}).all()
     if not in_line:
         return {}, Counter()
-    held = select(jobs.c.batch_id).join(batches).where(states.IS_ADMITTED, batches.c.crew == crew)
-    places = Counter(connection.scalars(held))
+    places = Counter(connection.scalars(_PLACES, {"crew": crew}))
     slots = roster.slots(connection, crew)
     window = JOBS_PER_SLOT * (slots[Queue.MODEL] + slots[Queue.CHECK])
     # A batch with no place need not wait for one behind a batch that is slow or rate-limited.

@@ -1,20 +1,32 @@
 """Batches: naming them, deciding which crew runs them, and their progress."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import count
 from pathlib import Path
 
 from pydantic import BaseModel, Field
-from sqlalchemy import ColumnElement, Connection, case, exists, func, or_, select, update
+from sqlalchemy import ColumnElement, bindparam, case, exists, func, or_, select, update
 
 from redraft.schemas.errors import InputError, unknown
 from redraft.schemas.result import UNFINISHED, Reason, Status
 from redraft.schemas.tables import batches, jobs
 from redraft.store import budgets, families, roster, states
 from redraft.store.database import NOW, Database
+
+_THIS = batches.c.id == bindparam("batch")
+_RUNNING, *_TO_COME = (
+    exists().where(jobs.c.batch_id == bindparam("batch"), state)
+    for state in (
+        jobs.c.status == Status.RUNNING,
+        jobs.c.status == Status.QUEUED,
+        jobs.c.reason == Reason.BACKOFF,
+        families.CAN_WAKE,
+    )
+)
+_AT_WORK = select(_RUNNING | (batches.c.paused.is_(None) & or_(*_TO_COME))).where(_THIS)
 
 
 @dataclass(frozen=True)
@@ -95,6 +107,12 @@ def with_other_crew(db: Database, among: Iterable[Batch], crew: str) -> list[Bat
     return listing(db, wanted, batches.c.crew != crew, batches.c.paused.is_(None), has_work)
 
 
+def with_unfinished(db: Database, job_ids: Collection[str]) -> list[Batch]:
+    """The batches of those of these jobs that have not ended."""
+    unfinished = select(jobs.c.batch_id).where(jobs.c.id.in_(job_ids), jobs.c.finished_at.is_(None))
+    return listing(db, batches.c.id.in_(unfinished))
+
+
 def adopt(db: Database, batch_id: int, crew: str) -> bool:
     """Make a batch this crew's and let it go on, unless its own crew is alive. Returns whether it is this crew's."""
     owner = select(batches.c.crew).where(batches.c.id == batch_id)
@@ -163,9 +181,9 @@ def progress(db: Database, batch: Batch) -> Progress:
     ).label("kind")
     tallies = select(kind, batches.c.paused, func.count(), func.count(jobs.c.cost_usd), func.sum(jobs.c.cost_usd))
     listed = tallies.join_from(jobs, batches).where(batches.c.id == batch.id, jobs.c.position.is_not(None))
+    # Asked first, so that the counts of a batch that has settled are its last.
+    settled = is_settled(db, batch)
     with db.read() as connection:
-        # Asked first, so that the counts of a batch that has settled are its last.
-        settled = _is_settled(connection, batch)
         rows = connection.execute(listed.group_by("kind", batches.c.paused)).all()
         unknown_usd = budgets.unknown_usd(connection, batch.id)
 
@@ -188,10 +206,7 @@ def progress(db: Database, batch: Batch) -> Progress:
     )
 
 
-def _is_settled(connection: Connection, batch: Batch) -> bool:
-    def has(state: ColumnElement[bool]) -> ColumnElement[bool]:
-        return exists().where(jobs.c.batch_id == batch.id, state)
-
-    to_come = (jobs.c.status == Status.QUEUED, jobs.c.reason == Reason.BACKOFF, families.CAN_WAKE)
-    at_work = has(jobs.c.status == Status.RUNNING) | (batches.c.paused.is_(None) & or_(*map(has, to_come)))
-    return not connection.scalar(select(at_work).select_from(batches).where(batches.c.id == batch.id))
+def is_settled(db: Database, batch: Batch) -> bool:
+    """Whether nothing more will happen until a person acts. Unlike `progress`, it is quick for any size."""
+    with db.read() as connection:
+        return not connection.scalar(_AT_WORK, {"batch": batch.id})

@@ -4,7 +4,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +50,8 @@ class Database:
         self._is_sqlite = self._engine.dialect.name == "sqlite"
         self._reader = self._engine if self._is_sqlite else self._engine.execution_options(isolation_level="AUTOCOMMIT")
         # SQLite's own wait is a sleep that favours nobody; this way a process has one writer in line.
-        self._writer: AbstractContextManager[Any] = threading.Lock() if self._is_sqlite else nullcontext()
+        self._writing = threading.Lock()
+        self._writer: Connection | None = None
         try:
             with self.read() as connection:
                 current = is_current(connection)
@@ -68,25 +69,39 @@ class Database:
     def read(self) -> AbstractContextManager[Connection]:
         return self._reader.connect()
 
-    @contextmanager
-    def write(self, *, durable: bool = False) -> Iterator[Connection]:
+    def write(self, *, durable: bool = False) -> AbstractContextManager[Connection]:
         """On SQLite, a power cut may undo the last few commits, but not a `durable` one."""
-        with self._writer, self._engine.begin() as connection:
-            if self._is_sqlite:
-                if durable:
-                    # The setting would stay with the connection, so that does not go back to the pool.
-                    connection.detach()
-                    connection.exec_driver_sql("PRAGMA synchronous = FULL")
-                # A transaction that reads first and asks for the lock later fails at once when it is taken.
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
+        return self._write_to_sqlite(durable) if self._is_sqlite else self._engine.begin()
 
     def insert(self, table: Table) -> sqlite.Insert | postgresql.Insert:
         """An INSERT that can say what to do on a conflict."""
         return sqlite.insert(table) if self._is_sqlite else postgresql.insert(table)
 
     def close(self) -> None:
+        with self._writing:
+            if writer := self._writer:
+                self._writer = None
+                writer.close()
         self._engine.dispose()
+
+    @contextmanager
+    def _write_to_sqlite(self, durable: bool) -> Iterator[Connection]:
+        """On the same connection each time, since a connection loses its cached pages whenever another writes."""
+        with self._writing:
+            connection, self._writer = self._writer or self._engine.connect(), None
+            try:
+                with connection.begin():
+                    if durable:
+                        # The setting would stay with the connection, so that is not used again.
+                        connection.detach()
+                        connection.exec_driver_sql("PRAGMA synchronous = FULL")
+                    # A transaction that reads first and asks for the lock later fails at once when it is taken.
+                    connection.exec_driver_sql("BEGIN IMMEDIATE")
+                    yield connection
+                self._writer = None if durable else connection
+            finally:
+                if not self._writer:
+                    connection.close()
 
 
 def is_outage(error: DBAPIError) -> bool:
@@ -111,7 +126,8 @@ def _create_engine(settings: Settings) -> Engine:
         return _connect_postgresql(url, settings.lease_seconds)
     if url.drivername != "sqlite" or url.database in (None, "", ":memory:"):
         raise SetupError("REDRAFT_DATABASE_URL must name a SQLite file or a PostgreSQL database")
-    engine = create_engine(url, connect_args={"timeout": _BUSY_SECONDS}, pool_size=16, max_overflow=-1, **_DISCREET)
+    pool = {"pool_size": 16, "max_overflow": -1, "pool_use_lifo": True}
+    engine = create_engine(url, connect_args={"timeout": _BUSY_SECONDS}, **pool, **_DISCREET)
     event.listen(engine, "connect", _prepare_sqlite)
     return engine
 

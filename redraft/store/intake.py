@@ -22,6 +22,9 @@ from redraft.store.database import NOW, Database
 from redraft.store.steering import next_round
 
 _TO_COMPARE = jobs.c["id", "match", "position", "status", "task_digest", "check_digest", "history"]
+_LOCK = select(batches.c.id).where(batches.c.id == bindparam("batch")).with_for_update(key_share=True)
+_ADD = insert(jobs).values(created_at=NOW)
+_LAST_POSITION = select(func.max(jobs.c.position)).where(jobs.c.batch_id == bindparam("batch"))
 
 
 @dataclass(frozen=True)
@@ -75,9 +78,9 @@ def add(db: Database, batch: Batch, prepared: Prepared, key: str | None) -> str:
                 return _same_job(first, prepared, f"the key {key!r}")
             if match and (first := _first(connection, jobs.c.batch_id == batch.id, jobs.c.match == match)):
                 return _same_job(first, prepared, f"the id {name!r} in batch {batch.name!r}")
-            last = connection.scalar(select(func.max(jobs.c.position)).where(jobs.c.batch_id == batch.id))
+            last = connection.scalar(_LAST_POSITION, {"batch": batch.id})
             row = _new_row(batch, describe(prepared)) | {"key": key, "match": match, "position": (last or 0) + 1}
-            connection.execute(insert(jobs).values(created_at=NOW), row)
+            connection.execute(_ADD, row)
             return str(row["id"])
     except IntegrityError:
         # Another process has just put this key into another batch, whose lock we did not hold.
@@ -112,7 +115,7 @@ def add_listed(db: Database, batch: Batch, chunk: Sequence[Listed], file: str, f
             connection.execute(update(jobs).where(jobs.c.id == bindparam("job")), kept)
         _unlist(connection, jobs.c.id.in_(replaced), "its task changed, so it started anew", match=None)
         if new_rows:
-            connection.execute(insert(jobs).values(created_at=NOW), new_rows)
+            connection.execute(_ADD, new_rows)
 
 
 def unlist_missing(db: Database, batch: Batch, file: str, file_digest: str) -> None:
@@ -131,7 +134,7 @@ def unlist_all(db: Database, batch: Batch) -> None:
 
 
 def _lock(connection: Connection, batch: Batch) -> None:
-    connection.execute(select(batches.c.id).where(batches.c.id == batch.id).with_for_update(key_share=True))
+    connection.execute(_LOCK, {"batch": batch.id})
 
 
 def _first(connection: Connection, *conditions: ColumnElement[bool]) -> Row[*tuple[Any, ...]] | None:

@@ -6,7 +6,7 @@ Calls are spaced evenly instead of let through in bursts, which providers punish
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, select, update
+from sqlalchemy import Connection, Row, bindparam, select, update
 
 from redraft.schemas.tables import paces
 from redraft.store.database import NOW, Database
@@ -19,6 +19,11 @@ FAVOURED_NEAR_SECONDS = 5
 OUTAGE_ERRORS = 3
 MAX_PROBE_SECONDS = 5
 MAX_HOLD_SECONDS = 60
+
+_OF_MODEL = paces.c.model == bindparam("of_model")
+_PACE = select(paces, NOW.label("now")).where(_OF_MODEL)
+_LOCK = _PACE.with_for_update()
+_CHANGE = update(paces).where(_OF_MODEL)
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,7 @@ def take_turn(
     """The two figures are how much of each limit's time this call uses up."""
     if not (request_seconds or token_seconds):
         with db.read() as connection:
-            pace = connection.execute(_pace_of(model)).first()
+            pace = connection.execute(_PACE, {"of_model": model}).first()
         if not pace or (pace.held_until <= pace.now and pace.errors < OUTAGE_ERRORS):
             return Turn(True, 0, pace.errors if pace else 0)
 
@@ -54,7 +59,7 @@ def take_turn(
             # Each waiter is told a time of its own, so that they do not all come back for the same turn.
             start = max(start, pace.line_ends_at)
             changes = {"line_ends_at": start + max(request_seconds, token_seconds)}
-        connection.execute(update(paces).where(paces.c.model == model).values(changes))
+        connection.execute(_CHANGE, {"of_model": model, **changes})
     return Turn(taken, start - pace.now - (0 if taken else NEAR_SECONDS), pace.errors)
 
 
@@ -64,7 +69,7 @@ def note_reply(db: Database, model: str, turn: Turn, *, extra_token_seconds: flo
         changes = {"errors": 0, "next_tokens_at": paces.c.next_tokens_at + extra_token_seconds}
         changes |= {"held_until": 0} if turn.errors >= OUTAGE_ERRORS else {}
         with db.write() as connection:
-            connection.execute(update(paces).where(paces.c.model == model).values(changes))
+            connection.execute(_CHANGE.values(changes), {"of_model": model})
 
 
 def note_error(db: Database, model: str, *, hold_seconds: float) -> None:
@@ -72,18 +77,13 @@ def note_error(db: Database, model: str, *, hold_seconds: float) -> None:
     with db.write() as connection:
         pace = _lock(db, connection, model)
         held_until = max(pace.held_until, pace.now + min(hold_seconds, MAX_HOLD_SECONDS))
-        connection.execute(
-            update(paces).where(paces.c.model == model).values(errors=pace.errors + 1, held_until=held_until)
-        )
-
-
-def _pace_of(model: str) -> Select[*tuple[Any, ...]]:
-    return select(paces, NOW.label("now")).where(paces.c.model == model)
+        connection.execute(_CHANGE, {"of_model": model, "errors": pace.errors + 1, "held_until": held_until})
 
 
 def _lock(db: Database, connection: Connection, model: str) -> Row[*tuple[Any, ...]]:
-    connection.execute(db.insert(paces).values(model=model).on_conflict_do_nothing())
-    return connection.execute(_pace_of(model).with_for_update()).one()
+    while not (pace := connection.execute(_LOCK, {"of_model": model}).first()):
+        connection.execute(db.insert(paces).values(model=model).on_conflict_do_nothing())
+    return pace
 
 
 def _probe_seconds(errors: int) -> float:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, case, select, update
+from sqlalchemy import Connection, Row, bindparam, case, select, update
 
 from redraft.schemas.moves import End, Message
 from redraft.schemas.result import Reason, Status
@@ -18,14 +18,18 @@ MAX_LOST_LEASES = 10
 MAX_RESEND_SECONDS = 60
 
 _Job = Row[*tuple[Any, ...]]
-_WATCHED = ("id", "status", "stage", "queue", "token", "lost_leases", "due_at", "sent_at")
+_WATCHED = (
+    select(*jobs.c["id", "status", "stage", "queue", "token", "lost_leases", "due_at", "sent_at"])
+    .add_columns((jobs.c.due_at <= NOW).label("due"))
+    .join(batches)
+    .where(states.IS_ADMITTED, batches.c.crew == bindparam("crew"))
+)
 
 
 def rescue(db: Database, crew: str, *, spare_claims: bool = False) -> list[Message]:
     """Put the crew's overdue steps back on their queues: the one way in which any step starts."""
     with db.read() as connection:
-        watched = select(*(jobs.c[name] for name in _WATCHED), (jobs.c.due_at <= NOW).label("due")).join(batches)
-        admitted = connection.execute(watched.where(states.IS_ADMITTED, batches.c.crew == crew)).all()
+        admitted = connection.execute(_WATCHED, {"crew": crew}).all()
         slots = roster.slots(connection, crew)
     due = [job for job in admitted if job.due and not (spare_claims and job.token)]
     overdue = [job for job in due if not _merely_in_line(job, admitted, slots)]

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 import psutil
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, bindparam, delete, select
 
 from redraft.schemas.moves import Queue
 from redraft.schemas.tables import batches, workers
@@ -19,6 +19,7 @@ from redraft.store.database import NOW, Database
 FLEET = "fleet"
 
 _ALIVE = workers.c.alive_until > NOW
+_SLOTS = select(workers.c.slots).where(workers.c.crew == bindparam("crew"), _ALIVE)
 
 
 def announce(
@@ -39,8 +40,7 @@ def leave(db: Database, worker: str) -> None:
 
 def slots(connection: Connection, crew: str) -> Counter[str]:
     """How many steps the crew can run at once, by queue."""
-    offers = connection.scalars(select(workers.c.slots).where(workers.c.crew == crew, _ALIVE))
-    return sum(map(Counter, offers), Counter[str]())
+    return sum(map(Counter, connection.scalars(_SLOTS, {"crew": crew})), Counter[str]())
 
 
 def is_alive(connection: Connection, crew: str) -> bool:

@@ -27,6 +27,10 @@ IS_ADMITTED = (jobs.c.status == Status.RUNNING) | (jobs.c.reason == Reason.BACKO
 MESSAGE_COLUMNS = (jobs.c.id, jobs.c.step, jobs.c.stage, jobs.c.queue)
 
 _UNCLAIMED: Values = {"token": None, "worker": None, "reason": None, "detail": None, "due_at": None}
+_ADVANCE_FEED = (
+    update(database).values(last_cursor=database.c.last_cursor + bindparam("by")).returning(database.c.last_cursor)
+)
+_FINISH = update(jobs).where(jobs.c.id == bindparam("job")).values(finished_at=NOW)
 
 
 def queued() -> Values:
@@ -55,14 +59,11 @@ def finish(connection: Connection, job_ids: Sequence[str], end: End) -> None:
         return
     # The counter's row stays locked until the commit, so cursors become visible in order. A sequence's
     # would not, and a reader of the feed could step past a job that had yet to commit.
-    advance = update(database).values(last_cursor=database.c.last_cursor + len(job_ids))
-    last = connection.execute(advance.returning(database.c.last_cursor)).scalar_one()
+    last = connection.execute(_ADVANCE_FEED, {"by": len(job_ids)}).scalar_one()
     detail = None if end.status == Status.PASSED else end.why
-    ended = {"status": end.status, "reason": end.reason, "detail": detail, "finished_at": NOW}
-    connection.execute(
-        update(jobs).where(jobs.c.id == bindparam("job")).values(_UNCLAIMED | ended | {"cursor": bindparam("at")}),
-        [{"job": job_id, "at": cursor} for cursor, job_id in enumerate(job_ids, last - len(job_ids) + 1)],
-    )
+    ended = _UNCLAIMED | {"status": end.status, "reason": end.reason, "detail": detail}
+    cursors = enumerate(job_ids, last - len(job_ids) + 1)
+    connection.execute(_FINISH, [ended | {"job": job_id, "cursor": cursor} for cursor, job_id in cursors])
 
 
 def messages(rows: Iterable[Row[*tuple[Any, ...]]]) -> list[Message]:
