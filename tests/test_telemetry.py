@@ -33,8 +33,6 @@ from redraft.workers.worker import Worker
 from tests.helpers import SHORT
 from tests.services import until
 
-needs_the_workers_calls = pytest.mark.skip(reason="the worker does not yet make the calls that telemetry.py lists")
-
 CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 CONVENTIONS = {value for name, value in vars(gen_ai_attributes).items() if name.startswith("GEN_AI_")}
 PASSED = End(Status.PASSED, None, "")
@@ -101,7 +99,6 @@ def collector(exits, monkeypatch):
     return server
 
 
-@needs_the_workers_calls
 def test_a_job_is_one_trace_across_workers_and_holds_none_of_its_text(serve, collector, broker):
     fixed = Reply("fine", input_tokens=7, output_tokens=2, cache_read_tokens=30)
     serve([Error(500, "SECRET outage", retry_after=0), "SECRET and too long", fixed], reflection="SECRET diagnosis")
@@ -143,7 +140,6 @@ def test_a_job_is_one_trace_across_workers_and_holds_none_of_its_text(serve, col
     assert b"SECRET" not in b"".join(collector.bodies)
 
 
-@needs_the_workers_calls
 def test_an_embedded_worker_flushes_as_it_closes_and_leaves_the_global_provider_alone(serve, solve, collector):
     serve(["fine"])
     hosts = trace.get_tracer_provider()

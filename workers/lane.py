@@ -2,11 +2,15 @@
 
 import logging
 import threading
+import uuid
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import kombu
 from celery import bootsteps
+from celery.utils.functional import noop
 from celery.worker import WorkController
 from kombu.asynchronous import set_event_loop
 
@@ -18,6 +22,8 @@ log = logging.getLogger("redraft")
 
 # Celery hands a new worker the process's one event loop; each lane needs its own.
 _EVENT_LOOP = threading.Lock()
+# How late Flower may hear of a task.
+_EVENT_SECONDS = 0.2
 
 
 class _TakeWhenFree(bootsteps.StartStopStep):
@@ -36,6 +42,48 @@ class _TakeWhenFree(bootsteps.StartStopStep):
             consumer.pool.on_room = partial(consumer.hub.call_soon, lambda: None)
 
 
+class _SendEventsTogether(bootsteps.StartStopStep):
+    """Celery publishes a task's three events as they come, which costs more than most steps do."""
+
+    requires = ("celery.worker.consumer.events:Events",)
+    _timer: Any = None
+
+    def start(self, consumer: Any) -> None:
+        self.stop(consumer)
+        if consumer.hub:
+            consumer.event_dispatcher.on_send_buffered = None
+            consumer.event_dispatcher.buffer_limit = 200
+            self._timer = consumer.timer.call_repeatedly(_EVENT_SECONDS, consumer.event_dispatcher.flush)
+
+    def stop(self, consumer: Any) -> None:
+        if timer := self._timer:
+            self._timer = None
+            timer.cancel()
+            timer()
+
+
+@dataclass(frozen=True)
+class Shortcut:
+    """The way to a lane's pool for one task that needs no broker, since its sender is in the same worker."""
+
+    _consumer: Any
+    _task_id: str = field(default_factory=lambda: str(uuid.uuid4()))
+
+    def reserve_slot(self) -> bool:
+        # Redis may deliver into the last free slot at any moment, and that message must not have to wait here.
+        return bool(self._consumer.pool.reserve(self._task_id, spare=int(bool(self._consumer.hub))))
+
+    def give_up_slot(self) -> None:
+        self._consumer.pool.give_up(self._task_id)
+
+    def send(self, message: Message) -> None:
+        """Celery takes it as it takes any message, so the task has its events, signals and remote control."""
+        name, args = task_name(message.stage), (message.job_id, message.step)
+        headers = {"task": name, "id": self._task_id, "argsrepr": repr(args), "kwargsrepr": "{}"}
+        unpacked = kombu.Message((args, {}, {}), headers=headers, content_encoding="binary")
+        self._consumer.strategies[name](unpacked, None, noop, noop, ())
+
+
 class Lane:
     def __init__(
         self, broker_url: str | None, worker: str, crew: str, queue: Queue, slots: int, run: Callable[[Message], str]
@@ -45,10 +93,16 @@ class Lane:
         self._options = {"hostname": f"{queue}@{worker}", "queues": [queue_name(crew, queue)], "concurrency": slots}
         self._is_embedded = broker_url is None
         self._app = App(broker_url)
-        self._app.steps["consumer"].add(_TakeWhenFree)
+        self._app.steps["consumer"].update([_TakeWhenFree, _SendEventsTogether])
         for stage in Stage:
             self._app.task(name=task_name(stage), shared=False, lazy=False)(_task(stage, queue, run))
         threading.Thread(target=self._serve, name=f"redraft-{queue}", daemon=True).start()
+
+    def shortcut(self) -> Shortcut | None:
+        """None unless the lane is taking messages: it may be starting, closed, or told by Flower to take none."""
+        consumer = self._controller and self._controller.consumer
+        tasks = consumer and consumer.task_consumer
+        return Shortcut(consumer) if tasks and tasks.queues and not self._closed.is_set() else None
 
     def close(self) -> None:
         """Take no more messages. Steps that are running are not waited for."""

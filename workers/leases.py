@@ -17,13 +17,15 @@ class Leases:
         self._held: dict[str, tuple[Claim, Deadline]] = {}
         self._changed = threading.Condition()
 
+    def add(self, claim: Claim) -> Deadline:
+        """The step's deadline. A claim that is held already keeps the one that it has."""
+        with self._changed:
+            return self._held.setdefault(claim.token, (claim, Deadline()))[1]
+
     @contextmanager
     def hold(self, claim: Claim) -> Iterator[Deadline]:
-        deadline = Deadline()
-        with self._changed:
-            self._held[claim.token] = claim, deadline
         try:
-            yield deadline
+            yield self.add(claim)
         finally:
             with self._changed:
                 del self._held[claim.token]

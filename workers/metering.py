@@ -40,6 +40,7 @@ class Meter:
     job_cap: Decimal | None
     # False from the moment a call may be billed until its bill is known.
     cost_known: bool = True
+    reserved: bool = False
 
     def __getitem__(self, name: str) -> Model:
         return _Metered(self, name, self.models[name])
@@ -124,6 +125,7 @@ class _Metered:
                 raise NotYet(random.uniform(0.1, 0.5), "calls under way hold the rest of the job's max_usd")
             return worst
 
+        meter.reserved = True
         budgets.reserve(meter.db, meter.claim.token, meter.claim.job_id, meter.claim.batch_id, amount)
         return replace(request, max_tokens=room)
 

@@ -48,4 +48,4 @@ class Performer:
             return Outcome(Backoff(claim.stage, wait.seconds, wait.why, claim.queue), work.history, step=None)
         work.step.seconds = time.monotonic() - started - deadline.waited
         work.history.working_seconds += work.step.seconds
-        return Outcome(move, work.history, work.step, meter.cost_known)
+        return Outcome(move, work.history, work.step, meter.cost_known, meter.reserved)

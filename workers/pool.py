@@ -1,7 +1,8 @@
-"""A Celery thread pool that an interrupted program does not have to wait for."""
+"""A Celery thread pool whose slots can be reserved, and that an interrupted program does not have to wait for."""
 
 import logging
 import threading
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from queue import SimpleQueue
@@ -12,6 +13,8 @@ from celery.concurrency.base import BasePool, apply_target
 
 log = logging.getLogger("redraft")
 
+_Task = Callable[[], None]
+
 
 class Pool(BasePool):
     """Celery's own threads are joined at exit, so Ctrl-C would wait for every model call. These are daemons."""
@@ -21,9 +24,14 @@ class Pool(BasePool):
 
     def __init__(self, *args: Any, **options: Any):
         super().__init__(*args, **options)
-        self._waiting: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._lock = threading.Lock()
-        self._taken = self._threads = 0
+        # Slots that are in use or reserved. Tasks stand in line only while that is all of them.
+        self._taken = 0
+        self._reserved: set[str] = set()
+        self._line: deque[_Task] = deque()
+        # Each idle thread's inbox. The last to finish gets the next task, while its caches are warm.
+        self._idle: list[SimpleQueue[_Task | None]] = []
+        self._stopped = False
         self.on_room: Callable[[], object] = lambda: None
 
     @property
@@ -34,29 +42,70 @@ class Pool(BasePool):
     def has_room(self) -> bool:
         return bool(self.active and self._taken < self.limit)
 
+    def reserve(self, task_id: str, *, spare: int) -> bool:
+        """Keep a slot for this task, if that leaves `spare` others free."""
+        with self._lock:
+            if not self.active or self._taken + spare >= self.limit:
+                return False
+            self._taken += 1
+            self._reserved.add(task_id)
+            return True
+
+    def give_up(self, task_id: str) -> None:
+        """Free a task's reserved slot, unless the task has started in it."""
+        with self._lock:
+            if task_id in self._reserved:
+                self._reserved.remove(task_id)
+                self._pass_slot_on()
+
     def on_apply(
-        self, target: Any, args: Any, kwargs: Any, callback: Any = None, accept_callback: Any = None, **_: Any
+        self, target: Any, args: Any, kwargs: Any, callback: Any, accept_callback: Any, correlation_id: str, **_: Any
     ) -> None:
         # Without `app`, Celery would look the task up in the host's current app.
-        self._waiting.put(partial(apply_target, target, args, {**kwargs, "app": self.app}, callback, accept_callback))
+        task = partial(apply_target, target, args, {**kwargs, "app": self.app}, callback, accept_callback)
         with self._lock:
-            self._taken += 1
-            if self._threads < min(self._taken, self.limit):
-                self._threads += 1
-                threading.Thread(target=self._work, name="redraft-pool", daemon=True).start()
+            if correlation_id in self._reserved:
+                self._reserved.remove(correlation_id)
+                self._start(task)
+            elif self._taken < self.limit:
+                self._taken += 1
+                self._start(task)
+            else:
+                self._line.append(task)
 
     def on_stop(self) -> None:
-        for _ in range(self.limit):
-            self._waiting.put(None)
+        with self._lock:
+            self._stopped = True
+            while self._idle:
+                self._idle.pop().put(None)
 
     on_terminate = on_stop
 
-    def _work(self) -> None:
-        while task := self._waiting.get():
+    def _start(self, task: _Task) -> None:
+        if self._idle:
+            self._idle.pop().put(task)
+        else:
+            threading.Thread(target=self._work, args=[task], name="redraft-pool", daemon=True).start()
+
+    def _pass_slot_on(self) -> None:
+        if self._line:
+            self._start(self._line.popleft())
+            return
+        self._taken -= 1
+        if self._taken == self.limit - 1:
+            self.on_room()
+
+    def _work(self, task: _Task | None) -> None:
+        inbox: SimpleQueue[_Task | None] = SimpleQueue()
+        while task:
             try:
                 task()
             except Exception:
                 log.exception("A task's bookkeeping failed")
             with self._lock:
-                self._taken -= 1
-            self.on_room()
+                if self._stopped:
+                    inbox.put(None)
+                else:
+                    self._idle.append(inbox)
+                self._pass_slot_on()
+            task = inbox.get()

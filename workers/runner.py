@@ -1,4 +1,4 @@
-"""One step from message to message: claim, perform, save, send."""
+"""One step from message to message: claim, perform, save, pass on."""
 
 import logging
 from collections.abc import Callable
@@ -14,13 +14,14 @@ from redraft.schemas.history import History
 from redraft.schemas.job import Job
 from redraft.schemas.moves import End, Message, Pause, Wait
 from redraft.settings import Settings
-from redraft.store import admission, claims, families, workspaces
+from redraft.store import families, workspaces
 from redraft.store.claims import Claim, Outcome
 from redraft.store.database import Database, is_outage
 from redraft.workers import alone, readiness
-from redraft.workers.broker import Broker
 from redraft.workers.leases import Leases
 from redraft.workers.performing import Performer
+from redraft.workers.relay import Relay
+from redraft.workers.telemetry import Telemetry
 
 log = logging.getLogger("redraft")
 
@@ -30,18 +31,17 @@ class Runner:
         self,
         settings: Settings,
         db: Database,
-        broker: Broker,
+        relay: Relay,
         leases: Leases,
-        worker: str,
+        telemetry: Telemetry,
         crew: str,
         on_settled: Callable[[], None],
     ):
-        self._settings, self._db, self._broker, self._leases = settings, db, broker, leases
-        self._worker, self._crew, self._on_settled = worker, crew, on_settled
+        self._settings, self._db, self._relay, self._leases = settings, db, relay, leases
+        self._telemetry, self._crew, self._on_settled = telemetry, crew, on_settled
         self._performer = Performer(
             settings, db, ConnectedModels(), lru_cache(maxsize=32)(partial(workspaces.load, db))
         )
-        self.closed = False
 
     def run(self, message: Message) -> str:
         """Returns the attempt and the outcome. Flower shows this and any error, so neither holds a job's text."""
@@ -53,22 +53,20 @@ class Runner:
             return "the database is away"
 
     def _claim_and_run(self, message: Message) -> str:
-        lease = self._settings.lease_seconds
-        claim = not self.closed and claims.claim(self._db, message, worker=self._worker, crew=self._crew, lease=lease)
-        if not claim:
+        if not (claim := self._relay.claim(message)):
             return "skipped"
         with self._leases.hold(claim) as deadline, suppress(Abandoned):
-            if self.closed:
-                self._broker.send(claims.release(self._db, [claim]))
+            if self._relay.closed:
+                self._relay.hand_back(claim)
                 raise Abandoned
             outcome = self._perform(claim, deadline)
-            self._broker.send(self._save(claim, outcome, deadline))
+            with self._telemetry.recording(claim, outcome):
+                self._save(claim, outcome, deadline)
             if isinstance(outcome.move, End | Pause | Wait):
                 log.info("Job %s: %s", claim.job_id, outcome.move)
                 if claim.parent_id or isinstance(outcome.move, Wait):
                     families.wake(self._db)
                 self._on_settled()
-                self._broker.send(admission.admit(self._db, self._crew))
             return str(outcome)
         return "abandoned"
 
@@ -81,11 +79,11 @@ class Runner:
             return alone.perform_alone(self._settings, claim, job, deadline)
         return self._performer.perform(claim, job, deadline)
 
-    def _save(self, claim: Claim, outcome: Outcome, deadline: Deadline) -> list[Message]:
+    def _save(self, claim: Claim, outcome: Outcome, deadline: Deadline) -> None:
         """A reply in hand has been paid for, so it waits for the database to come back."""
         while True:
             try:
-                return claims.save(self._db, claim, outcome)
+                return self._relay.save(claim, outcome)
             except DBAPIError as error:
                 if not is_outage(error):
                     raise

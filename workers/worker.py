@@ -3,6 +3,7 @@
 The embedded worker is this same class, as a crew of one on the in-memory transport.
 """
 
+import itertools
 import logging
 import os
 import socket
@@ -22,7 +23,9 @@ from redraft.workers import readiness
 from redraft.workers.broker import Broker
 from redraft.workers.lane import Lane
 from redraft.workers.leases import Leases
+from redraft.workers.relay import Relay
 from redraft.workers.runner import Runner
+from redraft.workers.telemetry import Telemetry
 
 log = logging.getLogger("redraft")
 
@@ -30,7 +33,7 @@ DEFAULT_CONCURRENCY = 8
 
 _SWEEP_SECONDS = 0.25
 _RETURN_SECONDS = 2
-_CONTROL_SLOTS = 2
+_CONTROL_SLOTS = 8
 
 
 class Worker:
@@ -49,18 +52,19 @@ class Worker:
         sizes = {Queue.MODEL: concurrency or DEFAULT_CONCURRENCY, Queue.CHECK: _cores(), Queue.CONTROL: _CONTROL_SLOTS}
         self.slots = {queue: sizes[queue] for queue in queues}
         self.broker = Broker(settings.broker_url, self.crew)
-        self._settings, self._db = settings, db
+        self._settings, self._db, self._on_settled = settings, db, on_settled
         self._leases = Leases(db, settings.lease_seconds)
-        self._runner = Runner(settings, db, self.broker, self._leases, self.name, self.crew, on_settled)
+        self._relay = Relay(db, self.broker, self._leases, self.name, self.crew, settings.lease_seconds)
+        self._settled = itertools.count(1)
         self._closed = threading.Event()
         self._swept_at = self._spare_claims_until = 0.0
 
         self._pair()
         self._heartbeat()
-        self._lanes = [
-            Lane(settings.broker_url, self.name, self.crew, queue, slots, self._runner.run)
-            for queue, slots in self.slots.items()
-        ]
+        self._telemetry = Telemetry(db)
+        runner = Runner(settings, db, self._relay, self._leases, self._telemetry, self.crew, self._note_settled)
+        for queue, slots in self.slots.items():
+            self._relay.lanes[queue] = Lane(settings.broker_url, self.name, self.crew, queue, slots, runner.run)
         # Renewal has a thread to itself, so that a slow broker cannot cost a lease.
         self._upkeep = [
             self._repeat(self._heartbeat, settings.lease_seconds / 3),
@@ -70,8 +74,8 @@ class Worker:
 
     def close(self, grace: float = 0) -> None:
         """Give running steps `grace` seconds to finish, and hand the rest back."""
-        self._runner.closed = True
-        for lane in self._lanes:
+        self._relay.closed = True
+        for lane in self._relay.lanes.values():
             lane.close()
         try:
             self._leases.wait_until_idle(grace, *Queue)
@@ -92,6 +96,17 @@ class Worker:
         if self.crew != roster.FLEET:
             self.broker.delete_queues()
         self.broker.close()
+        self._telemetry.close()
+
+    def _note_settled(self) -> None:
+        """Admitting many jobs costs what admitting one does, and half of the window is in reserve.
+
+        So it waits until a quarter of this worker's share is free, or for the next sweep.
+        """
+        self._on_settled()
+        share = admission.JOBS_PER_SLOT * (self.slots.get(Queue.MODEL, 0) + self.slots.get(Queue.CHECK, 0))
+        if next(self._settled) % max(share // 4, 1) == 0:
+            self.broker.send(admission.admit(self._db, self.crew))
 
     def _heartbeat(self) -> None:
         self._leases.renew()

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 
-from sqlalchemy import Connection, delete, func, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
 from redraft.schemas.errors import Abandoned
 from redraft.schemas.tables import batches, jobs, reservations
@@ -16,6 +16,9 @@ from redraft.store.database import Database
 
 IS_LIVE = func.coalesce(jobs.c.token, "") == reservations.c.token
 _ROOT_ID = func.coalesce(jobs.c.root_id, jobs.c.id).label("root")
+_SPEND = (
+    update(batches).where(batches.c.id == bindparam("batch")).values(spent_usd=batches.c.spent_usd + bindparam("cost"))
+)
 
 
 @dataclass(frozen=True)
@@ -54,9 +57,12 @@ def reserve(db: Database, token: str, job_id: str, batch_id: int, amount: Callab
         )
 
 
-def settle(connection: Connection, token: str, batch_id: int, cost: Decimal, *, cost_known: bool) -> None:
-    if cost:
-        connection.execute(update(batches).where(batches.c.id == batch_id).values(spent_usd=batches.c.spent_usd + cost))
+def spend(connection: Connection, batch_id: int, cost: Decimal) -> None:
+    connection.execute(_SPEND, {"batch": batch_id, "cost": cost})
+
+
+def settle(connection: Connection, token: str, cost: Decimal, *, cost_known: bool) -> None:
+    """Give a reservation up, or keep what the known `cost` leaves of it."""
     its_own = reservations.c.token == token
     if cost_known:
         connection.execute(delete(reservations).where(its_own))

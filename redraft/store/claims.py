@@ -1,16 +1,16 @@
 """Claiming a step and saving it. Every write depends on the claim's token still being the job's."""
 
 import uuid
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import ColumnElement, bindparam, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Executable, Row, bindparam, insert, select, update
 
 from redraft.schemas.history import History
 from redraft.schemas.moves import Backoff, End, Message, Move, Pause, Queue, Run, Stage, Wait
-from redraft.schemas.result import Status
+from redraft.schemas.result import Status, Usage
 from redraft.schemas.step import Step
 from redraft.schemas.tables import batches, jobs, steps
 from redraft.store import budgets, families, states
@@ -35,6 +35,10 @@ class Claim:
     parent_id: str | None
     root_id: str | None
 
+    @property
+    def message(self) -> Message:
+        return Message(self.job_id, self.step, self.stage, self.queue)
+
     def blank_step(self) -> Step:
         return Step(number=self.step, stage=self.stage, worker=self.worker, started_at=self.claimed_at)
 
@@ -47,6 +51,8 @@ class Outcome:
     step: Step | None
     # False if its call may have been billed for more than the step records.
     cost_known: bool = True
+    # False if it is certain that the step reserved nothing under a cap.
+    reserved: bool = True
 
     def __str__(self) -> str:
         if not self.step:
@@ -60,6 +66,7 @@ class Outcome:
         return f"attempt {self.step.attempt}: {how}"
 
 
+# Built once, because building a statement costs several times what running it does.
 _ITS_BATCH = batches.c.id == jobs.c.batch_id
 _CLAIM = (
     update(jobs)
@@ -73,78 +80,43 @@ _CLAIM = (
     )
     .values(token=bindparam("new_token"), worker=bindparam("by"), due_at=NOW + bindparam("lease"))
     .returning(
-        *jobs.c["batch_id", "spec", "history", "workspace_id", "lost_leases", "parent_id", "root_id"], NOW.label("now")
+        *jobs.c["batch_id", "spec", "history", "workspace_id", "lost_leases", "parent_id", "root_id"],
+        NOW.label("claimed_at"),
     )
 )
 _BATCH = select(batches.c.paused, batches.c.max_usd).where(batches.c.id == bindparam("batch"))
+_LOCK_BATCH = _BATCH.with_for_update(key_share=True)
+_CHARGED = (*Usage.model_fields, "cost_usd", "spent_usd")
+_SAVE = (
+    update(jobs)
+    .where(jobs.c.id == bindparam("job"), jobs.c.token == bindparam("held"))
+    .values({name: jobs.c[name] + bindparam(f"more_{name}") for name in _CHARGED})
+    .returning(*states.MESSAGE_COLUMNS)
+)
+_SAVE_AND_SEND = _SAVE.values(states.sent())
+_ADD_STEP = insert(steps)
+_STEP_COLUMNS = set(Step.model_fields).intersection(steps.c.keys())
 
 
 def claim(db: Database, message: Message, *, worker: str, crew: str, lease: float) -> Claim | None:
     """Take a step, unless the message is a duplicate, is out of date, or would spend in a paused batch."""
-    token = uuid.uuid4().hex
-    wanted = {"job": message.job_id, "number": message.step, "of_stage": message.stage, "crew": crew}
     with db.write() as connection:
-        row = connection.execute(_CLAIM, {**wanted, "new_token": token, "by": worker, "lease": lease}).first()
-        if row is None:
-            return None
-        calls_model = message.queue == Queue.MODEL
-        paused, cap = connection.execute(_BATCH, {"batch": row.batch_id}).one() if calls_model else (None, None)
-        if paused:
-            connection.execute(update(jobs).where(jobs.c.id == message.job_id).values(states.queued()))
-            return None
-    return Claim(
-        token=token,
-        job_id=message.job_id,
-        batch_id=row.batch_id,
-        step=message.step,
-        stage=message.stage,
-        queue=message.queue,
-        claimed_at=row.now,
-        spec=row.spec,
-        history=row.history,
-        workspace_id=row.workspace_id,
-        worker=worker,
-        lost_leases=row.lost_leases,
-        batch_is_capped=cap is not None,
-        parent_id=row.parent_id,
-        root_id=row.root_id,
-    )
+        return _claim(connection, message, worker, crew, lease)
 
 
 def save(db: Database, claim: Claim, outcome: Outcome) -> list[Message]:
     """Save a step and the job's next state together, and return the message that is then due, if any."""
-    move, step = outcome.move, outcome.step
-    spent = {**step.usage.model_dump(), "cost_usd": step.cost_usd} if step else {}
-    cost = spent.get("cost_usd") or Decimal(0)
-    progress = {
-        "step": claim.step + bool(step),
-        "history": outcome.history.as_stored(),
-        "attempts": outcome.history.attempt_count,
-        "lost_leases": 0,
-    }
-    charges = {
-        **({"spent_usd": jobs.c.spent_usd + cost} if cost else {}),
-        **{name: jobs.c[name] + amount for name, amount in spent.items() if amount != 0},
-    }
     with db.write() as connection:
-        batch = batches.c.id == claim.batch_id
-        if cost or claim.parent_id or isinstance(move, Pause):
-            connection.execute(select(batches.c.id).where(batch).with_for_update(key_share=True))
-        moved = update(jobs).where(_held([claim])).values(progress | charges | _state_after(move))
-        rows = connection.execute(moved.returning(*states.MESSAGE_COLUMNS)).all()
-        if not rows:
-            return []
-        if step:
-            row = {**_step_columns(step), **spent, "job_id": claim.job_id, "decision": str(move), "why": move.why}
-            connection.execute(insert(steps), row)
-        families.charge_ancestors(connection, claim.parent_id, charges)
-        if claim.queue == Queue.MODEL:
-            budgets.settle(connection, claim.token, claim.batch_id, cost, cost_known=outcome.cost_known)
-        if isinstance(move, Pause):
-            connection.execute(update(batches).where(batch).values(paused=move.why))
-        if isinstance(move, End):
-            states.finish(connection, [claim.job_id], move)
-    return states.messages(rows) if isinstance(move, Run) else []
+        return _save(connection, claim, outcome)
+
+
+def save_and_claim(
+    db: Database, claim: Claim, outcome: Outcome, wanted: Callable[[], bool], *, crew: str, lease: float
+) -> tuple[list[Message], Claim | None]:
+    """Save a step. If the next is due and `wanted`, claim it in the same transaction, so that it needs no message."""
+    with db.write() as connection:
+        due = _save(connection, claim, outcome)
+        return ([], _claim(connection, due[0], claim.worker, crew, lease)) if due and wanted() else (due, None)
 
 
 def still_held(db: Database, claims: Collection[Claim]) -> set[str]:
@@ -171,21 +143,85 @@ def _held(claims: Collection[Claim]) -> ColumnElement[bool]:
     return jobs.c.id.in_([c.job_id for c in claims]) & jobs.c.token.in_([c.token for c in claims])
 
 
-def _state_after(move: Move) -> states.Values:
+def _claim(connection: Connection, message: Message, worker: str, crew: str, lease: float) -> Claim | None:
+    token = uuid.uuid4().hex
+    wanted = {"job": message.job_id, "number": message.step, "of_stage": message.stage, "crew": crew}
+    row = connection.execute(_CLAIM, {**wanted, "new_token": token, "by": worker, "lease": lease}).first()
+    if row is None:
+        return None
+    calls_model = message.queue == Queue.MODEL
+    paused, cap = connection.execute(_BATCH, {"batch": row.batch_id}).one() if calls_model else (None, None)
+    if paused:
+        connection.execute(update(jobs).where(jobs.c.id == message.job_id).values(states.queued()))
+        return None
+    return Claim(
+        token=token,
+        job_id=message.job_id,
+        step=message.step,
+        stage=message.stage,
+        queue=message.queue,
+        worker=worker,
+        batch_is_capped=cap is not None,
+        **row._asdict(),
+    )
+
+
+def _save(connection: Connection, claim: Claim, outcome: Outcome) -> list[Message]:
+    move, step = outcome.move, outcome.step
+    spent = {**step.usage.model_dump(), "cost_usd": step.cost_usd} if step else {}
+    cost = spent.get("cost_usd") or Decimal(0)
+    charges = {name: amount for name, amount in {**spent, "spent_usd": cost}.items() if amount != 0}
+    # On SQLite the transaction has the whole database already.
+    if (cost or claim.parent_id or isinstance(move, Pause)) and connection.dialect.name != "sqlite":
+        connection.execute(_LOCK_BATCH, {"batch": claim.batch_id})
+    if not (rows := _move(connection, claim, outcome, charges)):
+        return []
+    if step:
+        row = {**_step_columns(step), **spent, "job_id": claim.job_id, "decision": str(move), "why": move.why}
+        connection.execute(_ADD_STEP, row)
+    if claim.parent_id:
+        families.charge_ancestors(connection, claim.parent_id, {name: jobs.c[name] + n for name, n in charges.items()})
+    if cost:
+        budgets.spend(connection, claim.batch_id, cost)
+    if claim.queue == Queue.MODEL and outcome.reserved:
+        budgets.settle(connection, claim.token, cost, cost_known=outcome.cost_known)
+    if isinstance(move, Pause):
+        connection.execute(update(batches).where(batches.c.id == claim.batch_id).values(paused=move.why))
+    if isinstance(move, End):
+        states.finish(connection, [claim.job_id], move)
+    return states.messages(rows) if isinstance(move, Run) else []
+
+
+def _move(
+    connection: Connection, claim: Claim, outcome: Outcome, charges: states.Values
+) -> Sequence[Row[*tuple[Any, ...]]]:
+    """Bring the job's row to its next state. There is no row if the claim has been lost."""
+    statement, state = _state_after(outcome.move)
+    progress = {
+        "step": claim.step + bool(outcome.step),
+        "history": outcome.history.as_stored(),
+        "attempts": outcome.history.attempt_count,
+        "lost_leases": 0,
+        **{f"more_{name}": charges.get(name, 0) for name in _CHARGED},
+    }
+    return connection.execute(statement, {"job": claim.job_id, "held": claim.token, **progress, **state}).all()
+
+
+def _state_after(move: Move) -> tuple[Executable, states.Values]:
+    """The statement has what the database's clock decides, and the values have the rest."""
     match move:
         case Run(stage, _, queue):
-            return states.sent() | states.at_stage(stage, queue)
+            return _SAVE_AND_SEND, states.at_stage(stage, queue)
         case Backoff(stage, seconds, why, queue):
-            return states.backoff(seconds, why) | states.at_stage(stage, queue)
+            return _SAVE.values(states.backoff(seconds, why)), states.at_stage(stage, queue)
         case Pause(stage):
-            return states.queued() | states.at_stage(stage)
+            return _SAVE, states.queued() | states.at_stage(stage)
         case Wait(stage, reason, why):
-            return states.waiting(reason, why) | states.at_stage(stage)
+            return _SAVE, states.waiting(reason, why) | states.at_stage(stage)
         case End():
-            return {}
+            return _SAVE, {}
 
 
 def _step_columns(step: Step) -> states.Values:
-    own = set(Step.model_fields).intersection(steps.c.keys())
-    body = step.model_dump(mode="json", exclude={*own, "usage"}, exclude_defaults=True)
-    return {**step.model_dump(include=own), "body": body}
+    body = step.model_dump(mode="json", exclude={*_STEP_COLUMNS, "usage"}, exclude_defaults=True)
+    return {**{name: getattr(step, name) for name in _STEP_COLUMNS}, "body": body}
