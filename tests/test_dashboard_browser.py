@@ -1,5 +1,6 @@
 """The dashboard in Chromium."""
 
+import json
 import threading
 from contextlib import closing
 from functools import partial
@@ -15,9 +16,10 @@ from redraft.report.building import build
 from redraft.settings import Settings
 from redraft.store import batches, browsing
 from redraft.store.database import Database
-from redraft.testing import Error
+from redraft.testing import Error, ToolUse
 from tests.browser import chromium, dashboard
 from tests.helpers import SHORT, Gate, write
+from tests.toolbox import made
 
 expect.set_options(timeout=30_000)
 
@@ -158,3 +160,43 @@ def test_another_site_can_neither_act_nor_frame_and_a_person_can_resume(serve, d
     page.get_by_role("button", name="Resume").click()
     expect(page.get_by_role("status")).to_have_text("Resumed.")
     assert handle.wait(60).status == "passed"
+
+
+def test_a_childs_effect_is_shown_whole_and_a_stale_page_approves_nothing(serve, page):
+    wording = f"{MARKUP}\u200b{'x' * 30_000}\u202eend"
+    delegate = ToolUse("clerk", {"task": "Pay.", "hand_over": True})
+    server = serve([delegate, ToolUse("pay", {"amount": 999, "how": wording}), ToolUse("pay", '{"amount": 12.50}'), "paid"])
+    clerk = {"instructions": "You pay.", "check": SHORT, "tools": "pay"}
+    page.set_viewport_size({"width": 340, "height": 700})
+    with Client() as client:
+        job = client.submit(Job(id="bill", task="Settle it.", check=SHORT, agents={"clerk": clerk}), batch="my bills")
+        job.wait(60)
+        page.goto("/approvals")
+        assert [json.loads(text) for text in page.locator(".arguments dd").all_inner_texts()] == [999, wording]
+        assert (page.locator(".unseen").all_inner_texts(), fits(page)) == (["\\u200b", "\\u202e"], True)
+
+        other = page.context.new_page()
+        other.goto(f"/jobs/{job.job_id}")
+        other.get_by_label("A note").fill("Too much & não.")
+        other.get_by_role("button", name="Reject").click()
+        expect(other.get_by_role("status")).to_contain_text("You rejected")
+        assert "No worker" not in other.inner_text("main")
+        assert str(job.wait(60).approval.arguments["amount"]) == "12.50"
+        assert "Too much & não." in server.calls[-1].prompt
+
+        page.get_by_role("button", name="Approve").click()
+        expect(page.get_by_role("alert")).to_contain_text("is not open")
+        assert (job.result().reason, made()) == ("approval", [])
+
+    page.goto("/approvals")
+    expect(page.locator(".arguments dd").first).to_have_text("12.50")
+    page.get_by_role("button", name="Approve").click()
+    expect(page.locator("main")).to_contain_text("redraft wait 'my bills'")
+    with Client() as client:
+        assert (client.get(job.job_id).wait(60).status, made()) == ("passed", ["pay 12.50"])
+
+    page.goto(f"/jobs/{job.job_id}")
+    page.locator("section", has_text="Children").locator("tbody a").click()
+    expect(page.locator(".crumbs")).to_contain_text("bill")
+    expect(page.locator(".tool").last).to_contain_text("12.50")
+    expect(page.locator(".timeline")).to_contain_text("A person rejected it: Too much & não.")

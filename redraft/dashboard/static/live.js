@@ -36,7 +36,8 @@ async function searchOn(found) {
   while (found.dataset.short === "true" && rows.children.length < found.dataset.page) {
     const next = document.querySelector("a[rel=next]");
     next.textContent = "Searching…";
-    const page = await load(next.href);
+    const page = await load(next.href).catch(() => null);
+    if (!page) return next.replaceChildren("Search further →");
     rows.append(...page.querySelectorAll("#found tbody tr"));
     found.dataset.short = page.getElementById("found").dataset.short;
     next.replaceWith(...page.querySelectorAll("a[rel=next]"));
