@@ -68,7 +68,7 @@ def pages(large, job_id):
         "The report of all batches": "/report",
         "Jobs": "/jobs",
         "Jobs, from the middle": f"/jobs?after={job_id}",
-        "Jobs, by status": "/jobs?status=unresolved",
+        "Jobs, by status": f"/jobs?status=passed&after={job_id}",
         "Jobs, by batch and status": f"/jobs?batch={large.id}&status=passed&repeated=1",
         "Jobs, by a status that none has": "/jobs?status=failed",
         "A search for an id": "/jobs?q=receipt-77",

@@ -165,13 +165,16 @@ def test_another_site_can_neither_act_nor_frame_and_a_person_can_resume(serve, d
 def test_a_childs_effect_is_shown_whole_and_a_stale_page_approves_nothing(serve, page):
     wording = f"{MARKUP}\u200b{'x' * 30_000}\u202eend"
     delegate = ToolUse("clerk", {"task": "Pay.", "hand_over": True})
-    server = serve([delegate, ToolUse("pay", {"amount": 999, "how": wording}), ToolUse("pay", '{"amount": 12.50}'), "paid"])
+    server = serve(
+        [delegate, ToolUse("pay", {"amount": 999, "how": wording}), ToolUse("pay", '{"amount": 12.50}'), "paid"]
+    )
     clerk = {"instructions": "You pay.", "check": SHORT, "tools": "pay"}
     page.set_viewport_size({"width": 340, "height": 700})
     with Client() as client:
         job = client.submit(Job(id="bill", task="Settle it.", check=SHORT, agents={"clerk": clerk}), batch="my bills")
         job.wait(60)
         page.goto("/approvals")
+        expect(page.locator(".ask h3")).to_have_text("clerk of bill asks to run pay")
         assert [json.loads(text) for text in page.locator(".arguments dd").all_inner_texts()] == [999, wording]
         assert (page.locator(".unseen").all_inner_texts(), fits(page)) == (["\\u200b", "\\u202e"], True)
 

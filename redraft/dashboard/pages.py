@@ -77,8 +77,16 @@ def step(request: Request) -> Response:
 def approvals(request: Request) -> Response:
     db = asking.database(request)
     answered = asking.job(request) if asking.text(request, "job") else None
-    waiting, paused = pending(db, limit=_APPROVALS), overview.paused(db)
-    return _page(request, "approvals", waiting=waiting, paused=paused, answered=answered, batch=asking.batch(request))
+    waiting = pending(db, limit=_APPROVALS)
+    return _page(
+        request,
+        "approvals",
+        waiting=waiting,
+        roots=browsing.roots(db, [result.job_id for result in waiting]),
+        paused=overview.paused(db),
+        answered=answered,
+        batch=asking.batch(request),
+    )
 
 
 def flower_url(request: Request) -> str | None:

@@ -45,14 +45,20 @@ def chapters(stored: StoredJob, steps: list[Step]) -> list[Chapter]:
     told: list[Chapter] = []
     for step in steps:
         is_decision = step.stage == Stage.SUPERVISE
-        # The supervisor's first word only starts the job.
-        if is_decision and not told and step.decision in (Stage.ACT, Stage.CHECK):
+        if is_decision and _only_carries_on(step, told[-1].entries[-1].step if told else None):
             continue
         if not told or (step.attempt != told[-1].attempt and not is_decision):
             told.append(Chapter(step.attempt))
         told[-1].entries.append(Entry(step, _diff(step.answer, previous, is_patch=stored.job.answer == "edits")))
         previous = previous if step.answer is None else step.answer
     return told
+
+
+def _only_carries_on(decision: Step, before: Step | None) -> bool:
+    """As the supervisor's first word does, and each between an agent's turns and tool calls."""
+    if before is None:
+        return decision.decision in (Stage.ACT, Stage.CHECK)
+    return decision.decision == before.stage and not before.fault
 
 
 def _diff(answer: str | None, previous: str, *, is_patch: bool) -> list[diffs.Row] | None:

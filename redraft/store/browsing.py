@@ -79,24 +79,41 @@ def children(db: Database, job_id: str) -> list[Line]:
     return _lines(db, jobs.c.parent_id == job_id)
 
 
+def roots(db: Database, job_ids: list[str]) -> dict[str, str]:
+    """For the children among these jobs, what the submitted job that each stems from is called."""
+    root = jobs.alias("root")
+    query = select(jobs.c.id, root.c.name, root.c.id).join_from(jobs, root, jobs.c.root_id == root.c.id)
+    with db.read() as connection:
+        rows = connection.execute(query.where(jobs.c.id.in_(job_ids)))
+        return {child: name or root_id[: results.SHORT_ID] for child, name, root_id in rows}
+
+
 def _lines(db: Database, which: ColumnElement[bool]) -> list[Line]:
     with db.read() as connection:
         return list(connection.execute(_LINES.where(which).order_by(jobs.c.created_at, jobs.c.name)))
 
 
 def _walk(connection: Connection, wanted: Filter, after: str | None) -> Iterator[tuple[str, bool]]:
-    """Jobs in the order of an index, so that nothing is sorted, each with whether it meets the rest of the filter."""
-    fixed = {jobs.c.status: wanted.status, jobs.c.batch_id: wanted.batch_id}
-    index = jobs.c["batch_id", "rank", "position"] if wanted.status else jobs.c["batch_id", "position"]
+    """Jobs in the order of an index, so that nothing is sorted, each with whether it meets the rest of the filter.
+
+    The filter's status and batch lead that index, and are given as a range of it. Told that they are equal to
+    something, PostgreSQL leaves them out of the order, and may then take another index and sort a whole batch.
+    """
+    index = jobs.c["status", "batch_id", "rank", "position"] if wanted.status else jobs.c["batch_id", "position"]
     # Two files in one batch can give two jobs one position.
-    key = [*(column for column in index if not fixed.get(column)), jobs.c.id]
+    key = [*index, jobs.c.id]
+    scope = tuple(filter(None, (wanted.status, wanted.batch_id)))
     walk = select(_matches(connection, wanted), *key).where(jobs.c.position.is_not(None))
-    walk = walk.where(*(column == value for column, value in fixed.items() if value))
+    walk = walk.where(tuple_(*key[: len(scope)]) >= scope) if scope else walk
     walk = walk.order_by(*(column.desc() for column in key)).limit(_SLICE)
-    last = _place(connection, key, after) if after else None
-    while rows := connection.execute(walk.where(tuple_(*key) < last) if last else walk).all():
-        yield from ((row[-1], row[0]) for row in rows)
-        last = tuple(rows[-1][1:])
+    last = scope + _place(connection, key[len(scope) :], after) if after else scope
+    while True:
+        # Not `<`: PostgreSQL guesses from the first column alone, would expect no rows, and would scan the table.
+        rows = connection.execute(walk.where(tuple_(*key[: len(last)]) <= last) if last else walk).all()
+        yield from ((row.id, row.matches) for row in rows if row.id != after)
+        if len(rows) < _SLICE:
+            return
+        last, after = tuple(rows[-1][1:]), rows[-1].id
 
 
 def _place(connection: Connection, key: list[Any], job_id: str) -> tuple[Any, ...]:
