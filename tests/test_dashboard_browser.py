@@ -1,6 +1,7 @@
 """The dashboard in Chromium."""
 
 import json
+import re
 import threading
 from contextlib import closing
 from functools import partial
@@ -59,7 +60,7 @@ def fits(page):
 
 
 def test_from_the_batches_to_a_jobs_repair_by_keyboard(database, page, monkeypatch, tmp_path):
-    batch = stored_jobs.fill(database, 40)
+    batch = stored_jobs.fill(database, 20)
 
     def follow(name):
         for _ in range(60):
@@ -75,12 +76,14 @@ def test_from_the_batches_to_a_jobs_repair_by_keyboard(database, page, monkeypat
     track, bar = (page.locator(".gauge rect").nth(number).bounding_box()["width"] for number in (0, 1))
     assert bar / track == pytest.approx(0.4, abs=0.01)
     figures = page.locator(".report").inner_text()
+    assert not re.search(r"None|\w=", figures)
+    expect(page.locator("section", has_text="expected answers")).to_contain_text("Right in the end 85.0%")
 
-    follow("40 jobs →")
+    follow("20 jobs →")
     monkeypatch.setattr(browsing, "SEARCH_SECONDS", 0)
-    page.get_by_label("Search jobs").fill("receipt 9:")
+    page.get_by_label("Search jobs").fill("9: give")
     page.keyboard.press("Enter")
-    expect(page.locator("tbody th")).to_have_text(["receipt-30", "receipt-10"])
+    expect(page.locator("tbody th")).to_have_text(["receipt-20", "receipt-10"])
     expect(page.locator("[rel=next]")).to_have_count(0)
     follow("receipt-10")
     first, second = page.locator(".chapter").all()

@@ -51,8 +51,6 @@ _TEMPLATES = Environment(
     autoescape=True,
     finalize=visible.plain,
     undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
     auto_reload=False,
 )
 _TEMPLATES.globals |= {
