@@ -94,6 +94,12 @@ def test_one_sentence_is_enough_in_a_very_long_query(notes, embeddings):
     assert ask(notes, "z" * 10**6, embeddings) == []
 
 
+def test_shared_words_lift_what_the_model_alone_would_miss(notes):
+    lesson = "The price API returns closing_price instead of close_price."
+    keep(notes, "prices", lesson, CAKE)
+    assert ask(notes, "Fetch prices for ACME, clean them and write a report.", name="prices") == [lesson]
+
+
 def test_vectors_are_made_once_and_again_for_another_embedder(notes):
     from redraft.agents import embedding
 

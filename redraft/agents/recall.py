@@ -18,6 +18,8 @@ MAX_RECALLED = 5
 MIN_BY_MODEL = 0.3
 MIN_BY_WORDS = 0.15
 
+# Added to the model's cosine where the words agree, since it makes little of names such as `close_price`.
+_SHARED_WORDS = 0.1
 _EXTRA = ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")
 # Of a query's start, and again of its end, which is where a long one says what it wants.
 _QUERY_CHARS = 4_000
@@ -32,10 +34,10 @@ def recall(db: Database, settings: Settings, name: str, query: str) -> list[str]
     if not (known and passages):
         return []
     texts = [memory.text for memory in known]
+    scores, least = word_matching.similarities(texts, passages), MIN_BY_WORDS
     if model:
-        scores, least = _similarities(db, model, known, passages), MIN_BY_MODEL
-    else:
-        scores, least = word_matching.similarities(texts, passages), MIN_BY_WORDS
+        by_both = zip(_similarities(db, model, known, passages), scores, strict=True)
+        scores, least = [cosine + _SHARED_WORDS * (words >= MIN_BY_WORDS) for cosine, words in by_both], MIN_BY_MODEL
     ranked = sorted(zip(scores, texts, strict=True), key=lambda scored: -scored[0])
     return [text for score, text in ranked[:MAX_RECALLED] if score >= least]
 
