@@ -118,6 +118,7 @@ def take_turns(title, sides):
         for name in list(sides)[:: -1 if number % 2 else 1]:
             solve, rounds = sides[name]
             solve(rounds[number], costs[name])
+            print(f"round {number + 1}, {name}: {costs[name][-1].cpu * 1000:,.0f} ms of CPU a job", file=sys.stderr)
     columns = ["", "jobs a second", "CPU ms a job", "in this process", "in the others", "CPU ms a job while warming up"]
     table(title, columns, [row(name, costs[name], first[name][0]) for name in sides])
     return costs.values()
@@ -144,9 +145,11 @@ def loops_forever(problem):
 def against_a_pool(client, problems):
     pairs = [(problem, write(problem["task_id"], repository(problem))) for problem in problems]
     rounds = [pairs[number::ROUNDS] for number in range(ROUNDS)]
+    # For comparison only, so a sample of each round will do.
+    samples = [pairs[: 2 * CORES] for pairs in rounds]
     sides = {
         "thread pool": (with_pool, rounds),
-        "thread pool, pytest's plugins off": (partial(with_pool, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1"), rounds),
+        "thread pool, pytest's plugins off": (partial(with_pool, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1"), samples),
         "Redraft": (partial(with_redraft, client), rounds),
     }
     pool, bare_pool, ours = take_turns(f"{len(pairs)} problems, medians of {ROUNDS} rounds", sides)
