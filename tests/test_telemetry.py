@@ -14,7 +14,7 @@ from opentelemetry import trace
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 
-from redraft import Client, Job
+from redraft import Client, Job, tool
 from redraft.batches.preparing import Preparer
 from redraft.schemas.conversation import ToolCall, Turn
 from redraft.schemas.history import History
@@ -26,7 +26,7 @@ from redraft.settings import Settings
 from redraft.store import admission, batches, claims, families, intake, roster, steering
 from redraft.store.claims import Outcome
 from redraft.store.database import Database
-from redraft.testing import Error, Reply
+from redraft.testing import Error, Reply, ToolUse
 from redraft.workers import telemetry
 from redraft.workers.telemetry import Telemetry
 from redraft.workers.worker import Worker
@@ -148,6 +148,31 @@ def test_an_embedded_worker_flushes_as_it_closes_and_leaves_the_global_provider_
         {"invoke_agent redraft": ["supervise", {"attempt 1": ["chat scripted", "check"]}, "supervise"]}
     ]
     assert trace.get_tracer_provider() is hosts
+
+
+@tool
+def stock_of(item: str) -> str:
+    """How many are left."""
+    return f"3 of {item}"
+
+
+def test_an_agents_tool_calls_and_children_are_in_its_trace(serve, solve, collector):
+    uses = [ToolUse("stock_of", {"item": "SECRET"}), ToolUse("aide", {"task": "SECRET"})]
+    serve([Reply(tools=uses), "done", "fine"])
+    assert (
+        solve(check=SHORT, tools="stock_of", agents={"aide": {"instructions": "Help.", "check": SHORT}}).answer
+        == "fine"
+    )
+
+    job = "invoke_agent redraft"
+    child = {job: ["supervise", {"attempt 1": ["chat scripted", "check"]}, "supervise"]}
+    [root] = collector.tree()
+    attempt, only_child = (each for each in root[job] if each != "supervise")
+    assert only_child == child
+    steps = [name for name in attempt["attempt 1"] if name != "act"]
+    assert steps == ["chat scripted", "execute_tool stock_of", "chat scripted", "check"]
+    assert len({span.raw.trace_id for span in collector.spans}) == 1
+    assert b"SECRET" not in b"".join(collector.bodies)
 
 
 class Bench:
