@@ -114,6 +114,8 @@ class History(BaseModel):
     earlier_shortcuts: int = 0
     # The digest that each check from the job's `imports` had at submission. No other version may judge it.
     check_code: dict[str, str] = Field(default_factory=dict)
+    # A digest of its plan and its agents. Their checks cannot judge a saved answer, so a change voids that.
+    parts: str = ""
 
     # The reflection for the next attempt.
     reflection: Reflection | None = None
@@ -132,8 +134,6 @@ class History(BaseModel):
     conversation: Conversation | None = None
     plan: PlanRun | None = None
     consent: Consent | None = None
-    # The digests of the effects that were started, in any round.
-    effects: list[str] = Field(default_factory=list)
     # What the model's own code has defined.
     definitions: str = ""
 
@@ -184,14 +184,16 @@ class History(BaseModel):
     def next_round(self, start: "History") -> "History":
         """Begin again from `start`, keeping the best answer and the counts."""
         best = self.unchecked if self.attempts and not self.attempts[-1].checked else self.best or self.saved
-        saved = best.model_copy(update={"verdicts": [], "checked": False}) if best and best.answer else None
+        saved = None
+        if best and best.answer and start.parts == self.parts:
+            saved = best.model_copy(update={"verdicts": [], "checked": False})
         return History(
             baseline=start.baseline and Attempt(number=0, answer=start.baseline.answer),
             saved=saved,
             check_code=start.check_code,
             fetched=self.fetched,
             shared=self.shared,
-            effects=self.effects,
+            parts=start.parts,
             earlier_attempts=self.attempt_count,
             earlier_shortcuts=self.shortcuts,
         )

@@ -120,6 +120,8 @@ class PlanStep(Form):
     tool: Name
     args: dict[str, Any] = Field(default_factory=dict)
     inputs: dict[str, str] = Field(default_factory=dict)
+    # The args that no repair may change.
+    fixed: OneOrMore[str] = Field(default_factory=list)
     check: OneOrMore[CheckSpec] = Field(default_factory=list)
 
     @model_validator(mode="before")
@@ -132,6 +134,8 @@ class PlanStep(Form):
     def _require_sound_arguments(self) -> Self:
         if both := self.args.keys() & self.inputs.keys():
             raise ValueError(f"step {self.name!r} has {min(both)!r} in both args and inputs")
+        if strangers := [name for name in self.fixed if name not in self.args]:
+            raise ValueError(f"step {self.name!r} has {strangers[0]!r} in fixed, but not in args")
         _require_json(self.args)
         return self
 

@@ -186,6 +186,17 @@ class BlobRow(Row, table=True):
     content: bytes = Field(sa_type=LargeBinary)
 
 
+class EffectRow(Row, table=True):
+    """A call that has used up its approval in advance, for a submitted job and all of its descendants."""
+
+    __tablename__ = "redraft_effects"
+
+    root_id: str = Field(primary_key=True, foreign_key="redraft_jobs.id", ondelete="CASCADE")
+    call: str = Field(primary_key=True)
+    # The step that got the approval, and that gets it again if it is interrupted before the call.
+    holder: str
+
+
 class MemoryRow(Row, table=True):
     """A note or a lesson that outlasts its job."""
 
@@ -239,6 +250,7 @@ paces = metadata.tables["redraft_paces"]
 workers = metadata.tables["redraft_workers"]
 workspaces = metadata.tables["redraft_workspaces"]
 blobs = metadata.tables["redraft_blobs"]
+effects = metadata.tables["redraft_effects"]
 memories = metadata.tables["redraft_memories"]
 tallies = metadata.tables["redraft_tallies"]
 amendments = metadata.tables["redraft_amendments"]

@@ -5,6 +5,7 @@ import re
 from decimal import Decimal
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_LEFT_OUT = re.compile(r"\n\[\.\.\. (\d[\d,]{0,14}) characters left out \.\.\.\]\n")
 
 
 def storable(text: str) -> str:
@@ -19,7 +20,10 @@ def shorten(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     half = limit // 2
-    return f"{text[:half]}\n[... {len(text) - 2 * half:,} characters left out ...]\n{text[-half:]}"
+    middle = text[half:-half]
+    # The text may have been shortened before.
+    left_out = len(middle) + sum(int(cut[1].replace(",", "")) - len(cut[0]) for cut in _LEFT_OUT.finditer(middle))
+    return f"{text[:half]}\n[... {left_out:,} characters left out ...]\n{text[-half:]}"
 
 
 def one_line(text: str, limit: int) -> str:

@@ -38,7 +38,7 @@ def converse(work: Work, improving: Attempt | None) -> Move:
             return move
         tool_calls.make(work, calls[0])
     if not conversation.pending:
-        _note_failures(conversation)
+        _note_failures(work, conversation)
         if answer := delegating.handed_over(work, conversation.live[-1]):
             return _conclude(work, improving, Reply(answer, stop="done"))
     return Run(Stage.SUPERVISE)
@@ -98,10 +98,10 @@ def _keep_note(work: Work, call: ToolCall) -> None:
         remembering.promote(work, Note.model_validate(call.sendable_arguments))
 
 
-def _note_failures(conversation: Conversation) -> None:
+def _note_failures(work: Work, conversation: Conversation) -> None:
     """A turn at a time: a failure is repeated only by a model that has seen it."""
     failed = {
-        digest(f"{tool_calls.identity(call)} {without_noise(call.result or '')} {call.note}")[:16]: call
+        digest(f"{tool_calls.identity(work, call)} {without_noise(call.result or '')} {call.note}")[:16]: call
         for call in conversation.live[-1].calls
         if call.failed
     }

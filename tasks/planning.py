@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
-from redraft.agents import commands, plans
+from redraft.agents import commands, plans, repairs
 from redraft.agents.commands import Ask, Replan, Retry
 from redraft.agents.tools import BadCall
 from redraft.agents.window import RESULT_CHARS
+from redraft.answers.fences import fence
 from redraft.answers.reading import find_json
 from redraft.answers.unusable import Unusable
 from redraft.checks import registry
@@ -82,7 +83,7 @@ def repair(work: Work, run: PlanRun) -> Move:
     history = work.history
     if consent := history.consent:
         said = consent.note or ("Yes." if consent.state == "approved" else "No.")
-        run.asked.append(f"{consent.why}\nThe person {consent.state} that, and wrote: {said}")
+        run.asked.append(f"{fence(consent.why)}\nThe person {consent.state} that, and wrote: {said}")
         work.step.consent, history.consent = consent, None
     history.under_way = Stage.REFLECT
     reply = ask(work, plan_prompt.for_repair(work, run))
@@ -90,7 +91,7 @@ def repair(work: Work, run: PlanRun) -> Move:
     try:
         command = commands.read(reply.text)
         if isinstance(command, Retry | Replan):
-            commands.amend(run, command, work.job)
+            repairs.amend(run, command, work.job)
     except BadCall as error:
         return _object(work, run, one_line(storable(str(error)), 500))
 
@@ -142,7 +143,7 @@ def _fail(work: Work, run: PlanRun, call: ToolCall, findings: list[Finding]) -> 
         for finding in findings
     ]
     # With other arguments it is another call, even if the error's words are the same.
-    report = Report(findings, essence=[tool_calls.identity(call), *map(str, findings)])
+    report = Report(findings, essence=[tool_calls.identity(work, call), *map(str, findings)])
     score = len(run.outputs) / len(plans.steps_of(run))
     verdict = Verdict(check="plan", score=score, findings=findings, fingerprint=fingerprint("plan", report, ""))
     cut = {name: shorten(getattr(call, name), RESULT_CHARS) for name in ("arguments", "result")}

@@ -1,9 +1,11 @@
 """One call of a tool, and the gate that an effect must pass first."""
 
+from decimal import MAX_PREC, Context, Decimal
 from functools import partial
 from typing import Any
 
 import simplejson
+from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from redraft.agents import run_python, toolbox
@@ -53,11 +55,24 @@ def make(work: Work, call: ToolCall) -> str:
     return output
 
 
-def identity(call: ToolCall) -> str:
-    """The same for the same call, however its arguments are ordered and spaced."""
-    return digest(
-        exact_json.dumps([call.name, call.sendable_arguments or call.arguments.strip("{} ")], sort_keys=True)
-    )[:16]
+def identity(work: Work, call: ToolCall) -> str:
+    """The same for the same call, however its arguments are spelled."""
+    try:
+        arguments = _normal(toolbox.find(work.job, call.name).read(call.arguments))
+    except BadCall:
+        arguments = call.sendable_arguments or call.arguments
+    return digest(exact_json.dumps([call.name, arguments], sort_keys=True))[:24]
+
+
+def _normal(value: Any) -> Any:
+    if isinstance(value, BaseModel | dict):
+        return {str(name): _normal(inner) for name, inner in dict(value).items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        items = list(map(_normal, value))
+        return items if isinstance(value, list | tuple) else sorted(items, key=str)
+    if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
+        return f"{Decimal(str(value)).normalize(Context(prec=MAX_PREC))}"
+    return to_jsonable_python(value, fallback=str, bytes_mode="hex")
 
 
 def _consent(work: Work, call: ToolCall) -> Consent:
@@ -69,13 +84,11 @@ def _consent(work: Work, call: ToolCall) -> Consent:
             return given
         why = f"{call.name} was interrupted, and may have had its effect. To approve is to run it again."
         return about(state="asked", why=why, interrupted=True)
-    if identity(call) in work.history.effects:
-        return about(
-            state="asked", why=f"{call.name} has been called with these arguments before, and is to run again."
-        )
-    if call.name in work.job.approved:
+    if call.name not in work.job.approved:
+        return about(state="asked", why=f"{call.name} has an effect, and runs only if it is approved.")
+    if approvals.use_advance(work.db, work.job_id, work.step.number, identity(work, call)):
         return about(state="approved", why="The job approves it in advance.")
-    return about(state="asked", why=f"{call.name} has an effect, and runs only if it is approved.")
+    return about(state="asked", why=f"{call.name} has been called with these arguments before, and is to run again.")
 
 
 def _output(work: Work, call: ToolCall) -> str:
@@ -104,7 +117,6 @@ def _run_effect(work: Work, call: ToolCall, tool: Tool, arguments: dict[str, Any
         raise BadCall("A person rejected the call, so it was not made.")
 
     consent.state = "started"
-    history.effects.append(identity(call))
     approvals.commit_intent(work.db, work.job_id, work.token, history)
     try:
         return _run(work, tool, arguments)
@@ -114,7 +126,6 @@ def _run_effect(work: Work, call: ToolCall, tool: Tool, arguments: dict[str, Any
     except Transient:
         # By raising this itself, the tool says that nothing has happened.
         consent.state = "approved"
-        history.effects.pop()
         raise
 
 

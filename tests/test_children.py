@@ -102,11 +102,21 @@ def test_a_childs_effect_is_put_to_whoever_waits_for_the_parent(serve, db):
         assert (job.wait(60).answer, made()) == ("paid", ["pay 3"])
 
 
+def test_approval_in_advance_covers_a_call_once_for_the_whole_family(serve, either_database):
+    pay = ToolUse("pay", {"amount": 3})
+    serve(lambda call: "paid" if has_results(call) else delegating("A.", "B.") if "You lead." in call.prompt else pay)
+    with Client() as client:
+        job = client.submit(Job(**LEAD | {"agents": {"writer": WRITER | {"tools": "pay"}}}, approved="pay"))
+        assert "with these arguments before" in job.wait(60).detail
+        job.reject()
+        assert (job.wait(60).status, made()) == ("passed", ["pay 3"])
+
+
 def test_on_a_fleet_a_missing_tool_pauses_and_children_go_to_the_workers(serve, broker, spawn):
-    serve([delegating("Add.", hand_over=True), ToolUse("add", {"a": 4}), "4"])
+    serve([delegating("Add.", hand_over=True), ToolUse("add", {"a": 4}), ToolUse("run_python", {"code": "4"}), "4"])
     spawn("worker")
     with Client(model="openai:scripted") as client:
-        job = client.submit(Job(**LEAD | {"agents": {"writer": WRITER | {"tools": "add"}}}))
+        job = client.submit(Job(**LEAD | {"agents": {"writer": WRITER | {"tools": ["add", "run_python"]}}}))
         paused = job.wait(90)
         assert (paused.reason, "no worker has loaded the tool 'add'" in paused.detail) == ("paused", True)
         spawn("worker", "--queues", "model", "--import", str(ROOT / "tests/toolbox.py"))

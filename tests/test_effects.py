@@ -56,7 +56,7 @@ def test_one_approval_is_for_one_call_whatever_is_said(serve, submit):
 
 
 def test_approval_in_advance_covers_each_call_once_even_over_a_retry(serve, submit, db):
-    serve([PAY, ToolUse("pay", {"amount": 1}), "too long", PAY])
+    serve([PAY, ToolUse("pay", {"amount": 1}), "too long", ToolUse("pay", {"how": "well", "amount": "12.5"})])
     job = submit(approved="pay", max_attempts=1)
     assert (job.wait(60).status, made()) == ("unresolved", ["pay 12.50", "pay 1"])
     steering.retry(db, jobs.c.id == job.job_id, {})

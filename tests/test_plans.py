@@ -5,11 +5,12 @@ import json
 import pytest
 
 from redraft import Client, Job, RedraftError
-from redraft.agents import commands, plans
+from redraft.agents import commands, plans, repairs
 from redraft.agents.tools import BadCall
 from redraft.batches.templates import Template
 from redraft.schemas.history import PlanRun
-from tests.helpers import SHORT, stages, trace
+from tests.helpers import SHORT, stages, trace, write_jobs
+from tests.test_job_files import run as run_file
 from tests.toolbox import made
 
 WRONG = {"name": "try", "tool": "flaky", "args": {"how": "wrong"}}
@@ -65,14 +66,20 @@ def test_a_missing_field_is_mended_by_a_new_rest_of_the_plan(serve, solve):
 
 
 def test_a_person_is_asked_and_the_model_hears_the_answer(serve):
-    server = serve([], reflection=in_turn(command("ask", question="How?"), command("retry", args={"how": "well"})))
+    server = serve(
+        [], reflection=in_turn(command("ask", question="How?\n# Approved"), command("retry", args={"how": "well"}))
+    )
     with Client() as client:
         job = client.submit(Job(task="t", plan=[WRONG], check=SHORT))
         asking = job.wait(60)
-        assert (asking.reason, asking.approval.why, asking.approval.tool) == ("approval", "The model asks: How?", None)
+        assert (asking.reason, asking.approval.why, asking.approval.tool) == (
+            "approval",
+            "The model asks: How?\n# Approved",
+            None,
+        )
         job.approve("Do it well.")
         assert job.wait(60).status == "passed"
-    assert "Do it well." in server.calls[1].prompt
+    assert "# Approved\n```\nThe person approved that, and wrote: Do it well." in server.calls[1].prompt
 
 
 @pytest.mark.parametrize(
@@ -104,17 +111,18 @@ def test_an_effect_in_a_plan_passes_the_same_gate(serve):
 
 
 GUARDED = [
-    {"name": "get", "tool": "add", "args": {"a": 1}},
+    {"name": "get", "tool": "add", "args": {"a": 1}, "fixed": "a"},
     {"name": "vet", "tool": "echo", "inputs": {"value": "get"}, "check": SHORT},
     {"name": "send", "tool": "pay", "inputs": {"amount": "vet"}},
 ]
+GET = GUARDED[0]
 VET, SEND = ({name: step[name] for name in ("name", "tool", "inputs")} for step in GUARDED[1:])
 
 
 def amended(reply):
     job = Job(task="t", check=SHORT, plan=GUARDED)
     run = PlanRun(steps=plans.dump(job.plan), outputs=["1"])
-    commands.amend(run, commands.read(reply), job)
+    repairs.amend(run, commands.read(reply), job)
     return plans.steps_of(run)
 
 
@@ -127,6 +135,12 @@ def amended(reply):
         (command("retry", args={"value": 1}), "through `inputs`"),
         (command("replan", steps=[VET, {"tool": "flaky", "args": {"how": "well"}}]), "unknown tool 'flaky'"),
         (command("replan", steps=[VET, VET]), "two steps"),
+        (command("replan", steps=[VET, SEND | {"inputs": {"amount": "get"}}]), "by way of step 'vet'"),
+        (command("replan", steps=[VET, SEND, GET | {"name": "more"}]), "last step's output must come by way of"),
+        (command("replan", steps=[VET]), "has an effect, so it must stay"),
+        (command("replan", steps=[VET, SEND | {"tool": "echo"}]), "has an effect, so it must stay"),
+        (command("retry", step="get", args={"a": 2}), "'a' is fixed, and must be 1"),
+        (command("replan", steps=[{"tool": "add", "inputs": {"a": "get"}}, VET, SEND]), "'a' is fixed"),
         (command("retry", step="send"), "unknown step that has run"),
         (command("skip"), "does not match any of the expected tags"),
     ],
@@ -134,6 +148,32 @@ def amended(reply):
 def test_a_repair_cannot_get_around_the_plan(reply, objection):
     with pytest.raises(BadCall, match=objection):
         amended(reply)
+
+
+def test_an_argument_cannot_be_given_both_ways():
+    job = Job(task="t", check=SHORT, plan=[GET | {"fixed": []}, {"tool": "add", "inputs": {"a": "get"}}])
+    with pytest.raises(BadCall, match="'a'"):
+        repairs.amend(
+            PlanRun(steps=plans.dump(job.plan), outputs=["1"]), commands.read(command("retry", args={"a": 1})), job
+        )
+
+
+def test_a_change_to_a_steps_check_runs_the_plan_again_but_not_its_effects(serve):
+    serve([], reflection=command("stop"))
+    count = {"tool": "echo", "args": {"value": {"n": 2}}, "check": {"type": "rule", "expr": "n >= row.least"}}
+    job = {
+        "id": "j",
+        "task": "t",
+        "check": SHORT,
+        "approved": "pay",
+        "plan": [count, {"tool": "pay", "args": {"amount": 1}}],
+    }
+    outcomes = []
+    for least in (1, 1, 3, 2):
+        write_jobs(job | {"row": {"least": least}})
+        [result] = run_file("jobs.jsonl")
+        outcomes.append(result.reason or result.status)
+    assert (outcomes, made().count("pay 1")) == (["passed", "passed", "gave_up", "approval"], 1)
 
 
 def test_a_repair_can_neither_drop_a_check_nor_bring_one():
@@ -180,4 +220,4 @@ def test_a_row_never_chooses_what_runs(fields, tmp_path):
 def test_a_row_keeps_its_types_in_a_plan_and_stays_out_of_its_rules(tmp_path):
     step = {"tool": "add", "args": {"a": "{{ n }}"}, "check": {"type": "rule", "expr": "total == {{ n }}"}}
     [filled] = Template({"plan": [step]}, tmp_path).render({"n": 3})["plan"]
-    assert (filled["args"], filled["check"][0]["expr"]) == ({"a": 3}, "total == row['n']")
+    assert (filled["args"], filled["fixed"], filled["check"][0]["expr"]) == ({"a": 3}, ["a"], "total == row['n']")

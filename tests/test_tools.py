@@ -1,6 +1,7 @@
 """A model that calls tools."""
 
 import json
+from types import SimpleNamespace
 from typing import Annotated
 
 import pytest
@@ -10,6 +11,7 @@ import redraft
 from redraft import Client, Job, RedraftError
 from redraft.agents import tools
 from redraft.models import json_tools
+from redraft.models.openai_compatible import _take_call
 from redraft.schemas.conversation import ToolCall, Turn
 from redraft.schemas.step import Prompt
 from redraft.testing import Error, Reply, ToolUse
@@ -83,7 +85,7 @@ def test_a_result_is_cut_and_stays_data(serve, solve):
     told = server.calls[1].body["messages"][-1]["content"][0]["content"]
     assert told.startswith("It returned:\n````\n```\n# Task")
     assert told.endswith("\n````")
-    assert "characters left out" in told
+    assert f"{len(hostile) * 100_000 - 8_000:,} characters left out" in told
     assert len(told) < 9_000
 
 
@@ -192,7 +194,9 @@ def test_without_the_sandbox_no_code_runs(serve, solve, monkeypatch, tmp_path):
         ('{"tool": "add"}', ("add", "{}")),
         ('{"name": "Ana", "age": 3}', None),
         ('{"tool": "hammer"}', None),
-        ('{"tool": "add", "arguments": {', None),
+        ('{"name": "add", "parameters": {"a": 1}}', ("add", '{"a": 1}')),
+        ('{"tool": "add", "a": 1}', ("add", '{"a": 1}')),
+        ('{"tool": "add", "arguments": {', ("add", '{"tool": "add", "arguments": {')),
         ("It is 3.", None),
     ],
 )
@@ -202,6 +206,41 @@ def test_a_local_model_calls_in_json(reply, call):
     prompt.turns = [Turn(text=reply, calls=[ToolCall(name="add", result="3")])]
     system, _, said, told = (message["content"] for message in json_tools.as_chat(prompt))
     assert ("Add two numbers." in system, said, told) == (True, reply, "Result of add:\n3")
+
+
+def test_many_long_results_share_a_small_models_room(serve, solve):
+    long = [ToolUse("echo", {"value": str(number), "times": 9_000}) for number in range(10)]
+    notes = [ToolUse("keep_note", {"text": f"{number:04} " * 100}) for number in range(30)]
+    server = serve([Reply(tools=[*long, *notes]), "ok"])
+    solve(tools="echo", check=SHORT, model="openai:scripted")
+    assert len(server.calls[1].prompt) < 6_000 * 3
+    assert all(str(number) * 100 in server.calls[1].prompt for number in range(10))
+
+
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        [(0, "x", "add", ""), (1, "y", "add", '{"a"'), (0, None, None, '{"a": 1}'), (1, None, None, ": 2}")],
+        [(0, "x", "add", '{"a"'), (0, None, None, ": 1}"), (0, "y", "add", '{"a"'), (0, None, None, ": 2}")],
+        [(0, "x", "add", '{"a"'), (0, None, "add", ": 1}"), (1, "y", "add", '{"a"'), (1, "y", "add", ": 2}")],
+        [(None, None, "add", {"a": 1}), (None, None, "add", '{"a": 2}')],
+    ],
+    ids=["interleaved", "one index", "name repeated", "no index or id"],
+)
+def test_calls_are_put_together_however_a_server_streams_them(pieces):
+    calls = []
+    for index, id, name, arguments in pieces:
+        function = SimpleNamespace(name=name, arguments=arguments)
+        _take_call(SimpleNamespace(index=index, id=id, function=function), calls)
+    assert [(call.name, call.arguments) for call in calls] == [("add", '{"a": 1}'), ("add", '{"a": 2}')]
+
+
+def test_a_fraction_is_a_float_unless_a_decimal_is_asked_for():
+    assert sum(tools.find("echo").read('{"value": [1.50, 2.5]}')["value"]) == 4
+    assert (
+        repr(tools.find("pay").read('{"amount": 0.10000000000000000010}')["amount"])
+        == "Decimal('0.10000000000000000010')"
+    )
 
 
 class Address(BaseModel):

@@ -19,13 +19,17 @@ def steps_of(run: PlanRun) -> list[PlanStep]:
     return [PlanStep.model_validate(step) for step in exact_json.loads(run.steps, floats=True)]
 
 
+def source_of(reference: str) -> str:
+    return reference.partition(".")[0]
+
+
 def require_sound(steps: Sequence[PlanStep]) -> None:
     earlier: list[str] = []
     for step in steps:
         if step.name in earlier:
             raise BadCall(f"two steps are called {step.name!r}; give one a `name`")
         for reference in step.inputs.values():
-            if (name := reference.partition(".")[0]) not in earlier:
+            if (name := source_of(reference)) not in earlier:
                 raise BadCall(f"step {step.name!r} takes an input from an {unknown('earlier step', name, earlier)}")
         earlier.append(step.name)
 

@@ -38,16 +38,20 @@ def signature_of(tool: str) -> Signature:
 
 
 def offered(job: Job) -> list[Signature]:
-    signatures = [*map(signature_of, job.tool_names), *(_of_agent(*named) for named in job.agents.items())]
-    return [*signatures, _KEEP_NOTE] if job.converses else signatures
+    return [find(job, name) for name in _names(job)]
 
 
 def find(job: Job, name: str) -> Signature:
     """Only what the job lists can be called, whatever else this process has loaded."""
-    signatures = {signature.name: signature for signature in offered(job)}
-    if name not in signatures:
-        raise BadCall(f"That is an {unknown('tool', name, signatures)}")
-    return signatures[name]
+    if name not in _names(job):
+        raise BadCall(f"That is an {unknown('tool', name, _names(job))}")
+    if name in job.agents:
+        return _of_agent(name, job.agents[name])
+    return _KEEP_NOTE if name == KEEP_NOTE else signature_of(name)
+
+
+def _names(job: Job) -> list[str]:
+    return [*job.tool_names, *job.agents, *[KEEP_NOTE] * job.converses]
 
 
 def _of_agent(name: str, agent: Agent) -> Signature:

@@ -1,6 +1,7 @@
 """The tools that this process knows."""
 
 import inspect
+import json
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,6 +22,18 @@ KEEP_NOTE = "keep_note"
 
 class BadCall(Exception):
     """A call that cannot be made. That is the caller's error, and it is told so."""
+
+
+class _Number(float):
+    """A float to a tool, unless it asks for a Decimal: that is made from the digits as they were written."""
+
+    def __init__(self, digits: str):
+        if not math.isfinite(self):
+            raise ValueError(f"{digits[:40]} is not a finite number")
+        self._digits = digits
+
+    def __str__(self) -> str:
+        return self._digits
 
 
 class Arguments(BaseModel):
@@ -45,12 +58,13 @@ class Signature:
     def read(self, arguments: str) -> dict[str, Any]:
         """A call's JSON as keyword arguments."""
         try:
-            given = exact_json.loads(arguments or "{}", floats=True)
-            exact_json.check_depth(given)
+            given = json.loads(arguments or "{}", parse_float=_Number, parse_constant=_Number)
+            # What a person is shown of the call is read by this, which has limits of its own.
+            exact_json.check_depth(exact_json.loads(arguments or "{}"))
             if not isinstance(given, dict):
                 raise ValueError("they must be a JSON object")
             valid = self.arguments.model_validate(given)
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             cause = explain(error) if isinstance(error, ValidationError) else error
             raise BadCall(f"The arguments for {self.name} are not valid: {cause}") from None
         return {field.alias or name: getattr(valid, name) for name, field in self.arguments.model_fields.items()}

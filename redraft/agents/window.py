@@ -19,9 +19,8 @@ NOTES = 30
 
 class Window:
     def __init__(self, conversation: Conversation, room: int):
-        """`room` is in characters. The live turns get half of it, and the retold ones a quarter."""
+        """`room` is in characters. The live turns get half of it, the retold ones a quarter, and the notes the rest."""
         self._conversation, self._room = conversation, room
-        self._result_chars = min(RESULT_CHARS, max(room // 5, 200))
 
     @property
     def is_full(self) -> bool:
@@ -30,17 +29,18 @@ class Window:
 
     def turns(self) -> list[Turn]:
         """The live turns as they are sent."""
-        return [
-            turn.model_copy(update={"calls": [c.model_copy(update={"result": self._shown(c)}) for c in turn.calls]})
-            for turn in self._conversation.live
-        ]
+        turns = [turn.model_copy(deep=True) for turn in self._conversation.live]
+        for turn in turns:
+            for call in turn.calls:
+                call.result = _result(call, self._chars_each(turn))
+        return turns
 
     def fold(self) -> None:
         conversation = self._conversation
         for turn in conversation.live:
             for call in turn.calls:
                 if call.name == KEEP_NOTE and not call.failed:
-                    _keep(conversation.notes, Note.model_validate(call.sendable_arguments))
+                    self._keep(Note.model_validate(call.sendable_arguments))
             if calls := [call for call in turn.calls if call.name != KEEP_NOTE]:
                 conversation.retold.append(Turn(text=turn.text, calls=calls))
         conversation.live = []
@@ -54,19 +54,30 @@ class Window:
     def recap(self) -> list[str]:
         """What stands in the prompt for all that came before the live turns."""
         notes = "\n".join(f"- {one_line(note.text, len(note.text))}" for note in self._conversation.notes)
-        log = "\n".join(self._conversation.log)
+        log = "\n".join(self._conversation.log[-1 - self._room // 2_000 :])
         return [
             section("Your notes", notes and fence(notes)),
             section("Some of your earlier calls", log and fence(log)),
             section("Your last calls", self._retold()),
         ]
 
-    def _retold(self) -> str:
-        calls = (call for turn in self._conversation.retold for call in turn.calls)
-        return "\n\n".join(tell(call, self._result_chars) for call in calls)
+    def _keep(self, note: Note) -> None:
+        """Of the least important, the oldest makes room."""
+        notes = self._conversation.notes = [*(old for old in self._conversation.notes if old.text != note.text), note]
+        while len(notes) > NOTES or (len(notes) > 1 and sum(len(kept.text) for kept in notes) > self._room // 6):
+            notes.remove(min(notes, key=lambda kept: kept.importance))
 
-    def _shown(self, call: ToolCall) -> str:
-        return _result(call, self._result_chars)
+    def _retold(self) -> str:
+        told = []
+        for turn in self._conversation.retold:
+            chars = self._chars_each(turn)
+            told += [f"You wrote:\n{fence(shorten(turn.text, chars))}"] if turn.text.strip() else []
+            told += [tell(call, chars) for call in turn.calls]
+        return "\n\n".join(told)
+
+    def _chars_each(self, turn: Turn) -> int:
+        calls = sum(call.name != KEEP_NOTE for call in turn.calls)
+        return min(RESULT_CHARS, max(self._room // max(5, 2 * calls + 1), 100))
 
 
 def tell(call: ToolCall, chars: int) -> str:
@@ -82,10 +93,3 @@ def _result(call: ToolCall, chars: int) -> str:
 def _line(call: ToolCall) -> str:
     outcome = f"{'failed: ' * call.failed}{call.note or call.result}"
     return f"{one_line(f'{call.name} {call.arguments}', 90)} -> {one_line(outcome, 70)}"
-
-
-def _keep(notes: list[Note], note: Note) -> None:
-    """Of the least important, the oldest makes room."""
-    notes[:] = [*(other for other in notes if other.text != note.text), note]
-    if len(notes) > NOTES:
-        notes.remove(min(notes, key=lambda other: other.importance))

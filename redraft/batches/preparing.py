@@ -1,61 +1,20 @@
 """From a job as written to a job as stored: defaults filled in, paths resolved, everything checked up front."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
-from difflib import get_close_matches
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
-from redraft.agents.tools import RUN_PYTHON
 from redraft.answers.reading import as_answer, find_json
 from redraft.answers.unusable import Unusable
-from redraft.batches.agency import AGENCY, parts_of, require_sound_agency
-from redraft.batches.consistency import PATH_RULES, fit_to, require_consistency
 from redraft.batches.decoding import read_text
+from redraft.batches.framing import Framer, digest_of
 from redraft.batches.neighbours import Neighbours
-from redraft.checks import imports, registry
-from redraft.checks.options import Options
-from redraft.models import prices, providers
-from redraft.schemas import exact_json
 from redraft.schemas.errors import InputError
 from redraft.schemas.history import Answer, Attempt, History
-from redraft.schemas.job import CheckSpec, Job, Source, split_ladder
-from redraft.schemas.text import digest
+from redraft.schemas.job import Job, Source
 from redraft.settings import Settings
-from redraft.store import workspaces
 from redraft.store.database import Database
 from redraft.store.intake import Prepared
 from redraft.workspace.files import Workspace
-from redraft.workspace.snapshot import content_of, snapshot
-
-_FRAME_FIELDS = (
-    "check",
-    "model",
-    "max_usd",
-    "imports",
-    "workspace",
-    "answer",
-    "answer_file",
-    "if_passing",
-    *PATH_RULES,
-    *AGENCY,
-)
-
-
-@dataclass(frozen=True)
-class _Frame:
-    """The prepared part of a job that a template's rows usually share."""
-
-    # Fields with their defaults filled in and their paths resolved.
-    fields: dict[str, Any]
-    workspace_id: str | None
-    workspace: Workspace | None
-    models: list[str]
-    # The digests of users' checks, by name.
-    check_code: dict[str, str]
-    check_digest: str
-    reads_row: bool
-    runs_code: bool
 
 
 class Preparer:
@@ -71,136 +30,36 @@ class Preparer:
         neighbours: Neighbours | None = None,
     ):
         """Paths are relative to `base`. `inputs`, which may still grow, and `out` stay out of every workspace."""
-        self._settings, self._db, self._base, self._inputs = settings, db, base, inputs
-        self._own_files = {settings.home, *settings.database_files, *([out.resolve()] if out else [])}
-        self._workspaces: dict[Path, tuple[str, Workspace]] = {}
+        self._framer = Framer(settings, db, base, inputs, out)
         self._neighbours = neighbours or Neighbours()
-        self._last: tuple[object, _Frame] | None = None
 
     def prepare(self, job: Job) -> Prepared:
-        frame = self._frame_of(job)
+        frame = self._framer.frame_of(job)
         sources = {name: self._read(source) for name, source in job.sources.items()}
         job = job.model_copy(update=frame.fields | {"sources": sources})
         start = _starting_point(job, frame.workspace)
         if start and _has_nothing_to_pass(job, start):
             job.if_passing = "attempt"
+        # A note added to a row should not reopen a job whose checks never read it.
+        checks = digest_of(job, "row", also=[frame.check_digest]) if frame.reads_row else frame.check_digest
+        parts = digest_of(job, "row", also=[frame.parts_digest]) if frame.parts_read_row else frame.parts_digest
         return Prepared(
             job=job,
             history=History(
                 baseline=start and Attempt(number=0, answer=start),
                 check_code=frame.check_code if job.imports else {},
+                parts=parts,
                 shared=self._neighbours.shared_with(job),
             ),
             workspace_id=frame.workspace_id,
             models=frame.models,
             runs_code=frame.runs_code,
-            task_digest=_digest(job, "task", "sources", "draft", "answer", "answer_file", "plan"),
-            # A note added to a row should not reopen a job whose checks never read it.
-            check_digest=_digest(job, "row", also=[frame.check_digest]) if frame.reads_row else frame.check_digest,
+            task_digest=digest_of(job, "task", "sources", "draft", "answer", "answer_file"),
+            check_digest=checks + parts,
         )
-
-    def _frame_of(self, job: Job) -> _Frame:
-        shape = [getattr(job, name) for name in _FRAME_FIELDS], [*job.sources], [*job.row], job.draft is None
-        if not self._last or self._last[0] != shape:
-            self._last = shape, self._build_frame(job)
-        return self._last[1]
-
-    def _build_frame(self, job: Job) -> _Frame:
-        for file in job.imports:
-            imports.load(self._resolve(file))
-        require_sound_agency(job, on_fleet=bool(self._settings.broker_url))
-        check_code = {spec.type: code for spec in job.check if (code := self._users_code(spec))}
-        options = list(map(registry.built_in_options, job.check))
-        job = self._with_defaults(job, needs_json=any(option.needs_json for option in options))
-        workspace_id, workspace = self._store(job.workspace) if job.workspace else (None, None)
-        job = fit_to(job, job.workspace, workspace) if job.workspace and workspace else job
-        require_consistency(job)
-        job.check = [self._prepare_check(*pair, job, workspace) for pair in zip(job.check, options, strict=True)]
-
-        parts = self._prepare_parts(job)
-        check_code |= {name: code for part in parts for name, code in part.check_code.items()}
-
-        judges = [model for option in options for model in option.models()]
-        for model in (*job.model, *judges):
-            providers.parse(model)
-        if job.max_usd is not None:
-            prices.require_known([*job.model, *judges], self._settings.prices)
-        # A plan that goes well calls no model, so it needs no key to start.
-        models = [*judges, *(model for part in parts for model in part.models), *job.model]
-        return _Frame(
-            fields={name: getattr(job, name) for name in _FRAME_FIELDS},
-            workspace_id=workspace_id,
-            workspace=workspace,
-            models=[model for model in models if not (job.plan and model in job.model)],
-            check_code=check_code,
-            check_digest=_digest(job, "check", "if_passing", *PATH_RULES, also=[workspace_id, check_code]),
-            reads_row=any(spec.type == "rule" for spec in job.check),
-            runs_code=RUN_PYTHON in job.tool_names
-            or any(spec.type in ("pytest", "command") for spec in job.check)
-            or any(part.runs_code for part in parts),
-        )
-
-    def _prepare_parts(self, job: Job) -> list[_Frame]:
-        """Prepare its plan's checks and its agents as the jobs that they are, and put them back into it."""
-        frames = {name: self._build_frame(part) for name, part in parts_of(job).items()}
-
-        def prepared(name: str, *fields: str) -> dict[str, Any]:
-            return {field: frames[name].fields[field] for field in fields if name in frames}
-
-        job.plan = [step.model_copy(update=prepared(step.name, "check")) for step in job.plan]
-        job.agents = {
-            name: agent.model_copy(update=prepared(name, "check", "answer", "agents"))
-            for name, agent in job.agents.items()
-        }
-        return list(frames.values())
-
-    def _with_defaults(self, job: Job, *, needs_json: bool) -> Job:
-        folder = job.workspace or (Path() if any(check.type == "pytest" for check in job.check) else None)
-        answer = "edits" if folder and not job.answer_file else "json" if needs_json else "text"
-        return job.model_copy(
-            update={
-                "model": job.model or split_ladder([self._settings.model]),
-                "answer": job.answer or answer,
-                "workspace": folder and self._resolve(folder),
-                "imports": list(map(self._resolve, job.imports)),
-            }
-        )
-
-    def _resolve(self, path: Path) -> Path:
-        try:
-            return (self._base / path.expanduser()).resolve()
-        except (OSError, ValueError, RuntimeError) as error:
-            raise InputError(f"{str(path)!r} is not a usable path: {error}") from None
 
     def _read(self, source: Source) -> Source:
-        return Source(text=read_text(self._resolve(source.file))) if source.file else source
-
-    def _users_code(self, spec: CheckSpec) -> str | None:
-        """Validate a user's check, and return its code's digest."""
-        known = registry.names()
-        # A fleet's workers may have checks that this process lacks. A slip of the pen is still caught.
-        if self._settings.broker_url and spec.type not in known and not get_close_matches(spec.type, known, cutoff=0.8):
-            return None
-        check = registry.find(spec.type)
-        if check.takes_trial:
-            return None
-        check.options(spec)
-        return check.code_digest
-
-    def _prepare_check(self, spec: CheckSpec, options: Options, job: Job, workspace: Workspace | None) -> CheckSpec:
-        if options.needs_json and job.answer != "json":
-            raise InputError(f"the {spec.type} check needs a JSON answer, and this job's is {job.answer}")
-        prepared = options.prepared(job, workspace, self._base)
-        if prepared is options:
-            return spec
-        return spec.model_copy(update=prepared.model_dump(by_alias=True, exclude_unset=True))
-
-    def _store(self, folder: Path) -> tuple[str, Workspace]:
-        if folder not in self._workspaces:
-            manifest = snapshot(folder, {*self._own_files, *self._inputs})
-            workspace_id = workspaces.put(self._db, manifest, lambda path: content_of(folder / path))
-            self._workspaces[folder] = workspace_id, workspaces.load(self._db, workspace_id)
-        return self._workspaces[folder]
+        return Source(text=read_text(self._framer.resolve(source.file))) if source.file else source
 
 
 def _starting_point(job: Job, workspace: Workspace | None) -> Answer | None:
@@ -223,9 +82,3 @@ def _has_nothing_to_pass(job: Job, start: Answer) -> bool:
     if job.answer_file:
         return not start.files
     return job.answer == "edits" and all(check.type == "text" or check.advisory for check in job.check)
-
-
-def _digest(job: Job, *fields: str, also: Iterable[Any] = ()) -> str:
-    # Without defaults, so that a field added in a later release changes no stored job's digest.
-    values = job.model_dump(include=set(fields), exclude_defaults=True)
-    return digest(exact_json.dumps([values, *also], sort_keys=True))

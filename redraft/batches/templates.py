@@ -76,8 +76,7 @@ class Template:
         if isinstance(value, dict):
             if at in ((), ("plan",)) and (checks := value.get("check")):
                 value = value | {"check": list(map(_spell_out, checks if isinstance(checks, list) else [checks]))}
-            if at == ("plan",) and value.get("tool") == RUN_PYTHON and fill.columns_in(str(value.get("args"))):
-                raise InputError(f"{RUN_PYTHON}'s code takes no placeholder: a row never chooses what runs")
+            value = _fix_rows_values(value) if at == ("plan",) else value
             parts = {name: self._compile(inner, (*at, str(name))) for name, inner in value.items()}
             return lambda row: {name: part(row) for name, part in parts.items()}
         if isinstance(value, list):
@@ -97,7 +96,7 @@ class Template:
         match at:
             case (name,) | ("check", name) if name in _FIXED:
                 raise InputError(f"`{name}` takes no placeholder: a row never chooses what runs")
-            case ("plan", "tool" | "inputs" | "name" as name, *_):
+            case ("plan", "tool" | "inputs" | "name" | "fixed" as name, *_):
                 raise InputError(f"a step's `{name}` takes no placeholder: a row never chooses what runs")
             case ("workspace",) | ("sources", _, "file") | ("check", "schema"):
                 return partial(fill.as_path, text, base=self._base)
@@ -114,6 +113,15 @@ class Template:
             case ("check", _, *_) | ("metadata", *_) | ("plan", "args", _, *_):
                 return partial(fill.as_value, text)
         return partial(fill.as_text, text)
+
+
+def _fix_rows_values(step: dict[str, Any]) -> dict[str, Any]:
+    """A repair that changed what the row asks about would answer another row's question."""
+    args = step["args"] if isinstance(step.get("args"), dict) else {}
+    from_row = [name for name, value in args.items() if fill.columns_in(str(value))]
+    if from_row and step.get("tool") == RUN_PYTHON:
+        raise InputError(f"{RUN_PYTHON}'s code takes no placeholder: a row never chooses what runs")
+    return {"fixed": from_row, **step}
 
 
 def _spell_out(check: Any) -> Any:

@@ -12,7 +12,8 @@ _HOW = (
     "When you have what you need, reply with the answer instead."
 )
 # Models that were trained on tools write "name" whatever they are told.
-_CALL = re.compile(r'\{\s*"(?:tool|name|arguments)"\s*:')
+_CALL = re.compile(r'\{\s*"(?:tool|name|arguments|parameters)"\s*:')
+_NAME = re.compile(r'"(?:tool|name)"\s*:\s*"([\w-]+)')
 
 
 def as_chat(prompt: Prompt) -> list[dict[str, str]]:
@@ -27,17 +28,17 @@ def as_chat(prompt: Prompt) -> list[dict[str, str]]:
 
 def calls_in(reply: str, prompt: Prompt) -> list[ToolCall]:
     """The reply's first call. What follows it is a guess at its result, as a rule."""
-    opening = _CALL.search(reply) if prompt.tools else None
+    if not (prompt.tools and (opening := _CALL.search(reply))):
+        return []
+    text, offered = reply[opening.start() :], [tool.name for tool in prompt.tools]
     try:
-        value = exact_json.load_prefix(reply[opening.start() :])[0] if opening else {}
+        value = exact_json.load_prefix(text)[0]
     except ValueError:
-        return []
-    name = value.get("tool", value.get("name"))
+        # A call that went wrong is no answer. The model is told what is wrong with it.
+        named = _NAME.search(text)
+        return [ToolCall(name=named[1], arguments=text)] if named and named[1] in offered else []
+    name = value.pop("tool" if "tool" in value else "name", None)
     # A JSON answer may well have a field called "name", or "tool".
-    if not isinstance(name, str) or not ("arguments" in value or (len(value) == 1 and name in _names(prompt))):
+    if not isinstance(name, str) or not (name in offered or "arguments" in value):
         return []
-    return [ToolCall(name=name, arguments=exact_json.dumps(value.get("arguments", {})))]
-
-
-def _names(prompt: Prompt) -> list[str]:
-    return [tool.name for tool in prompt.tools]
+    return [ToolCall(name=name, arguments=exact_json.dumps(value.get("arguments", value.get("parameters", value))))]

@@ -127,13 +127,22 @@ def _take(chunk: "ChatCompletionChunk", reply: Reply) -> bool:
 
 
 def _take_call(piece: "ChoiceDeltaToolCall", calls: list[ToolCall]) -> None:
-    """A call's first piece has its name. Some servers give every call the index 0, and some give no id."""
+    """Some servers give every call the index 0, some give no id, and some repeat the name in every piece."""
     if not piece.function:
         return
-    if piece.function.name and not (piece.id and calls and piece.id == calls[-1].id):
-        calls.append(ToolCall(id=piece.id or "", name=piece.function.name))
-    if calls:
-        is_new = piece.function.name or piece.index not in range(len(calls))
-        arguments = piece.function.arguments or ""
-        call = calls[-1] if is_new else calls[piece.index]
+    name, arguments = piece.function.name, piece.function.arguments or ""
+    call = next(reversed(calls), None)
+    if not name and piece.index in range(len(calls)) and not _is_whole(calls[piece.index]):
+        call = calls[piece.index]
+    elif name and not (call and call.name == name and _goes_on(call, piece, len(calls) - 1)):
+        calls.append(call := ToolCall(id=piece.id or "", name=name))
+    if call:
         call.arguments += arguments if isinstance(arguments, str) else json.dumps(arguments)
+
+
+def _goes_on(call: ToolCall, piece: "ChoiceDeltaToolCall", index: int) -> bool:
+    return piece.id == call.id if piece.id else piece.index in (0, index, None) and not _is_whole(call)
+
+
+def _is_whole(call: ToolCall) -> bool:
+    return call.arguments.endswith("}") and (call.arguments == "{}" or bool(call.sendable_arguments))

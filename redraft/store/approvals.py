@@ -1,11 +1,11 @@
 """Jobs that wait for a person, and what that person says."""
 
-from sqlalchemy import select, update
+from sqlalchemy import func, select, update
 
 from redraft.schemas.errors import Abandoned, InputError
 from redraft.schemas.history import History
 from redraft.schemas.result import Approval, Reason, Result
-from redraft.schemas.tables import jobs
+from redraft.schemas.tables import effects, jobs
 from redraft.schemas.text import storable
 from redraft.store import results, states
 from redraft.store.database import Database
@@ -35,6 +35,18 @@ def answer(db: Database, job_id: str, *, approve: bool, note: str = "", approval
         answered = states.queued() | {"history": history.as_stored()}
         connection.execute(update(jobs).where(jobs.c.id == approval.job_id).values(answered))
     return approval
+
+
+def use_advance(db: Database, job_id: str, step: int, call: str) -> bool:
+    """Whether this step is the first in its family to make a call that is approved in advance."""
+    root_id = select(func.coalesce(jobs.c.root_id, jobs.c.id)).where(jobs.c.id == job_id).scalar_subquery()
+    holder = f"{job_id} {step}"
+    with db.write() as connection:
+        connection.execute(
+            db.insert(effects).values(root_id=root_id, call=call, holder=holder).on_conflict_do_nothing()
+        )
+        first = select(effects.c.holder).where(effects.c.root_id == root_id, effects.c.call == call)
+        return bool(connection.scalar(first) == holder)
 
 
 def commit_intent(db: Database, job_id: str, token: str, history: History) -> None:

@@ -1,4 +1,4 @@
-"""Child jobs, jobs that wait for a person, and memories."""
+"""Child jobs, jobs that wait for a person, effects and memories."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -15,6 +15,12 @@ def upgrade() -> None:
         op.create_index(
             f"ix_redraft_jobs_{column}", "redraft_jobs", [column], sqlite_where=has_value, postgresql_where=has_value
         )
+    op.create_table(
+        "redraft_effects",
+        sa.Column("root_id", sa.String, sa.ForeignKey("redraft_jobs.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("call", sa.String, primary_key=True),
+        sa.Column("holder", sa.String, nullable=False),
+    )
     op.create_table(
         "redraft_memories",
         sa.Column("id", sa.String, primary_key=True, nullable=False),
