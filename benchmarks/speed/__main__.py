@@ -4,6 +4,8 @@ import argparse
 import inspect
 import os
 import platform
+import subprocess
+import sys
 from importlib.metadata import version
 
 from benchmarks.speed import contests, trials
@@ -11,9 +13,22 @@ from benchmarks.speed.growth import growth
 from benchmarks.speed.processes import Provider
 from benchmarks.speed.start_up import start_up
 
+
+def code_jobs(_provider, humanevalfix=None):
+    """Jobs with pytest checks against a thread pool, and large workspaces against small. Needs --humanevalfix."""
+    print("\n### Code jobs\n", flush=True)
+    if not humanevalfix:
+        print("Not run: give HumanEvalFix's folder with --humanevalfix.")
+    elif subprocess.run([sys.executable, "-m", "benchmarks.code_jobs", humanevalfix]).returncode:
+        print("It failed, or missed a target.")
+
+
 SCENARIOS = {
     scenario.__name__.replace("_", "-"): scenario
-    for scenario in (contests.overhead, contests.busy, contests.rate_limit, contests.latency, start_up, growth)
+    for scenario in (
+        *(contests.overhead, contests.busy, contests.rate_limit, contests.latency),
+        *(start_up, growth, code_jobs),
+    )
 }
 _CHOICES = {
     "threads": trials.THREADS,
@@ -27,7 +42,7 @@ _LIBRARIES = ("anthropic", "celery", "langgraph", "langgraph-checkpoint-sqlite",
 
 def main():
     args = _arguments()
-    given = {"jobs": args.jobs, "rounds": args.rounds, "names": args.only and [_CHOICES[name] for name in args.only]}
+    given = vars(args) | {"names": args.only and [_CHOICES[name] for name in args.only]}
     libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}; Python {platform.python_version()}, {libraries}")
     with Provider() as provider:
@@ -50,6 +65,7 @@ def _arguments():
     parser.add_argument("--jobs", type=int, metavar="N", help="jobs that are timed in each run")
     parser.add_argument("--rounds", type=int, metavar="N", help="runs of each contender")
     parser.add_argument("--only", action="append", choices=_CHOICES, help="a contender; may be repeated")
+    parser.add_argument("--humanevalfix", metavar="FOLDER", help="the data set that code-jobs runs on")
     args = parser.parse_args()
     if unknown := set(args.scenarios) - set(SCENARIOS):
         parser.error(f"no scenario {min(unknown)!r}; choose from {', '.join(SCENARIOS)}")

@@ -4,14 +4,14 @@ from statistics import median
 
 from benchmarks.speed import job
 from benchmarks.speed.tables import spread, table
-from benchmarks.speed.trials import CONTENDERS, DBOS, EMBEDDED, LANGGRAPH, ON_REDIS, started
+from benchmarks.speed.trials import CONTENDERS, DBOS, EMBEDDED, LANGGRAPH, ON_REDIS, THREADS, started
 
 REPLY_SECONDS = 2
 CALLS_AT_ONCE = 64
 PER_MINUTE = 1200
 
 
-def overhead(provider, names=CONTENDERS, jobs=300, rounds=3):
+def overhead(provider, names=CONTENDERS, jobs=200, rounds=3):
     """Instant replies, 16 at once: what the machinery costs."""
     trials = _in_turn(names, rounds, lambda run: run(jobs), provider, 16)
     rates = {name: [jobs / trial.seconds for trial in trials[name]] for name in names}
@@ -33,8 +33,8 @@ def overhead(provider, names=CONTENDERS, jobs=300, rounds=3):
     )
 
 
-def busy(provider, names=CONTENDERS, jobs=256, rounds=1):
-    """Replies that take 2 s, 64 at once: whether the model is kept busy."""
+def busy(provider, names=(THREADS, EMBEDDED, ON_REDIS), jobs=384, rounds=1):
+    """Replies that take 2 s, 64 at once: whether the model is kept busy. LangGraph and DBOS run with --only."""
     trials = _in_turn(names, rounds, lambda run: run(jobs, REPLY_SECONDS), provider, CALLS_AT_ONCE)
     title = f"Busy model: {jobs:,} jobs, replies of {REPLY_SECONDS} s, {CALLS_AT_ONCE} calls at once"
     _against_ideal(title, trials, CALLS_AT_ONCE / REPLY_SECONDS)

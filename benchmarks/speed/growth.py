@@ -18,6 +18,16 @@ from benchmarks.speed.tables import table
 SETTINGS = [(2_000, 0), (20_000, 0), (2_000, 100_000)]
 # Jobs that finish before the clock starts, with the imports behind them.
 _WARM_UP = 50
+_FILL = """\
+import sys
+from benchmarks.stored_jobs import fill
+from redraft.settings import Settings
+from redraft.store.database import Database
+
+db = Database(Settings.load())
+fill(db, int(sys.argv[1]))
+db.close()
+"""
 
 
 class Sample(NamedTuple):
@@ -27,14 +37,14 @@ class Sample(NamedTuple):
     megabytes: float
 
 
-def growth(provider, jobs=1_000, rounds=1):
+def growth(provider, jobs=600, rounds=1):
     """`redraft run` on 2,000 jobs, on 20,000, and on 2,000 after 100,000. Each is stopped after --jobs of them."""
     figures = {setting: [] for setting in SETTINGS}
     for _ in range(rounds):
         for size, stored in SETTINGS:
             with tempfile.TemporaryDirectory() as folder:
                 if stored:
-                    _store(provider, Path(folder), stored)
+                    _store(Path(folder), stored)
                 figures[size, stored].append(_measure(provider, Path(folder), size, min(_WARM_UP + jobs, size)))
     medians = {setting: [*map(median, zip(*own, strict=True))] for setting, own in figures.items()}
     _, first_ms, first_cpu_ms, *_ = medians[SETTINGS[0]]
@@ -53,7 +63,7 @@ def growth(provider, jobs=1_000, rounds=1):
 
 
 def _measure(provider, folder, size, stop_at):
-    with _run(provider, folder, "jobs", size) as run:
+    with _run(provider, folder, size) as run:
         earlier = _finished(folder)
         # A run that ends is gone before its last sample can be taken.
         start, end = (_sample(run, folder, earlier + count) for count in (_WARM_UP, min(stop_at, size - _WARM_UP)))
@@ -62,8 +72,8 @@ def _measure(provider, folder, size, stop_at):
     return timed, ms, cpu_ms, start.megabytes, end.megabytes
 
 
-def _run(provider, folder, name, size):
-    with (folder / f"{name}.jsonl").open("w") as file:
+def _run(provider, folder, size):
+    with (folder / "jobs.jsonl").open("w") as file:
         file.writelines(json.dumps({"task": job.task(number), "check": job.CHECK}) + "\n" for number in range(size))
     args = "-m", "redraft", "run", file.name, "--concurrency", 16
     return Child(*args, env=provider.env, cwd=folder, stdout=DEVNULL)
@@ -78,31 +88,13 @@ def _sample(run, folder, finished):
 
 
 def _finished(folder):
-    with suppress(sqlite3.OperationalError), closing(_connect(folder, "ro")) as db:
+    file = folder / ".redraft/redraft.db"
+    with suppress(sqlite3.OperationalError), closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as db:
         return db.execute("SELECT last_cursor FROM redraft_database").fetchone()[0]
     return 0
 
 
-def _connect(folder, mode):
-    return sqlite3.connect(f"{(folder / '.redraft/redraft.db').as_uri()}?mode={mode}", uri=True)
-
-
-def _store(provider, folder, count):
-    """Run one job, and copy its row and its steps' until there are `count`."""
-    with _run(provider, folder, "earlier", 1) as run:
-        if run.wait():
-            raise run.failure()
-    with closing(_connect(folder, "rw")) as db, db:
-        db.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF; PRAGMA cache_size = -200000")
-        db.execute("CREATE TEMP TABLE copies (n INTEGER PRIMARY KEY, id DEFAULT (lower(hex(randomblob(16)))))")
-        db.executemany("INSERT INTO copies (n) VALUES (?)", ([n] for n in range(2, count + 1)))
-        _copy(db, "redraft_jobs", id="copies.id", match="copies.id", position="n", cursor="n")
-        _copy(db, "redraft_steps", job_id="copies.id")
-        db.execute("UPDATE redraft_database SET last_cursor = ?", [count])
-
-
-def _copy(db, table, **changed):
-    columns = [changed.get(name, f'original."{name}"') for _, name, *_ in db.execute(f"PRAGMA table_info({table})")]
-    db.execute(f"CREATE TEMP TABLE original AS SELECT * FROM {table}")
-    db.execute(f"INSERT INTO {table} SELECT {', '.join(columns)} FROM copies CROSS JOIN original")
-    db.execute("DROP TABLE original")
+def _store(folder, count):
+    with Child("-c", _FILL, count, cwd=folder) as filling:
+        if filling.wait():
+            raise filling.failure()

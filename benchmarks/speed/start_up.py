@@ -16,7 +16,7 @@ _SDK = "import anthropic"
 _COMMANDS = {_SDK: ("-c", _SDK), "run, new home": _RUN, "run, existing home": _RUN}
 
 
-def start_up(provider, rounds=5):
+def start_up(provider, rounds=3):
     """The CPU of a whole `redraft run`, beside that of importing the SDK."""
     seconds = {name: [] for name in _COMMANDS}
     for _ in range(rounds):

@@ -40,7 +40,7 @@ class Claim:
         return Message(self.job_id, self.step, self.stage, self.queue)
 
     def blank_step(self) -> Step:
-        return Step(number=self.step, stage=self.stage, worker=self.worker, started_at=self.claimed_at)
+        return Step(number=self.step, stage=self.stage, worker=self.worker, started_at=self.claimed_at, usage=Usage())
 
 
 @dataclass(frozen=True)
