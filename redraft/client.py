@@ -30,7 +30,7 @@ from redraft.store import approvals, batches, intake, results, steering
 _MAP_AHEAD = 500
 _MAP_AT_ONCE = 50
 # Looking for results reads each pending job's row, so `map` rests this long for each between looks.
-_MAP_REST_SECONDS = 0.0003
+_MAP_REST_SECONDS = 0.0005
 _POLL_SECONDS = 0.1
 
 

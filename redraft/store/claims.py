@@ -1,12 +1,12 @@
 """Claiming a step and saving it. Every write depends on the claim's token still being the job's."""
 
 import uuid
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Executable, Row, bindparam, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Executable, bindparam, insert, select, update
 
 from redraft.schemas.history import History
 from redraft.schemas.moves import Backoff, End, Message, Move, Pause, Queue, Run, Stage, Wait
@@ -91,7 +91,6 @@ _SAVE = (
     update(jobs)
     .where(jobs.c.id == bindparam("job"), jobs.c.token == bindparam("held"))
     .values({name: jobs.c[name] + bindparam(f"more_{name}") for name in _CHARGED})
-    .returning(*states.MESSAGE_COLUMNS)
 )
 _SAVE_AND_SEND = _SAVE.values(states.sent())
 _ADD_STEP = insert(steps)
@@ -174,7 +173,7 @@ def _save(connection: Connection, claim: Claim, outcome: Outcome) -> list[Messag
     # On SQLite the transaction has the whole database already.
     if (cost or claim.parent_id or isinstance(move, Pause)) and connection.dialect.name != "sqlite":
         connection.execute(_LOCK_BATCH, {"batch": claim.batch_id})
-    if not (rows := _move(connection, claim, outcome, charges)):
+    if not _move(connection, claim, outcome, charges):
         return []
     if step:
         row = {**_step_columns(step), **spent, "job_id": claim.job_id, "decision": str(move), "why": move.why}
@@ -189,13 +188,13 @@ def _save(connection: Connection, claim: Claim, outcome: Outcome) -> list[Messag
         connection.execute(update(batches).where(batches.c.id == claim.batch_id).values(paused=move.why))
     if isinstance(move, End):
         states.finish(connection, [claim.job_id], move)
-    return states.messages(rows) if isinstance(move, Run) else []
+    if isinstance(move, Run):
+        return [Message(claim.job_id, claim.step + bool(step), move.stage, move.queue or move.stage.queue)]
+    return []
 
 
-def _move(
-    connection: Connection, claim: Claim, outcome: Outcome, charges: states.Values
-) -> Sequence[Row[*tuple[Any, ...]]]:
-    """Bring the job's row to its next state. There is no row if the claim has been lost."""
+def _move(connection: Connection, claim: Claim, outcome: Outcome, charges: states.Values) -> bool:
+    """Bring the job's row to its next state, unless the claim has been lost."""
     statement, state = _state_after(outcome.move)
     progress = {
         "step": claim.step + bool(outcome.step),
@@ -204,7 +203,7 @@ def _move(
         "lost_leases": 0,
         **{f"more_{name}": charges.get(name, 0) for name in _CHARGED},
     }
-    return connection.execute(statement, {"job": claim.job_id, "held": claim.token, **progress, **state}).all()
+    return connection.execute(statement, {"job": claim.job_id, "held": claim.token, **progress, **state}).rowcount == 1
 
 
 def _state_after(move: Move) -> tuple[Executable, states.Values]:

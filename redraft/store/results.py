@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, exists, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, exists, select, tuple_
 
 from redraft.schemas import exact_json
 from redraft.schemas.errors import InputError
@@ -26,6 +26,10 @@ _NEEDS_APPROVAL = (jobs.c.reason == Reason.APPROVAL) | (
     (jobs.c.reason == Reason.CHILDREN)
     & exists().where(_descendant.c.root_id == jobs.c.id, _descendant.c.reason == Reason.APPROVAL)
 )
+_JOB = JOBS.where(jobs.c.id == bindparam("job"))
+_SETTLED = JOBS.where(
+    jobs.c.id.in_(bindparam("job_ids")), jobs.c.status.not_in(UNFINISHED) | _PAUSED | _NEEDS_APPROVAL
+).order_by(jobs.c.cursor)
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ class StoredJob:
 
 def get(db: Database, job_id: str) -> StoredJob:
     with db.read() as connection:
-        row = connection.execute(JOBS.where(jobs.c.id == job_id)).first()
+        row = connection.execute(_JOB, {"job": job_id}).first()
         if row is None:
             raise InputError(f"no job {job_id!r} in {db}")
         result = _result(connection, row)
@@ -91,18 +95,17 @@ def finished_after(db: Database, cursor: int, batch: str | None = None) -> list[
 
 def settled(db: Database, job_ids: Collection[str]) -> list[Result]:
     """The results of those of these jobs that have ended or need a person, in finishing order."""
-    wanted = JOBS.where(jobs.c.id.in_(job_ids), jobs.c.status.not_in(UNFINISHED) | _PAUSED | _NEEDS_APPROVAL)
-    return read(db, wanted.order_by(jobs.c.cursor))
+    return read(db, _SETTLED, job_ids=list(job_ids))
 
 
 def children(db: Database, job_id: str) -> list[Result]:
     return read(db, JOBS.where(jobs.c.parent_id == job_id).order_by(jobs.c.created_at))
 
 
-def read(db: Database, query: Select[*tuple[Any, ...]]) -> list[Result]:
+def read(db: Database, query: Select[*tuple[Any, ...]], **parameters: Any) -> list[Result]:
     """The results of a query that narrows JOBS."""
     with db.read() as connection:
-        return [_result(connection, row) for row in connection.execute(query).all()]
+        return [_result(connection, row) for row in connection.execute(query, parameters).all()]
 
 
 def approval_of(row: Row[*tuple[Any, ...]]) -> Approval:
