@@ -1,7 +1,7 @@
 FROM python:3.13-slim AS build
 COPY . /source
 RUN python -m venv /opt/redraft \
-    && /opt/redraft/bin/pip install --no-cache-dir --constraint /source/constraints.txt "/source[postgres]"
+    && /opt/redraft/bin/pip install --no-cache-dir --constraint /source/constraints.txt "/source[otel,postgres]"
 
 FROM python:3.13-slim
 COPY --from=build /opt/redraft /opt/redraft

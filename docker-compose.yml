@@ -5,6 +5,12 @@ x-addresses: &addresses
   REDRAFT_BROKER_URL: redis://:${REDIS_PASSWORD:?choose a REDIS_PASSWORD}@redis:6379/0
   REDRAFT_DATABASE_URL: postgresql://redraft:${POSTGRES_PASSWORD:?choose a POSTGRES_PASSWORD}@postgres:5432/redraft
 
+# A name without a value is passed on from the shell or .env, if it is set there.
+x-telemetry: &telemetry
+  OTEL_EXPORTER_OTLP_ENDPOINT:
+  OTEL_EXPORTER_OTLP_HEADERS:
+  OTEL_SERVICE_NAME:
+
 x-redraft: &redraft
   build: .
   init: true
@@ -53,8 +59,7 @@ services:
     <<: *redraft
     command: [redraft, worker, "--queues=model,control", --concurrency=32]
     environment:
-      <<: *addresses
-      # A name without a value is passed on from the shell or .env, if it is set there.
+      <<: [*addresses, *telemetry]
       ANTHROPIC_API_KEY:
       ANTHROPIC_BASE_URL:
       OPENAI_API_KEY:
@@ -67,7 +72,8 @@ services:
   check-worker:
     <<: *redraft
     command: [redraft, worker, --queues=check]
-    environment: *addresses
+    environment:
+      <<: [*addresses, *telemetry]
 
   flower:
     <<: *redraft

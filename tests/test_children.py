@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 
 from redraft import Client, Job, RedraftError
-from redraft.store import batches, results
+from redraft.store import batches, results, traces
 from redraft.testing import Reply, ToolUse
 from tests.helpers import ROOT, SHORT, Gate, trace
 from tests.services import until
@@ -46,6 +46,11 @@ def test_children_run_side_by_side_and_are_charged_to_their_parent(serve, db):
     own = sum(step.usage.input_tokens for step in trace(result.job_id))
     assert result.usage.input_tokens == own + sum(child.usage.input_tokens for child in children)
     assert batches.progress(db, batches.find(db, "b")).jobs == 1
+    exported = traces.whole(db, result.job_id)
+    assert [(child["parent_id"], child["pruned"]) for child in exported["children"]] == [(result.job_id, False)] * 2
+    assert sum(bool(step["model"]) for job in (exported, *exported["children"]) for step in job["steps"]) == len(
+        server.calls
+    )
 
 
 def test_a_routed_answer_needs_no_second_call_and_still_meets_the_parents_check(serve, solve):

@@ -18,7 +18,7 @@ from redraft.schemas.result import Status
 from redraft.schemas.tables import jobs
 from redraft.schemas.text import dollars, plural
 from redraft.settings import Settings
-from redraft.store import batches, pruning, results, steering, workspaces
+from redraft.store import batches, pruning, results, steering, traces, workspaces
 from redraft.store.batches import Batch
 from redraft.store.database import Database, default_file
 from redraft.workspace.apply import apply_answer
@@ -60,13 +60,11 @@ def show_status(name: str | None, *, as_json: bool) -> None:
 def show_job(name: str, *, as_json: bool, full: bool) -> None:
     with _database() as db:
         stored = results.find(db, name)
-        steps = results.trace(db, stored.result.job_id)
-    if as_json:
-        trace = {"job": stored.job.as_stored(), "steps": [step.model_dump() for step in steps]}
-        terminal.print_json([exact_json.dumps(stored.result.model_dump() | trace)])
-    else:
-        for line in tell(stored, steps, full=full):
-            terminal.out.print(line)
+        if as_json:
+            terminal.print_json([exact_json.dumps(traces.whole(db, stored.result.job_id))])
+        else:
+            for line in tell(stored, results.trace(db, stored.result.job_id), full=full):
+                terminal.out.print(line)
 
 
 def apply(name: str) -> None:
