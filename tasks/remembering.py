@@ -10,12 +10,16 @@ from redraft.tasks.work import Work
 PROMOTED_FROM = 7
 LESSON_IMPORTANCE = 8
 
+# A worker's first search fetches the embedding model.
+_DOWNLOAD_SECONDS = 600
+
 
 def with_memories(work: Work) -> Work:
     """Recall once, before the first model call, so that every later prompt starts the same."""
     job, history, stage = work.job, work.history, work.step.stage
     if job.memory and history.recalled is None and (stage == Stage.REFLECT if job.plan else stage != Stage.CHECK):
         failure = history.best.signal.findings[0].gist if history.best and history.best.failure else ""
+        work.deadline.allow(_DOWNLOAD_SECONDS)
         history.recalled = recall(work.db, work.settings, job.memory, f"{job.task}\n{failure}".strip())
     return work
 
