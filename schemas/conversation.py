@@ -56,6 +56,8 @@ class Conversation(BaseModel):
     """From old to new: notes and a line for each call, then a few turns retold in full, then the live turns."""
 
     notes: list[Note] = []
+    # The signatures of what its code had defined by the last fold.
+    defined: list[str] = []
     log: list[str] = []
     retold: list[Turn] = []
     # Sent as they were received, after an opening that has this digest.

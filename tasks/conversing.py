@@ -2,7 +2,7 @@
 
 from itertools import takewhile
 
-from redraft.agents import toolbox
+from redraft.agents import run_python, toolbox
 from redraft.agents.tools import KEEP_NOTE, BadCall
 from redraft.checks.fingerprint import without_noise
 from redraft.models.base import Reply
@@ -68,7 +68,7 @@ def _prompt(work: Work, conversation: Conversation, improving: Attempt | None) -
     """Turns can follow only the opening that they followed before, and only for the model that took them."""
     window, prompt = prompts.window_of(work), prompts.for_answer(work, improving)
     if conversation.live and (window.is_full or _opening(work, prompt) != conversation.opening):
-        window.fold()
+        _fold(work)
         prompt = prompts.for_answer(work, improving)
     conversation.opening = _opening(work, prompt)
     return prompt.model_copy(update={"turns": window.turns()})
@@ -78,8 +78,12 @@ def _opening(work: Work, prompt: Prompt) -> str:
     return digest(f"{work.job.model_for(len(work.history.attempts))} {prompt.model_dump()}")
 
 
+def _fold(work: Work) -> None:
+    prompts.window_of(work).fold(run_python.defined(work.history.definitions))
+
+
 def _conclude(work: Work, improving: Attempt | None, reply: Reply) -> Move:
-    prompts.window_of(work).fold()
+    _fold(work)
     move = take_answer(work, improving, reply)
     work.history.under_way = None
     return move

@@ -1,6 +1,7 @@
 """A model that calls tools."""
 
 import json
+import re
 from types import SimpleNamespace
 from typing import Annotated
 
@@ -174,8 +175,10 @@ def test_a_prompt_stays_bounded_over_a_hundred_turns_and_keeps_the_notes(serve, 
 
 def test_the_model_calls_its_own_function_later(serve, solve):
     define = ToolUse("run_python", {"code": "def double(x):\n    return 2 * x"})
-    server = serve([define, ToolUse("run_python", {"code": "double(210 + 1)"}), "422"])
-    assert solve(tools="run_python", check=SHORT).status == "passed"
+    other_work = [ToolUse("add", {"a": a}) for a in range(6)]
+    server = serve([define, *other_work, ToolUse("run_python", {"code": "double(210 + 1)"}), "422"])
+    assert solve(tools=["run_python", "add"], check=SHORT).status == "passed"
+    assert re.search(r"# Defined for run_python\s+```\n.*double\(x\)", server.calls[-1].prompt)
     assert "```\n422\n```" in server.calls[-1].prompt
 
 

@@ -35,8 +35,9 @@ class Window:
                 call.result = _result(call, self._chars_each(turn))
         return turns
 
-    def fold(self) -> None:
+    def fold(self, defined: list[str]) -> None:
         conversation = self._conversation
+        conversation.defined = defined
         for turn in conversation.live:
             for call in turn.calls:
                 if call.name == KEEP_NOTE and not call.failed:
@@ -55,8 +56,10 @@ class Window:
         """What stands in the prompt for all that came before the live turns."""
         notes = "\n".join(f"- {one_line(note.text, len(note.text))}" for note in self._conversation.notes)
         log = "\n".join(self._conversation.log[-1 - self._room // 2_000 :])
+        defined = shorten("\n".join(self._conversation.defined), self._room // 10)
         return [
             section("Your notes", notes and fence(notes)),
+            section("Defined for run_python", defined and fence(defined)),
             section("Some of your earlier calls", log and fence(log)),
             section("Your last calls", self._retold()),
         ]
