@@ -15,8 +15,6 @@ BAD_INPUT = 2
 NEEDS_A_PERSON = 3
 INTERRUPTED = 130
 
-_GC_ALLOCATIONS = 50_000
-
 app = typer.Typer(
     help="Checked answers from language models: the model acts, code checks, the model fixes what failed.",
     epilog="Exit status: 0 all passed, 1 some did not, 2 bad input or set-up, 3 needs a person, 130 interrupted.",
@@ -32,7 +30,7 @@ for group in (jobs, people, figures, compare, memory, fleet):
 
 def main() -> None:
     # What imports make stays. By default it is searched for garbage again and again, and once more at exit.
-    gc.set_threshold(_GC_ALLOCATIONS)
+    gc.set_threshold(50_000, 50)
     atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
