@@ -182,7 +182,7 @@ class Job(Form):
     memory: Label | None = None
 
     if_passing: Literal["stop", "attempt"] = "stop"
-    on_repeat: Literal["stop", "restart"] = "stop"
+    on_repeat: Literal["stop", "restart", "continue"] = "stop"
     reflect: Literal["separate", "inline", "resample"] = "separate"
     max_attempts: Count = Field(default=3, ge=1, le=100)
     max_steps: Count = Field(default=50, ge=1, le=MAX_STEPS)

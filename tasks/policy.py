@@ -39,7 +39,7 @@ def decide(job: Job, history: History, *, retries: int, jitter: float) -> Move:
         return _unresolved(Reason.MAX_STEPS, f"no pass in {plural(history.steps, 'step')}", failure)
     if history.under_way:
         return Run(history.under_way, GOES_ON)
-    if history.is_stuck(job):
+    if job.on_repeat != "continue" and history.is_stuck(job):
         if job.on_repeat == "restart" and not any(attempt.fresh for attempt in attempts[1:]):
             return Run(Stage.ACT, "the same error came back, so one fresh draft is tried")
         return _unresolved(Reason.REPEATED_ERROR, "the same error came back", attempts[-1].signal.findings[0].gist)

@@ -137,6 +137,13 @@ def test_the_figures_of_known_arms(server, db):
     assert len(server.calls) == made
 
 
+def test_every_arm_gets_every_attempt_though_an_error_repeats(serve):
+    serve(lambda call: reply("fine" if call.attempt == 3 else "far too long"), reflection=reply("Too long."))
+    write_jobs(job("one", max_attempts=3))
+    comparison = compare()
+    assert (by_arm(comparison, "attempts"), comparison.all_passed) == (dict.fromkeys(ARMS, 3), True)
+
+
 def test_the_command_pauses_goes_on_and_leaves_the_files_own_batch_alone(server, capsys):
     def command(*args):
         capsys.readouterr()

@@ -56,6 +56,8 @@ def faulted(kind, in_a_row=1, **fields):
         (tried(attempt("e"), attempt("e")), {"model": ["a", "a", "b"]}, "reflect"),
         (tried(attempt("e"), attempt("e", model="b")), {"model": ["a", "b"]}, "repeated_error"),
         (tried(attempt("e"), attempt("e")), {"on_repeat": "restart"}, "act"),
+        (tried(attempt("e"), attempt("e")), {"on_repeat": "continue"}, "reflect"),
+        (tried(attempt("e"), attempt("e"), attempt("e")), {"on_repeat": "continue"}, "max_attempts"),
         (
             tried(attempt("e"), attempt("e"), attempt("e", fresh=True)),
             {"on_repeat": "restart", "max_attempts": 9},

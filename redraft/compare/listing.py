@@ -39,7 +39,8 @@ def _as_draft(job: Listed) -> Listed:
 
 
 def _following_drafts(db: Database, arm: Arm) -> Iterator[Listed]:
-    changes = {"reflect": arm.way.reflect} if arm.way.reflect else {}
+    # Independent samples often fail alike, so stopping on a repeat would cost some arms more attempts than others.
+    changes = {"on_repeat": "continue"} | ({"reflect": arm.way.reflect} if arm.way.reflect else {})
     for chunk in chunks(arm.way.file.jobs):
         drafts = first_drafts.ids_by_match(db, arm.drafts, [job.match for job in chunk])
         yield from (_varied(job, changes, drafts.get(job.match)) for job in chunk)
