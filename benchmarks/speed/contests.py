@@ -73,12 +73,21 @@ def _against_ideal(title, trials, calls_a_second):
     rates = {name: median(trial.jobs / trial.seconds for trial in own) for name, own in trials.items()}
     table(
         title,
-        ["", "jobs a second", "of the ideal", "most calls at once", "429s", "CPU ms a job"],
+        [
+            "",
+            "jobs a second",
+            "of the ideal",
+            "until the last job starts",
+            "most calls at once",
+            "429s",
+            "CPU ms a job",
+        ],
         [
             [
                 name,
                 f"{rates[name]:.2f}",
                 f"{rates[name] * job.CALLS / calls_a_second:.1%}",
+                f"{median(trial.steady_rate for trial in own) / calls_a_second:.1%}",
                 max(trial.most_at_once for trial in own),
                 sum(trial.refused for trial in own),
                 f"{_cpu_ms(own):.1f}",

@@ -25,6 +25,7 @@ class Model:
         self._delay, self._per_second = delay, per_minute and per_minute / 60
         self._lock = threading.Lock()
         self._tokens, self._filled_at, self._at_once = math.inf, time.monotonic(), 0
+        self._starts, self._last_draft_at = [], 0
 
     def reply(self, call):
         with self._lock:
@@ -33,12 +34,21 @@ class Model:
                 return Error(429, retry_after=1)
             self._at_once += 1
             self.counts["calls"] += 1
+            self._starts.append(time.monotonic())
+            self._last_draft_at = self._starts[-1] if call.stage == "act" else self._last_draft_at
             self.counts["most_at_once"] = max(self.counts["most_at_once"], self._at_once)
         if self._delay:
             time.sleep(self._delay)
         with self._lock:
             self._at_once -= 1
         return _REPLIES[call.stage]
+
+    def steady_rate(self):
+        """Calls a second from the first job's first call to the last job's. One under way then counts in part."""
+        seconds = self._last_draft_at - self._starts[0] if self._starts else 0
+        if not (self._delay and seconds):
+            return 0
+        return sum(min(max(self._last_draft_at - at, 0) / self._delay, 1) for at in self._starts) / seconds
 
     def _take_token(self):
         now = time.monotonic()
@@ -57,7 +67,7 @@ def main():
     with ScriptedServer(reply, reflection=reply) as server:
         print(json.dumps(server.env | {"REDRAFT_MODEL": f"anthropic:{job.MODEL}"}), flush=True)
         for line in sys.stdin:
-            counts, model = model.counts, Model(**json.loads(line))
+            counts, model = {**model.counts, "steady_rate": model.steady_rate()}, Model(**json.loads(line))
             print(json.dumps(counts), flush=True)
 
 

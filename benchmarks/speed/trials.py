@@ -30,8 +30,10 @@ class Trial:
     # Of all the contender's processes, and of the model server.
     cpu_seconds: float
     server_cpu_seconds: float
+    calls: int
     refused: int
     most_at_once: int
+    steady_rate: float
 
 
 @contextmanager
@@ -57,7 +59,7 @@ def started(name, provider, concurrency, per_minute=None):
                 own, server = cpu_seconds(*processes) - own, cpu_seconds(provider) - server
             assert counts["calls"] == job.CALLS * jobs, f"{name} made {counts['calls']} calls for {jobs} jobs"
             assert counts["most_at_once"] <= concurrency, f"{name} made {counts['most_at_once']} calls at once"
-            return Trial(jobs, seconds, own, server, counts["refused"], counts["most_at_once"])
+            return Trial(jobs, seconds, own, server, **counts)
 
         run(4)
         yield run
