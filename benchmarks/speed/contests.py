@@ -11,7 +11,7 @@ CALLS_AT_ONCE = 64
 PER_MINUTE = 1200
 
 
-def overhead(provider, names=CONTENDERS, jobs=200, rounds=3):
+def overhead(provider, names=CONTENDERS, jobs=150, rounds=3):
     """Instant replies, 16 at once: what the machinery costs."""
     trials = _in_turn(names, rounds, lambda run: run(jobs), provider, 16)
     rates = {name: [jobs / trial.seconds for trial in trials[name]] for name in names}

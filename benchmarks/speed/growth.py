@@ -37,7 +37,7 @@ class Sample(NamedTuple):
     megabytes: float
 
 
-def growth(provider, jobs=600, rounds=1):
+def growth(provider, jobs=500, rounds=1):
     """`redraft run` on 2,000 jobs, on 20,000, and on 2,000 after 100,000. Each is stopped after --jobs of them."""
     figures = {setting: [] for setting in SETTINGS}
     for _ in range(rounds):
