@@ -163,3 +163,17 @@ def test_without_a_sandbox_nothing_runs(monkeypatch, tmp_path):
     with pytest.raises(Blocked, match="REDRAFT_SANDBOX is none"):
         run(code)
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("snippets", "output"),
+    [
+        (["x = {}\nfor n in 'ab':\n    x[n] = 1", "x"], "{'a': 1, 'b': 1}"),
+        (["x = [1]", "x += [5]", "x"], "[1, 5]"),
+        (["x = 0\ndef count():\n    global x\n    x += 1", "count()", "x"], "1"),
+        (["x = []\nx.append(object())", "x"], "NameError"),
+        (["x = {}\ndef f(n):\n    return x.setdefault(n, range(n))", "f(1)", "f(2)"], "range(0, 2)"),
+    ],
+)
+def test_a_value_that_has_changed_does_not_come_back_as_it_began(snippets, output):
+    assert output in run(*snippets).output

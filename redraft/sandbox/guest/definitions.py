@@ -24,6 +24,12 @@ def definitions_in(statement: ast.stmt) -> Iterator[tuple[str, str, str]]:
             yield from _constants(target, statement.value)
 
 
+def literal_in(source: str) -> str | None:
+    """The value of a definition that is a constant."""
+    statement = ast.parse(source).body[0]
+    return ast.unparse(statement.value) if isinstance(statement, ast.Assign) and _is_literal(statement.value) else None
+
+
 def _constants(target: ast.expr, value: ast.expr) -> Iterator[tuple[str, str, str]]:
     if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
         if not any(isinstance(part, ast.Starred) for part in (*target.elts, *value.elts)):

@@ -12,16 +12,18 @@ import dis
 import io
 import json
 import linecache
+import re
 import sys
 import traceback
 from types import CodeType, ModuleType
 from typing import Any
 
-from .definitions import definitions_in
+from .definitions import definitions_in, literal_in
 from .record import noter
 
 _SNIPPET, _EARLIER = "<code>", "<earlier "
 _FRAMES = 5
+_VALUE_CHARS = 5_000
 _MESSAGE_CHARS = 1_000
 _WHAT_LASTS = "Of earlier code, only top-level functions, classes, imports and literal constants are kept."
 
@@ -41,6 +43,8 @@ def run(task: dict[str, Any]) -> int:
             return 0
         session.note("raised", traceback=_traceback(error))
         return 1
+    finally:
+        session.note_changes()
     return 0
 
 
@@ -50,9 +54,11 @@ class _Session:
         # A real module, as pickle, dataclasses and multiprocessing expect.
         sys.modules["__main__"] = ModuleType("__main__")
         self._globals = vars(sys.modules["__main__"])
+        self._sources: dict[str, str] = {}
 
     def restore(self, sources: dict[str, str]) -> None:
         """In several rounds, since a base class or a decorator may have been replaced after its user was defined."""
+        self._sources.update(sources)
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
             while True:
                 errors = {name: error for name in sources if (error := self._restore(name, sources[name]))}
@@ -73,6 +79,24 @@ class _Session:
             else:
                 self._execute(statement)
 
+    def note_changes(self) -> None:
+        """A list that has been filled since it was defined must not come back empty."""
+        for name, source in self._sources.items():
+            with contextlib.suppress(Exception):
+                literal = literal_in(source)
+                if literal and repr(self._globals[name]) != repr(eval(literal, {})):
+                    self._note_change(name)
+
+    def _note_change(self, name: str) -> None:
+        value = repr(self._globals[name])
+        with contextlib.suppress(ValueError, SyntaxError):
+            if len(value) <= _VALUE_CHARS and literal_in(source := f"{name} = {value}"):
+                return self.note("defined", name=name, signature=source, source=source)
+        # A function's cache or registry fills up again, and the function cannot do without it.
+        if not any(re.search(rf"\b{name}\b", source) for other, source in self._sources.items() if other != name):
+            self.note("undefined", name=name)
+        return None
+
     def _restore(self, name: str, source: str) -> BaseException | None:
         self.note("restoring", name=name)
         file = f"{_EARLIER}{name}>"
@@ -90,8 +114,10 @@ class _Session:
         # Else an old definition would come back in place of what was computed since.
         for name, value in before.items():
             if name not in self._globals or self._globals[name] is not value:
+                self._sources.pop(name, None)
                 self.note("undefined", name=name)
         for name, signature, source in definitions_in(statement):
+            self._sources[name] = source
             self.note("defined", name=name, signature=signature, source=source)
 
     def _compile(self, tree: ast.Module | ast.Expression, file: str, mode: str = "exec") -> CodeType:
