@@ -92,9 +92,18 @@ def test_a_write_among_too_many_to_report_is_still_seen_and_undone(workspace):
             for _ in range(int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())):
                 flooded.write(b"x")
         (copy.folder / FILE).write_text("x")
-        assert copy.written() == [FILE, "data/part1/file1.txt"]
+        assert copy.written(bool) == [FILE, "data/part1/file1.txt"]
     with borrow(workspace) as copy:
         assert contents(copy) == stored
+
+
+def test_a_write_through_a_memory_map_is_seen_on_tmpfs(workspace, monkeypatch, exits):
+    monkeypatch.setattr(tempfile, "tempdir", exits.enter_context(tempfile.TemporaryDirectory(dir="/dev/shm")))
+    with borrow(workspace) as copy:
+        subprocess.run(
+            [sys.executable, "-S", "-c", f"import mmap; {MISCHIEF['memory map']}"], cwd=copy.folder, check=True
+        )
+        assert copy.written(bool) == [FILE]
 
 
 def test_a_copy_is_not_reused_while_lent_after_an_error_or_once_meddled_with(workspace):
@@ -163,3 +172,6 @@ def test_protected_and_hidden_files_stay_so_from_check_to_check(monkeypatch, has
     assert "tests/test_total.py: This file was written" in judge(put_back)
     assert "data/conftest.py: This file was written" in judge("open('data/conftest.py', 'w')")
     assert judge("") == ""
+    read_at = "import subprocess; subprocess.run(['touch', '-c', '-a', 'tests/test_total.py'])"
+    assert "tests/test_total.py: This file was written" in judge(read_at)
+    assert judge("import os; os.chmod('data', 0o755)") == ""

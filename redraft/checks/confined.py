@@ -2,6 +2,7 @@
 
 import os
 import sys
+from functools import partial
 from pathlib import Path
 from shutil import which
 
@@ -73,7 +74,8 @@ def run_watched(trial: Trial, copy: Copy, launch: Launch) -> tuple[Ending, list[
     guard = Guard(trial.job, trial.workspace)
     # Pytest would load one that appeared, while it was collecting, in a folder that it had yet to enter.
     conftests = copy.added("conftest.py", trial.answer.files)
-    return ending, [path for path in (*copy.written(), *conftests) if _must_stay(guard, path)]
+    must_stay = partial(_must_stay, guard)
+    return ending, [*copy.written(must_stay), *filter(must_stay, conftests)]
 
 
 def _must_stay(guard: Guard, path: str) -> bool:

@@ -14,7 +14,8 @@ from redraft.workspace.files import Workspace
 MIN_FILES = 30
 IDLE_SECONDS = 120
 # Of the copies that one process keeps, lent or idle.
-_MAX_COPIES = 2 * (os.cpu_count() or 1) + 8
+# Each takes an inotify instance, of which a user has 128 as a rule.
+_MAX_COPIES = min(2 * (os.cpu_count() or 1) + 8, 64)
 _MAX_BYTES = 2**30
 
 _kept: set[Copy] = set()

@@ -2,13 +2,14 @@
 
 import os
 import subprocess
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from redraft.sandbox.changes import Changes
 from redraft.sandbox.guest.scratch import remove
 from redraft.sandbox.process import new_folder
+from redraft.schemas.text import digest
 from redraft.workspace.files import Workspace, folders_of
 
 # A runner clears up after a worker that dies during a check. This does so for one that dies between checks.
@@ -25,6 +26,7 @@ class Copy:
         self._marks: dict[str, _Mark | None] = {}
         self._changes: Changes | None = None
         self._changed: set[str] = set()
+        self._edited: Collection[str] = ()
         self._janitor: subprocess.Popen[bytes] | None = None
 
     def fill(self, *, watched: bool) -> None:
@@ -38,6 +40,7 @@ class Copy:
             self._start_watching()
 
     def edit(self, edits: Mapping[str, str]) -> None:
+        self._edited = edits.keys()
         for path, text in edits.items():
             file = self.folder / path
             file.parent.mkdir(parents=True, exist_ok=True)
@@ -45,10 +48,10 @@ class Copy:
             if path in self._marks:
                 self._marks[path] = self._mark(path)
 
-    def written(self) -> list[str]:
-        """The workspace's files that have been written to since the edits, even if they were then put back."""
+    def written(self, matters: Callable[[str], bool]) -> list[str]:
+        """The files that matter and have been written to since the edits, even if they were then put back."""
         suspects = self._changed if self._knows_all_changes() else self._marks
-        return sorted(path for path in suspects if path in self._marks and self._mark(path) != self._marks[path])
+        return sorted(path for path in suspects if path in self._marks and matters(path) and self._differs(path))
 
     def added(self, name: str, edits: Collection[str]) -> list[str]:
         """Files of this name that the check has added, in the folders of the workspace and of the edits."""
@@ -112,6 +115,14 @@ class Copy:
     def _write(self, paths: Collection[str]) -> None:
         self.workspace.write_to(self.folder, paths)
         self._marks.update((path, self._mark(path)) for path in paths)
+
+    def _differs(self, path: str) -> bool:
+        if self._mark(path) != self._marks[path]:
+            return True
+        # On tmpfs, a write through a memory map may leave the change time as it was.
+        file = self.folder / path
+        is_as_stored = path not in self._edited and not file.is_symlink()
+        return is_as_stored and digest(file.read_bytes()) != self.workspace.digest_of(path)
 
     def _mark(self, path: str) -> _Mark | None:
         """Only the kernel sets a file's change time, so no write can be covered up."""

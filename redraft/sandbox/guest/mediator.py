@@ -22,6 +22,7 @@ from .linux import call
 
 _RECEIVE, _SEND, _ADD_FD = 0xC0502100, 0xC0182101, 0x40182103
 _CONTINUE = _SET_FD = 1
+_UTIME_OMIT = 2**30 - 2
 _AT_FDCWD, _AT_SYMLINK_NOFOLLOW = -100, 0x100
 _SHARED_MEMORY = re.compile(r"/dev/shm/([^/]*[^/.][^/]*)")
 
@@ -90,7 +91,7 @@ class Mediator:
                 os.chown(file, _int(args[at_value]), _int(args[at_value + 1]))
             else:
                 times = self._read(args[at_value], 32).ljust(32, b"\0") if args[at_value] else None
-                call("utimensat", _AT_FDCWD, bytes(file), times, 0)
+                call("utimensat", _AT_FDCWD, bytes(file), times and _both_times(times, file), 0)
 
     def _use_socket(self, name: str, args: list[int]) -> int | None:
         """A check's processes may talk through sockets in its own folders, as multiprocessing's servers do."""
@@ -174,3 +175,11 @@ def _require_family(target: int) -> None:
 
 def _int(register: int) -> int:
     return ctypes.c_int(register).value
+
+
+def _both_times(times: bytes, file: Path) -> bytes:
+    """inotify takes a new access time alone for a read, and a kept copy would not hear of the change."""
+    accessed, modified = (struct.unpack_from("ll", times, at) for at in (0, 16))
+    if modified[1] != _UTIME_OMIT or accessed[1] == _UTIME_OMIT:
+        return times
+    return struct.pack("llll", *accessed, *divmod(file.stat().st_mtime_ns, 10**9))
