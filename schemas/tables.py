@@ -240,6 +240,15 @@ class AmendmentRow(Row, table=True):
     times: int
 
 
+class ComparisonRow(Row, table=True):
+    """What all comparisons of one job file share."""
+
+    __tablename__ = "redraft_comparisons"
+
+    file: str = Field(primary_key=True, sa_type=AnyText)
+    max_usd: Decimal | None = Field(sa_type=Usd)
+
+
 metadata = Row.metadata
 database = metadata.tables["redraft_database"]
 batches = metadata.tables["redraft_batches"]
@@ -254,3 +263,4 @@ effects = metadata.tables["redraft_effects"]
 memories = metadata.tables["redraft_memories"]
 tallies = metadata.tables["redraft_tallies"]
 amendments = metadata.tables["redraft_amendments"]
+comparisons = metadata.tables["redraft_comparisons"]

@@ -52,7 +52,11 @@ def compare(
     logging.basicConfig(format="%(levelname)s: %(message)s", level=logging.WARNING)
     cap, interrupted = read_cap(max_usd), False
     with closing(Desk(Settings.load(), concurrency)) as desk:
-        comparing = Comparing(desk, read_ways(desk, file, models, limit), cap)
+        ways = read_ways(desk, file, models, limit)
+        # Said first, since it explains a refusal for want of that model's key or price.
+        if judges := ways[0].judges:
+            terminal.note(f"In every arm, judges that name no model use {', '.join(judges)}.")
+        comparing = Comparing(desk, ways, cap)
         if not desk.broker_is_up:
             terminal.note("Redis cannot be reached. The jobs start when it is back.", "yellow")
         try:
@@ -83,7 +87,7 @@ def _conclude(comparison: Comparison, *, interrupted: bool) -> int:
     for batch, why in comparison.paused.items():
         terminal.note(f"{batch} is paused: {why}", "magenta")
     if "unfinished" in comparison.left_out:
-        terminal.note("To carry on, run `redraft compare` again. Its --max-usd is for all arms together.")
+        terminal.note("To carry on, run `redraft compare` again. Its --max-usd is for all of the file's comparisons.")
         return NEEDS_A_PERSON
     return 0 if comparison.all_passed else SOME_DID_NOT_PASS
 
@@ -100,6 +104,8 @@ def _print(comparison: Comparison) -> None:
         out.print(_table(["difference", "won", "lost", "points", "95%", "p", "adjusted", "cost"], differences), "")
     for conclusion in comparison.conclusions:
         out.print(plain(conclusion, "bold"))
+    if comparison.judges:
+        out.print(plain(f"Judged by {', '.join(comparison.judges)}."))
     out.print(plain(_spending(comparison)))
     out.print(plain(f"Each arm is a batch: redraft report {shlex.quote(comparison.arms[-1].batch)}", "dim"))
 
@@ -147,4 +153,5 @@ def _spending(comparison: Comparison) -> str:
     spent = f"Really spent, with each first draft paid for once: {dollars(comparison.spent_usd)}"
     cap = f" of {dollars(comparison.max_usd)}" if comparison.max_usd is not None else ""
     unknown = f" Calls whose outcome is unknown may have cost up to {dollars(comparison.unknown_usd)} more."
-    return f"{spent}{cap}.{unknown if comparison.unknown_usd else ''}"
+    others = f" Other comparisons of this file have used {dollars(comparison.others_usd)} of that cap."
+    return f"{spent}{cap}.{others if cap and comparison.others_usd else ''}{unknown if comparison.unknown_usd else ''}"

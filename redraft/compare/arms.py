@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from redraft.batches import submitting
 from redraft.batches.desk import Desk
 from redraft.batches.submitting import JobFile
+from redraft.compare import judges
 from redraft.schemas.errors import InputError
 from redraft.schemas.job import split_ladder
 from redraft.schemas.text import digest
 from redraft.store import batches
 from redraft.store.batches import Batch
+from redraft.store.comparisons import BATCH_SUFFIX
 
 MAX_MODELS = 10
 
@@ -35,6 +37,8 @@ class Way:
     # In place of the jobs' own, where it is not None.
     model: str | None
     reflect: str | None = None
+    # The models that were given to judges that name none.
+    judges: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,10 @@ def read_ways(desk: Desk, file: Path, models: Sequence[str], limit: int | None) 
         raise InputError(f"a comparison takes at most {MAX_MODELS} models, not {len(ladders)}")
     if len(set(ladders)) < len(ladders) or "" in ladders:
         raise InputError("each --model must name a model, and another than the rest")
+    return _with_one_judge(desk, _ways(desk, file, ladders, limit), limit)
+
+
+def _ways(desk: Desk, file: Path, ladders: list[str], limit: int | None) -> list[Way]:
     if len(ladders) > 1:
         return [Way(ladder, _load(desk, file, ladder, limit), ladder) for ladder in ladders]
     model = ladders[0] if ladders else None
@@ -59,6 +67,19 @@ def read_ways(desk: Desk, file: Path, models: Sequence[str], limit: int | None) 
     if all(job.described["spec"]["max_attempts"] == 1 for job in loaded.jobs):
         raise InputError(f"every job in {file} has max_attempts: 1, so none would ever reflect")
     return [Way(reflect, loaded, model, reflect) for reflect in _WAYS_TO_REFLECT]
+
+
+def _with_one_judge(desk: Desk, ways: list[Way], limit: int | None) -> list[Way]:
+    as_written, model = ways[-1].file, ways[-1].model
+    if not judges.any_unnamed(as_written):
+        return ways
+    if model:
+        # For a job that names no model either. Whoever gave --model may have no key for the default one.
+        settings = desk.settings.model_copy(update={"model": model})
+        as_written = submitting.load(settings, desk.db, as_written.path, limit=limit)
+    models = judges.last_rungs(as_written)
+    pinned = [judges.pin(way.file, models) for way in ways]
+    return [replace(way, file=file, judges=tuple(sorted(used))) for way, (file, used) in zip(ways, pinned, strict=True)]
 
 
 def open_arm(desk: Desk, way: Way) -> Arm:
@@ -76,7 +97,7 @@ def _batch(desk: Desk, file: Path, kind: str | None, model: str | None) -> Batch
     rungs = [rung.partition(":")[2].rpartition("/")[2] for rung in (model or "").split(",")]
     name = "@".join(filter(None, [file.stem, re.sub(r"[^\w.+-]", "-", "+".join(rungs))[:80], kind]))
     # No real file stands below a file, so this is never the batch of one that is run.
-    return batches.for_file(desk.db, file / digest(f"{model} {kind}")[:16] / f"{name}.arm", desk.crew)
+    return batches.for_file(desk.db, file / digest(f"{model} {kind}")[:16] / f"{name}{BATCH_SUFFIX}", desk.crew)
 
 
 def _load(desk: Desk, file: Path, model: str | None, limit: int | None) -> JobFile:

@@ -58,3 +58,7 @@ class Comparison(BaseModel):
     spent_usd: Decimal | None
     unknown_usd: float
     max_usd: Decimal | None
+    # What the file's other comparisons have used of that cap.
+    others_usd: Decimal
+    # The models that were given to judges that name none.
+    judges: list[str]

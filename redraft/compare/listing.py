@@ -12,7 +12,7 @@ from redraft.compare.arms import Arm
 from redraft.schemas import exact_json
 from redraft.schemas.job import Job
 from redraft.schemas.text import digest
-from redraft.store import first_drafts
+from redraft.store import comparisons, first_drafts
 from redraft.store.batches import Batch
 from redraft.store.chunks import chunks
 from redraft.store.database import Database
@@ -30,6 +30,7 @@ def list_drafts(db: Database, arm: Arm) -> None:
 
 def list_arm(db: Database, arm: Arm) -> None:
     """The drafts must have ended, and the arm's batch must not be sealed."""
+    first_drafts.drop_outdated(db, arm.drafts, arm.batch)
     _list(db, arm.batch, arm.way.file, _following_drafts(db, arm))
     first_drafts.share(db, arm.drafts, arm.batch)
 
@@ -55,6 +56,7 @@ def _varied(job: Listed, changes: dict[str, Any], draft_id: str | None = None) -
 
 
 def _list(db: Database, batch: Batch, file: JobFile, jobs: Iterable[Listed]) -> None:
+    comparisons.drop_lost(db, batch)
     spool, listing = Spool[Listed](), hashlib.sha256()
     for job in jobs:
         spool.append(job)

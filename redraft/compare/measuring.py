@@ -12,15 +12,13 @@ from redraft.report.figures import Rate
 from redraft.schemas.result import UNFINISHED, Reason, Status
 from redraft.schemas.text import plural
 from redraft.store import batches, comparisons
-from redraft.store.comparisons import Standing
+from redraft.store.comparisons import OWN_FAILURES, Standing
 from redraft.store.database import Database
 
 SIGNIFICANCE = 0.05
 
 # Of a dollar, as the database keeps them.
 _PARTS = 10**9
-# A refusal, or a prompt that grew too long, is the arm's own doing, and counts against it.
-_OWN_FAILURES = (Reason.REFUSED, Reason.INVALID_REQUEST)
 
 
 def measure(db: Database, arms: Sequence[Arm]) -> Comparison:
@@ -41,6 +39,7 @@ def measure(db: Database, arms: Sequence[Arm]) -> Comparison:
     figures = list(map(_arm, arms, tallies))
     differences, ours = _differences(figures, outcomes), batches_of(arms)
     progress = [batches.progress(db, batch) for batch in ours]
+    file = arms[0].way.file.path
     return Comparison(
         jobs=jobs,
         paired=outcomes.total(),
@@ -52,7 +51,9 @@ def measure(db: Database, arms: Sequence[Arm]) -> Comparison:
         paused={batch.batch: batch.paused for batch in progress if batch.paused},
         spent_usd=comparisons.spent_usd(db, ours),
         unknown_usd=sum(batch.unknown_usd for batch in progress),
-        max_usd=comparisons.cap_of(db, ours),
+        max_usd=comparisons.cap_of(db, file),
+        others_usd=comparisons.used_usd(db, {*comparisons.batches_of_file(db, file)} - {*ours}),
+        judges=list(arms[0].way.judges),
     )
 
 
@@ -68,7 +69,7 @@ def _why_left_out(standings: list[Standing]) -> LeftOut | None:
     reasons: dict[LeftOut, bool] = {
         "unfinished": any(job.status in UNFINISHED for job in standings),
         "already_passing": any(job.reason == Reason.ALREADY_PASSING for job in standings),
-        "infrastructure": any(job.status == Status.FAILED and job.reason not in _OWN_FAILURES for job in standings),
+        "infrastructure": any(job.status == Status.FAILED and job.reason not in OWN_FAILURES for job in standings),
         "cancelled": any(job.status == Status.CANCELLED for job in standings),
         "retried": any(job.retried for job in standings),
     }

@@ -13,18 +13,19 @@ from redraft.store.batches import Batch
 
 class Comparing:
     def __init__(self, desk: Desk, ways: Sequence[Way], max_usd: Decimal | None):
-        """As for a batch, None keeps the cap and infinity lifts it. Whatever is refused is refused here."""
+        """As for a batch, None keeps the file's cap and infinity lifts it. Whatever is refused is refused here."""
         models = {model for way in ways for model in way.file.models}
         desk.preflight(models, runs_code=any(way.file.runs_code for way in ways))
-        prices.require_known(models if max_usd is not None and max_usd.is_finite() else [], desk.settings.prices)
-        self.arms: list[Arm] = [open_arm(desk, way) for way in ways]
-        self._desk, self._db, self._batches = desk, desk.db, batches_of(self.arms)
-        cap = comparisons.cap_of(desk.db, self._batches) if max_usd is None else max_usd
+        self._file = ways[0].file.path
+        cap = comparisons.cap_of(desk.db, self._file) if max_usd is None else max_usd
         self._cap = cap if cap is not None and cap.is_finite() else None
         prices.require_known(models if self._cap is not None else [], desk.settings.prices)
+        self.arms: list[Arm] = [open_arm(desk, way) for way in ways]
+        self._desk, self._db, self._batches = desk, desk.db, batches_of(self.arms)
 
     def run(self, follow: Callable[[Batch], None], *, fresh: bool = False) -> None:
         """Go as far as is possible without a person. `follow` returns when a batch has ended or paused."""
+        comparisons.set_cap(self._db, self._file, self._cap)
         for batch in self._batches:
             batches.set_sealed(self._db, batch, False)
             if fresh:
@@ -54,7 +55,7 @@ class Comparing:
     def _spend(self, group: list[Batch], follow: Callable[[Batch], None]) -> list[Batch]:
         """Run the batches side by side, on even shares of what is left."""
         if self._cap is not None:
-            comparisons.split_cap(self._db, self._batches, self._cap, group)
+            comparisons.split_cap(self._db, comparisons.batches_of_file(self._db, self._file), self._cap, group)
         for batch in group:
             batches.set_sealed(self._db, batch, True)
             self._desk.resume(batch)

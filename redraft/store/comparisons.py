@@ -1,17 +1,25 @@
 """Several batches taken together: one cap for them all, and their jobs side by side."""
 
+import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
+from pathlib import Path
 
 from sqlalchemy import exists, func, select, update
 
 from redraft.schemas.result import Reason, Status
-from redraft.schemas.tables import batches, jobs, reservations
+from redraft.schemas.tables import batches, comparisons, jobs, reservations
 from redraft.store.batches import Batch
 from redraft.store.chunks import JOBS_AT_ONCE
 from redraft.store.database import Database
+
+# Ends the `file` of each of a comparison's batches, and of no job file.
+BATCH_SUFFIX = ".arm"
+BATCH_IDS = select(batches.c.id).where(batches.c.file.endswith(BATCH_SUFFIX))
+# A refusal, or a prompt that grew too long, is the job's own doing. Other failures say nothing about the model.
+OWN_FAILURES = (Reason.REFUSED, Reason.INVALID_REQUEST)
 
 
 @dataclass(frozen=True)
@@ -54,12 +62,44 @@ def spent_usd(db: Database, among: Collection[Batch]) -> Decimal | None:
         return sum(connection.scalars(select(batches.c.spent_usd).where(batches.c.id.in_(ids))), Decimal(0))
 
 
-def cap_of(db: Database, among: Collection[Batch]) -> Decimal | None:
-    """The cap that was last split between the batches."""
-    total = select(func.sum(batches.c.max_usd)).where(batches.c.id.in_([batch.id for batch in among]))
+def drop_lost(db: Database, batch: Batch) -> None:
+    """Take out the jobs that failed through no fault of their own, so that they start anew when they are listed."""
+    lost = (jobs.c.status == Status.FAILED) & (jobs.c.batch_id == batch.id) & jobs.c.reason.not_in(OWN_FAILURES)
+    with db.write() as connection:
+        connection.execute(update(jobs).where(lost, jobs.c.position.is_not(None)).values(position=None, match=None))
+
+
+def count_batches(db: Database) -> int:
     with db.read() as connection:
-        cap: Decimal | None = connection.scalar(total)
+        return connection.execute(select(func.count()).select_from(BATCH_IDS.subquery())).scalar_one()
+
+
+def batches_of_file(db: Database, file: Path) -> list[Batch]:
+    """Those of all its comparisons, whichever models they were of."""
+    with db.read() as connection:
+        rows = connection.execute(BATCH_IDS.add_columns(batches.c.name, batches.c.file))
+        return [Batch(row.id, row.name) for row in rows if row.file.startswith(f"{file}{os.sep}")]
+
+
+def used_usd(db: Database, among: Collection[Batch]) -> Decimal:
+    """What the batches have taken of a cap."""
+    ids = [batch.id for batch in among]
+    spent = select(batches.c.spent_usd).where(batches.c.id.in_(ids))
+    reserved = select(reservations.c.usd).where(reservations.c.batch_id.in_(ids))
+    with db.read() as connection:
+        return sum(connection.scalars(spent.union_all(reserved)), Decimal(0))
+
+
+def cap_of(db: Database, file: Path) -> Decimal | None:
+    with db.read() as connection:
+        cap: Decimal | None = connection.scalar(select(comparisons.c.max_usd).where(comparisons.c.file == str(file)))
     return cap
+
+
+def set_cap(db: Database, file: Path, cap: Decimal | None) -> None:
+    new = db.insert(comparisons).values(file=str(file), max_usd=cap)
+    with db.write() as connection:
+        connection.execute(new.on_conflict_do_update(index_elements=["file"], set_={"max_usd": cap}))
 
 
 def split_cap(db: Database, among: Collection[Batch], cap: Decimal, spenders: Collection[Batch]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, func, insert, literal, select, update
+from sqlalchemy import ColumnElement, Connection, Row, exists, func, insert, literal, select, update
 
 from redraft.schemas.moves import End
 from redraft.schemas.result import UNFINISHED, Reason, Status, Usage
@@ -39,6 +39,15 @@ def share(db: Database, drafts: Batch, batch: Batch) -> None:
             for draft in connection.execute(twins).all():
                 if draft.status not in UNFINISHED:
                     _copy(connection, draft, heirs[draft.match])
+
+
+def drop_outdated(db: Database, drafts: Batch, batch: Batch) -> None:
+    """Take out the copies of drafts that ended with no attempt and have been retried since, to be copied anew."""
+    twin = jobs.alias("twin")
+    went_on = exists().where(twin.c.batch_id == drafts.id, twin.c.match == jobs.c.match, twin.c.step > jobs.c.step)
+    empty = (jobs.c.batch_id == batch.id) & (jobs.c.attempts == 0) & jobs.c.status.not_in(UNFINISHED)
+    with db.write() as connection:
+        connection.execute(update(jobs).where(empty, went_on).values(position=None, match=None))
 
 
 def _listed(batch: Batch, matches: Collection[str]) -> ColumnElement[bool]:

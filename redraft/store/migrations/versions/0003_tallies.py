@@ -1,4 +1,4 @@
-"""The report's tallies, and the trigger that notes when a job file changes a job that has finished."""
+"""The report's tallies, the trigger that notes when a job file changes a finished job, and comparisons' caps."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -32,6 +32,11 @@ def upgrade() -> None:
         "redraft_amendments",
         sa.Column("cursor", sa.BigInteger, primary_key=True, nullable=False, autoincrement=False),
         sa.Column("times", sa.Integer, nullable=False),
+    )
+    op.create_table(
+        "redraft_comparisons",
+        sa.Column("file", sa.Text, primary_key=True, nullable=False),
+        sa.Column("max_usd", sa.BigInteger),
     )
     if op.get_bind().dialect.name == "sqlite":
         op.execute(f"{_TRIGGER} BEGIN {_NOTE} END")

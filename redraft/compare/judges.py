@@ -1,0 +1,41 @@
+"""Holding judges still. One that names no model takes its job's last rung, which arms and drafts replace."""
+
+import sys
+from dataclasses import replace
+from typing import Any
+
+from redraft.batches.spool import Spool
+from redraft.batches.submitting import JobFile
+from redraft.store.intake import Listed
+
+
+def any_unnamed(file: JobFile) -> bool:
+    return any(_has_unnamed(job.described["spec"]) for job in file.jobs)
+
+
+def last_rungs(file: JobFile) -> list[str]:
+    return [sys.intern(job.described["spec"]["model"][-1]) for job in file.jobs]
+
+
+def pin(file: JobFile, models: list[str]) -> tuple[JobFile, set[str]]:
+    """The file with each job's unnamed judges on its one of `models`, and the models that were needed."""
+    pinned, judges = Spool[Listed](), set()
+    for job, judge in zip(file.jobs, models, strict=True):
+        spec = job.described["spec"]
+        if _has_unnamed(spec):
+            judges.add(judge)
+        pinned.append(job._replace(described=job.described | {"spec": _judged_by(judge, spec)}))
+    return replace(file, jobs=pinned, models=file.models | judges), judges
+
+
+def _has_unnamed(spec: dict[str, Any]) -> bool:
+    return _judged_by("any", spec) != spec
+
+
+def _judged_by(model: str, spec: dict[str, Any]) -> dict[str, Any]:
+    checks = [
+        check | {"model": check.get("model") or model} if check["type"] == "judge" else check for check in spec["check"]
+    ]
+    # An agent with a model of its own is the same in every arm, and so is its judge.
+    agents = {name: agent if agent["model"] else _judged_by(model, agent) for name, agent in spec["agents"].items()}
+    return spec | {"check": checks, "agents": agents}
