@@ -13,15 +13,16 @@ import pytest
 
 from redraft import tool
 from redraft.batches.desk import Desk
-from redraft.cli import app
+from redraft.cli import app, reporting
 from redraft.compare import paired
 from redraft.compare.arms import read_ways
 from redraft.compare.measuring import measure
 from redraft.compare.running import Comparing
+from redraft.report.building import build
 from redraft.schemas.errors import InputError
 from redraft.schemas.tables import jobs
 from redraft.settings import Settings
-from redraft.store import approvals, batches, results, steering
+from redraft.store import approvals, batches, budgets, results, steering
 from redraft.store.database import Database
 from redraft.testing import Error, Reply, ToolUse
 from redraft.workers.worker import Worker
@@ -31,6 +32,7 @@ from tests.services import until
 ARMS = ("resample", "inline", "separate")
 A, B = "anthropic:scripted-a", "anthropic:scripted-b"
 AIDE = {"instructions": "Help.", "check": SHORT}
+JUDGE = {"type": "judge", "rubric": "Good."}
 PUBLISHED = []
 CALL_USD = Decimal("0.01")
 
@@ -132,9 +134,57 @@ def test_the_figures_of_known_arms(server, db):
     assert trace[:3] == results.trace(db, drafted.job_id)[:3]
     assert sum(step.cost_usd for step in trace) == 3 * CALL_USD
 
-    made = len(server.calls)
+    # Only the two calls that met an outage are made again.
+    server.calls.clear()
     assert compare() == comparison
-    assert len(server.calls) == made
+    assert sorted(map(arm_of, server.calls)) == ["draft", "inline"]
+
+    everything = build(db, None)
+    assert (everything.jobs, everything.cost_usd, everything.comparison_batches) == (0, 0, 4)
+    assert "Left out: 4 batches of comparisons." in str(list(reporting.tell(everything))[1])
+
+
+@pytest.mark.parametrize(("lost_to", "retried"), [(Error(500), False), (Error(500), True), (Error(400), True)])
+def test_a_lost_draft_is_made_once_more_and_every_arm_gets_it(serve, lost_to, retried):
+    server = serve([lost_to, "fine"])
+    write_jobs(job("one"))
+    assert not compare().all_passed
+    if retried:
+        with closing(Database(Settings.load())) as db:
+            assert steering.retry(db, jobs.c.batch_id == batches.find(db, "jobs@drafts").id, {}) == 1
+    comparison = compare()
+    assert (comparison.paired, comparison.all_passed, len(server.calls)) == (1, True, 2)
+
+
+@pytest.mark.parametrize(("models", "own", "judge"), [([], [A, B], B), ([A, B], [A], A), ([A, B], [], B)])
+def test_a_judge_that_names_no_model_is_the_same_for_all_arms_and_drafts(serve, models, own, judge):
+    server = serve(lambda call: '{"approved": true}' if call.stage == "judge" else "fine")
+    write_jobs(job("one", check=JUDGE, model=own), job("two", model=own))
+    comparison = compare(*models)
+    assert {f"anthropic:{call.model}" for call in server.calls if call.stage == "judge"} == {judge}
+    assert (comparison.judges, comparison.all_passed) == ([judge], True)
+
+
+def test_only_judges_that_would_change_with_the_arm_are_pinned(server):
+    judged = AIDE | {"check": JUDGE}
+    agents = {"heir": judged, "own": judged | {"model": A}}
+    write_jobs(job("one", check=[JUDGE, JUDGE | {"model": A}], agents=agents, model=B))
+    with closing(Desk(Settings.load())) as desk:
+        way = read_ways(desk, Path("jobs.jsonl"), [A], None)[0]
+    [spec] = [listed.described["spec"] for listed in way.file.jobs]
+    checks = [*spec["check"], *(agent["check"][0] for agent in spec["agents"].values())]
+    assert ([check.get("model") for check in checks], way.file.models) == ([B, A, B, None], {A, B})
+
+
+def test_a_files_cap_outlasts_a_change_of_model_and_of_an_arms_own(server):
+    write_jobs(job("one", "a"), job("two", "a"))
+    assert compare(A, max_usd="0.035").spent_usd == 2 * CALL_USD
+    other = compare(B)
+    assert (other.max_usd, other.others_usd, other.spent_usd) == (Decimal("0.035"), 2 * CALL_USD, CALL_USD)
+    with closing(Database(Settings.load())) as db:
+        for batch in batches.listing(db):
+            budgets.set_cap(db, batch.id, None)
+    assert (compare(B), len(server.calls)) == (other, 3)
 
 
 def test_every_arm_gets_every_attempt_though_an_error_repeats(serve):

@@ -10,6 +10,7 @@ import pytest
 from sqlalchemy import update
 
 from redraft import Client, Job
+from redraft.batches import submitting
 from redraft.batches.preparing import Preparer
 from redraft.cli import reporting
 from redraft.report.building import build
@@ -20,7 +21,8 @@ from redraft.store import batches, intake, pruning, steering
 from redraft.store.database import Database
 from redraft.testing import Error, Reply, ScriptedServer, ToolUse
 from tests import toolbox  # noqa: F401
-from tests.helpers import SHOP, SHORT, json_lines, redraft, whole, write
+from tests.helpers import SHOP, SHORT, json_lines, redraft, whole, write, write_jobs
+from tests.services import until
 
 SMALL, LARGE, JUDGE, UNPRICED = (f"anthropic:scripted-{name}" for name in ("small", "large", "judge", "unpriced"))
 # Every reply has 1,000 tokens in and 100 out, so a call costs $0.002 on SMALL and $0.01 on LARGE.
@@ -144,36 +146,36 @@ def test_each_job_is_counted_once_and_one_that_passed_at_the_baseline_apart(repo
     ]
 
 
-def test_rates_leave_out_jobs_that_were_cut_short_and_keep_retried_ones(report):
+def test_rates_keep_retried_jobs_and_those_that_failed_during_repair(report):
     figures = report()
-    assert (figures.sample, pair(figures.first_try), pair(figures.final)) == (11, (3, 11), (9, 11))
+    assert (figures.sample, pair(figures.first_try), pair(figures.final)) == (12, (3, 12), (9, 12))
     assert [(pair(a.passed), pair(a.passed_so_far)) for a in figures.attempts] == [
-        ((3, 11), (3, 11)),
-        ((5, 8), (8, 11)),
-        ((1, 2), (9, 11)),
+        ((3, 12), (3, 12)),
+        ((5, 9), (8, 12)),
+        ((1, 2), (9, 12)),
     ]
 
 
 def test_a_new_model_or_a_fresh_draft_is_not_credited_to_reflection(report):
     figures = report()
-    assert (pair(figures.repaired), pair(figures.repaired_by_reflection)) == ((6, 8), (4, 6))
+    assert (pair(figures.repaired), pair(figures.repaired_by_reflection)) == ((6, 9), (4, 7))
     assert [pair(attempt.passed_by_new_model) for attempt in figures.attempts] == [(0, 0), (1, 1), (0, 0)]
 
 
 def test_costs_by_attempt_and_by_model(report):
     figures = report()
     assert (figures.cost_usd, figures.cost_per_passed_usd) == pytest.approx((30 * 0.002 + 2 * 0.01, 0.08 / 9))
-    second = 6 * 0.004 + 0.002 + 0.02
+    second = 6 * 0.004 + 2 * 0.002 + 0.02
     assert [(a.cost_usd, a.mean_cost_usd, a.cost_per_passed_usd) for a in figures.attempts] == [
-        pytest.approx((0.022, 0.002, 0.022 / 3)),
-        pytest.approx((second, second / 8, second / 5)),
+        pytest.approx((0.024, 0.002, 0.024 / 3)),
+        pytest.approx((second, second / 9, second / 5)),
         pytest.approx((0.008, 0.004, 0.008)),
     ]
     assert figures.cost_per_repair_usd == pytest.approx((second + 0.008) / 6)
     assert [
         (m.model, pair(m.first_attempts), pair(m.later_attempts), m.calls, m.cost_usd, m.cost_per_passed_usd)
         for m in figures.models
-    ] == [(SMALL, (3, 11), (5, 9), 33, 0.06, 0.0075), (LARGE, (0, 0), (1, 1), 2, 0.02, 0.02)]
+    ] == [(SMALL, (3, 12), (5, 10), 33, 0.06, 0.0075), (LARGE, (0, 0), (1, 1), 2, 0.02, 0.02)]
 
 
 def test_cached_tokens(report):
@@ -185,7 +187,7 @@ def test_cached_tokens(report):
 def test_findings_errors_and_stages(report):
     figures = report()
     [finding] = figures.findings
-    assert (finding.check, finding.jobs, finding.passed) == ("text", 8, 6)
+    assert (finding.check, finding.jobs, finding.passed) == ("text", 9, 6)
     assert "N characters" in finding.message
     assert [(e.kind, e.stage, e.count, e.jobs, e.commonest) for e in figures.errors] == [
         ("transient", "act", 2, 1, "scripted-small answered 529: busy"),
@@ -199,7 +201,7 @@ def test_findings_errors_and_stages(report):
 
 def test_accuracy_against_expected_values(report):
     accuracy = report().accuracy
-    assert (pair(accuracy.first), pair(accuracy.final), pair(accuracy.wrong_passes)) == ((2, 6), (3, 6), (2, 5))
+    assert (pair(accuracy.first), pair(accuracy.final), pair(accuracy.wrong_passes)) == ((2, 7), (3, 7), (2, 5))
     assert (accuracy.mended, accuracy.broken) == (2, 1)
 
 
@@ -220,7 +222,7 @@ def test_an_unknown_price_is_null_wherever_it_would_count(report):
 
 def test_all_batches_together(report):
     both = report(None)
-    assert (both.batch, both.jobs, both.passed, pair(both.first_try), both.cost_usd) == (None, 20, 13, (5, 16), None)
+    assert (both.batch, both.jobs, both.passed, pair(both.first_try), both.cost_usd) == (None, 20, 13, (5, 17), None)
     assert both == report(None)
 
 
@@ -242,7 +244,7 @@ def test_pruning_keeps_the_rates_and_totals_and_says_what_is_gone(copied):
 def test_a_retried_job_whose_trace_was_pruned_is_still_no_first_try(copied):
     pruning.prune(copied, 0, jobs_too=False)
     figures = build(copied, batches.find(copied, "known"))
-    assert (pair(figures.first_try), pair(figures.final), figures.cost_per_repair_usd) == ((3, 11), (9, 11), None)
+    assert (pair(figures.first_try), pair(figures.final), figures.cost_per_repair_usd) == ((3, 12), (9, 12), None)
     assert (figures.stages, [model.cost_usd for model in figures.models]) == ([], [None, None])
 
 
@@ -273,6 +275,54 @@ def test_an_agent_that_never_answers_has_failed_its_first_try(serve, solve):
     assert (pair(figures.first_try), pair(figures.accuracy.final)) == ((0, 1), (0, 1))
 
 
+def test_a_reflection_that_gives_up_is_a_failed_repair_and_its_cost_counts(serve, db, monkeypatch):
+    monkeypatch.setenv("REDRAFT_PRICES", json.dumps(PRICES))
+    serve(
+        lambda call: Reply("42" if call.attempt > 1 else SIX, **USAGE),
+        reflection=lambda call: Reply(
+            json.dumps({"diagnosis": "Long.", "give_up": "job hard" in call.prompt}), **USAGE
+        ),
+    )
+    with Client() as client:
+        list(client.map([job("easy"), job("hard")]))
+    figures = build(db, None)
+    assert (pair(figures.repaired_by_reflection), figures.cost_per_repair_usd) == ((1, 2), 0.006)
+    pruning.prune(db, 0, jobs_too=False)
+    assert pair(build(db, None).repaired_by_reflection) == (1, 2)
+
+
+def test_an_answer_that_passes_only_a_loosened_check_is_no_repair(serve, db):
+    def run(check):
+        write_jobs(
+            *({"id": name, "task": f"Be {name}.", "check": check, "max_attempts": 2} for name in ("same", "mended"))
+        )
+        batch = batches.named(db, "b", "nobody")
+        submitting.submit(db, batch, submitting.load(Settings.load(), db, Path("jobs.jsonl")))
+        with Client() as client:
+            client.resume("b")
+            until(lambda: batches.is_settled(db, batch))
+        figures = build(db, batch)
+        return pair(figures.final), pair(figures.repaired), pair(figures.attempts[1].passed), figures.passed_on_recheck
+
+    serve(lambda call: "42" if call.attempt > 1 and "Be mended" in call.prompt else SIX)
+    assert run(SHORT) == ((1, 2), (1, 2), (1, 2), 0)
+    assert run(SHORT | {"max_chars": 50}) == ((2, 2), (1, 2), (1, 2), 1)
+    pruning.prune(db, 0, jobs_too=False)
+    assert build(db, None).repaired.count == 0
+
+
+def test_a_slow_count_is_announced_on_standard_error(copied, monkeypatch, capsys):
+    def slowly(*args):
+        until(lambda: "Counting the jobs" in capsys.readouterr().err)
+        return build(*args)
+
+    reporting.report("known", as_json=False, html=None)
+    assert not capsys.readouterr().err
+    monkeypatch.setattr(reporting, "SILENT_SECONDS", 0)
+    monkeypatch.setattr(reporting, "build", slowly)
+    reporting.report("known", as_json=False, html=None)
+
+
 def test_an_empty_batch_has_no_rates(db):
     for batch in (None, batches.named(db, "empty", "crew")):
         figures = build(db, batch)
@@ -286,7 +336,7 @@ def test_the_command_prints_tables(copied):
     assert ran.returncode == 0
     assert lines[0] == "known: 15 jobs, 9 passed, 1 already passing, 2 unresolved, 1 failed, 1 cancelled, 1 unfinished."
     assert {
-        "passed at the first try 3 of 11 27.3% 9.7% to 56.6%",
+        "passed at the first try 3 of 12 25.0% 8.9% to 53.2%",
         "Cache: 9,600 tokens read (30.0% of input), 3,200 written.",
         "passed, but wrong 2 of 5 40.0% 11.8% to 76.9%",
     } <= set(lines)

@@ -11,7 +11,8 @@ from redraft.report.counting import count
 from redraft.report.expected import grade
 from redraft.report.figures import Accuracy, Advice, Rate, Report, percent
 from redraft.report.tally import Tally
-from redraft.schemas.history import Answer, Attempt, History
+from redraft.schemas.conversation import Conversation, Turn
+from redraft.schemas.history import Answer, Attempt, History, Reflection
 from redraft.schemas.signal import Finding, Verdict
 from redraft.store.finished import Call, Finished, Page, Spent
 from tests.helpers import ROOT
@@ -119,15 +120,54 @@ def ended(passes_at, *, of=3, models="aaa", fresh=False, status=None, expected=N
     ]
     if passes_at:
         attempts[-1].verdicts = []
-    dollar, spec = Spent(0, 0, 0, 0, 10**9), {"row": {"expected": expected}, "answer": "text"}
+    dollar, spec = Spent(1, 0, 0, 0, 10**9), {"row": {"expected": expected}, "answer": "text", "reflect": "separate"}
     calls = [Call(attempt.model, attempt.number, dollar) for attempt in attempts if attempt.model]
     status = status or ("passed" if passes_at else "unresolved")
     return [Finished(status, None, spec, History(attempts=attempts), dollar, pruned=False, calls=calls)]
 
 
+def report_of(jobs):
+    return building.from_tally(count(Page(jobs, []), Tally()), None, len(jobs))
+
+
 def advice(jobs):
-    report = building.from_tally(count(Page(jobs, []), Tally()), None, len(jobs))
-    return {each.kind: each.text for each in report.advice}
+    return {each.kind: each.text for each in report_of(jobs).advice}
+
+
+THOUGHT = {"reflection": Reflection(diagnosis="Too long.")}
+TURNS = {"under_way": "fix", "conversation": Conversation(live=[Turn(calls=[])])}
+
+
+@pytest.mark.parametrize(
+    ("answers", "status", "reason", "left", "made"),
+    [
+        (1, "unresolved", "gave_up", THOUGHT, 2),
+        (1, "unresolved", "budget", THOUGHT, 2),
+        (1, "unresolved", "timeout", TURNS, 2),
+        (1, "unresolved", "max_steps", TURNS, 2),
+        (1, "unresolved", "budget", {"paid": 2}, 2),
+        (1, "unresolved", "budget", {"under_way": "fix", "conversation": Conversation()}, 1),
+        (1, "unresolved", "max_steps", {}, 1),
+        (1, "failed", "invalid_request", {}, 2),
+        (1, "failed", "refused", {}, 2),
+        (1, "failed", "unavailable", THOUGHT, 1),
+        (0, "unresolved", "repeated_error", {}, 1),
+        (0, "unresolved", "gave_up", {}, 1),
+        (0, "unresolved", "budget", TURNS, 1),
+        (0, "unresolved", "budget", {}, 0),
+        (0, "failed", "refused", {}, 1),
+        (0, "failed", "unavailable", TURNS, 0),
+    ],
+)
+def test_an_attempt_that_gave_no_answer_is_made_and_failed_unless_an_error_ended_it(
+    answers, status, reason, left, made
+):
+    [job] = ended(None, of=answers, status=status)
+    job.reason, job.history, job.spec["model"] = reason, History(attempts=job.history.attempts, **left), ["a"]
+    job.calls += [Call("a", left["paid"], job.spent)] if "paid" in left else []
+    report = report_of([job])
+    assert [(attempt.passed.count, attempt.passed.of) for attempt in report.attempts] == [(0, 1)] * made
+    assert report.repaired == report.repaired_by_reflection == Rate(count=0, of=made > 1)
 
 
 @pytest.mark.parametrize(
@@ -137,7 +177,11 @@ def advice(jobs):
         (35 * ended(1), ["idle"]),
         (9 * ended(2), ["too_few"]),
         (10 * ended(2), ["pays"]),
-        (10 * ended(2) + 200 * ended(None, of=2, status="failed"), ["pays"]),
+        (10 * ended(2) + 200 * ended(None, of=1, status="failed"), ["pays", "provisional"]),
+        (10 * ended(2) + 200 * ended(None, of=2, status="failed"), ["poor_signal", "provisional"]),
+        (35 * ended(1) + 20 * ended(None, of=1, status="failed"), ["too_few", "provisional"]),
+        (35 * ended(1) + 20 * ended(None, of=1, status="cancelled"), ["too_few", "provisional"]),
+        (35 * ended(1) + 20 * ended(None, of=0, status="failed"), ["idle", "provisional"]),
         (10 * ended(2) + ended(None, status="cancelled"), ["pays", "provisional"]),
         (20 * ended(2, models="abb"), ["other_cause"]),
         (20 * ended(2, models=[None, "a"]), ["pays"]),

@@ -1,5 +1,6 @@
 """The `report` command: the figures as tables, as JSON and as a page."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -16,8 +17,11 @@ from redraft.schemas import exact_json
 from redraft.schemas.errors import InputError
 from redraft.schemas.text import dollars, plural
 from redraft.store import batches
+from redraft.store.batches import Batch
 from redraft.store.database import Database
 from redraft.workspace.apply import replacing
+
+SILENT_SECONDS = 2.0
 
 # The columns that hold words. The others hold numbers, which stand to the right.
 _WORDS = ("", "model", "stopped as", "why", "finding", "error", "stage", "commonest", "judge", "expected")
@@ -27,7 +31,7 @@ def report(name: str | None, *, as_json: bool, html: Path | None) -> None:
     with closing(Database(require_database())) as db:
         if html:
             _require_replaceable(db, html)
-        figures = build(db, None if name is None else batches.find(db, name))
+        figures = _count(db, None if name is None else batches.find(db, name))
     if html:
         _write_page(figures, html)
     if as_json:
@@ -37,6 +41,15 @@ def report(name: str | None, *, as_json: bool, html: Path | None) -> None:
             terminal.out.print(part, soft_wrap=not isinstance(part, Table))
     if html:
         terminal.note(f"The report is in {html}.")
+
+
+def _count(db: Database, batch: Batch | None) -> Report:
+    notice = threading.Timer(SILENT_SECONDS, terminal.note, ["Counting the jobs. Later reports build on this.", "dim"])
+    notice.start()
+    try:
+        return build(db, batch)
+    finally:
+        notice.cancel()
 
 
 def _require_replaceable(db: Database, file: Path) -> None:
@@ -75,6 +88,8 @@ def _counts(report: Report) -> str:
 
 
 def _totals(report: Report) -> Iterator[str]:
+    if report.comparison_batches:
+        yield f"Left out: {plural(report.comparison_batches, 'batch')} of comparisons. Each has a report of its own."
     each = "" if report.cost_per_passed_usd is None else f", or {dollars(report.cost_per_passed_usd)} a passed job"
     yield f"Cost{' of the jobs that have ended' if report.unfinished else ''}: {dollars(report.cost_usd)}{each}."
     tokens = report.tokens
@@ -88,6 +103,8 @@ def _totals(report: Report) -> Iterator[str]:
         yield f"Shortcuts refused: {report.shortcuts:,}."
     if report.retried:
         yield f"Retried: {plural(report.retried, 'job')}, whose attempts add up over all rounds."
+    if report.passed_on_recheck:
+        yield f"Passed only when checked again, which is no repair: {plural(report.passed_on_recheck, 'job')}."
     if report.pruned:
         yield f"Pruned: {plural(report.pruned, 'trace')}, left out of errors, times, and costs by attempt and model."
 

@@ -82,7 +82,7 @@ def _price(report: Report) -> str:
 
 def _too_few(report: Report) -> Advice:
     if not report.sample:
-        why = "no job has made an attempt and ended passed or unresolved"
+        why = "no job has made an attempt and ended"
     elif not report.repaired.of:
         why = "no job got a second attempt"
     else:
@@ -117,11 +117,14 @@ def _wrong_passes(report: Report) -> Iterator[Advice]:
 
 
 def _provisional(report: Report) -> Iterator[Advice]:
-    if report.sample and (open_jobs := report.unfinished + report.cancelled):
-        text = (
-            f"This leaves out {plural(open_jobs, 'unfinished or cancelled job')}. "
-            "Easy jobs end first, so the rates may be too high."
-        )
+    counts = {"unfinished": report.unfinished, "failed": report.failed, "cancelled": report.cancelled}
+    if report.sample and any(counts.values()):
+        which = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+        text = f"Not every job ran its course: {which}."
+        if report.unfinished or report.cancelled:
+            text += " Easy jobs end first, so the rates may be too high."
+        if report.failed or report.cancelled:
+            text += " A job that was cut short during repair counts as not passed, though it might have."
         yield Advice(kind="provisional", text=text)
 
 

@@ -10,7 +10,7 @@ from redraft.report.figures import Rate, Report
 from redraft.report.gathering import gather
 from redraft.report.tally import Tally
 from redraft.schemas.moves import Stage
-from redraft.store import tallies
+from redraft.store import comparisons, tallies
 from redraft.store.batches import Batch
 from redraft.store.database import Database
 
@@ -20,9 +20,10 @@ _ENDINGS = ("passed", "already_passing", "unresolved", "failed", "cancelled")
 
 
 def build(db: Database, batch: Batch | None) -> Report:
-    """The figures of one batch, or of all together."""
+    """The figures of one batch, or of all together but for comparisons'."""
     listed = tallies.listed_jobs(db, batch)
-    return from_tally(gather(db, batch, listed), batch.name if batch else None, listed)
+    report = from_tally(gather(db, batch, listed), batch.name if batch else None, listed)
+    return report if batch else report.model_copy(update={"comparison_batches": comparisons.count_batches(db)})
 
 
 def from_tally(tally: Tally, batch: str | None, listed: int) -> Report:
@@ -42,6 +43,7 @@ def _report(tally: Tally, batch: str | None, listed: int) -> Report:
         **{ending: tally.row("ending", ending)["jobs"] for ending in _ENDINGS},
         unfinished=unfinished,
         passed_first_try=first["passed"],
+        passed_on_recheck=ended["passed_on_recheck"],
         mean_attempts_when_passed=_ratio(passed["attempts"], passed["jobs"]),
         shortcuts=ended["shortcuts"],
         retried=ended["retried"],
@@ -52,7 +54,7 @@ def _report(tally: Tally, batch: str | None, listed: int) -> Report:
         tokens=_tokens(ended),
         sample=first["made"],
         first_try=_rate(first, "passed", "made"),
-        final=attempts[-1].passed_so_far if attempts else Rate(count=0, of=0),
+        final=Rate(count=first["passed"] + later["passed"] + ended["passed_on_recheck"], of=first["made"]),
         repaired=_repairs(tally, "any"),
         repaired_by_reflection=_repairs(tally, "reflection"),
         attempts=attempts,

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 
 from redraft.report.expected import grade
+from redraft.report.sample import attempts_of
 from redraft.report.tally import Tally
 from redraft.schemas.history import Attempt
 from redraft.schemas.result import Reason, Status
@@ -12,7 +13,7 @@ from redraft.schemas.text import one_line, storable
 from redraft.store.finished import Finished, Page, Spent
 
 # Raise it when a job would be counted differently. Stored tallies are then made again.
-METHOD = 2
+METHOD = 3
 # How many different findings, criteria, fields and error messages one span's tally keeps.
 KEPT_TEXTS = 50
 # Seconds and scores are counted in millionths.
@@ -25,21 +26,14 @@ def count(page: Page, tally: Tally) -> Tally:
     for job in page.jobs:
         _count_ending(tally, job)
         _count_trace(tally, job)
-        if _is_in_sample(job):
-            _count_sample(tally, job)
+        if attempts := attempts_of(job):
+            _count_sample(tally, job, attempts)
     for stage, steps, seconds in page.stages:
         tally.add("stage", stage, steps=steps, time=round(seconds * PARTS))
     for kind in ("finding", "judge", "field"):
         tally.trim(kind, KEPT_TEXTS, most="jobs")
     tally.trim("error_message", KEPT_TEXTS, most="count")
     return tally
-
-
-def _is_in_sample(job: Finished) -> bool:
-    """A job that an error or a person cut short says nothing about the model."""
-    ran_its_course = job.status in (Status.PASSED, Status.UNRESOLVED) and job.reason != Reason.ALREADY_PASSING
-    # An agent that used up its steps without an answer has had its try.
-    return ran_its_course and (job.history.attempt_count > 0 or job.reason == Reason.MAX_STEPS)
 
 
 def _count_ending(tally: Tally, job: Finished) -> None:
@@ -66,25 +60,26 @@ def _amounts(spent: Spent) -> dict[str, int]:
     return spent._asdict() | {"cost": spent.cost or 0, "unpriced": spent.cost is None}
 
 
-def _count_sample(tally: Tally, job: Finished) -> None:
-    attempts, final = _attempts(job), job.history.best
-    passed_at = final.number if final and job.status == Status.PASSED else 0
+def _count_sample(tally: Tally, job: Finished, attempts: list[Attempt]) -> None:
+    final, passed = job.history.best, job.status == Status.PASSED
+    earned = _earned_its_pass(job, final) if final and passed else False
+    passed_at = final.number if final and passed and earned is not False else 0
+    tally.add("all", passed_on_recheck=passed and not passed_at)
     _count_attempts(tally, job, attempts, passed_at)
-    _count_repairs(tally, attempts, passed_at)
+    if earned is not None:
+        _count_repairs(tally, attempts, passed_at)
     failures = filter(None, (attempt.failure for attempt in attempts))
     for check, message in {(failure.check, _kind_of(finding)) for failure in failures for finding in failure.findings}:
-        tally.add("finding", check, message, jobs=1, passed=passed_at > 0)
+        tally.add("finding", check, message, jobs=1, passed=passed)
     if not (job.pruned and job.history.earlier_attempts and _is_blank(attempts[0])):
         _count_scores(tally, attempts[0], final or attempts[0])
-        _count_accuracy(tally, job, attempts[0], final or attempts[0], passed=passed_at > 0)
+        _count_accuracy(tally, job, attempts[0], final or attempts[0], passed=passed)
 
 
-def _attempts(job: Finished) -> list[Attempt]:
-    """Those of all its rounds. One that is known only to have been made is blank."""
-    history = job.history
-    known = ({history.saved.number: history.saved} if history.saved else {}) | job.earlier
-    earlier = [known.get(number) or Attempt(number=number) for number in range(1, history.earlier_attempts + 1)]
-    return earlier + history.attempts or [Attempt(number=1, model=job.spec["model"][0])]
+def _earned_its_pass(job: Finished, final: Attempt) -> bool | None:
+    """A repair that had failed, and passed unchanged in a later round, did not. None if pruning took the evidence."""
+    is_saved_repair = final is job.history.saved and final.number > 1
+    return job.passed_when_made.get(final.number) if is_saved_repair else True
 
 
 def _is_blank(attempt: Attempt) -> bool:

@@ -145,6 +145,8 @@ class Advice(BaseModel):
 class Report(BaseModel):
     # None for all batches together.
     batch: str | None
+    # How many batches of comparisons that leaves out.
+    comparison_batches: int = 0
 
     # The sum of the six counts after it.
     jobs: int
@@ -156,6 +158,8 @@ class Report(BaseModel):
     unfinished: int
 
     passed_first_try: int
+    # With a repair that had failed, and passed when it was checked again.
+    passed_on_recheck: int
     mean_attempts_when_passed: float | None
     shortcuts: int
     # Jobs that had attempts in an earlier round, and jobs whose traces were pruned.
@@ -169,7 +173,7 @@ class Report(BaseModel):
     cost_per_repair_usd: float | None
     tokens: Tokens
 
-    # The jobs that made an attempt and ended passed or unresolved. Every rate stands on these.
+    # The jobs that have ended, and made an attempt that counts. Every rate stands on these.
     sample: int
     first_try: Rate
     final: Rate

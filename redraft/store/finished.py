@@ -42,6 +42,8 @@ class Finished:
     faults: list[Fault] = field(default_factory=list)
     # The attempts of earlier rounds, by number. Only the trace has them.
     earlier: dict[int, Attempt] = field(default_factory=dict)
+    # Whether each of those passed the first time that it was checked.
+    passed_when_made: dict[int, bool] = field(default_factory=dict)
 
 
 class Page(NamedTuple):
@@ -114,6 +116,9 @@ def _add_earlier_rounds(connection: Connection, retried: dict[str, Finished]) ->
         attempt = job.earlier.setdefault(number, Attempt(number=number))
         if stage == Stage.CHECK:
             attempt.verdicts = [Verdict.model_validate(verdict) for verdict in body.get("verdicts", attempt.verdicts)]
+            # Where pruning took the answer's step, it took that first check too.
+            if attempt.answer and "signal" in body:
+                job.passed_when_made.setdefault(number, body["signal"]["ok"])
         elif model:
             attempt.model, attempt.fresh = model, stage == Stage.ACT
         if "answer" in body:

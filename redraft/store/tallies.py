@@ -7,10 +7,11 @@ A job file may give it another row or drop it, which a trigger notes as an amend
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, delete, exists, func, select, true
+from sqlalchemy import ColumnElement, Connection, delete, exists, func, select
 from sqlalchemy.exc import DBAPIError
 
 from redraft.schemas.tables import amendments, jobs, tallies
+from redraft.store import comparisons
 from redraft.store.batches import Batch
 from redraft.store.database import Database
 
@@ -52,10 +53,11 @@ def _by_span(connection: Connection, cursor: ColumnElement[int], among: range | 
 
 
 def jobs_of(batch: Batch | None, among: range | None = None) -> ColumnElement[bool]:
-    if among is None:
-        return jobs.c.batch_id == batch.id if batch else true()
+    """Without a batch, those of all but comparisons' batches, which hold the same jobs several times."""
     # The sum keeps a planner from going through the whole batch by its index.
-    return jobs.c.cursor.between(among.start, among.stop - 1) & (jobs.c.batch_id + 0 == batch.id if batch else true())
+    batch_id = jobs.c.batch_id if among is None else jobs.c.batch_id + 0
+    theirs = batch_id == batch.id if batch else batch_id.not_in(comparisons.BATCH_IDS)
+    return theirs if among is None else jobs.c.cursor.between(among.start, among.stop - 1) & theirs
 
 
 def listed_jobs(db: Database, batch: Batch | None) -> int:

@@ -1,0 +1,52 @@
+"""Which of a job's attempts say something about the model. A job with any is in the sample."""
+
+from redraft.schemas.history import Attempt
+from redraft.schemas.moves import Stage
+from redraft.schemas.result import Reason, Status
+from redraft.store.comparisons import OWN_FAILURES
+from redraft.store.finished import Finished
+
+# Only what the model did can end a job so.
+_OF_ITS_OWN_MAKING = (Reason.MAX_STEPS, Reason.REPEATED_ERROR, Reason.GAVE_UP)
+
+
+def attempts_of(job: Finished) -> list[Attempt]:
+    """Those of all its rounds. One that gave no answer, or is known only to have been made, is blank."""
+    if job.reason == Reason.ALREADY_PASSING:
+        return []
+    earlier, latest = _earlier(job), job.history.attempts
+    if job.status == Status.PASSED:
+        return earlier + latest
+    if job.status == Status.UNRESOLVED or job.reason in OWN_FAILURES:
+        return earlier + latest + ([_unanswered(job)] if _began_another(job) else [])
+    # An error or a person cut it short. What was checked until then stands, or only failures would leave the sample.
+    checked = [attempt for attempt in latest if attempt.checked]
+    return earlier + checked if checked or job.pruned or any(attempt.failure for attempt in earlier) else []
+
+
+def _earlier(job: Finished) -> list[Attempt]:
+    history = job.history
+    known = ({history.saved.number: history.saved} if history.saved else {}) | job.earlier
+    return [known.get(number) or Attempt(number=number) for number in range(1, history.earlier_attempts + 1)]
+
+
+def _began_another(job: Finished) -> bool:
+    history = job.history
+    if history.unchecked:
+        return False
+    if job.reason in OWN_FAILURES or history.reflection or (history.conversation and history.conversation.live):
+        return True
+    if job.reason in _OF_ITS_OWN_MAKING and not history.attempt_count:
+        return True
+    # A child's calls are numbered by its own attempts.
+    calls = [] if job.has_children else job.calls
+    return any(call.attempt > history.attempt_count and call.spent.input_tokens for call in calls)
+
+
+def _unanswered(job: Finished) -> Attempt:
+    history, number = job.history, job.history.attempt_count + 1
+    model = job.spec["model"][: len(history.attempts) + 1][-1]
+    if job.spec.get("plan"):
+        return Attempt(number=number, model=model if history.attempts else None)
+    fresh = not history.best or history.under_way == Stage.ACT or job.spec["reflect"] == "resample"
+    return Attempt(number=number, model=model, fresh=fresh)
