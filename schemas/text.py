@@ -5,6 +5,9 @@ import re
 from decimal import Decimal
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# For the `regex` package: a character that draws nothing, or only a blank that is not a space.
+UNSEEN = r"(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800\ufffc\U0001d159]"
 _LEFT_OUT = re.compile(r"\n\[\.\.\. (\d[\d,]{0,14}) characters left out \.\.\.\]\n")
 
 
@@ -31,9 +34,20 @@ def one_line(text: str, limit: int) -> str:
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
+def inert(text: str) -> str:
+    """For reading: spell out the characters that steer a terminal, or that turn others around."""
+    return _CONTROL.sub(lambda match: _spelt_out(match[0]), text.replace("\r\n", "\n"))
+
+
 def visible(text: str) -> str:
-    """Spell out the characters that show as nothing, or that turn others around."""
-    return "".join(char if char.isprintable() else ascii(char).strip("'") for char in text)
+    """For approving: spell out all that shows as nothing, even the joiners that scripts and emoji need."""
+    import regex
+
+    return regex.sub(UNSEEN, lambda match: _spelt_out(match[0]), text)
+
+
+def _spelt_out(char: str) -> str:
+    return ascii(char).strip("'")
 
 
 def lines_of(text: str) -> list[str]:

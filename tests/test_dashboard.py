@@ -5,6 +5,7 @@ import json
 import re
 import socket
 import threading
+from contextlib import closing
 from decimal import Decimal
 
 import httpx2
@@ -13,11 +14,14 @@ from sqlalchemy import update
 
 from benchmarks import stored_jobs
 from redraft import Client, Job
+from redraft.cli import story
 from redraft.dashboard import diffs, reports, serving, visible
-from redraft.schemas import exact_json, tables
+from redraft.report import lineage
+from redraft.schemas import exact_json, tables, text
 from redraft.schemas.errors import SetupError
 from redraft.settings import Settings
-from redraft.store import batches, browsing, budgets, overview
+from redraft.store import batches, browsing, budgets, overview, results
+from redraft.store.database import Database
 from redraft.testing import Error
 from tests.browser import dashboard
 from tests.helpers import SHORT
@@ -74,6 +78,8 @@ def test_lists_filters_and_searches_miss_no_job_and_repeat_none(db, visit, monke
         receipts(n for n in ended if 8 < n % 20 < 19)
     )
     assert listed(web, "/jobs?batch=2") == listed(web, "/jobs?q=%25") == listed(web, "/jobs?q=Receipt_1") == []
+    for in_every_spec in ("task", "check", "model", "plan", "null", "stop", "32768"):
+        assert not browsing.page(db, browsing.Filter(search=in_every_spec)).lines
     assert listed(web, "/jobs?q=DOES+not+hold") == unresolved
     assert listed(web, "/jobs?q=stored/receipt-77") == ["receipt-77"]
 
@@ -86,6 +92,39 @@ def test_lists_filters_and_searches_miss_no_job_and_repeat_none(db, visit, monke
     assert re.search(r"Batches stored 125 jobs .* 108 passed 12 unresolved 5 queued no worker .* Small_29 ", first)
     assert re.findall(r"Small_\d+", text_of(web.get("/?page=2"))) == ["Small_0"]
     assert re.findall(r"Small_\d+", text_of(web.get("/?q=small_7"))) == ["Small_7"]
+
+
+def test_a_paused_batchs_jobs_are_waiting_as_status_says(db, monkeypatch):
+    def names(after=None, **wanted):
+        page = browsing.page(db, browsing.Filter(**wanted), after)
+        assert {(line.status, line.reason) for line in page.lines} <= {("waiting", "paused")}
+        return [line.name for line in page.lines] + (names(page.next_after, **wanted) if page.next_after else [])
+
+    batch = stored_jobs.fill(db, 20, queued=5)
+    with db.write() as connection:
+        connection.execute(update(tables.batches).values(paused="no key"))
+        backing_off = update(tables.jobs).values(status="waiting", reason="backoff")
+        connection.execute(backing_off.where(tables.jobs.c.position == 25))
+    monkeypatch.setattr(browsing, "PAGE", 2)
+    assert names(status="waiting") == names(reason="paused") == receipts(range(21, 26))
+    assert names(status="waiting", batch_id=batch.id) == receipts(range(21, 26))
+    assert names(status="queued") == names(reason="backoff") == names(status="waiting", batch_id=batch.id + 1) == []
+    counts, progress = overview.one(db, batch.id).counts, batches.progress(db, batch)
+    assert (counts["queued"], counts["waiting"]) == (progress.queued, progress.waiting) == (0, 5)
+
+
+def test_an_answer_is_set_against_the_one_that_it_was_made_from(serve, solve, visit):
+    serve(["alpha hello", "bravo", "alpha beta hello"])
+    job_id = solve(check={"type": "text", "required": ["alpha", "beta"]}).job_id
+    with closing(Database(Settings.load())) as db:
+        stored, steps = results.get(db, job_id), results.trace(db, job_id)
+    told = "\n".join(map(str, story.tell(stored, steps, full=False)))
+    assert (told.count("-alpha hello"), "-bravo" in told, "From attempt 1" in told) == (2, False, True)
+    page = visit().get(f"/jobs/{job_id}").text
+    assert "bravo" not in page[page.index("From attempt 1, the best so far") :]
+
+    redrafted = [step.model_copy(update={"stage": "act"}) if step.answer else step for step in steps]
+    assert lineage.origins(None, redrafted) == {}
 
 
 def test_a_slow_report_holds_up_no_page_and_is_counted_once(paused, visit, monkeypatch):
@@ -199,6 +238,7 @@ def test_a_long_answer_is_cut_on_the_jobs_page_and_whole_on_its_steps(serve, vis
 def test_arguments_are_shown_exactly(hidden):
     value = {"to": f"a{hidden}b", "text": '<i>"\\u200b"\n', "amounts": [Decimal("1.50"), "1.50"]}
     shown = visible.exact(value)
+    assert text.visible(hidden) == ascii(hidden)[1:-1]
     assert (
         re.sub("<.*?>", "", " ".join(re.findall("<mark.*?</mark>", shown))).replace(" ", "") == json.dumps(hidden)[1:-1]
     )

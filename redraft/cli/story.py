@@ -7,6 +7,7 @@ from rich.text import Text
 from redraft.agents.tools import KEEP_NOTE
 from redraft.cli.summary import how_to_answer, outcome
 from redraft.cli.terminal import STYLES, label, plain
+from redraft.report.lineage import origins
 from redraft.schemas.moves import Stage
 from redraft.schemas.step import Step
 from redraft.schemas.text import dollars, shorten
@@ -23,8 +24,7 @@ def tell(stored: StoredJob, steps: list[Step], *, full: bool) -> Iterator[Text]:
     yield Text.assemble(plain(label(result), "bold"), plain(f"  job {result.job_id}, batch {result.batch}", "dim"))
     yield from _indented(stored.job.task if full else shorten(stored.job.task, 600))
 
-    baseline = stored.history.baseline
-    previous = baseline.answer.text if baseline and baseline.answer else ""
+    made_from = origins(stored.history.baseline, steps)
     attempt = None
     for step in steps:
         # The supervisor's first word comes before any attempt, and needs no heading.
@@ -36,8 +36,10 @@ def tell(stored: StoredJob, steps: list[Step], *, full: bool) -> Iterator[Text]:
         if not is_routine:
             yield from _tell_step(step, full=full)
         if step.answer is not None:
-            yield from _answer(step.answer, previous, is_patch=stored.job.answer == "edits")
-            previous = step.answer
+            origin, before = made_from.get(step.number, (0, ""))
+            if 0 < origin < step.attempt - 1:
+                yield from _indented(f"From attempt {origin}, the best so far.", "dim")
+            yield from _answer(step.answer, before, is_patch=stored.job.answer == "edits")
 
     status = f"{result.status} ({result.reason})" if result.reason else result.status
     yield Text.assemble("\n", (status, f"bold {STYLES.get(result.status, '')}"), " ", plain(outcome(result)))
@@ -110,7 +112,7 @@ def _headline(step: Step) -> Text:
 
 
 def _answer(answer: str, previous: str, *, is_patch: bool) -> Iterator[Text]:
-    """A patch is shown whole, against the workspace; a text as its change from the one before."""
+    """A patch is shown whole, against the workspace; a text as its change from the one that it was made from."""
     if answer == previous:
         yield from _indented("(no change)", "dim")
     elif is_patch or previous:

@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 import sys
 from collections.abc import Iterable
 from functools import cache
@@ -14,7 +13,7 @@ from sqlalchemy.exc import OperationalError
 
 from redraft.schemas.errors import RedraftError
 from redraft.schemas.result import Result
-from redraft.schemas.text import one_line
+from redraft.schemas.text import inert, one_line
 from redraft.store.results import SHORT_ID
 
 # A terminal that lacks a letter gets its escape, not a crash.
@@ -26,12 +25,9 @@ err = Console(highlight=False, markup=False, emoji=False, soft_wrap=True, stderr
 
 STYLES = {"passed": "green", "unresolved": "yellow", "failed": "red", "waiting": "magenta", "cancelled": "dim"}
 
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
 
 def plain(text: str, style: str = "") -> Text:
-    visible = _CONTROL.sub(lambda match: ascii(match[0]).strip("'"), text.replace("\r\n", "\n"))
-    return Text(visible, style)
+    return Text(inert(text), style)
 
 
 def complain(error: Exception) -> bool:

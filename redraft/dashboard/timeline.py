@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 
 from redraft.dashboard import diffs
+from redraft.report.lineage import origins
 from redraft.schemas.moves import Stage
 from redraft.schemas.signal import Signal
 from redraft.schemas.step import Step
@@ -18,6 +19,8 @@ class Entry:
     step: Step
     # How its answer differs, if there is something to set it against. Empty if it does not.
     diff: list[diffs.Row] | None
+    # The attempt that it was made from; 0 is the baseline, or nothing.
+    origin: int
 
 
 @dataclass
@@ -40,8 +43,7 @@ class Chapter:
 
 
 def chapters(stored: StoredJob, steps: list[Step]) -> list[Chapter]:
-    baseline = stored.history.baseline
-    previous = baseline.answer.text if baseline and baseline.answer else ""
+    made_from = origins(stored.history.baseline, steps)
     told: list[Chapter] = []
     for step in steps:
         is_decision = step.stage == Stage.SUPERVISE
@@ -49,8 +51,8 @@ def chapters(stored: StoredJob, steps: list[Step]) -> list[Chapter]:
             continue
         if not told or (step.attempt != told[-1].attempt and not is_decision):
             told.append(Chapter(step.attempt))
-        told[-1].entries.append(Entry(step, _diff(step.answer, previous, is_patch=stored.job.answer == "edits")))
-        previous = previous if step.answer is None else step.answer
+        origin, before = made_from.get(step.number, (0, ""))
+        told[-1].entries.append(Entry(step, _diff(step.answer, before, is_patch=stored.job.answer == "edits"), origin))
     return told
 
 
@@ -62,7 +64,7 @@ def _only_carries_on(decision: Step, before: Step | None) -> bool:
 
 
 def _diff(answer: str | None, previous: str, *, is_patch: bool) -> list[diffs.Row] | None:
-    """A patch is set against the workspace, and a text against the one before."""
+    """A patch is set against the workspace, and a text against the one that it was made from."""
     if answer is None or len(answer) + len(previous) > 10 * MAX_CHARS:
         return None
     if answer == previous:

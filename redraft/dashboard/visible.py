@@ -7,17 +7,17 @@ import regex
 from markupsafe import Markup, escape
 
 from redraft.schemas import exact_json
+from redraft.schemas.text import UNSEEN, inert
 
-_CONTROL = regex.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-# An escape that JSON wrote, or a character that draws nothing or only a blank that is not a space.
-_UNSEEN = regex.compile(r"(\\u[0-9a-f]{4}|\\.|(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800\ufffc\U0001d159])")
+# An escape that JSON wrote, or a character that needs one.
+_UNSEEN = regex.compile(rf"(\\u[0-9a-f]{{4}}|\\.|{UNSEEN})")
 
 
 def plain(value: Any) -> Any:
     """Every value that a template writes passes through here before it is escaped."""
     if not isinstance(value, str) or isinstance(value, Markup):
         return value
-    return _CONTROL.sub(lambda match: ascii(match[0]).strip("'"), value.replace("\r\n", "\n"))
+    return inert(value)
 
 
 def exact(value: Any) -> Markup:

@@ -4,9 +4,24 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Text, and_, or_, select, true, tuple_, type_coerce
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Row,
+    Text,
+    and_,
+    bindparam,
+    case,
+    func,
+    or_,
+    select,
+    true,
+    tuple_,
+    type_coerce,
+)
 
 from redraft.schemas import exact_json
 from redraft.schemas.errors import InputError
@@ -22,12 +37,27 @@ _SLICE = 500
 
 Line = Row[*tuple[Any, ...]]
 
+_PAUSED_BATCHES = select(batches.c.id).where(batches.c.paused.is_not(None)).correlate(None)
+# As in a job's result: a paused batch's jobs wait for it, unless they wait for an approval.
+_HELD = and_(
+    jobs.c.status.in_((Status.QUEUED, Status.WAITING)),
+    func.coalesce(jobs.c.reason, "") != Reason.APPROVAL,
+    jobs.c.batch_id.in_(_PAUSED_BATCHES),
+)
+_STATUS = case((_HELD, Status.WAITING.value), else_=jobs.c.status).label("status")
+_REASON = case((_HELD, Reason.PAUSED.value), else_=jobs.c.reason).label("reason")
 _LINES = select(
-    *jobs.c["id", "name", "batch_id", "parent_id", "status", "reason", "detail", "attempts", "cost_usd", "spec"],
-    jobs.c.created_at,
+    *jobs.c["id", "name", "batch_id", "parent_id", "detail", "attempts", "cost_usd", "spec", "created_at"],
+    _STATUS,
+    _REASON,
     batches.c.name.label("batch"),
-    batches.c.paused,
 ).join(batches)
+
+_SEARCHED = select(jobs.c.spec, jobs.c.detail).where(jobs.c.id == bindparam("job"))
+# Every job has one of a few words in each of these.
+_CHOICES = ("answer", "if_passing", "on_repeat", "reflect")
+# Elsewhere a number is a limit, and most are defaults.
+_DATA = ("row", "metadata")
 
 
 @dataclass(frozen=True)
@@ -52,7 +82,8 @@ def page(db: Database, wanted: Filter, after: str | None = None) -> Page:
     found: list[str] = []
     stop_at, next_after = time.monotonic() + SEARCH_SECONDS, None
     with db.read() as connection:
-        for job_id, matches in _walk(connection, wanted, after):
+        for job_id, may_match in _candidates(connection, wanted, after):
+            matches = may_match and (not wanted.search or _holds(connection, job_id, wanted.search))
             if matches and len(found) == PAGE:
                 next_after = found[-1]
                 break
@@ -93,16 +124,29 @@ def _lines(db: Database, which: ColumnElement[bool]) -> list[Line]:
         return list(connection.execute(_LINES.where(which).order_by(jobs.c.created_at, jobs.c.name)))
 
 
-def _walk(connection: Connection, wanted: Filter, after: str | None) -> Iterator[tuple[str, bool]]:
-    """Jobs in the order of an index, so that nothing is sorted, each with whether it meets the rest of the filter.
+def _candidates(connection: Connection, wanted: Filter, after: str | None) -> Iterator[tuple[str, bool]]:
+    scopes: list[tuple[Any, ...]] = [tuple(filter(None, (wanted.status, wanted.batch_id)))]
+    if wanted.status == Status.WAITING:
+        # Those that wait for a paused batch are stored as queued.
+        paused = connection.scalars(_PAUSED_BATCHES.order_by(batches.c.id.desc()))
+        scopes += [(Status.QUEUED, batch_id) for batch_id in paused if wanted.batch_id in (None, batch_id)]
+        if after and (reached := _place(connection, [jobs.c.status, jobs.c.batch_id], after)) in scopes:
+            scopes = scopes[scopes.index(reached) :]
+    for number, scope in enumerate(scopes):
+        yield from _walk(connection, wanted, scope, None if number else after)
 
-    The filter's status and batch lead that index, and are given as a range of it. Told that they are equal to
+
+def _walk(
+    connection: Connection, wanted: Filter, scope: tuple[Any, ...], after: str | None
+) -> Iterator[tuple[str, bool]]:
+    """Jobs in the order of an index, so that nothing is sorted, each with whether it may meet the rest of the filter.
+
+    The scope's status and batch lead that index, and are given as a range of it. Told that they are equal to
     something, PostgreSQL leaves them out of the order, and may then take another index and sort a whole batch.
     """
     index = jobs.c["status", "batch_id", "rank", "position"] if wanted.status else jobs.c["batch_id", "position"]
     # Two files in one batch can give two jobs one position.
     key = [*index, jobs.c.id]
-    scope = tuple(filter(None, (wanted.status, wanted.batch_id)))
     walk = select(_matches(connection, wanted), *key).where(jobs.c.position.is_not(None))
     walk = walk.where(tuple_(*key[: len(scope)]) >= scope) if scope else walk
     walk = walk.order_by(*(column.desc() for column in key)).limit(_SLICE)
@@ -124,7 +168,8 @@ def _place(connection: Connection, key: list[Any], job_id: str) -> tuple[Any, ..
 
 
 def _matches(connection: Connection, wanted: Filter) -> ColumnElement[bool]:
-    conditions = [jobs.c.reason == wanted.reason] if wanted.reason else []
+    conditions = [_REASON.is_not_distinct_from(wanted.reason)] if wanted.reason else []
+    conditions += [~_HELD] if wanted.status == Status.QUEUED else []
     conditions += [jobs.c.attempts > 1] if wanted.repeated else []
     if wanted.search:
         as_stored = exact_json.dumps(wanted.search)[1:-1]
@@ -133,3 +178,20 @@ def _matches(connection: Connection, wanted: Filter) -> ColumnElement[bool]:
         operator = "contains" if connection.dialect.name == "sqlite" else "icontains"
         conditions.append(or_(*(getattr(column, operator)(text, autoescape=True) for column, text in sought)))
     return and_(true(), *conditions).label("matches")
+
+
+def _holds(connection: Connection, job_id: str, text: str) -> bool:
+    """Whether the text is in one of the job's values. SQL finds it in the names of fields too."""
+    spec, detail = connection.execute(_SEARCHED, {"job": job_id}).first() or ({}, None)
+    fields = (_values(value, numbers=name in _DATA) for name, value in spec.items() if name not in _CHOICES)
+    return any(text.lower() in value.lower() for value in chain([detail or ""], *fields))
+
+
+def _values(value: Any, *, numbers: bool) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _values(item, numbers=numbers)
+    elif isinstance(value, str):
+        yield value
+    elif numbers and value is not None:
+        yield exact_json.dumps(value)

@@ -66,8 +66,8 @@ def _glances(db: Database, query: Select[*tuple[Any, ...]]) -> list[Glance]:
         # Naming every status lets the index that starts with it serve.
         theirs = jobs.c.status.in_(list(Status)), jobs.c.batch_id.in_([row.id for row in rows])
         tallies = select(jobs.c.status, jobs.c.batch_id, func.count(jobs.c.position)).where(*theirs)
-        counts = defaultdict[int, Counter[str]](Counter)
+        counts, held = defaultdict[int, Counter[str]](Counter), {row.id for row in rows if row.paused}
         for status, batch_id, count in connection.execute(tallies.group_by(jobs.c.status, jobs.c.batch_id)):
-            counts[batch_id][status] = count
+            counts[batch_id][Status.WAITING if status == Status.QUEUED and batch_id in held else status] += count
         alive = {crew: roster.is_alive(connection, crew) for crew in {row.crew for row in rows}}
     return [Glance(**row._asdict(), counts=counts[row.id], has_worker=alive[row.crew]) for row in rows]
