@@ -151,16 +151,16 @@ def test_an_embedded_worker_flushes_as_it_closes_and_leaves_the_global_provider_
 
 
 @tool
-def stock_of(item: str) -> str:
+def on_shelf(item: str) -> str:
     """How many are left."""
     return f"3 of {item}"
 
 
 def test_an_agents_tool_calls_and_children_are_in_its_trace(serve, solve, collector):
-    uses = [ToolUse("stock_of", {"item": "SECRET"}), ToolUse("aide", {"task": "SECRET"})]
+    uses = [ToolUse("on_shelf", {"item": "SECRET"}), ToolUse("aide", {"task": "SECRET"})]
     serve([Reply(tools=uses), "done", "fine"])
     assert (
-        solve(check=SHORT, tools="stock_of", agents={"aide": {"instructions": "Help.", "check": SHORT}}).answer
+        solve(check=SHORT, tools="on_shelf", agents={"aide": {"instructions": "Help.", "check": SHORT}}).answer
         == "fine"
     )
 
@@ -170,7 +170,7 @@ def test_an_agents_tool_calls_and_children_are_in_its_trace(serve, solve, collec
     attempt, only_child = (each for each in root[job] if each != "supervise")
     assert only_child == child
     steps = [name for name in attempt["attempt 1"] if name != "act"]
-    assert steps == ["chat scripted", "execute_tool stock_of", "chat scripted", "check"]
+    assert steps == ["chat scripted", "execute_tool on_shelf", "chat scripted", "check"]
     assert len({span.raw.trace_id for span in collector.spans}) == 1
     assert b"SECRET" not in b"".join(collector.bodies)
 
