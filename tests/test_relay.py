@@ -19,6 +19,7 @@ from redraft.settings import Settings
 from redraft.store import claims, rescue, results, steering
 from redraft.store.database import Database
 from redraft.workers import worker as workers
+from redraft.workers.pool import Pool
 from tests.helpers import SHORT, Gate, stages, trace
 from tests.services import until
 from tests.test_store import add, admit, claim, crew
@@ -210,3 +211,30 @@ def test_a_worker_that_is_closing_saves_its_step_and_leaves_the_next_to_others(s
         closer.join()
         row = row_of(client._desk.db, handle.job_id)
         assert (row.stage, row.token, row.lost_leases, redis.llen("redraft.check")) == ("check", None, 0, 1)
+
+
+def test_a_task_that_leaves_its_slot_lets_one_other_start_and_no_more(exits):
+    pool = Pool(limit=1)
+    pool.start()
+    exits.callback(pool.stop)
+    ended, may_leave, may_end, gate = threading.Event(), threading.Event(), threading.Event(), Gate(None)
+
+    def leaver(app):
+        may_leave.wait(30)
+        pool.leave_slot()
+        may_end.wait(30)
+
+    def apply(task, callback=lambda _: None):
+        pool.apply_async(task, callback=callback, accept_callback=None, correlation_id="a task")
+
+    apply(leaver, lambda _: ended.set())
+    for _ in range(2):
+        apply(lambda app: gate(None))
+    may_leave.set()
+    gate.wait_for_caller()
+    may_end.set()
+    assert ended.wait(30)
+    assert not gate.arrived.acquire(timeout=0.2)
+    gate.open()
+    gate.wait_for_caller()
+    until(pool.has_room)

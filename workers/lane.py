@@ -104,6 +104,9 @@ class Lane:
         tasks = consumer and consumer.task_consumer
         return Shortcut(consumer) if tasks and tasks.queues and not self._closed.is_set() else None
 
+    def leave_slot(self) -> None:
+        self._controller.pool.leave_slot()
+
     def close(self) -> None:
         """Take no more messages. Steps that are running are not waited for."""
         self._closed.set()

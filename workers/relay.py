@@ -31,6 +31,10 @@ class Relay:
         self._broker.send(claims.release(self._db, [claim]))
 
     def save(self, claim: Claim, outcome: Outcome) -> None:
+        # A check's slot stands for a core, and waiting to write needs none. A model call keeps its slot,
+        # so that a crash can lose no more replies than there are slots.
+        if claim.queue == Queue.CHECK:
+            self.lanes[claim.queue].leave_slot()
         if not (shortcut := self._shortcut_for(outcome.move)):
             return self._broker.send(claims.save(self._db, claim, outcome))
         try:

@@ -93,6 +93,7 @@ _SAVE = (
     .values({name: jobs.c[name] + bindparam(f"more_{name}") for name in _CHARGED})
 )
 _SAVE_AND_SEND = _SAVE.values(states.sent())
+_SAVE_AND_BACK_OFF = _SAVE.values(states.backoff(bindparam("seconds"), bindparam("why")))
 _ADD_STEP = insert(steps)
 _STEP_COLUMNS = set(Step.model_fields).intersection(steps.c.keys())
 
@@ -212,7 +213,7 @@ def _state_after(move: Move) -> tuple[Executable, states.Values]:
         case Run(stage, _, queue):
             return _SAVE_AND_SEND, states.at_stage(stage, queue)
         case Backoff(stage, seconds, why, queue):
-            return _SAVE.values(states.backoff(seconds, why)), states.at_stage(stage, queue)
+            return _SAVE_AND_BACK_OFF, states.at_stage(stage, queue) | {"seconds": seconds, "why": why}
         case Pause(stage):
             return _SAVE, states.queued() | states.at_stage(stage)
         case Wait(stage, reason, why):

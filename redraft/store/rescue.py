@@ -24,6 +24,14 @@ _WATCHED = (
     .join(batches)
     .where(states.IS_ADMITTED, batches.c.crew == bindparam("crew"))
 )
+# Every move of a job changes its due time, so of all the rescuers that saw this row only one wins it.
+_UNCHANGED = select(jobs.c.id).where(jobs.c.id == bindparam("job"), jobs.c.due_at == bindparam("seen_due_at"))
+_WIN = (
+    update(jobs).where(jobs.c.id.in_(_UNCHANGED.with_for_update(skip_locked=True))).returning(*states.MESSAGE_COLUMNS)
+)
+_DOUBLED = 2 * (jobs.c.due_at - jobs.c.sent_at)
+_SEND = _WIN.values(states.sent())
+_RESEND = _SEND.values(due_at=NOW + case((_DOUBLED < MAX_RESEND_SECONDS, _DOUBLED), else_=MAX_RESEND_SECONDS))
 
 
 def rescue(db: Database, crew: str, *, spare_claims: bool = False) -> list[Message]:
@@ -49,17 +57,10 @@ def _merely_in_line(job: _Job, admitted: Sequence[_Job], slots: Counter[str]) ->
 
 
 def _send_again(connection: Connection, job: _Job) -> list[Message]:
-    values = states.sent()
-    if job.token:
-        values["lost_leases"] = job.lost_leases + 1
-    elif job.status == Status.RUNNING:
-        doubled = 2 * (jobs.c.due_at - jobs.c.sent_at)
-        values["due_at"] = NOW + case((doubled < MAX_RESEND_SECONDS, doubled), else_=MAX_RESEND_SECONDS)
-    # Every move of a job changes its due time, so of all the rescuers that saw this row only one wins it.
-    unchanged = select(jobs.c.id).where(jobs.c.id == job.id, jobs.c.due_at == job.due_at)
-    won = update(jobs).where(jobs.c.id.in_(unchanged.with_for_update(skip_locked=True))).values(values)
-    rows = connection.execute(won.returning(*states.MESSAGE_COLUMNS)).all()
-    if rows and values.get("lost_leases", 0) >= MAX_LOST_LEASES:
+    lost_leases = job.lost_leases + bool(job.token)
+    statement = _RESEND if job.status == Status.RUNNING and not job.token else _SEND
+    rows = connection.execute(statement, {"job": job.id, "seen_due_at": job.due_at, "lost_leases": lost_leases}).all()
+    if rows and job.token and lost_leases >= MAX_LOST_LEASES:
         why = f"its {job.stage} step lost {MAX_LOST_LEASES} leases in a row: its workers died or it hung"
         states.finish(connection, [job.id], End(Status.FAILED, Reason.CRASHED, why))
         return []

@@ -11,7 +11,7 @@ A job that waits for a person or for children holds none, and is queued again wh
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, update
+from sqlalchemy import BindParameter, Connection, Row, bindparam, update
 
 from redraft.schemas.moves import End, Message, Queue, Stage
 from redraft.schemas.result import Reason, Status
@@ -41,11 +41,11 @@ def sent() -> Values:
     return {**_UNCLAIMED, "status": Status.RUNNING, "sent_at": NOW, "due_at": NOW + OVERDUE_SECONDS}
 
 
-def waiting(reason: Reason, why: str) -> Values:
+def waiting(reason: Reason, why: str | BindParameter[str]) -> Values:
     return {**_UNCLAIMED, "status": Status.WAITING, "reason": reason, "detail": why}
 
 
-def backoff(seconds: float, why: str) -> Values:
+def backoff(seconds: BindParameter[float], why: BindParameter[str]) -> Values:
     return waiting(Reason.BACKOFF, why) | {"due_at": NOW + seconds}
 
 
