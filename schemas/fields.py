@@ -6,6 +6,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
+from redraft.schemas import exact_json
 from redraft.schemas.errors import unknown
 from redraft.schemas.text import storable
 
@@ -31,6 +32,17 @@ def require_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
         raise ValueError(f"{name[:80]!r} is not a name: 1 to 64 letters, digits, _ or -")
     return name
+
+
+def require_json(value: Any) -> Any:
+    if type(value) is dict and all(type(key) is type(item) is str for key, item in value.items()):
+        return value
+    exact_json.check_depth(value)
+    try:
+        exact_json.dumps(value)
+    except TypeError as error:
+        raise ValueError(str(error)) from None
+    return value
 
 
 def _require_label(label: str) -> str:

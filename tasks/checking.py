@@ -8,9 +8,9 @@ from redraft.checks import registry
 from redraft.checks.judging import Unreadable
 from redraft.checks.running import run_check, verdict_of_refusal
 from redraft.checks.trial import Trial
+from redraft.schemas.check_spec import CheckSpec
 from redraft.schemas.errors import Blocked, Incomplete, Permanent
 from redraft.schemas.history import Answer, Attempt
-from redraft.schemas.job import CheckSpec
 from redraft.schemas.moves import Queue, Run, Stage
 from redraft.schemas.signal import Finding, Verdict
 from redraft.schemas.step import Prompt

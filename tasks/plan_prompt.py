@@ -6,7 +6,7 @@ from redraft.checks import registry
 from redraft.checks.sections import section
 from redraft.schemas import exact_json
 from redraft.schemas.history import PlanRun
-from redraft.schemas.job import PlanStep
+from redraft.schemas.parts import PlanStep
 from redraft.schemas.step import Prompt
 from redraft.schemas.text import shorten
 from redraft.tasks import prompts

@@ -16,8 +16,8 @@ from redraft.schemas import exact_json
 from redraft.schemas.conversation import Consent, ToolCall
 from redraft.schemas.errors import ToolFailed
 from redraft.schemas.history import Answer, Attempt, PlanRun, Reflection
-from redraft.schemas.job import PlanStep
 from redraft.schemas.moves import Backoff, Move, Run, Stage, Wait
+from redraft.schemas.parts import PlanStep
 from redraft.schemas.result import Reason
 from redraft.schemas.signal import Finding, Verdict
 from redraft.schemas.text import one_line, shorten, storable

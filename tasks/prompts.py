@@ -9,8 +9,9 @@ from redraft.answers.fences import fence
 from redraft.checks import registry
 from redraft.checks.sections import section, source_sections
 from redraft.models.output_schema import enforceable
+from redraft.schemas.check_spec import CheckSpec
 from redraft.schemas.history import Answer, Attempt, Shared
-from redraft.schemas.job import CheckSpec, Job
+from redraft.schemas.job import Job
 from redraft.schemas.signal import Finding
 from redraft.schemas.step import CACHED_CHARS, Prompt
 from redraft.schemas.text import one_line, shorten

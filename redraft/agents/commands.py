@@ -10,7 +10,7 @@ from redraft.answers.unusable import Unusable
 from redraft.schemas import exact_json
 from redraft.schemas.fields import Text, explain
 from redraft.schemas.history import Reflection
-from redraft.schemas.job import PlanStep
+from redraft.schemas.parts import PlanStep
 from redraft.schemas.text import one_line, shorten
 
 MAX_DELAY_SECONDS = 600

@@ -8,7 +8,7 @@ from redraft.checks.values import children
 from redraft.schemas import exact_json
 from redraft.schemas.errors import unknown
 from redraft.schemas.history import PlanRun
-from redraft.schemas.job import PlanStep
+from redraft.schemas.parts import PlanStep
 
 
 def dump(steps: Sequence[PlanStep]) -> str:

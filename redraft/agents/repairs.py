@@ -10,7 +10,8 @@ from redraft.agents.tools import BadCall, Tool
 from redraft.schemas.errors import unknown
 from redraft.schemas.fields import explain
 from redraft.schemas.history import PlanRun
-from redraft.schemas.job import Job, PlanStep
+from redraft.schemas.job import Job
+from redraft.schemas.parts import PlanStep
 
 Steps = Sequence[PlanStep]
 

@@ -6,7 +6,8 @@ from redraft.agents import tools
 from redraft.agents.tools import KEEP_NOTE, RUN_PYTHON, Arguments, BadCall, Signature
 from redraft.schemas.conversation import Note
 from redraft.schemas.errors import unknown
-from redraft.schemas.job import Agent, Job
+from redraft.schemas.job import Job
+from redraft.schemas.parts import Agent
 from redraft.schemas.text import one_line
 
 

@@ -6,9 +6,11 @@ from pydantic import ValidationError
 
 from redraft.agents import plans, toolbox, tools
 from redraft.agents.tools import KEEP_NOTE, BadCall
+from redraft.schemas.check_spec import has_pytest
 from redraft.schemas.errors import InputError, unknown
 from redraft.schemas.fields import explain
-from redraft.schemas.job import Agent, Job, PlanStep
+from redraft.schemas.job import Job
+from redraft.schemas.parts import Agent, PlanStep
 
 # The fields that are read here.
 AGENCY = ("tools", "approved", "plan", "agents", "reflect", "on_repeat", "max_steps")
@@ -39,7 +41,7 @@ def parts_of(job: Job) -> dict[str, Job]:
     for name, checks in (
         {step.name: step.check for step in job.plan} | {n: a.check for n, a in job.agents.items()}
     ).items():
-        if any(spec.type == "pytest" for spec in checks):
+        if has_pytest(checks):
             raise InputError(f"{name}: a step or an agent has no workspace, so it cannot have a pytest check")
         try:
             if checks:
@@ -52,7 +54,7 @@ def parts_of(job: Job) -> dict[str, Job]:
 
 def _require_sound_plan(job: Job) -> None:
     conflicts = {
-        "a workspace": job.workspace or any(spec.type == "pytest" for spec in job.check),
+        "a workspace": job.workspace or has_pytest(job.check),
         "a draft": job.draft is not None,
         "agents": job.agents,
         f"reflect: {job.reflect}": job.reflect != "separate",

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from redraft.schemas.check_spec import has_pytest
 from redraft.schemas.errors import InputError
 from redraft.schemas.job import Job
 from redraft.workspace.files import Workspace
@@ -42,5 +43,5 @@ def require_consistency(job: Job) -> None:
         raise InputError("with answer_file the answer is that file's text, so leave `answer: edits` out")
     if job.answer == "edits" and job.draft is not None:
         raise InputError("a draft in a workspace needs answer_file, to say which file it is")
-    if job.answer != "edits" and not job.answer_file and any(check.type == "pytest" for check in job.check):
+    if job.answer != "edits" and not job.answer_file and has_pytest(job.check):
         raise InputError(f"the tests would never see a {job.answer} answer; name the file it goes to in answer_file")

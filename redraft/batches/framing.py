@@ -13,8 +13,9 @@ from redraft.checks import imports, registry
 from redraft.checks.options import Options
 from redraft.models import prices, providers
 from redraft.schemas import exact_json
+from redraft.schemas.check_spec import CheckSpec, has_pytest
 from redraft.schemas.errors import InputError
-from redraft.schemas.job import CheckSpec, Job, split_ladder
+from redraft.schemas.job import Job, split_ladder
 from redraft.schemas.text import digest
 from redraft.settings import Settings
 from redraft.store import workspaces
@@ -125,7 +126,7 @@ class Framer:
         return list(frames.values())
 
     def _with_defaults(self, job: Job, *, needs_json: bool) -> Job:
-        folder = job.workspace or (Path() if any(check.type == "pytest" for check in job.check) else None)
+        folder = job.workspace or (Path() if has_pytest(job.check) else None)
         answer = "edits" if folder and not job.answer_file else "json" if needs_json else "text"
         return job.model_copy(
             update={

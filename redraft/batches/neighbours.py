@@ -3,8 +3,10 @@
 import os
 from dataclasses import dataclass
 
+from redraft.schemas.check_spec import CheckSpec
 from redraft.schemas.history import Shared
-from redraft.schemas.job import CheckSpec, Job, Source
+from redraft.schemas.job import Job
+from redraft.schemas.source import Source
 
 # Less than this is not worth a place of its own in a prompt.
 _MIN_TASK_CHARS = 200

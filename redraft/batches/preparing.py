@@ -10,7 +10,8 @@ from redraft.batches.framing import Framer, digest_of
 from redraft.batches.neighbours import Neighbours
 from redraft.schemas.errors import InputError
 from redraft.schemas.history import Answer, Attempt, History
-from redraft.schemas.job import Job, Source
+from redraft.schemas.job import Job
+from redraft.schemas.source import Source
 from redraft.settings import Settings
 from redraft.store.database import Database
 from redraft.store.intake import Prepared

@@ -12,9 +12,9 @@ from redraft.agents.tools import RUN_PYTHON
 from redraft.batches import placeholders as fill
 from redraft.batches.records import column_key, missing_columns
 from redraft.schemas import exact_json
+from redraft.schemas.check_spec import CheckSpec
 from redraft.schemas.errors import InputError
 from redraft.schemas.fields import explain
-from redraft.schemas.job import CheckSpec
 
 # Where a value would choose code to run, or what that code may do.
 _FIXED = {"model", "imports", "type", "python", "judge", "network", "readable", "tools", "approved", "plan", "agents"}

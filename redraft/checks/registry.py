@@ -14,9 +14,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from redraft.checks.options import Options
 from redraft.checks.pydantic_models import options_for
 from redraft.checks.trial import Trial
+from redraft.schemas.check_spec import CheckSpec
 from redraft.schemas.errors import InputError, unknown
 from redraft.schemas.fields import explain
-from redraft.schemas.job import CheckSpec
 from redraft.schemas.text import digest
 
 F = TypeVar("F", bound=Callable[..., Any])

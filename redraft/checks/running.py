@@ -12,8 +12,8 @@ from redraft.checks.judging import Ask, Judgement
 from redraft.checks.trial import Report, Trial
 from redraft.checks.users_code import awaited, in_time
 from redraft.schemas import exact_json
+from redraft.schemas.check_spec import CheckSpec
 from redraft.schemas.errors import Permanent
-from redraft.schemas.job import CheckSpec
 from redraft.schemas.signal import Finding, Verdict
 
 T = TypeVar("T")

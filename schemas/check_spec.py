@@ -1,0 +1,68 @@
+"""A check as a job names it: a type with options, or a command line."""
+
+import re
+import shlex
+from collections.abc import Iterable
+from typing import Any, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from redraft.schemas.fields import Form, Seconds, require_json
+
+_PYTEST_COMMAND = re.compile(
+    r"(?P<python>(?:[^ ]*/)?python[\d.]*)(?: -[Bbsu]+)* -m ?pytest|(?P<folder>[^ ]*/)?py\.?test"
+)
+_WRAPPED_PYTEST = re.compile(r"(?:^| )(?:-m|run|exec|env|uvx|\w+=\S*|timeout \S+) pytest(?: |$)")
+_SHELL_OPERATORS = {"&&", "||", "|", ";", "&", ">", ">>", "<", "2>&1"}
+# The default timeout of a check that may wait for a model.
+_JUDGE_SECONDS = 900
+
+
+class CheckSpec(Form):
+    """One check as a job names it. Fields beyond these three are that check's own options."""
+
+    model_config = ConfigDict(extra="allow")
+
+    type: str
+    advisory: bool = False
+    timeout: Seconds = Field(default=60, gt=0, le=86_400)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.model_extra or {}
+
+    @model_validator(mode="after")
+    def _hold_json(self) -> Self:
+        require_json(self.options)
+        return self
+
+    @model_validator(mode="before")
+    @classmethod
+    def _give_judges_time(cls, data: Any) -> Any:
+        has_judge = isinstance(data, dict) and data.get("type") in ("judge", "citations")
+        return {"timeout": _JUDGE_SECONDS, **data} if has_judge else data
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_command(cls, data: Any) -> Any:
+        if not isinstance(data, str):
+            return data
+        words = shlex.split(data)
+        if not words:
+            raise ValueError("the command is empty")
+        if operators := _SHELL_OPERATORS.intersection(words):
+            raise ValueError(f"no shell runs a check, so {min(operators)!r} cannot work; give a list of checks")
+        for length in range(1, 6):
+            if match := _PYTEST_COMMAND.fullmatch(" ".join(words[:length])):
+                python = f"{match['folder']}python" if match["folder"] else match["python"] or ""
+                return {"type": "pytest", "args": words[length:], **({"python": python} if "/" in python else {})}
+        if _WRAPPED_PYTEST.search(" ".join(words)):
+            raise ValueError(
+                "run this way, pytest would be judged by its exit status alone; "
+                "write `pytest ...`, which uses the workspace's virtual environment"
+            )
+        return {"type": "command", "run": words}
+
+
+def has_pytest(checks: Iterable[CheckSpec]) -> bool:
+    return any(check.type == "pytest" for check in checks)
