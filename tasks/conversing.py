@@ -75,7 +75,7 @@ def _prompt(work: Work, conversation: Conversation, improving: Attempt | None) -
 
 
 def _opening(work: Work, prompt: Prompt) -> str:
-    return digest(f"{work.job.model_for(len(work.history.attempts))} {prompt.model_dump()}")
+    return digest(f"{work.model} {prompt.model_dump()}")
 
 
 def _fold(work: Work) -> None:

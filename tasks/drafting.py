@@ -33,8 +33,7 @@ def take_answer(work: Work, improving: Attempt | None, reply: Reply) -> Move:
             return Run(Stage.SUPERVISE)
     _grant_file_requests(work, text)
 
-    model = work.job.model_for(len(history.attempts))
-    attempt = Attempt(number=step.attempt, model=model, reflection=history.reflection, fresh=not improving)
+    attempt = Attempt(number=step.attempt, model=work.model, reflection=history.reflection, fresh=not improving)
     try:
         if reply.stop != "done":
             raise unusable("The reply was cut off, and no more room can be given. Write a shorter one.")

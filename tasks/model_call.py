@@ -21,7 +21,7 @@ _THINKING = re.compile(
 def ask(work: Work, prompt: Prompt, *, judge: str | None = None, seconds: float = CALL_SECONDS) -> Reply:
     """Call the ladder's current model, or a judge. A reply comes back cut off only when no more room can be had."""
     job, history, step = work.job, work.history, work.step
-    step.model = judge or job.model_for(len(history.attempts))
+    step.model = judge or work.model
     schema = None if step.model in history.without_schema else prompt.output_schema
     step.prompt = prompt = prompt.model_copy(update={"user": storable(prompt.user), "output_schema": schema})
     model = work.models[step.model]

@@ -39,6 +39,6 @@ def for_repair(work: Work, run: PlanRun) -> Prompt:
 
 
 def _describe(step: PlanStep) -> str:
-    checks = [registry.built_in_options(spec).describe() or spec.type for spec in step.check if not spec.advisory]
+    checks = registry.describe(step.check)
     described = shorten(exact_json.dumps(step.model_dump(exclude={"check"}, exclude_defaults=True)), _OUTPUT_CHARS)
     return f"{described}\n  checks: {shorten(' '.join(checks), _OUTPUT_CHARS)}" if checks else described

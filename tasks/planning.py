@@ -1,34 +1,28 @@
-"""Following a plan. An attempt is one run of it, to its end or to the step that fails; only a repair calls a model."""
+"""Following a plan. An attempt is one run of it, to its end or to the step that fails."""
 
 from dataclasses import replace
 
-from redraft.agents import commands, plans, repairs
-from redraft.agents.commands import Ask, Replan, Retry
+from redraft.agents import plans
 from redraft.agents.tools import BadCall
 from redraft.agents.window import RESULT_CHARS
-from redraft.answers.fences import fence
 from redraft.answers.reading import find_json
 from redraft.answers.unusable import Unusable
 from redraft.checks import registry
 from redraft.checks.fingerprint import fingerprint
 from redraft.checks.trial import Report
-from redraft.schemas import exact_json
-from redraft.schemas.conversation import Consent, ToolCall
+from redraft.schemas.conversation import ToolCall
 from redraft.schemas.errors import ToolFailed
-from redraft.schemas.history import Answer, Attempt, PlanRun, Reflection
-from redraft.schemas.moves import Backoff, Move, Run, Stage, Wait
+from redraft.schemas.history import Answer, Attempt, PlanRun
+from redraft.schemas.moves import Move, Run, Stage
 from redraft.schemas.parts import PlanStep
-from redraft.schemas.result import Reason
 from redraft.schemas.signal import Finding, Verdict
-from redraft.schemas.text import one_line, shorten, storable
-from redraft.tasks import plan_prompt, tool_calls
+from redraft.schemas.text import shorten, storable
+from redraft.tasks import tool_calls
 from redraft.tasks.checking import check_attempt
-from redraft.tasks.model_call import ask
 from redraft.tasks.work import Work
 
 # Outputs are saved with every step that follows.
 MAX_OUTPUT_CHARS = 5_000_000
-COMMAND_TRIES = 3
 
 
 def advance(work: Work) -> Move:
@@ -64,7 +58,7 @@ def check_output(work: Work, run: PlanRun) -> Move:
     step, attempt, output = _next_step(run), run.unchecked, run.output
     assert attempt is not None
     is_text = output.startswith('"') and not any(registry.built_in_options(spec).needs_json for spec in step.check)
-    attempt.answer = Answer(text=_as_text(output) if is_text else output)
+    attempt.answer = Answer(text=tool_calls.as_text(output) if is_text else output)
     job = work.job.model_copy(update={"check": step.check, "answer": "text" if is_text else "json"})
     move = check_attempt(replace(work, job=job), attempt)
     if not attempt.checked:
@@ -74,45 +68,8 @@ def check_output(work: Work, run: PlanRun) -> Move:
     if attempt.passed:
         return _accept(work, run, output)
     work.step.verdicts = []
-    call = ToolCall(name=step.tool, arguments=plans.arguments_for(step, run), result=_as_text(output))
+    call = ToolCall(name=step.tool, arguments=plans.arguments_for(step, run), result=tool_calls.as_text(output))
     return _fail(work, run, call, attempt.signal.findings)
-
-
-def repair(work: Work, run: PlanRun) -> Move:
-    """Ask for the failure's cause and for one command, and carry that out."""
-    history = work.history
-    if consent := history.consent:
-        said = consent.note or ("Yes." if consent.state == "approved" else "No.")
-        run.asked.append(f"{fence(consent.why)}\nThe person {consent.state} that, and wrote: {said}")
-        work.step.consent, history.consent = consent, None
-    history.under_way = Stage.REFLECT
-    reply = ask(work, plan_prompt.for_repair(work, run))
-    history.steps += 1
-    try:
-        command = commands.read(reply.text)
-        if isinstance(command, Retry | Replan):
-            repairs.amend(run, command, work.job)
-    except BadCall as error:
-        return _object(work, run, one_line(storable(str(error)), 500))
-
-    run.objection, history.unreadable_in_a_row = None, 0
-    history.reflection = work.step.reflection = command.as_reflection()
-    if isinstance(command, Ask):
-        history.consent = Consent(state="asked", why=f"The model asks: {command.question}")
-        return Wait(Stage.SUPERVISE, Reason.APPROVAL, history.consent.why)
-    history.under_way = Stage.FIX
-    if isinstance(command, Retry) and command.delay_seconds:
-        return Backoff(Stage.SUPERVISE, command.delay_seconds, "the model chose to try again after a while")
-    return Run(Stage.SUPERVISE)
-
-
-def _object(work: Work, run: PlanRun, objection: str) -> Move:
-    run.objection = objection
-    work.history.unreadable_in_a_row += 1
-    if work.history.unreadable_in_a_row >= COMMAND_TRIES:
-        diagnosis = f"none of its {COMMAND_TRIES} commands could be used; the last: {objection}"
-        work.history.reflection = Reflection(diagnosis=diagnosis, give_up=True)
-    return Run(Stage.SUPERVISE, f"the command cannot be used: {objection}")
 
 
 def _next_step(run: PlanRun) -> PlanStep:
@@ -124,7 +81,7 @@ def _accept(work: Work, run: PlanRun, output: str) -> Move:
     run.outputs.append(output)
     if len(run.outputs) < len(plans.steps_of(run)):
         return Run(Stage.SUPERVISE, done)
-    text, run.failed = _as_text(output), None
+    text, run.failed = tool_calls.as_text(output), None
     if work.job.answer == "json":
         try:
             text = find_json(text)
@@ -136,30 +93,26 @@ def _accept(work: Work, run: PlanRun, output: str) -> Move:
 
 def _fail(work: Work, run: PlanRun, call: ToolCall, findings: list[Finding]) -> Move:
     name = _next_step(run).name
-    findings = [
-        finding.model_copy(
-            update={"where": f"step {name}" + (f", {finding.where}" if finding.where else "")}
-        ).shortened()
-        for finding in findings
-    ]
+    findings = [_in_step(name, finding) for finding in findings]
     # With other arguments it is another call, even if the error's words are the same.
     report = Report(findings, essence=[tool_calls.identity(work, call), *map(str, findings)])
     score = len(run.outputs) / len(plans.steps_of(run))
     verdict = Verdict(check="plan", score=score, findings=findings, fingerprint=fingerprint("plan", report, ""))
-    cut = {name: shorten(getattr(call, name), RESULT_CHARS) for name in ("arguments", "result")}
+    cut = {field: shorten(getattr(call, field), RESULT_CHARS) for field in ("arguments", "result")}
     run.failed = call.model_copy(update=cut | {"note": ""})
     return _end_attempt(work, None, [verdict], f"step {name} failed")
 
 
+def _in_step(name: str, finding: Finding) -> Finding:
+    where = f"step {name}, {finding.where}" if finding.where else f"step {name}"
+    return finding.model_copy(update={"where": where}).shortened()
+
+
 def _end_attempt(work: Work, answer: Answer | None, verdicts: list[Verdict], why: str) -> Move:
     history = work.history
-    model = work.job.model_for(len(history.attempts)) if history.reflection else None
+    model = work.model if history.reflection else None
     history.attempts.append(
         Attempt(number=work.step.attempt, model=model, reflection=history.reflection, answer=answer, verdicts=verdicts)
     )
     history.reflection = history.under_way = None
     return Run(Stage.CHECK, why)
-
-
-def _as_text(output: str) -> str:
-    return storable(exact_json.loads(output)) if output.startswith('"') else output

@@ -7,14 +7,14 @@ from redraft.agents import toolbox
 from redraft.agents.window import Window
 from redraft.answers.fences import fence
 from redraft.checks import registry
-from redraft.checks.sections import section, source_sections
+from redraft.checks.sections import section
 from redraft.models.output_schema import enforceable
-from redraft.schemas.check_spec import CheckSpec
-from redraft.schemas.history import Answer, Attempt, Shared
+from redraft.schemas.history import Answer, Attempt
 from redraft.schemas.job import Job
 from redraft.schemas.signal import Finding
-from redraft.schemas.step import CACHED_CHARS, Prompt
+from redraft.schemas.step import Prompt
 from redraft.schemas.text import one_line, shorten
+from redraft.tasks import prompt_order
 from redraft.tasks.excerpts import CHARS_PER_TOKEN, describe_workspace
 from redraft.tasks.work import Work
 from redraft.workspace.files import Workspace
@@ -93,25 +93,17 @@ def for_reflection(work: Work) -> Prompt:
 
 
 def compose(work: Work, situation: list[str], rest: list[str], *, repeats: bool) -> Prompt:
-    """From what changes least to what changes most, with a mark for the cache wherever a later call can use one.
-
-    Writing to the cache costs extra, so a job's own part is marked only once it `repeats`: most jobs need one call.
-    """
+    """`repeats` says that the job is likely to make another call, which could read this one from the cache."""
     job = work.job
-    shared, own = _opening(work)
-    opening = shared + own
-    told = _joined(opening, *situation)
-    marks = [len(shared), len(opening) * repeats]
     # A reflection and its fix see the same situation, and share the cache unless a schema or tools set them apart.
-    if repeats and job.reflect == "separate" and not (job.converses or _output_schema(job)):
-        marks.append(len(told))
-    user = _joined(told, *rest)
-    return Prompt(system=_SYSTEM, user=user, cache_at=_worth_caching(user, marks))
+    same_situation = repeats and job.reflect == "separate" and not (job.converses or _output_schema(job))
+    user, cache_at = prompt_order.arrange(work, situation, rest, cache_job=repeats, cache_situation=same_situation)
+    return Prompt(system=_SYSTEM, user=user, cache_at=cache_at)
 
 
 def window_of(work: Work) -> Window:
     assert work.history.conversation is not None
-    model = work.models[work.job.model_for(len(work.history.attempts))]
+    model = work.models[work.model]
     return Window(work.history.conversation, (work.settings.context_tokens or model.context_tokens) * CHARS_PER_TOKEN)
 
 
@@ -127,34 +119,6 @@ def unseen_files(work: Work, improving: Attempt | None) -> set[str]:
 
 def _shown(work: Work, improving: Attempt | None) -> Attempt | None:
     return improving if improving and improving.answer else work.history.baseline
-
-
-def _opening(work: Work) -> tuple[str, str]:
-    """The task, sources and checks: first the part that the job shares with its neighbours, then its own."""
-    job, shared = work.job, work.history.shared or Shared()
-    sources = dict(zip(job.sources, source_sections(job), strict=True))
-    checks = section("Checks", "\n".join(f"- {_describe(check)}" for check in job.check if not check.advisory))
-    recalled = "\n".join(f"- {text}" for text in work.history.recalled or [])
-    task, memories = section("Task", job.task), section("Remembered from earlier jobs", recalled and fence(recalled))
-
-    first = [*(text for name, text in sources.items() if name in shared.sources), checks * shared.checks]
-    common = _joined(*first, task[: len(task) - len(job.task) + shared.task])
-    if len(common) < CACHED_CHARS:
-        first, common = [], ""
-    rest = [text for text in (*sources.values(), checks) if text not in first]
-    return common, _joined(*first, task, *rest, memories)[len(common) :]
-
-
-def _worth_caching(text: str, marks: list[int]) -> list[int]:
-    kept = [0]
-    for mark in marks:
-        if mark >= CACHED_CHARS and text[kept[-1] : mark].strip():
-            kept.append(mark)
-    return kept[1:]
-
-
-def _joined(*sections: str) -> str:
-    return "\n\n".join(filter(None, sections))
 
 
 def _situation(work: Work, improving: Attempt | None) -> tuple[list[str], set[str]]:
@@ -198,10 +162,6 @@ def findings_of(findings: list[Finding]) -> str:
         fits = not told or sum(map(len, told)) + len(str(finding)) <= _SIGNAL_CHARS
         told.append(str(finding) if fits else one_line(finding.gist, 160))
     return fence("\n\n".join(told)) if told else ""
-
-
-def _describe(check: CheckSpec) -> str:
-    return registry.built_in_options(check).describe() or check.type
 
 
 def _output_schema(job: Job) -> dict[str, Any] | None:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from redraft.answers.reflections import read_reflection
 from redraft.schemas.history import Attempt
 from redraft.schemas.moves import Move, Run, Stage
-from redraft.tasks import planning, policy, prompts, remembering
+from redraft.tasks import plan_repair, planning, policy, prompts, remembering
 from redraft.tasks.checking import check_attempt
 from redraft.tasks.conversing import converse
 from redraft.tasks.drafting import draft
@@ -32,7 +32,7 @@ def check(work: Work) -> Move:
 def reflect(work: Work) -> Move:
     """Ask why the best attempt failed, and what to do about it."""
     if run := work.history.plan:
-        return planning.repair(work, run)
+        return plan_repair.repair(work, run)
     reply = ask(work, prompts.for_reflection(work))
     work.history.reflection = work.step.reflection = reflection = read_reflection(reply.text)
     return Run(Stage.SUPERVISE if reflection.give_up else Stage.FIX)

@@ -47,12 +47,16 @@ def make(work: Work, call: ToolCall) -> str:
         output = _output(work, call)
     except BadCall as error:
         output, call.failed = exact_json.dumps(str(error)), True
-    text = exact_json.loads(output) if output.startswith('"') else output
-    call.result = shorten(storable(text), RESULT_CHARS)
+    call.result = shorten(as_text(output), RESULT_CHARS)
     work.step.call = call.model_copy(update={"arguments": work.step.call.arguments})
     work.history.consent = None
     work.history.steps += 1
     return output
+
+
+def as_text(output: str) -> str:
+    """A string without its JSON quotes; any other output as it is."""
+    return storable(exact_json.loads(output) if output.startswith('"') else output)
 
 
 def identity(work: Work, call: ToolCall) -> str:

@@ -29,3 +29,8 @@ class Work:
     db: Database
     job_id: str
     token: str
+
+    @property
+    def model(self) -> str:
+        """The ladder's rung for the attempt that is being made."""
+        return self.job.model_for(len(self.history.attempts))

@@ -144,6 +144,11 @@ def built_in_options(spec: CheckSpec) -> Options:
     return found.options(spec) if found and (found.takes_trial or found.model) else Options()
 
 
+def describe(specs: list[CheckSpec]) -> list[str]:
+    """What a model is told of each check that decides."""
+    return [built_in_options(spec).describe() or spec.type for spec in specs if not spec.advisory]
+
+
 def _code_of(function: Callable[..., Any]) -> bytes:
     if not isinstance(function, type):
         code = inspect.unwrap(function).__code__
