@@ -20,22 +20,27 @@ def amend(run: PlanRun, command: Retry | Replan, job: Job) -> None:
     """Change the plan, and forget the outputs from the first changed step on."""
     steps = plans.steps_of(run)
     # When the job's own check has failed, every step has an output.
-    start = min(len(run.outputs), len(steps) - 1)
-    if isinstance(command, Retry):
-        names = [step.name for step in steps[: start + 1]]
-        if command.step is not None and command.step not in names:
-            raise BadCall(unknown("step that has run", command.step, names))
-        start = names.index(command.step or names[-1])
-        rest = [steps[start].model_copy(update={"args": steps[start].args | command.args}), *steps[start + 1 :]]
-    else:
-        rest = command.steps
+    failed = min(len(run.outputs), len(steps) - 1)
+    start, rest = _retried(steps, failed, command) if isinstance(command, Retry) else (failed, command.steps)
     for step in rest:
-        _require_own_tools_and_data(step, job)
+        if step.tool not in job.tool_names:
+            raise BadCall(unknown("tool", step.tool, job.tool_names))
+        _require_inputs_kept(step, job.plan)
+        _require_fixed_kept(step, job.plan)
     amended = [*steps[:start], *(_with_own_rules(step, job.plan) for step in rest)]
     plans.require_sound(amended)
     _require_steps_in_place(amended, job.plan)
     _require_checked_data(amended, job.plan)
     run.steps, run.outputs = plans.dump(amended), run.outputs[:start]
+
+
+def _retried(steps: Steps, failed: int, command: Retry) -> tuple[int, Steps]:
+    """The place of the step to run again, and the steps from there on."""
+    names = [step.name for step in steps[: failed + 1]]
+    if command.step is not None and command.step not in names:
+        raise BadCall(unknown("step that has run", command.step, names))
+    start = names.index(command.step or names[-1])
+    return start, [steps[start].model_copy(update={"args": steps[start].args | command.args}), *steps[start + 1 :]]
 
 
 def _with_own_rules(step: PlanStep, written: Steps) -> PlanStep:
@@ -49,53 +54,65 @@ def _with_own_rules(step: PlanStep, written: Steps) -> PlanStep:
 
 
 def _counterparts(step: PlanStep, written: Steps) -> list[PlanStep]:
+    """The written steps that it may stand for: its namesake if that has its tool, or else all that have."""
     same_tool = [other for other in written if other.tool == step.tool]
     return [other for other in same_tool if other.name == step.name] or same_tool
 
 
-def _require_own_tools_and_data(step: PlanStep, job: Job) -> None:
+def _require_inputs_kept(step: PlanStep, written: Steps) -> None:
     """A model that could write out what an earlier step should deliver could make the data up."""
-    if step.tool not in job.tool_names:
-        raise BadCall(unknown("tool", step.tool, job.tool_names))
-    models = [*_counterparts(step, job.plan), *(other for other in job.plan if other.name == step.name)]
-    as_written = [pair for other in models for pair in other.args.items()]
-    wired = {name for other in models for name in other.inputs}
-    if made_up := [name for name, value in step.args.items() if name in wired and (name, value) not in as_written]:
+    originals = [*_counterparts(step, written), *(other for other in written if other.name == step.name)]
+    args = [pair for original in originals for pair in original.args.items()]
+    inputs = {name for original in originals for name in original.inputs}
+    if made_up := [name for name, value in step.args.items() if name in inputs and (name, value) not in args]:
         raise BadCall(f"step {step.name!r} must take {made_up[0]!r} from an earlier step, through `inputs`")
 
+
+def _require_fixed_kept(step: PlanStep, written: Steps) -> None:
+    counterparts = _counterparts(step, written)
     # A tool that the plan does not use may be another way to the same thing, and is held to all that is fixed.
-    models = _counterparts(step, job.plan) or job.plan
-    for name in {name for other in models for name in other.fixed}:
-        values = [other.args[name] for other in models if name in other.args]
-        is_due = name in step.args or name in step.inputs or any(other.tool == step.tool for other in models)
+    originals = counterparts or written
+    for name in {name for original in originals for name in original.fixed}:
+        values = [original.args[name] for original in originals if name in original.args]
+        is_due = counterparts or name in step.args or name in step.inputs
         if is_due and not (name in step.args and step.args[name] in values):
             raise BadCall(f"in step {step.name!r}, {name!r} is fixed, and must be {values[0]!r}")
 
 
 def _require_steps_in_place(steps: Steps, written: Steps) -> None:
+    for place, original in enumerate(written):
+        tool = toolbox.signature_of(original.tool)
+        stays = any(step.name == original.name and step.tool == original.tool for step in steps)
+        if isinstance(tool, Tool) and tool.effect and not stays:
+            raise BadCall(f"step {original.name!r} has an effect, so it must stay")
+        if original.check:
+            guarded = _tools_of(written[place + 1 :]) - _tools_of(written[: place + 1])
+            _require_ahead_of(guarded, original.name, steps)
+
+
+def _require_ahead_of(tools: set[str], checked_step: str, steps: Steps) -> None:
     names = [step.name for step in steps]
-    for place, own in enumerate(written):
-        tool = toolbox.signature_of(own.tool)
-        if isinstance(tool, Tool) and tool.effect and (own.name, own.tool) not in [(s.name, s.tool) for s in steps]:
-            raise BadCall(f"step {own.name!r} has an effect, so it must stay")
-        if not own.check:
-            continue
-        if own.name not in names:
-            raise BadCall(f"step {own.name!r} has checks, so it must stay")
-        behind = {step.tool for step in written[place + 1 :]} - {step.tool for step in written[: place + 1]}
-        if early := behind & {step.tool for step in steps[: names.index(own.name) + 1]}:
-            raise BadCall(f"{min(early)} may run only after step {own.name!r} has passed its checks")
+    if checked_step not in names:
+        raise BadCall(f"step {checked_step!r} has checks, so it must stay")
+    if early := tools & _tools_of(steps[: names.index(checked_step) + 1]):
+        raise BadCall(f"{min(early)} may run only after step {checked_step!r} has passed its checks")
+
+
+def _tools_of(steps: Steps) -> set[str]:
+    return {step.tool for step in steps}
 
 
 def _require_checked_data(steps: Steps, written: Steps) -> None:
     """What came through a checked step must still do so, or that step would be a decoy."""
-    had, has = _checks_behind(written), _checks_behind(steps)
+    before, now = _checks_behind(written), _checks_behind(steps)
     for step in steps:
         for name, reference in step.inputs.items():
-            due = [had[plans.source_of(o.inputs[name])] for o in _counterparts(step, written) if name in o.inputs]
-            if due and (skipped := min((checks - has[plans.source_of(reference)] for checks in due), key=len)):
+            as_written = [other.inputs[name] for other in _counterparts(step, written) if name in other.inputs]
+            # It need only match one of the steps that it may stand for.
+            gaps = [before[plans.source_of(old)] - now[plans.source_of(reference)] for old in as_written]
+            if skipped := min(gaps, key=len, default=None):
                 raise BadCall(f"in step {step.name!r}, {name!r} must come by way of step {min(skipped)!r}")
-    if skipped := had[written[-1].name] - has[steps[-1].name]:
+    if skipped := before[written[-1].name] - now[steps[-1].name]:
         raise BadCall(f"the last step's output must come by way of step {min(skipped)!r}")
 
 

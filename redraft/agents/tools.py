@@ -9,6 +9,7 @@ from typing import Annotated, Any, TypeVar, get_type_hints, overload
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 
+from redraft.checks.imports import is_same_definition
 from redraft.schemas import exact_json
 from redraft.schemas.conversation import ToolSpec
 from redraft.schemas.errors import InputError, unknown
@@ -103,8 +104,7 @@ def tool(
         if not 0 < timeout < math.inf:
             raise InputError(f"the timeout of the tool {called!r} must be a number of seconds above 0")
         old = _TOOLS.get(called)
-        # The same definition may run again, as in a notebook or a reloaded module.
-        if called in (RUN_PYTHON, KEEP_NOTE) or (old and _origin(old.function) != _origin(function)):
+        if called in (RUN_PYTHON, KEEP_NOTE) or (old and not is_same_definition(old.function, function)):
             by = old.function.__module__ if old else "Redraft"
             raise InputError(f"a tool named {called!r} is already registered, by {by}")
         _TOOLS[called] = Tool(called, inspect.getdoc(function) or "", arguments, function, effect, timeout)
@@ -135,7 +135,3 @@ def _arguments(function: Callable[..., Any]) -> type[BaseModel]:
         # Under an alias, since a parameter may well be called `schema` or `json`, as Pydantic's own things are.
         fields[f"argument_{name}"] = Annotated[hints[name], Field(alias=name)], default
     return create_model(function.__name__, __base__=Arguments, **fields)
-
-
-def _origin(function: Callable[..., Any]) -> tuple[str, str]:
-    return function.__module__, function.__qualname__

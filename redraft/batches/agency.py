@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from redraft.agents import plans, toolbox, tools
 from redraft.agents.tools import KEEP_NOTE, BadCall
-from redraft.schemas.check_spec import has_pytest
+from redraft.schemas.check_spec import CheckSpec, has_pytest
 from redraft.schemas.errors import InputError, unknown
 from redraft.schemas.fields import explain
 from redraft.schemas.job import Job
@@ -15,6 +15,8 @@ from redraft.schemas.parts import Agent, PlanStep
 # The fields that are read here.
 AGENCY = ("tools", "approved", "plan", "agents", "reflect", "on_repeat", "max_steps")
 MAX_DEPTH = 3
+
+_INHERITED_BY_STEPS = ("model", "sources", "row", "max_usd")
 
 
 def require_sound_agency(job: Job, *, on_fleet: bool) -> None:
@@ -36,20 +38,20 @@ def require_sound_agency(job: Job, *, on_fleet: bool) -> None:
 
 def parts_of(job: Job) -> dict[str, Job]:
     """Its agents, and its steps that have checks, each as a job."""
-    parts = {}
-    about_steps = {name: getattr(job, name) for name in ("task", "model", "sources", "row", "max_usd")}
-    for name, checks in (
-        {step.name: step.check for step in job.plan} | {n: a.check for n, a in job.agents.items()}
-    ).items():
-        if has_pytest(checks):
-            raise InputError(f"{name}: a step or an agent has no workspace, so it cannot have a pytest check")
-        try:
-            if checks:
-                part = Job(check=checks, **about_steps) if job.plan else job.child(name, job.task)
-                parts[name] = part.model_copy(update={"approved": []})
-        except ValidationError as error:
-            raise InputError(f"{name}: {explain(error)}") from None
-    return parts
+    checks = {step.name: step.check for step in job.plan} | {name: agent.check for name, agent in job.agents.items()}
+    return {name: _as_job(job, name, its_checks) for name, its_checks in checks.items() if its_checks}
+
+
+def _as_job(job: Job, name: str, checks: list[CheckSpec]) -> Job:
+    if has_pytest(checks):
+        raise InputError(f"{name}: a step or an agent has no workspace, so it cannot have a pytest check")
+    try:
+        if job.plan:
+            return Job(task=job.task, check=checks, **{field: getattr(job, field) for field in _INHERITED_BY_STEPS})
+        # What is approved has been held to the whole family's tools, of which this agent may have only some.
+        return job.child(name, job.task).model_copy(update={"approved": []})
+    except ValidationError as error:
+        raise InputError(f"{name}: {explain(error)}") from None
 
 
 def _require_sound_plan(job: Job) -> None:

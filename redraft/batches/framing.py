@@ -80,36 +80,43 @@ class Framer:
         require_sound_agency(job, on_fleet=bool(self._settings.broker_url))
         check_code = {spec.type: code for spec in job.check if (code := self._users_code(spec))}
         options = list(map(registry.built_in_options, job.check))
-        job = self._with_defaults(job, needs_json=any(option.needs_json for option in options))
-        workspace_id, workspace = self._store(job.workspace) if job.workspace else (None, None)
-        job = fit_to(job, job.workspace, workspace) if job.workspace and workspace else job
-        require_consistency(job)
-        job.check = [self._prepare_check(*pair, job, workspace) for pair in zip(job.check, options, strict=True)]
-
+        job, workspace_id, workspace = self._complete(job, options)
         parts = self._prepare_parts(job)
         check_code |= {name: code for part in parts for name, code in part.check_code.items()}
+        return Frame(
+            fields={name: getattr(job, name) for name in _FRAME_FIELDS},
+            workspace_id=workspace_id,
+            workspace=workspace,
+            models=self._models_to_start(job, options, parts),
+            check_code=check_code,
+            check_digest=digest_of(job, "check", "if_passing", *PATH_RULES, also=[workspace_id, check_code]),
+            parts_digest=_digest_of_parts(job, parts) if job.plan or job.agents else "",
+            reads_row=any(spec.type == "rule" for spec in job.check),
+            parts_read_row=any(part.reads_row or part.parts_read_row for part in parts),
+            runs_code=_runs_code(job) or any(part.runs_code for part in parts),
+        )
 
+    def _complete(self, job: Job, options: list[Options]) -> tuple[Job, str | None, Workspace | None]:
+        """A copy with its defaults filled in and its checks prepared; and its workspace, which is then stored."""
+        job = self._with_defaults(job, needs_json=any(option.needs_json for option in options))
+        workspace_id, workspace = None, None
+        if job.workspace:
+            workspace_id, workspace = self._store(job.workspace)
+            job = fit_to(job, job.workspace, workspace)
+        require_consistency(job)
+        job.check = [self._prepare_check(*pair, job, workspace) for pair in zip(job.check, options, strict=True)]
+        return job, workspace_id, workspace
+
+    def _models_to_start(self, job: Job, options: list[Options], parts: list[Frame]) -> list[str]:
+        """Those that need a key at submission. Refuses a name that is unsound, or has no price under a cap."""
         judges = [model for option in options for model in option.models()]
         for model in (*job.model, *judges):
             providers.parse(model)
         if job.max_usd is not None:
             prices.require_known([*job.model, *judges], self._settings.prices)
+        others = [*judges, *(model for part in parts for model in part.models)]
         # A plan that goes well calls no model, so it needs no key to start.
-        models = [*judges, *(model for part in parts for model in part.models), *job.model]
-        return Frame(
-            fields={name: getattr(job, name) for name in _FRAME_FIELDS},
-            workspace_id=workspace_id,
-            workspace=workspace,
-            models=[model for model in models if not (job.plan and model in job.model)],
-            check_code=check_code,
-            check_digest=digest_of(job, "check", "if_passing", *PATH_RULES, also=[workspace_id, check_code]),
-            parts_digest=_digest_of_parts(job, parts) if job.plan or job.agents else "",
-            parts_read_row=any(part.reads_row or part.parts_read_row for part in parts),
-            reads_row=any(spec.type == "rule" for spec in job.check),
-            runs_code=RUN_PYTHON in job.tool_names
-            or any(spec.type in ("pytest", "command") for spec in job.check)
-            or any(part.runs_code for part in parts),
-        )
+        return [model for model in others if model not in job.model] if job.plan else [*others, *job.model]
 
     def _prepare_parts(self, job: Job) -> list[Frame]:
         """Prepare its plan's checks and its agents as the jobs that they are, and put them back into it."""
@@ -169,6 +176,10 @@ class Framer:
             workspace_id = workspaces.put(self._db, manifest, lambda path: content_of(folder / path))
             self._workspaces[folder] = workspace_id, workspaces.load(self._db, workspace_id)
         return self._workspaces[folder]
+
+
+def _runs_code(job: Job) -> bool:
+    return RUN_PYTHON in job.tool_names or any(spec.type in ("pytest", "command") for spec in job.check)
 
 
 def digest_of(job: Job, *fields: str, also: Iterable[Any] = ()) -> str:

@@ -1,9 +1,10 @@
-"""Loading the Python files in which users define checks."""
+"""Loading the Python files in which users define checks and tools."""
 
 import importlib
 import sys
 import threading
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 
@@ -27,6 +28,11 @@ def load(target: str | Path) -> None:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
         line = f", line {frames[0].lineno}" if frames else ""
         raise InputError(f"cannot import {target}{line}: {type(error).__name__}: {one_line(str(error), 300)}") from None
+
+
+def is_same_definition(old: Callable[..., object], new: Callable[..., object]) -> bool:
+    """A definition may run again, as in a notebook or a reloaded module, and then takes its own place."""
+    return (old.__module__, old.__qualname__) == (new.__module__, new.__qualname__)
 
 
 def _load_file(file: Path) -> None:

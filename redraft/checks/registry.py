@@ -11,6 +11,7 @@ from typing import Any, TypeVar, get_type_hints, overload
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
+from redraft.checks.imports import is_same_definition
 from redraft.checks.options import Options
 from redraft.checks.pydantic_models import options_for
 from redraft.checks.trial import Trial
@@ -110,8 +111,7 @@ def check(function: F | None = None, /, *, name: str | None = None) -> F | Calla
         if not function.__module__.startswith("redraft."):
             _load_built_ins()
         old = _CHECKS.get(new.name)
-        # The same definition may run again, as in a notebook or a reloaded module.
-        if old and _origin(old.function) != _origin(function):
+        if old and not is_same_definition(old.function, function):
             raise InputError(f"a check named {new.name!r} is already registered, by {old.function.__module__}")
         _CHECKS[new.name] = new
         return function
@@ -161,10 +161,6 @@ def _code_of(function: Callable[..., Any]) -> bytes:
     else:
         raise InputError(f"the class {function.__name__} is not a Pydantic model, so it cannot be a check")
     return Path(file).read_bytes() if file and Path(file).is_file() else outline
-
-
-def _origin(function: Callable[..., Any]) -> tuple[str, str]:
-    return function.__module__, function.__qualname__
 
 
 @cache
