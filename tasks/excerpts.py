@@ -34,14 +34,18 @@ class Wanted:
     last: int | None = None
 
 
+def context_chars(work: Work) -> int:
+    """The room in a prompt for a workspace's files, and likewise for an agent's turns."""
+    model = work.models[work.model]
+    return (work.settings.context_tokens or model.context_tokens) * CHARS_PER_TOKEN
+
+
 def describe_workspace(
     work: Work, workspace: Workspace, answer: Answer | None, findings: list[Finding]
 ) -> tuple[str, set[str]]:
     """The workspace as `answer` leaves it, and the files that are not shown whole."""
     job = work.job
-    model = work.models[job.model_for(len(work.history.attempts))]
-    budget = (work.settings.context_tokens or model.context_tokens) * CHARS_PER_TOKEN
-    view = _View(workspace, Guard(job, workspace), answer.files if answer else {}, budget)
+    view = _View(workspace, Guard(job, workspace), answer.files if answer else {}, context_chars(work))
 
     for request in work.history.requested:
         view.show_request(request)

@@ -15,7 +15,7 @@ from redraft.schemas.signal import Finding
 from redraft.schemas.step import Prompt
 from redraft.schemas.text import one_line, shorten
 from redraft.tasks import prompt_order
-from redraft.tasks.excerpts import CHARS_PER_TOKEN, describe_workspace
+from redraft.tasks.excerpts import context_chars, describe_workspace
 from redraft.tasks.work import Work
 from redraft.workspace.files import Workspace
 
@@ -103,8 +103,7 @@ def compose(work: Work, situation: list[str], rest: list[str], *, repeats: bool)
 
 def window_of(work: Work) -> Window:
     assert work.history.conversation is not None
-    model = work.models[work.model]
-    return Window(work.history.conversation, (work.settings.context_tokens or model.context_tokens) * CHARS_PER_TOKEN)
+    return Window(work.history.conversation, context_chars(work))
 
 
 def starting_point(work: Work, improving: Attempt | None) -> Answer | None:

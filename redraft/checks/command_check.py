@@ -15,7 +15,7 @@ from redraft.checks.confined import ConfinedOptions, launch_for, on_disk, run_wa
 from redraft.checks.registry import check
 from redraft.checks.trial import Report, Trial
 from redraft.sandbox import reach
-from redraft.sandbox.process import Launch, past_limit
+from redraft.sandbox.process import Ending, Launch, past_limit
 from redraft.schemas.errors import Permanent
 from redraft.schemas.signal import Finding
 from redraft.schemas.text import shorten
@@ -65,17 +65,7 @@ def run_command(trial: Trial, options: CommandOptions) -> Report:
             return Report([Finding(message=str(error))])
 
     refusals = tampering(trial, touched)
-    output = _CHATTER.sub("", _COLOUR.sub("", ending.output)).strip()
-    findings: list[Finding] = []
-    essence: list[str] | None = None
-    if limit := past_limit(ending, launch, "The command"):
-        findings, essence = [Finding(message=f"{limit}\n{shorten(output, _OUTPUT_CHARS)}".strip())], []
-    elif ending.status:
-        findings = _located(trial, output)
-        if not findings:
-            message = f"The command ended with status {ending.status}.\n{shorten(output, _OUTPUT_CHARS)}"
-            # Its status alone does not tell one wrong answer from another.
-            findings, essence = [Finding(message=message.strip())], None if re.search(r"[\d\"'=]", output) else []
+    findings, essence = _failure(trial, launch, ending)
     return Report(
         [*refusals, *findings],
         score=1 / (1 + len(findings)) if findings and findings[0].where and not refusals else 0,
@@ -84,6 +74,22 @@ def run_command(trial: Trial, options: CommandOptions) -> Report:
         facts={"touched": touched} if trial.is_baseline else {},
         isolation=ending.isolation,
     )
+
+
+def _failure(trial: Trial, launch: Launch, ending: Ending) -> tuple[list[Finding], list[str] | None]:
+    """The findings, and their essence as a Report takes it."""
+    output = _CHATTER.sub("", _COLOUR.sub("", ending.output)).strip()
+    shown = shorten(output, _OUTPUT_CHARS)
+    if limit := past_limit(ending, launch, "The command"):
+        return [Finding(message=f"{limit}\n{shown}".strip())], []
+    if not ending.status:
+        return [], None
+    if findings := _located(trial, output):
+        return findings, None
+    message = f"The command ended with status {ending.status}.\n{shown}".strip()
+    # Its status alone does not tell one wrong answer from another.
+    has_detail = re.search(r"[\d\"'=]", output)
+    return [Finding(message=message)], None if has_detail else []
 
 
 def _with_program(trial: Trial, launch: Launch) -> Launch:
