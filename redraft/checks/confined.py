@@ -1,4 +1,4 @@
-"""What the pytest and command checks share: their limits, their interpreter, and a watched run on a fresh copy."""
+"""What the pytest and command checks share: their limits, their interpreter, and a watched run on a copy."""
 
 import os
 import sys
