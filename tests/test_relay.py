@@ -213,6 +213,16 @@ def test_a_worker_that_is_closing_saves_its_step_and_leaves_the_next_to_others(s
         assert (row.stage, row.token, row.lost_leases, redis.llen("redraft.check")) == ("check", None, 0, 1)
 
 
+def test_a_task_whose_rate_is_limited_goes_through_the_broker(serve, broker, start_worker):
+    serve(second_time_lucky)
+    control = start_worker(4).broker._app.control
+    assert len(control.rate_limit("redraft.fix", "100/s", reply=True, limit=3, timeout=30)) == 3
+    with Client() as client, broker.connect() as redis:
+        redis.config_resetstat()
+        assert client.submit(WORD).wait(60).status == "passed"
+        assert redis.info("commandstats")["cmdstat_lpush"]["calls"] == 2
+
+
 def test_a_task_that_leaves_its_slot_lets_one_other_start_and_no_more(exits):
     pool = Pool(limit=1)
     pool.start()

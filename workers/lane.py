@@ -98,11 +98,12 @@ class Lane:
             self._app.task(name=task_name(stage), shared=False, lazy=False)(_task(stage, queue, run))
         threading.Thread(target=self._serve, name=f"redraft-{queue}", daemon=True).start()
 
-    def shortcut(self) -> Shortcut | None:
-        """None unless the lane is taking messages: it may be starting, closed, or told by Flower to take none."""
+    def shortcut(self, stage: Stage) -> Shortcut | None:
+        """None while the lane is starting or closed, or if Flower has stopped its queue or limited the task's rate."""
         consumer = self._controller and self._controller.consumer
         tasks = consumer and consumer.task_consumer
-        return Shortcut(consumer) if tasks and tasks.queues and not self._closed.is_set() else None
+        is_open = tasks and tasks.queues and not self._closed.is_set()
+        return Shortcut(consumer) if is_open and not consumer.task_buckets.get(task_name(stage)) else None
 
     def leave_slot(self) -> None:
         self._controller.pool.leave_slot()

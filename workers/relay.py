@@ -54,5 +54,6 @@ class Relay:
         return self._broker.send(due)
 
     def _shortcut_for(self, move: Move) -> Shortcut | None:
-        lane = self.lanes.get(move.queue or move.stage.queue) if isinstance(move, Run) else None
-        return lane.shortcut() if lane else None
+        if isinstance(move, Run) and (lane := self.lanes.get(move.queue or move.stage.queue)):
+            return lane.shortcut(move.stage)
+        return None
