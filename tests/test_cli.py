@@ -160,6 +160,14 @@ def test_a_change_to_a_checks_code_checks_the_saved_answer_again(serve):
     assert (answers, stages(server)) == (["Hello", "Hi"], ["act", "reflect", "fix"])
 
 
+def test_a_file_that_a_check_left_open_is_flushed_at_exit(serve):
+    serve(["Hi"])
+    code = "import redraft\nlog = open('log', 'w')\n@redraft.check\ndef logged(answer):\n    log.write(answer)\n"
+    write(".", {"my_checks.py": code})
+    write_jobs({"task": "Greet.", "check": {"type": "logged"}, "imports": ["my_checks.py"]})
+    assert (redraft("run", "jobs.jsonl", *QUICK).returncode, Path("log").read_text()) == (0, "Hi")
+
+
 @pytest.mark.parametrize(
     ("args", "variables", "message"),
     [

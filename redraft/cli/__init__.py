@@ -1,6 +1,5 @@
 """The command line."""
 
-import atexit
 import gc
 import os
 import signal
@@ -29,9 +28,8 @@ for group in (jobs, people, figures, compare, memory, fleet):
 
 
 def main() -> None:
-    # What imports make stays. By default it is searched for garbage again and again, and once more at exit.
+    # What imports make stays. By default it is searched for garbage again and again.
     gc.set_threshold(50_000, 50)
-    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="redraft")
