@@ -25,6 +25,7 @@ from redraft.schemas.tables import jobs as job_table
 from redraft.schemas.text import digest, storable
 from redraft.settings import Settings
 from redraft.store import approvals, batches, intake, results, steering
+from redraft.store.batches import Batch
 
 # Jobs that `map` keeps submitted ahead of the results that it has handed out.
 _MAP_AHEAD = 500
@@ -58,7 +59,8 @@ class Client:
 
     def submit(self, job: Job, *, batch: str | None = None, key: str | None = None) -> "Handle":
         """Save a job and start it. A `key` seen before returns the first job's handle."""
-        return self.get(self._add(job, self._preparer(), batch, key))
+        job_id, _ = self._add(job, self._preparer(), batch, key)
+        return self.get(job_id)
 
     def get(self, job_id: str) -> "Handle":
         """The handle of a job that any process submitted. An unfinished job that nobody runs is carried on."""
@@ -148,20 +150,26 @@ class Client:
         return Preparer(self._desk.settings, self._desk.db, Path.cwd(), neighbours=self._neighbours)
 
     def _start(self, jobs: Iterable[Job], batch: str | None) -> list[str]:
-        preparer = self._preparer()
-        job_ids = [self._add(job, preparer, batch, None) for job in jobs]
+        preparer, job_ids = self._preparer(), []
+        for job in jobs:
+            job_id, its_batch = self._add(job, preparer, batch, None)
+            job_ids.append(job_id)
+            # A generator may be slow to give the next, and no worker looks at a batch that is not its crew's.
+            if not self._desk.attends(its_batch):
+                self.get(job_id)
         for its_batch in batches.with_unfinished(self._desk.db, job_ids) if job_ids else []:
             self._desk.attend(its_batch)
         return job_ids
 
-    def _add(self, job: Job, preparer: Preparer, batch: str | None, key: str | None) -> str:
+    def _add(self, job: Job, preparer: Preparer, batch: str | None, key: str | None) -> tuple[str, Batch]:
         if key is not None and not (isinstance(key, str) and 0 < len(key) <= 500 and storable(key) == key):
             raise InputError("a key is a string of 1 to 500 characters")
         prepared = preparer.prepare(Job.model_validate(job))
         self._desk.preflight(prepared.models, runs_code=prepared.runs_code)
         # A batch for each ladder, so that one model's trouble pauses no job that uses another.
         name = batch if batch is not None else f"client-{self._name}-{digest(exact_json.dumps(prepared.job.model))[:4]}"
-        return intake.add(self._desk.db, self._batch_named(name, self._desk.crew), prepared, key)
+        its_batch = self._batch_named(name, self._desk.crew)
+        return intake.add(self._desk.db, its_batch, prepared, key), its_batch
 
 
 @dataclass(frozen=True)

@@ -71,6 +71,19 @@ def test_map_reads_an_endless_generator_only_a_little_ahead(serve):
     assert next(numbers) <= 500
 
 
+def test_map_starts_a_job_in_an_abandoned_batch_before_a_slow_generator_gives_the_next(serve):
+    server = serve(lambda _: "Hi")
+    with Client() as client:
+        client.submit(job(), batch="b").wait(60)
+
+    def jobs():
+        yield job()
+        until(lambda: len(server.calls) == 2)
+
+    with Client() as client:
+        assert [result.status for result in client.map(jobs(), batch="b")] == ["passed"]
+
+
 def test_concurrency_bounds_the_calls_at_once(serve):
     gate = Gate("Hi")
     server = serve(gate)

@@ -87,6 +87,9 @@ class Desk:
         batches.resume(self.db, batch)
         self.attend(batch)
 
+    def attends(self, batch: Batch) -> bool:
+        return batch in self._is_ours
+
     def is_watching(self, batch: Batch) -> bool:
         return self._is_ours.get(batch) is False
 
