@@ -40,7 +40,8 @@ ROUNDS = 5
 LOOP_SECONDS = 3
 LARGE_FILES = 5_000
 JOBS_A_WORKSPACE = 20
-CHECK = ["pytest", "test_solution.py"]
+# LangGraph installs a plugin that is slow to import, which would slow only the side that starts pytest each time.
+CHECK = ["pytest", "-p", "no:langsmith_plugin", "test_solution.py"]
 WANTED_SPEED_UP = 3
 TOLERATED_GROWTH = 1.25
 

@@ -1,4 +1,4 @@
-"""How long the dashboard's pages take: python -m benchmarks.dashboard [JOBS] [--postgres]
+"""How long the dashboard's pages take: python -m benchmarks.dashboard [JOBS] [--postgresql]
 
 Most jobs are in one batch. A tenth are still queued. Another tenth are in batches of five, like a client's.
 """
@@ -144,13 +144,13 @@ def measure(dashboard, paths):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", type=int, nargs="?", default=100_000, help="at least 200")
-    parser.add_argument("--postgres", action="store_true")
+    parser.add_argument("--postgresql", action="store_true")
     args = parser.parse_args()
     with ExitStack() as stack:
         for name in [name for name in os.environ if name.startswith("REDRAFT_")]:
             del os.environ[name]
         os.environ["REDRAFT_HOME"] = stack.enter_context(tempfile.TemporaryDirectory())
-        if args.postgres:
+        if args.postgresql:
             os.environ["REDRAFT_DATABASE_URL"] = stack.enter_context(Postgres()).new_database()
         with closing(Database(Settings.load())) as db:
             paths = pages(*prepare(db, max(args.jobs, 200)))

@@ -1,5 +1,7 @@
 """The scenarios in which contenders run the same jobs, taking turns."""
 
+import random
+import time
 from statistics import median
 
 from benchmarks.speed import job
@@ -47,15 +49,21 @@ def rate_limit(provider, names=(EMBEDDED, ON_REDIS), jobs=150, rounds=1):
         _against_ideal(f"Rate limit: {jobs:,} jobs, replies of 0.1 s, {PER_MINUTE:,} a minute", trials, PER_MINUTE / 60)
 
 
-def latency(provider, names=CONTENDERS, jobs=20, rounds=1):
+def latency(provider, names=CONTENDERS, jobs=15, rounds=1):
     """One job at a time on an idle system, from handing it over to having its result."""
-    trials = _in_turn(names, rounds, lambda run: [run(1).seconds * 1000 for _ in range(jobs)], provider, 16)
+    trials = _in_turn(names, rounds, lambda run: [_after_a_rest(run) for _ in range(jobs)], provider, 16)
     times = {name: [ms for trial in trials[name] for ms in trial] for name in names}
     table(
         f"One job: instant replies, its three calls included, medians of {jobs * rounds}",
         ["", "ms", "range"],
         [[name, f"{median(times[name]):.0f}", spread(times[name], ".0f")] for name in names],
     )
+
+
+def _after_a_rest(run):
+    """One job's milliseconds. The rest varies, so that jobs arrive at every phase of a contender's polling."""
+    time.sleep(random.uniform(0.6, 1.2))
+    return run(1).seconds * 1000
 
 
 def _in_turn(names, rounds, measure, *setting):
