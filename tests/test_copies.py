@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from redraft import Client, Job
 from redraft.sandbox import changes, copies
-from tests.helpers import FIXED, ROOT, SHOP
+from tests.helpers import FIX_THE_SHOP, FIXED, ROOT, SHOP, whole, write
 from tests.repositories import Repository, told
 from tests.services import until
 
@@ -146,6 +147,15 @@ os.kill(os.getpid(), 9)
     environment = os.environ | {"PYTHONPATH": str(ROOT), "TMPDIR": str(scratch)}
     assert subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True).stdout == b"True\n"
     until(lambda: not list(scratch.iterdir()))
+
+
+def test_a_client_that_closes_leaves_no_copy_behind(serve, scratch):
+    serve([whole("orders/total.py", FIXED)])
+    write("shop", SHOP | FILLER)
+    with Client() as client:
+        assert client.submit(Job(**FIX_THE_SHOP)).wait(60).status == "passed"
+        assert list(scratch.rglob("file0.txt"))
+    assert not list(scratch.rglob("file0.txt"))
 
 
 @pytest.mark.parametrize("has_watches", [True, False])

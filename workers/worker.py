@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from redraft.sandbox import copies
 from redraft.schemas.moves import Queue
 from redraft.schemas.text import one_line
 from redraft.settings import Settings
@@ -93,6 +94,7 @@ class Worker:
             log.warning("Cannot hand steps back (%s); they go on when their leases end.", type(error).__name__)
         # Checks have processes and folders to clear away. Model calls have nothing, and may hang.
         self._leases.wait_until_idle(5, Queue.CHECK, Queue.CONTROL)
+        copies.discard_idle()
         if self.crew != roster.FLEET:
             self.broker.delete_queues()
         self.broker.close()
@@ -104,8 +106,7 @@ class Worker:
         So it waits until a quarter of this worker's share is free, or for the next sweep.
         """
         self._on_settled()
-        share = admission.JOBS_PER_SLOT * (self.slots.get(Queue.MODEL, 0) + self.slots.get(Queue.CHECK, 0))
-        if next(self._settled) % max(share // 4, 1) == 0:
+        if next(self._settled) % max(admission.window(self.slots) // 4, 1) == 0:
             self.broker.send(admission.admit(self._db, self.crew))
 
     def _heartbeat(self) -> None:

@@ -4,6 +4,7 @@ With every job admitted at once, first-in first-out queues move them all in lock
 """
 
 from collections import Counter
+from collections.abc import Mapping
 
 from sqlalchemy import Connection, bindparam, exists, func, select, update
 
@@ -60,6 +61,11 @@ def admit(db: Database, crew: str) -> list[Message]:
     return sorted(messages, key=lambda message: chosen.index(message.job_id))
 
 
+def window(slots: Mapping[Queue, int] | Counter[str]) -> int:
+    """How many jobs are admitted for workers that have these slots, by queue."""
+    return JOBS_PER_SLOT * (slots.get(Queue.MODEL, 0) + slots.get(Queue.CHECK, 0))
+
+
 def is_favoured(db: Database, job_id: str) -> bool:
     """Whether an admitted job outranks another, or belongs to a batch that holds few places beside a larger one."""
     with db.read() as connection:
@@ -77,8 +83,7 @@ def _allowances(connection: Connection, crew: str) -> tuple[dict[int, int], Coun
     if not in_line:
         return {}, Counter()
     places = Counter(connection.scalars(_PLACES, {"crew": crew}))
-    slots = roster.slots(connection, crew)
-    window = JOBS_PER_SLOT * (slots[Queue.MODEL] + slots[Queue.CHECK])
+    size = window(roster.slots(connection, crew))
     # A batch with no place need not wait for one behind a batch that is slow or rate-limited.
-    spare = int(places.total() < 2 * window)
-    return {batch: max(window - places.total(), 0 if places[batch] else spare) for batch in in_line}, places
+    spare = int(places.total() < 2 * size)
+    return {batch: max(size - places.total(), 0 if places[batch] else spare) for batch in in_line}, places
