@@ -1,6 +1,5 @@
 """The `compare` command: its progress, its tables and its exit status."""
 
-import logging
 import shlex
 from collections.abc import Iterable
 from contextlib import closing
@@ -15,7 +14,7 @@ from rich.table import Table
 from redraft.batches.desk import Desk, read_cap
 from redraft.cli import INTERRUPTED, NEEDS_A_PERSON, SOME_DID_NOT_PASS, terminal
 from redraft.cli.progress import follow
-from redraft.cli.summary import how_to_answer
+from redraft.cli.summary import how_to_answer, unknown_cost
 from redraft.cli.terminal import plain
 from redraft.compare.arms import batches_of, read_ways
 from redraft.compare.figures import ArmFigures, Comparison, Difference
@@ -49,7 +48,7 @@ def compare(
 ) -> NoReturn:
     if as_json:
         terminal.reserve_stdout()
-    logging.basicConfig(format="%(levelname)s: %(message)s", level=logging.WARNING)
+    terminal.show_warnings()
     cap, interrupted = read_cap(max_usd), False
     with closing(Desk(Settings.load(), concurrency)) as desk:
         ways = read_ways(desk, file, models, limit)
@@ -152,6 +151,6 @@ def _signed(usd: Decimal | None) -> str:
 def _spending(comparison: Comparison) -> str:
     spent = f"Really spent, with each first draft paid for once: {dollars(comparison.spent_usd)}"
     cap = f" of {dollars(comparison.max_usd)}" if comparison.max_usd is not None else ""
-    unknown = f" Calls whose outcome is unknown may have cost up to {dollars(comparison.unknown_usd)} more."
+    unknown = f" {unknown_cost(comparison.unknown_usd)}"
     others = f" Other comparisons of this file have used {dollars(comparison.others_usd)} of that cap."
     return f"{spent}{cap}.{others if cap and comparison.others_usd else ''}{unknown if comparison.unknown_usd else ''}"

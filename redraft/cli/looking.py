@@ -31,7 +31,7 @@ def show_results(name: str, *, out: Path | None, as_json: bool) -> None:
         require_writable(out)
     with _database() as db:
         if out:
-            batches.require_not_input(db, out)
+            batches.require_not_input(db, out, "--out")
         conclude(db, batches.find(db, name), out=out, as_json=as_json, every_job=not out)
 
 

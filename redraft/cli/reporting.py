@@ -55,10 +55,7 @@ def _count(db: Database, batch: Batch | None) -> Report:
 def _require_replaceable(db: Database, file: Path) -> None:
     if file.exists() and not file.is_file():
         raise InputError(f"--html needs a file, and {file} is not one")
-    try:
-        batches.require_not_input(db, file)
-    except InputError:
-        raise InputError(f"--html would overwrite {file}, which jobs are read from") from None
+    batches.require_not_input(db, file, "--html")
 
 
 def _write_page(report: Report, file: Path) -> None:

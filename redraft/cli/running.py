@@ -1,6 +1,5 @@
 """The commands that set jobs going: run, submit, wait, retry, resume, approve and reject."""
 
-import logging
 import shlex
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -100,10 +99,10 @@ def _desk(settings: Settings, as_json: bool, out: Path | None = None, concurrenc
         terminal.reserve_stdout()
     if out:
         require_writable(out)
-    logging.basicConfig(format="%(levelname)s: %(message)s", level=logging.WARNING)
+    terminal.show_warnings()
     with closing(Desk(settings, concurrency)) as desk:
         if out:
-            batches.require_not_input(desk.db, out)
+            batches.require_not_input(desk.db, out, "--out")
         yield desk
 
 

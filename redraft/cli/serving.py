@@ -23,7 +23,7 @@ GRACE_SECONDS = 8
 
 
 def serve_flower(address: str, port: int) -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    terminal.show_warnings(timed=True)
     flower.serve(_fleet_settings(), address, port)
 
 
@@ -41,7 +41,7 @@ def serve(queue_list: str, concurrency: int | None, to_import: list[str]) -> Non
     queues = [_queue(name) for name in queue_list.split(",")]
     for target in to_import:
         imports.load(target)
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    terminal.show_warnings(timed=True)
     log.setLevel(logging.INFO)
 
     with closing(Database(settings)) as db:

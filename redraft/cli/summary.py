@@ -1,7 +1,7 @@
 """How a batch ended: a line for each job, the totals, the next move and the exit status."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import NoReturn
@@ -40,28 +40,16 @@ def conclude(
 
     console.print(plain(f"{batch.name}: {totals(progress)}. Cost: {dollars(progress.cost_usd)}.", "bold"))
     if progress.unknown_usd:
-        console.print(
-            plain(f"Calls whose outcome is unknown may have cost up to {dollars(progress.unknown_usd)} more.")
-        )
+        console.print(plain(unknown_cost(progress.unknown_usd)))
     if out:
         console.print(plain(f"Results are in {out}."))
     if interrupted:
         terminal.note("Interrupted. Nothing is lost: the same command carries on.", "yellow")
         raise typer.Exit(INTERRUPTED)
-    asking = approvals.pending(db, _LINES, batch.id)
-    for result in asking:
-        terminal.note("\n".join(["", *how_to_answer(result)]), "magenta")
-    if progress.paused:
-        terminal.note(f"Paused: {progress.paused}", "magenta")
-        terminal.note(f"When that is mended: redraft resume {shlex.quote(batch.name)}")
-    if progress.paused or asking:
+    if _ask_a_person(db, batch, progress):
         raise typer.Exit(NEEDS_A_PERSON)
     if not as_json:
-        console.print(plain(_next_move(db, batch, progress), "dim"))
-        if progress.unresolved or progress.failed:
-            console.print(
-                plain(f"To try those again that did not pass: redraft retry {shlex.quote(batch.name)}", "dim")
-            )
+        console.print(plain("\n".join(_next_moves(db, batch, progress)), "dim"))
     raise typer.Exit(0 if progress.passed == progress.jobs else SOME_DID_NOT_PASS)
 
 
@@ -95,6 +83,10 @@ def totals(progress: Progress) -> str:
     return f"{plural(progress.jobs, 'job')}, {told}"
 
 
+def unknown_cost(usd: float) -> str:
+    return f"Calls whose outcome is unknown may have cost up to {dollars(usd)} more."
+
+
 def outcome(result: Result) -> str:
     if result.status != Status.PASSED:
         return one_line(result.detail or "", 400)
@@ -110,10 +102,25 @@ def _print_lines(console: Console, listed: Iterable[Result]) -> None:
         console.print(Text.assemble(status, plain(f"{one_line(label(result), 200):<18} ", "bold"), plain(told)))
 
 
-def _next_move(db: Database, batch: Batch, progress: Progress) -> str:
-    if progress.jobs != 1:
-        return "`redraft show JOB` tells a job's story; `redraft apply JOB` writes a passed patch to its folder."
-    [result] = results.of_batch(db, batch)
-    stored, name = results.get(db, result.job_id), result.job_id[: results.SHORT_ID]
-    has_patch = result.status == Status.PASSED and not result.reason and stored.job.workspace
-    return f"Its story: redraft show {name}" + (f"\nTo write its edits: redraft apply {name}" if has_patch else "")
+def _ask_a_person(db: Database, batch: Batch, progress: Progress) -> bool:
+    """Print what the batch needs from a person, and return whether it needs anything."""
+    asking = approvals.pending(db, _LINES, batch.id)
+    for result in asking:
+        terminal.note("\n".join(["", *how_to_answer(result)]), "magenta")
+    if progress.paused:
+        terminal.note(f"Paused: {progress.paused}", "magenta")
+        terminal.note(f"When that is mended: redraft resume {shlex.quote(batch.name)}")
+    return bool(progress.paused or asking)
+
+
+def _next_moves(db: Database, batch: Batch, progress: Progress) -> Iterator[str]:
+    if progress.jobs == 1:
+        [result] = results.of_batch(db, batch)
+        name = result.job_id[: results.SHORT_ID]
+        yield f"Its story: redraft show {name}"
+        if result.status == Status.PASSED and not result.reason and results.get(db, result.job_id).job.workspace:
+            yield f"To write its edits: redraft apply {name}"
+    else:
+        yield "`redraft show JOB` tells a job's story; `redraft apply JOB` writes a passed patch to its folder."
+    if progress.unresolved or progress.failed:
+        yield f"To try those again that did not pass: redraft retry {shlex.quote(batch.name)}"

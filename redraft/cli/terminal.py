@@ -1,6 +1,7 @@
 """Printing. Jobs' text is data here too: neither Rich's markup nor a terminal's escape codes work in it."""
 
 import io
+import logging
 import os
 import sys
 from collections.abc import Iterable
@@ -41,6 +42,11 @@ def complain(error: Exception) -> bool:
 
 def note(message: str, style: str = "") -> None:
     err.print(plain(message, style))
+
+
+def show_warnings(*, timed: bool = False) -> None:
+    layout = "%(asctime)s %(levelname)s %(message)s" if timed else "%(levelname)s: %(message)s"
+    logging.basicConfig(format=layout, level=logging.WARNING)
 
 
 @cache

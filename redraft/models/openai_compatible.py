@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from redraft.models.base import Reply, Request
 from redraft.models.http_errors import classify, never_connected, require_sound
-from redraft.models.output_schema import parts_of
+from redraft.models.output_schema import subschemas
 from redraft.schemas.conversation import ToolCall
 from redraft.schemas.errors import Blocked, Refused, Transient
 from redraft.schemas.result import Usage
@@ -97,7 +97,7 @@ def _response_format(schema: dict[str, Any]) -> "ResponseFormatJSONSchema":
         len(part.get("properties", ())) == len(part.get("required", ()))
         and part.keys() != {"enum"}
         and part.get("format") != "uri"
-        for part in parts_of(schema)
+        for part in subschemas(schema)
     )
     return {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema, "strict": strict}}
 

@@ -27,18 +27,18 @@ def enforceable(schema: Any) -> dict[str, Any] | None:
         narrowed = _Narrower(schema).narrow(schema, 0)
     except _Unfit:
         return None
-    parts = list(parts_of(narrowed))
+    parts = list(subschemas(narrowed))
     optional = sum(len(part["properties"]) - len(part["required"]) for part in parts if "properties" in part)
     unions = sum("anyOf" in part for part in parts)
     return narrowed if "properties" in narrowed and optional <= MAX_OPTIONAL and unions <= MAX_UNIONS else None
 
 
-def parts_of(schema: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def subschemas(schema: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """An enforceable schema and all those inside it."""
     yield schema
     items = [schema["items"]] if "items" in schema else []
     for part in (*schema.get("properties", {}).values(), *schema.get("anyOf", []), *items):
-        yield from parts_of(part)
+        yield from subschemas(part)
 
 
 class _Narrower:

@@ -141,10 +141,10 @@ def set_inputs(db: Database, batch: Batch, files: Iterable[Path]) -> None:
         connection.execute(update(batches).where(batches.c.id == batch.id).values(inputs=sorted(map(str, files))))
 
 
-def require_not_input(db: Database, file: Path) -> None:
+def require_not_input(db: Database, file: Path, option: str) -> None:
     with db.read() as connection:
         if any(str(file.resolve()) in inputs for inputs in connection.scalars(select(batches.c.inputs)) if inputs):
-            raise InputError(f"--out would overwrite {file}, which jobs are read from")
+            raise InputError(f"{option} would overwrite {file}, which jobs are read from")
 
 
 def models_to_come(db: Database, batch: Batch) -> set[str]:

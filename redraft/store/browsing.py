@@ -10,7 +10,6 @@ from typing import Any
 from sqlalchemy import (
     ColumnElement,
     Connection,
-    Row,
     Text,
     and_,
     bindparam,
@@ -28,14 +27,14 @@ from redraft.schemas.errors import InputError
 from redraft.schemas.result import Reason, Status
 from redraft.schemas.tables import batches, jobs
 from redraft.store import results
-from redraft.store.database import Database
+from redraft.store.database import AnyRow, Database
 
 PAGE = 50
 # No index can find text, so a search reads rows for this long, and the next page goes on from there.
 SEARCH_SECONDS = 0.12
 _SLICE = 500
 
-Line = Row[*tuple[Any, ...]]
+Line = AnyRow
 
 _PAUSED_BATCHES = select(batches.c.id).where(batches.c.paused.is_not(None)).correlate(None)
 # As in a job's result: a paused batch's jobs wait for it, unless they wait for an approval.

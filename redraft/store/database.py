@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Double, Engine, Table, create_engine, event, make_url, select
+from sqlalchemy import URL, Connection, Double, Engine, Row, Table, create_engine, event, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 from sqlalchemy.ext.compiler import compiles
@@ -19,6 +19,8 @@ from redraft.schemas.errors import SetupError
 from redraft.schemas.text import one_line
 from redraft.settings import Settings
 from redraft.store.migrate import is_current, migrate
+
+AnyRow = Row[*tuple[Any, ...]]
 
 _BUSY_SECONDS = 60
 # An error that quotes a statement's values would put prompts into logs.

@@ -2,9 +2,8 @@
 
 from collections.abc import Collection
 from decimal import Decimal
-from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, exists, func, insert, literal, select, update
+from sqlalchemy import ColumnElement, Connection, exists, func, insert, literal, select, update
 
 from redraft.schemas.moves import End
 from redraft.schemas.result import UNFINISHED, Reason, Status, Usage
@@ -12,7 +11,7 @@ from redraft.schemas.tables import jobs, reservations, steps
 from redraft.store import states
 from redraft.store.batches import Batch
 from redraft.store.chunks import chunks
-from redraft.store.database import Database
+from redraft.store.database import AnyRow, Database
 
 _COPIED = ("history", "attempts", "cost_usd", *Usage.model_fields)
 _UNTOUCHED = (jobs.c.status == Status.QUEUED) & (jobs.c.step == 1)
@@ -54,7 +53,7 @@ def _listed(batch: Batch, matches: Collection[str]) -> ColumnElement[bool]:
     return (jobs.c.batch_id == batch.id) & jobs.c.match.in_(matches) & jobs.c.position.is_not(None)
 
 
-def _copy(connection: Connection, draft: Row[*tuple[Any, ...]], job_id: str) -> None:
+def _copy(connection: Connection, draft: AnyRow, job_id: str) -> None:
     # A draft that only lacked attempts goes on: its last step, the decision to stop, is taken anew.
     goes_on = draft.reason == Reason.MAX_ATTEMPTS
     step = draft.step - goes_on

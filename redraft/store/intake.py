@@ -4,9 +4,9 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, func, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
 from redraft.schemas.errors import InputError
@@ -18,7 +18,7 @@ from redraft.schemas.tables import batches, jobs
 from redraft.schemas.text import digest
 from redraft.store import budgets, families, states
 from redraft.store.batches import Batch
-from redraft.store.database import NOW, Database
+from redraft.store.database import NOW, AnyRow, Database
 from redraft.store.steering import next_round
 
 _TO_COMPARE = jobs.c["id", "match", "position", "status", "task_digest", "check_digest", "history"]
@@ -37,7 +37,7 @@ class Prepared:
     # A change to the first starts the job anew; one to the second has its answer checked again.
     task_digest: str
     check_digest: str
-    # Every model that the job may call.
+    # Those that must be callable before the job starts.
     models: list[str]
     runs_code: bool
 
@@ -137,11 +137,11 @@ def _lock(connection: Connection, batch: Batch) -> None:
     connection.execute(_LOCK, {"batch": batch.id})
 
 
-def _first(connection: Connection, *conditions: ColumnElement[bool]) -> Row[*tuple[Any, ...]] | None:
+def _first(connection: Connection, *conditions: ColumnElement[bool]) -> AnyRow | None:
     return connection.execute(select(jobs.c.id, jobs.c.spec).where(*conditions)).first()
 
 
-def _same_job(first: Row[*tuple[Any, ...]], prepared: Prepared, label: str) -> str:
+def _same_job(first: AnyRow, prepared: Prepared, label: str) -> str:
     stored, given = Job.model_validate(first.spec), Job.model_validate(prepared.job.as_stored())
     if differences := [name for name, value in given if value != getattr(stored, name)]:
         raise InputError(f"{label} belongs to job {first.id}, which differs in {', '.join(differences)}")

@@ -4,12 +4,11 @@ Calls are spaced evenly instead of let through in bursts, which providers punish
 """
 
 from dataclasses import dataclass
-from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, select, update
+from sqlalchemy import Connection, bindparam, select, update
 
 from redraft.schemas.tables import paces
-from redraft.store.database import NOW, Database
+from redraft.store.database import NOW, AnyRow, Database
 
 # A turn that is at most this far off is taken. It bridges the time between a wait's end and its step's start.
 NEAR_SECONDS = 0.5
@@ -80,7 +79,7 @@ def note_error(db: Database, model: str, *, hold_seconds: float) -> None:
         connection.execute(_CHANGE, {"of_model": model, "errors": pace.errors + 1, "held_until": held_until})
 
 
-def _lock(db: Database, connection: Connection, model: str) -> Row[*tuple[Any, ...]]:
+def _lock(db: Database, connection: Connection, model: str) -> AnyRow:
     while not (pace := connection.execute(_LOCK, {"of_model": model}).first()):
         connection.execute(db.insert(paces).values(model=model).on_conflict_do_nothing())
     return pace

@@ -2,22 +2,20 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, case, select, update
+from sqlalchemy import Connection, bindparam, case, select, update
 
 from redraft.schemas.moves import End, Message
 from redraft.schemas.result import Reason, Status
 from redraft.schemas.tables import batches, jobs
 from redraft.store import roster, states
 from redraft.store.chunks import chunks
-from redraft.store.database import NOW, Database
+from redraft.store.database import NOW, AnyRow, Database
 
 # The last resort, for a step that kills its workers even from a process of its own.
 MAX_LOST_LEASES = 10
 MAX_RESEND_SECONDS = 60
 
-_Job = Row[*tuple[Any, ...]]
 _WATCHED = (
     select(*jobs.c["id", "status", "stage", "queue", "token", "lost_leases", "due_at", "sent_at"])
     .add_columns((jobs.c.due_at <= NOW).label("due"))
@@ -48,7 +46,7 @@ def rescue(db: Database, crew: str, *, spare_claims: bool = False) -> list[Messa
     return messages
 
 
-def _merely_in_line(job: _Job, admitted: Sequence[_Job], slots: Counter[str]) -> bool:
+def _merely_in_line(job: AnyRow, admitted: Sequence[AnyRow], slots: Counter[str]) -> bool:
     """A message is not lost while its queue's workers are all busy with ones that were sent before it."""
     if job.token or job.status == Status.WAITING:
         return False
@@ -56,7 +54,7 @@ def _merely_in_line(job: _Job, admitted: Sequence[_Job], slots: Counter[str]) ->
     return len(ahead) >= slots[job.queue] and all(at <= job.sent_at + states.OVERDUE_SECONDS for at in ahead)
 
 
-def _send_again(connection: Connection, job: _Job) -> list[Message]:
+def _send_again(connection: Connection, job: AnyRow) -> list[Message]:
     lost_leases = job.lost_leases + bool(job.token)
     statement = _RESEND if job.status == Status.RUNNING and not job.token else _SEND
     rows = connection.execute(statement, {"job": job.id, "seen_due_at": job.due_at, "lost_leases": lost_leases}).all()

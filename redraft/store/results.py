@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, exists, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, exists, select, tuple_
 
 from redraft.schemas import exact_json
 from redraft.schemas.errors import InputError
@@ -15,7 +15,7 @@ from redraft.schemas.step import Step
 from redraft.schemas.tables import batches, jobs, steps
 from redraft.store.batches import Batch
 from redraft.store.chunks import JOBS_AT_ONCE
-from redraft.store.database import Database
+from redraft.store.database import AnyRow, Database
 
 SHORT_ID = 8
 
@@ -108,7 +108,7 @@ def read(db: Database, query: Select[*tuple[Any, ...]], **parameters: Any) -> li
         return [_result(connection, row) for row in connection.execute(query, parameters).all()]
 
 
-def approval_of(row: Row[*tuple[Any, ...]]) -> Approval:
+def approval_of(row: AnyRow) -> Approval:
     """A job keeps its step's number while it waits, and no two of its requests have the same."""
     consent = row.history["consent"]
     return Approval(
@@ -126,11 +126,11 @@ def trace(db: Database, job_id: str) -> list[Step]:
         return [Step.model_validate({**row._mapping, **row.body, "usage": _usage(row)}) for row in rows]
 
 
-def _usage(row: Row[*tuple[Any, ...]]) -> Usage:
+def _usage(row: AnyRow) -> Usage:
     return Usage.model_validate(row, from_attributes=True)
 
 
-def _asker(connection: Connection, row: Row[*tuple[Any, ...]]) -> Row[*tuple[Any, ...]] | None:
+def _asker(connection: Connection, row: AnyRow) -> AnyRow | None:
     """The job itself or a descendant, if one waits for a person."""
     if row.reason != Reason.CHILDREN:
         return row if row.reason == Reason.APPROVAL else None
@@ -138,7 +138,7 @@ def _asker(connection: Connection, row: Row[*tuple[Any, ...]]) -> Row[*tuple[Any
     return connection.execute(asking.order_by(jobs.c.id).limit(1)).first()
 
 
-def _result(connection: Connection, row: Row[*tuple[Any, ...]]) -> Result:
+def _result(connection: Connection, row: AnyRow) -> Result:
     status, reason, detail = row.status, row.reason, row.detail
     if asker := _asker(connection, row):
         reason, detail = Reason.APPROVAL, asker.detail

@@ -11,12 +11,12 @@ A job that waits for a person or for children holds none, and is queued again wh
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import BindParameter, Connection, Row, bindparam, update
+from sqlalchemy import BindParameter, Connection, bindparam, update
 
 from redraft.schemas.moves import End, Message, Queue, Stage
 from redraft.schemas.result import Reason, Status
 from redraft.schemas.tables import database, jobs
-from redraft.store.database import NOW
+from redraft.store.database import NOW, AnyRow
 
 Values = dict[str, Any]
 
@@ -66,5 +66,5 @@ def finish(connection: Connection, job_ids: Sequence[str], end: End) -> None:
     connection.execute(_FINISH, [ended | {"job": job_id, "cursor": cursor} for cursor, job_id in cursors])
 
 
-def messages(rows: Iterable[Row[*tuple[Any, ...]]]) -> list[Message]:
+def messages(rows: Iterable[AnyRow]) -> list[Message]:
     return [Message(row.id, row.step, Stage(row.stage), Queue(row.queue)) for row in rows]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, select, update
+from sqlalchemy import ColumnElement, select, update
 
 from redraft.schemas.history import History
 from redraft.schemas.moves import Stage
@@ -10,7 +10,7 @@ from redraft.schemas.result import UNFINISHED, Status
 from redraft.schemas.tables import batches, jobs
 from redraft.store import families, states
 from redraft.store.chunks import chunks
-from redraft.store.database import Database
+from redraft.store.database import AnyRow, Database
 
 _RETRIABLE = (Status.UNRESOLVED, Status.FAILED, Status.CANCELLED)
 
@@ -47,7 +47,7 @@ def retry(db: Database, which: ColumnElement[bool], changes: dict[str, Any]) -> 
     return retried
 
 
-def next_round(job: Row[*tuple[Any, ...]], start: History) -> states.Values:
+def next_round(job: AnyRow, start: History) -> states.Values:
     """The values that queue a job again. Its trace, usage and best answer stay with it."""
     history = History.model_validate(job.history).next_round(start)
     return {
