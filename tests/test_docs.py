@@ -23,6 +23,11 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```$", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
 
 
+def sections(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize(
     "code",
     [code for page in ("README.md", "docs/python.md", "docs/agents.md") for code in blocks(page, "python")],
@@ -48,8 +53,10 @@ def test_commands_parse_and_links_lead_somewhere(page):
     for line in re.findall(r"^redraft (.*)", "".join(blocks(page, "sh")), re.MULTILINE):
         name, *args = shlex.split(line, comments=True)
         get_command(app).commands[name].make_context(name, args)
-    for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
-        assert (page.parent / target).exists(), target
+    for name, section in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (name or page.name)
+        assert target.exists(), name
+        assert not section or section in sections(target), f"{name}#{section}"
 
 
 @pytest.mark.parametrize(
