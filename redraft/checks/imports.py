@@ -14,10 +14,12 @@ from redraft.schemas.text import one_line
 _LOCK = threading.RLock()
 # Each file's module name, and the source that it ran.
 _loaded: dict[Path, tuple[str, bytes]] = {}
+was_used = threading.Event()
 
 
 def load(target: str | Path) -> None:
     """Import a module by its dotted name, or a file: again if it has changed, so that old code passes no answer."""
+    was_used.set()
     try:
         with _LOCK:
             if str(target).endswith(".py"):

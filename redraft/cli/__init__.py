@@ -1,5 +1,6 @@
 """The command line."""
 
+import atexit
 import gc
 import os
 import signal
@@ -7,6 +8,7 @@ import sys
 
 import typer
 
+from redraft.checks import imports
 from redraft.cli.commands import compare, figures, fleet, jobs, memory, people
 
 SOME_DID_NOT_PASS = 1
@@ -30,6 +32,7 @@ for group in (jobs, people, figures, compare, memory, fleet):
 def main() -> None:
     # What imports make stays. By default it is searched for garbage again and again.
     gc.set_threshold(50_000, 50)
+    atexit.register(_skip_last_collection)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="redraft")
@@ -45,3 +48,9 @@ def main() -> None:
         if not complain(error):
             raise
         sys.exit(BAD_INPUT)
+
+
+def _skip_last_collection() -> None:
+    """It is a fifth of a short run. Only users' code may need it, to flush a file that was left open."""
+    if not imports.was_used.is_set():
+        gc.freeze()
