@@ -34,6 +34,7 @@ class Sample(NamedTuple):
     finished: int
     at: float
     cpu_seconds: float
+    server_seconds: float
     megabytes: float
 
 
@@ -47,17 +48,17 @@ def growth(provider, jobs=500, rounds=1):
                     _store(Path(folder), stored)
                 figures[size, stored].append(_measure(provider, Path(folder), size, min(_WARM_UP + jobs, size)))
     medians = {setting: [*map(median, zip(*own, strict=True))] for setting, own in figures.items()}
-    _, first_ms, first_cpu_ms, *_ = medians[SETTINGS[0]]
+    first = medians[SETTINGS[0]][1:-2]
     table(
-        "Growth: `redraft run`, instant replies, 16 calls at once",
-        ["batch", "stored before", "jobs timed", "ms a job", "ratio", "CPU ms a job", "ratio", "MB, start to end"],
+        "Growth: `redraft run`, instant replies, 16 calls at once. In brackets, the ratio to the first row",
+        ["batch", "stored before", "jobs timed", "ms a job", "CPU ms a job", "CPU to the server's", "MB, start to end"],
         [
             [
                 *(f"{count:,.0f}" for count in (*setting, timed)),
-                *(f"{ms:.1f}", f"{ms / first_ms:.2f}", f"{cpu_ms:.1f}", f"{cpu_ms / first_cpu_ms:.2f}"),
+                *(f"{cost:.1f} ({cost / base:.2f})" for cost, base in zip(costs, first, strict=True)),
                 f"{before:.0f} to {after:.0f}",
             ]
-            for setting, (timed, ms, cpu_ms, before, after) in medians.items()
+            for setting, (timed, *costs, before, after) in medians.items()
         ],
     )
 
@@ -66,10 +67,12 @@ def _measure(provider, folder, size, stop_at):
     with _run(provider, folder, size) as run:
         earlier = _finished(folder)
         # A run that ends is gone before its last sample can be taken.
-        start, end = (_sample(run, folder, earlier + count) for count in (_WARM_UP, min(stop_at, size - _WARM_UP)))
-    timed = end.finished - start.finished
-    ms, cpu_ms = (end.at - start.at) / timed * 1000, (end.cpu_seconds - start.cpu_seconds) / timed * 1000
-    return timed, ms, cpu_ms, start.megabytes, end.megabytes
+        counts = _WARM_UP, min(stop_at, size - _WARM_UP)
+        start, end = (_sample(run, provider, folder, earlier + count) for count in counts)
+    timed, cpu = end.finished - start.finished, end.cpu_seconds - start.cpu_seconds
+    # A machine's speed drifts over runs this long. The server does the same for every job, so it is a yardstick.
+    to_server = cpu / (end.server_seconds - start.server_seconds)
+    return timed, (end.at - start.at) / timed * 1000, cpu / timed * 1000, to_server, start.megabytes, end.megabytes
 
 
 def _run(provider, folder, size):
@@ -79,12 +82,12 @@ def _run(provider, folder, size):
     return Child(*args, env=provider.env, cwd=folder, stdout=DEVNULL)
 
 
-def _sample(run, folder, finished):
+def _sample(run, provider, folder, finished):
     while (seen := _finished(folder)) < finished:
         if run.poll() is not None:
             raise run.failure()
         time.sleep(0.1)
-    return Sample(seen, time.perf_counter(), cpu_seconds(run), run.memory_info().rss / 2**20)
+    return Sample(seen, time.perf_counter(), cpu_seconds(run), cpu_seconds(provider), run.memory_info().rss / 2**20)
 
 
 def _finished(folder):
