@@ -1,5 +1,6 @@
 import os
 import socket
+import signal
 import subprocess
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -72,6 +73,8 @@ def shop():
 @pytest.fixture
 def spawn(exits):
     """Start the command line in the background."""
+    # A shell's background job ignores Ctrl-C, and would pass that on to the commands that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def spawn(*args, **options):
         process = subprocess.Popen([*REDRAFT, *args], text=True, **options)
