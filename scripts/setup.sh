@@ -14,7 +14,7 @@ apt_install() {
     "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" >/dev/null
 }
 
-# install EXTRAS: put Redraft into .venv, unless it is there already as the project's files describe it.
+# install EXTRAS [PIP_OPTION...]: put Redraft into .venv, unless it is there already as the project's files describe it.
 install() {
     local python=${PYTHON:-python3} stamp=".venv/installed-${1:-base}" wanted
     if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
@@ -28,7 +28,7 @@ install() {
     wanted=$(cat pyproject.toml constraints.txt | cksum)
     if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
         echo "Installing Redraft into .venv." >&2
-        .venv/bin/pip install --quiet --constraint constraints.txt --editable ".${1:+[$1]}"
+        .venv/bin/pip install --quiet --constraint constraints.txt --editable ".${1:+[$1]}" "${@:2}"
         echo "$wanted" >"$stamp"
     fi
     PATH="$PWD/.venv/bin:$PATH"
