@@ -1,6 +1,6 @@
 import os
-import socket
 import signal
+import socket
 import subprocess
 from contextlib import ExitStack, closing
 from pathlib import Path
