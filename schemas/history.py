@@ -15,7 +15,7 @@ from redraft.schemas.signal import Finding, Signal, Verdict
 # The number of an attempt that is a person's.
 CORRECTION = -1
 
-_PARTS = ("inputs", "current", "agent", "retries")
+_PARTS = {"inputs", "current", "agent", "retries"}
 
 
 class Answer(BaseModel):
@@ -245,9 +245,10 @@ class History(BaseModel):
         return dict.fromkeys(_PARTS, stored) | stored if isinstance(stored, dict) else stored
 
     def as_stored(self) -> dict[str, Any]:
-        stored = self.model_dump(mode="json", exclude_defaults=True)
-        for part in _PARTS:
-            stored |= stored.pop(part, {})
+        # Each part by itself, or Pydantic would build a blank one to compare it with.
+        stored = self.model_dump(mode="json", exclude_defaults=True, exclude=_PARTS)
+        for part in (self.inputs, self.current, self.agent, self.retries):
+            stored |= part.model_dump(mode="json", exclude_defaults=True)
         return stored
 
     @property

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from redraft.schemas.result import Reason, Status
 
@@ -23,7 +24,10 @@ class Stage(StrEnum):
 
     @property
     def queue(self) -> Queue:
-        return {Stage.CHECK: Queue.CHECK, Stage.SUPERVISE: Queue.CONTROL}.get(self, Queue.MODEL)
+        return _QUEUES.get(self, Queue.MODEL)
+
+
+_QUEUES = {Stage.CHECK: Queue.CHECK, Stage.SUPERVISE: Queue.CONTROL}
 
 
 @dataclass(frozen=True)
@@ -86,8 +90,7 @@ class End:
 Move = Run | Backoff | Pause | Wait | End
 
 
-@dataclass(frozen=True)
-class Message:
+class Message(NamedTuple):
     """Wakes a worker. Only the job's id and the step's number travel; the rest says where to."""
 
     job_id: str

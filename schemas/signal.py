@@ -1,14 +1,18 @@
 """What checks say about an answer."""
 
 from collections.abc import Sequence
+from functools import partial
+from operator import is_, not_
 from typing import Any
 
-from pydantic import BaseModel, Field, SerializerFunctionWrapHandler, field_validator, model_serializer
+from pydantic import BaseModel, Field, field_validator
 
 from redraft.schemas.text import plural, shorten, storable
 
 MAX_FINDING_CHARS = 2_000
 _NAMED_TESTS = 10
+
+_is_unknown = partial(is_, None)
 
 
 class Finding(BaseModel):
@@ -16,18 +20,14 @@ class Finding(BaseModel):
 
     check: str = ""
     message: str
-    where: str | None = None
-    expected: str | None = None
-    found: str | None = None
+    where: str | None = Field(default=None, exclude_if=_is_unknown)
+    expected: str | None = Field(default=None, exclude_if=_is_unknown)
+    found: str | None = Field(default=None, exclude_if=_is_unknown)
 
     @field_validator("message", "where", "expected", "found", mode="before")
     @classmethod
     def _as_text(cls, value: Any) -> str | None:
         return None if value is None else storable(str(value))
-
-    @model_serializer(mode="wrap")
-    def _omit_unknown(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        return {name: value for name, value in serialize(self).items() if value is not None}
 
     def shortened(self) -> "Finding":
         return Finding(**{name: shorten(text, MAX_FINDING_CHARS) for name, text in self.model_dump().items()})
@@ -52,9 +52,9 @@ class _TestsSetAside(BaseModel):
     """Tests that failed and were not held against the answer."""
 
     # Those that `must_pass` lets stay red.
-    still_failing: list[str] = Field(default_factory=list, exclude_if=lambda tests: not tests)
+    still_failing: list[str] = Field(default_factory=list, exclude_if=not_)
     # Those that broke, and passed when they were run once more.
-    flaky: list[str] = Field(default_factory=list, exclude_if=lambda tests: not tests)
+    flaky: list[str] = Field(default_factory=list, exclude_if=not_)
 
     @property
     def notes(self) -> list[str]:

@@ -61,7 +61,8 @@ class Reader:
             raise Permanent(f"the source {name!r} {cause} ({document.name})") from None
         _remember(document, reading)
         self._keep(name, reading)
-        self._readings[name] = reading
+        # As it is stored, so that a job in line does not hold its pictures in memory.
+        self._readings[name] = Reading.model_validate(reading.model_dump())
 
     def _needy(self, job: Job, name: str, *, all_of_it: bool = False) -> tuple[str, list[Page]] | None:
         """The first check or model that would miss some of a source's unread pages, and those pages."""

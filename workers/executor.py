@@ -7,8 +7,8 @@ called a model or a tool is committed at once, as is one that ends the job or le
 import logging
 import math
 import time
-from collections.abc import Callable, Iterable
-from contextlib import closing
+from collections.abc import Callable, Collection
+from contextlib import ExitStack, closing
 from functools import lru_cache, partial
 from typing import TypeVar
 
@@ -66,8 +66,10 @@ class Executor:
     def run(self, message: Message) -> str:
         """Returns the attempt and the outcome. Flower shows this and any error, so neither holds a job's text."""
         try:
-            lease = self._kept.pop(message, None) or self._claim(message)
-            return self._run_step(lease) if lease else "skipped"
+            if lease := self._kept.pop(message, None):
+                return self._run_step(lease, was_kept=True)
+            claimed = self._claim([message])
+            return self._run_step(claimed[0], was_kept=False) if claimed else "skipped"
         except Abandoned:
             return "abandoned"
         except DBAPIError as error:
@@ -75,30 +77,38 @@ class Executor:
                 raise
             return "the database is away"
 
-    def send(self, messages: Iterable[Message]) -> None:
-        """To this worker's own consumers while they have slots free, and else through the broker."""
-        for_others = []
-        for message in messages:
-            if task := self._local_task(message.stage, message.queue):
-                with closing(task):
-                    task.send(message)
-            else:
-                for_others.append(message)
-        self._broker.send(for_others)
+    def send(self, messages: Collection[Message]) -> None:
+        """To this worker's own consumers while they have slots free, claimed together. Else through the broker."""
+        with ExitStack() as slots:
+            offers = ((message, self._local_task(message.stage, message.queue)) for message in messages)
+            tasks = {message: slots.enter_context(closing(task)) for message, task in offers if task}
+            self._broker.send([message for message in messages if message not in tasks])
+            for lease in self._claim(tasks):
+                self._keep(lease)
+            for message, task in tasks.items():
+                task.send(message)
 
-    def _claim(self, message: Message) -> Lease | None:
-        if self.closed:
-            return None
+    def _claim(self, messages: Collection[Message]) -> list[Lease]:
+        if self.closed or not messages:
+            return []
         seconds = self._settings.lease_seconds
-        claim = claims.claim(self._db, message, worker=self._worker, group=self._group, lease=seconds)
-        return self.leases.add(claim) if claim else None
+        made = claims.claim(self._db, messages, worker=self._worker, group=self._group, lease=seconds)
+        return list(map(self.leases.add, made))
 
-    def _run_step(self, lease: Lease) -> str:
+    def _keep(self, lease: Lease) -> None:
+        """For the task that is about to be sent."""
+        lease.deadline.allow(0 if self._group == worker_groups.FLEET else math.inf)
+        # A claim that was lost while its task stood in line has been overtaken by this one.
+        if overtaken := self._kept.pop(lease.claim.message, None):
+            self.leases.drop(overtaken)
+        self._kept[lease.claim.message] = lease
+
+    def _run_step(self, lease: Lease, *, was_kept: bool) -> str:
         stays = False
         try:
-            job = self._begin(lease)
+            job = self._begin(lease, was_kept=was_kept)
             claim = lease.claim
-            outcome = self._outcome(claim, job, lease.deadline)
+            outcome = self._outcome(claim, job, lease.history, lease.deadline)
             with self.telemetry.recording(claim, outcome):
                 stays = self._hand_on(lease, job, outcome)
             if isinstance(outcome.move, End | Pause | Wait):
@@ -111,18 +121,17 @@ class Executor:
             if not stays:
                 self.leases.drop(lease)
 
-    def _begin(self, lease: Lease) -> Job:
+    def _begin(self, lease: Lease, *, was_kept: bool) -> Job:
         """Before it can spend, a job that has stayed meets the same tests of pause and cancellation as a new claim."""
         lease.deadline.raise_if_abandoned()
         lease.deadline.restart()
         claim: Claim | None = lease.claim
-        if lease.job and (lease.claim.queue == Queue.MODEL or time.monotonic() - lease.read_at > LAG_SECONDS):
-            claim = _persist(lease.deadline, partial(claims.refresh, self._db, lease.claim))
-            lease.read_at = time.monotonic()
+        if was_kept and (lease.claim.queue == Queue.MODEL or time.monotonic() - lease.read_at > LAG_SECONDS):
+            claim = _persist(lease.deadline, partial(self.leases.refresh, lease))
         if self.closed or not claim:
             self._broker.send(self.leases.hand_back(lease))
             raise Abandoned
-        if not lease.job or claim.spec != lease.claim.spec:
+        if not lease.job or claim.raw_spec != lease.claim.raw_spec:
             lease.job = self._parse(lease, claim)
         lease.claim = claim
         return lease.job
@@ -130,7 +139,7 @@ class Executor:
     def _parse(self, lease: Lease, claim: Claim) -> Job:
         """It was sound when it was stored, so what this version cannot read was written by a newer one."""
         try:
-            History.model_validate(claim.history)
+            lease.history = History.model_validate(claim.history)
             job = Job.model_validate(claim.spec)
             if not (unreadable := "; ".join(registry.unknown_options(job.all_checks))):
                 return job
@@ -144,13 +153,13 @@ class Executor:
         claims.postpone(self._db, claim, _POSTPONE_SECONDS, why)
         raise Abandoned
 
-    def _outcome(self, claim: Claim, job: Job, deadline: Deadline) -> Outcome:
+    def _outcome(self, claim: Claim, job: Job, history: History, deadline: Deadline) -> Outcome:
         if move := readiness.lack(self._db, self._group, claim, job):
             step = claim.blank_step() if isinstance(move, Pause) else None
-            return Outcome(move, History.model_validate(claim.history), step)
+            return Outcome(move, history, step)
         if isolation.is_called_for(claim, job):
             return isolation.run(partial(_run_stage_afresh, self._settings, claim), claim, job, deadline)
-        return _run_stage(self._settings, self._db, self.models, self._load_workspace, claim, job, deadline)
+        return _run_stage(self._settings, self._db, self.models, self._load_workspace, claim, job, history, deadline)
 
     def _hand_on(self, lease: Lease, job: Job, outcome: Outcome) -> bool:
         """Returns whether the job stays, in which case its lease belongs to its next task."""
@@ -163,12 +172,8 @@ class Executor:
             if not (task and due):
                 self._broker.send([due] if due else [])
                 return False
-            lease.claim = lease.claim.after(outcome, due)
-            lease.deadline.allow(0 if self._group == worker_groups.FLEET else math.inf)
-            # A claim that was lost while its task stood in line has been overtaken by this one.
-            if overtaken := self._kept.pop(due, None):
-                self.leases.drop(overtaken)
-            self._kept[due] = lease
+            lease.claim, lease.history = lease.claim.after(outcome, due), outcome.history
+            self._keep(lease)
             task.send(due)
             return True
         finally:
@@ -214,13 +219,13 @@ def _run_stage(
     load_workspace: Callable[[str], Workspace],
     claim: Claim,
     job: Job,
+    history: History,
     deadline: Deadline,
 ) -> Outcome:
     started, step = time.monotonic(), claim.blank_step()
     paid = Paid()
     workspace = load_workspace(claim.workspace_id) if claim.workspace_id else None
     while True:
-        history = History.model_validate(claim.history)
         services = ServiceCalls(db, claim.batch_id, history.retries, deadline, claim.is_paced)
         meter = Meter(models, settings, db, claim, job, deadline, services, paid)
         work = Work(
@@ -255,6 +260,7 @@ def _run_stage(
             deadline.allow(wait.seconds)
             deadline.sleep(wait.seconds)
             deadline.waited += wait.seconds
+            history = History.model_validate(claim.history)
             step = claim.blank_step().model_copy(update={"started_at": step.started_at})
     step.seconds = time.monotonic() - started - deadline.waited
     work.history.working_seconds += step.seconds
@@ -263,5 +269,5 @@ def _run_stage(
 
 def _run_stage_afresh(settings: Settings, claim: Claim) -> Outcome:
     """In a process that has nothing of the worker's."""
-    db, job = Database(settings), Job.model_validate(claim.spec)
-    return _run_stage(settings, db, ConnectedModels(), partial(workspaces.load, db), claim, job, Deadline())
+    db, job, history = Database(settings), Job.model_validate(claim.spec), History.model_validate(claim.history)
+    return _run_stage(settings, db, ConnectedModels(), partial(workspaces.load, db), claim, job, history, Deadline())

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from redraft.schemas.deadline import Deadline
+from redraft.schemas.history import History
 from redraft.schemas.job import Job
 from redraft.schemas.moves import Message, Queue
 from redraft.store import claims, unsaved_calls
@@ -24,8 +25,10 @@ class Lease:
 
     claim: Claim
     deadline: Deadline = field(default_factory=Deadline)
-    # The claim's spec once it is parsed, and when the database last confirmed it.
+    # The claim's spec and history, once they are parsed.
     job: Job | None = None
+    history: History = field(init=False)
+    # When the database last confirmed the claim.
     read_at: float = field(default_factory=time.monotonic)
     # Free steps that wait for the next commit, and since when.
     unsaved: tuple[Outcome, ...] = ()
@@ -38,6 +41,7 @@ class Leases:
         self._held: dict[str, Lease] = {}
         self._changed = threading.Condition()
         self._saves = GroupCommit(partial(claims.save, db))
+        self._refreshes = GroupCommit(partial(claims.refresh, db))
 
     def add(self, claim: Claim) -> Lease:
         with self._changed:
@@ -48,6 +52,10 @@ class Leases:
         with self._changed:
             del self._held[lease.claim.token]
             self._changed.notify_all()
+
+    def refresh(self, lease: Lease) -> Claim | None:
+        claim, lease.read_at = self._refreshes.commit(lease.claim), time.monotonic()
+        return claim
 
     def defer(self, lease: Lease, outcome: Outcome) -> Message | None:
         """Keep a free step for the next commit, and return the one that is due."""

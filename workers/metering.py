@@ -1,7 +1,6 @@
 """A step's models, behind the fleet's rate limits and its job's and batch's caps."""
 
 import json
-import pickle
 import time
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -33,8 +32,8 @@ class Paid:
     """What a step has cost so far. It outlasts a stage that has to run again before anything could be saved."""
 
     reserved: bool = False
-    # The step's one reply, pickled as it came.
-    reply: bytes | None = None
+    # The step's one reply, as it came.
+    reply: ModelReply | None = None
     # The call in a batch API whose result it has taken.
     call_id: str | None = None
 
@@ -71,7 +70,7 @@ class _Metered:
 
     def complete(self, request: Request, reply: ModelReply) -> None:
         if kept := self._meter.paid.reply:
-            vars(reply).update(vars(pickle.loads(kept)))
+            vars(reply).update(vars(kept.copy()))
             return
         limits, retries = self._model.limits, self._meter.services.retries
         wanted = min(request.max_tokens, retries.reply_limits.get(self._name, request.max_tokens))
@@ -93,7 +92,7 @@ class _Metered:
                 raise self._allowance.pinch
             retries.cut_off_at[self._name] = reply.max_tokens
             raise Incomplete(f"the reply was cut off at the {reply.max_tokens:,} tokens that a cap allowed just then")
-        self._meter.paid.reply = pickle.dumps(reply)
+        self._meter.paid.reply = reply.copy()
 
     def _route(self, request: Request, reply: ModelReply) -> None:
         # Even a job that may wait no longer takes the result that has been paid for.

@@ -37,7 +37,7 @@ def lack(db: Database, group: str, claim: Claim, job: Job) -> Pause | Backoff | 
         return Pause(claim.stage, str(error))
     code = claim.history.get("check_code", {}) if group == worker_groups.FLEET else {}
     needs_checks = {f"{spec.type}@{code[spec.type]}" if spec.type in code else spec.type for spec in job.all_checks}
-    here = loaded()
+    here = loaded() if needs_tools or not all(map(registry.has, needs_checks)) else needs_checks
     for queue, missing in ((Queue.CHECK, needs_checks - here), (Queue.MODEL, needs_tools - here)):
         if missing and (served := worker_groups.loaded(db, group, queue)) and (nowhere := missing - served):
             return Pause(claim.stage, _unserved(min(nowhere), served))

@@ -127,7 +127,7 @@ class Worker:
         """
         self._on_settled()
         if next(self._settled) % max(admission.window(self.slots) // 4, 1) == 0:
-            self._executor.send(admission.admit(self._db, self.group))
+            self._executor.send(admission.fill(self._db, self.group))
 
     def _heartbeat(self) -> None:
         self._leases.renew()

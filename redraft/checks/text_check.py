@@ -1,6 +1,7 @@
 """The `text` check: length, required and banned words, patterns."""
 
 import unicodedata
+from functools import lru_cache
 from typing import Annotated, Self
 
 import regex
@@ -77,10 +78,15 @@ def _required(answer: str, wanted: str) -> Finding | None:
     return Finding(message=f'The text must contain "{wanted}", exactly so. Add it.', expected=wanted)
 
 
-def _banned(folded: str, word: str) -> Finding | None:
+@lru_cache(maxsize=1_000)
+def _as_whole_words(word: str) -> regex.Pattern[str]:
     phrase = r"\s+".join(map(regex.escape, fold(word).split()))
     edge = rf"(?:(?<!{JOINS})|(?!{JOINS}))"
-    if not regex.search(edge + phrase + edge, folded, regex.V1):
+    return regex.compile(edge + phrase + edge, regex.V1)
+
+
+def _banned(folded: str, word: str) -> Finding | None:
+    if not _as_whole_words(word).search(folded):
         return None
     return Finding(message=f'The text must not use "{word}". Remove it.', found=word)
 

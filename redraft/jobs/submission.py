@@ -3,16 +3,18 @@
 import math
 import threading
 import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache, partial
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 from sqlalchemy.exc import SQLAlchemyError
 
 from redraft import sandbox
-from redraft.jobs import files, relocation
+from redraft.jobs import files, pages, relocation
 from redraft.jobs.builder import JobBuilder
 from redraft.jobs.files import JobFile
 from redraft.jobs.prefixes import PrefixFinder
@@ -32,7 +34,6 @@ from redraft.workers.worker import Worker
 
 _WATCH_SECONDS = 0.5
 _GRACE_SECONDS = 5
-_FILE_BYTES = 16 * 2**20
 
 
 def read_cap(max_usd: float | None) -> Decimal | None:
@@ -67,24 +68,10 @@ def list_jobs(db: Database, batch: Batch, file: JobFile, keep_alive: Callable[[]
     """Add the file's new and changed jobs to the batch, and take out those that it no longer lists."""
     # Each commit rewrites pages all over the indexes, so fewer are faster; but each holds the write lock meanwhile.
     for page in file.jobs.pages():
-        for part in _by_size_of_files(page):
+        for part in pages.split(page, len(page)):
             intake.add_listed(db, batch, part, str(file.path), file.digest)
             keep_alive()
     intake.unlist_missing(db, batch, str(file.path), file.digest)
-
-
-def _by_size_of_files(page: list[BuiltJob]) -> Iterator[list[BuiltJob]]:
-    """A transaction holds its jobs' files in memory."""
-    start, seen, total = 0, set[str](), 0
-    for end, built in enumerate(page):
-        for file in built.files:
-            total += file.size * (file.digest not in seen)
-            seen.add(file.digest)
-        if total > _FILE_BYTES:
-            yield page[start : end + 1]
-            start, seen, total = end + 1, set(), 0
-    if page[start:]:
-        yield page[start:]
 
 
 class Submitter:
@@ -156,18 +143,11 @@ class Submitter:
         self.require_open()
         if key is not None and not (isinstance(key, str) and 0 < len(key) <= 500 and storable(key) == key):
             raise InputError("a key is a string of 1 to 500 characters")
-        builder, job_ids = JobBuilder(self.settings, self.db, Path.cwd(), prefixes=self._prefixes), []
-        built_jobs = (builder.build(Job.model_validate(job)) for job in jobs)
+        builder = JobBuilder(self.settings, self.db, Path.cwd(), prefixes=self._prefixes)
+        placed = (self._place(builder.build(Job.model_validate(job)), name) for job in jobs)
+        store = partial(self._store, key=key)
         # Of a list, none starts unless all are sound.
-        for built in list(built_jobs) if isinstance(jobs, list) else built_jobs:
-            self.preflight(built.models, runs_code=built.runs_code)
-            batch = self._batch_named(self._name_for(built.spec["model"]) if name is None else name, self.group)
-            if batch in self._capped:
-                self.cap(batch, None, built.models)
-            job_ids.append(intake.add(self.db, batch, built, key))
-            # A generator may be slow to give the next, and no worker looks at a batch that is not its group's.
-            if batch not in self._is_ours:
-                self._attend_unfinished(job_ids[-1:])
+        job_ids = store(list(placed)) if isinstance(jobs, list) else pages.write_behind(placed, store)
         self._attend_unfinished(job_ids)
         return job_ids
 
@@ -235,6 +215,23 @@ class Submitter:
             if self._broker:
                 self._broker.close()
             self.db.close()
+
+    def _place(self, built: BuiltJob, name: str | None) -> tuple[Batch, BuiltJob]:
+        self.preflight(built.models, runs_code=built.runs_code)
+        batch = self._batch_named(self._name_for(built.spec["model"]) if name is None else name, self.group)
+        if batch in self._capped:
+            self.cap(batch, None, built.models)
+        return batch, built
+
+    def _store(self, placed: list[tuple[Batch, BuiltJob]], key: str | None) -> list[str]:
+        job_ids = []
+        for batch, its_own in groupby(placed, itemgetter(0)):
+            for page in pages.split(built for _, built in its_own):
+                job_ids += (added := intake.add(self.db, batch, page, key))
+                # More may be slow to come, and no worker looks at a batch that is not its group's.
+                if batch not in self._is_ours:
+                    self._attend_unfinished(added)
+        return job_ids
 
     def _name_for(self, ladder: list[object]) -> str:
         """A batch for each ladder, so that one model's trouble pauses no job that uses another."""

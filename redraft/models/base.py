@@ -4,7 +4,7 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
@@ -81,6 +81,10 @@ class ModelReply:
     cost_usd: Decimal | None = Decimal(0)
     # The most that it may have cost besides.
     unknown_usd: Decimal = Decimal(0)
+
+    def copy(self) -> "ModelReply":
+        """One that a stage cannot change by working on this one's calls."""
+        return replace(self, calls=[call.model_copy() for call in self.calls])
 
     def note_output(self, text: object) -> None:
         if text and isinstance(text, str):

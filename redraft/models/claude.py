@@ -2,7 +2,7 @@
 
 import os
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from redraft.models import credentials
 from redraft.models.base import BatchApi, ModelReply, Provider, Request
@@ -36,7 +36,7 @@ class Claude(Provider):
 
         http_client = anthropic.DefaultHttpxClient(event_hooks=EVENT_HOOKS)
         try:
-            return self.new_client(max_retries=0, http_client=http_client, **self.access())
+            return self.new_client(max_retries=0, http_client=http_client, open_telemetry=_tracing(), **self.access())
         except (anthropic.AnthropicError, ValueError) as error:
             raise Blocked(f"the credentials for {self.spec} do not work: {error}") from None
 
@@ -92,3 +92,13 @@ class Claude(Provider):
                 take_event(self.name, event, reply)
                 if request.prompt.tools:
                     take_block(event, reply)
+
+
+def _tracing() -> Literal[False] | None:
+    """The SDK prepares a span for every call, even if the host program has set up nothing that would take it."""
+    from opentelemetry import trace
+
+    is_set_up = "OTEL_PYTHON_TRACER_PROVIDER" in os.environ or not isinstance(
+        trace.get_tracer_provider(), trace.ProxyTracerProvider
+    )
+    return None if is_set_up else False

@@ -60,7 +60,7 @@ def _note_status(response: "httpx2.Response") -> None:
     is_page = response.headers.get("content-type", "").startswith("text/html")
     if call := _call.get():
         call.reply.billed &= response.is_success and not is_page
-        call.reply.headers = dict(response.headers)
+        call.reply.headers = dict(response.headers.multi_items())
 
 
 EVENT_HOOKS: dict[str, list[Callable[..., None]]] = {"request": [_watch], "response": [_note_status]}

@@ -12,10 +12,11 @@ from redraft.schemas.step import Prompt
 FEWEST_TOKENS = 256
 
 _RATE_HEADERS = {
-    "requests": ("anthropic-ratelimit-requests-{}", "x-ratelimit-{}-requests"),
-    "input_tokens": ("anthropic-ratelimit-input-tokens-{}",),
-    "output_tokens": ("anthropic-ratelimit-output-tokens-{}",),
-    "tokens": ("x-ratelimit-{}-tokens",),
+    "anthropic-ratelimit-requests-limit": "requests",
+    "anthropic-ratelimit-input-tokens-limit": "input_tokens",
+    "anthropic-ratelimit-output-tokens-limit": "output_tokens",
+    "x-ratelimit-limit-requests": "requests",
+    "x-ratelimit-limit-tokens": "tokens",
 }
 _ABOUT_REPLY = re.compile(r"max_?(?:completion_|output_|new_)?tokens|(?:in|for) the completion|output tokens", re.I)
 _WINDOW = re.compile(r"context (?:length|window|limit|size) (?:is|of) (\d+)|\d+ \+ \d+ > (\d+)|\bLimit (\d+)")
@@ -37,11 +38,10 @@ class Limits:
 
     def note_headers(self, headers: Mapping[str, str]) -> None:
         known = dict(self.per_minute)
-        for kind, patterns in _RATE_HEADERS.items():
-            for pattern in patterns:
-                with suppress(KeyError, ValueError):
-                    limit, left = float(headers[pattern.format("limit")]), headers.get(pattern.format("remaining"), 0)
-                    known[kind] = limit if 1 <= limit < math.inf and float(left) < limit / 2 else 0
+        for name in _RATE_HEADERS.keys() & headers.keys():
+            with suppress(ValueError):
+                limit, left = float(headers[name]), float(headers.get(name.replace("-limit", "-remaining"), 0))
+                known[_RATE_HEADERS[name]] = limit if 1 <= limit < math.inf and left < limit / 2 else 0
         self.per_minute = {kind: limit for kind, limit in known.items() if limit}
 
     def lowered(self, refusal: str, sent: int) -> int | None:

@@ -24,7 +24,12 @@ _BATCHES_IN_LINE = select(batches.c.id).where(
     _OF_GROUP, batches.c.sealed, batches.c.paused.is_(None), exists().where(_QUEUED, jobs.c.batch_id == batches.c.id)
 )
 # A job whose call has failed gives its place up. Only others can show whether it or the service is at fault.
-_PLACES = select(jobs.c.batch_id).join(batches).where(states.IS_ADMITTED, _OF_GROUP, jobs.c.is_failing.is_not(True))
+_PLACES = (
+    select(jobs.c.batch_id, func.count())
+    .join(batches)
+    .where(states.IS_ADMITTED, _OF_GROUP, jobs.c.is_failing.is_not(True))
+    .group_by(jobs.c.batch_id)
+)
 _LINE = (
     select(jobs.c.id, jobs.c.rank)
     .where(_QUEUED, jobs.c.batch_id == bindparam("batch"))
@@ -42,10 +47,14 @@ _JOB = select(jobs.c.batch_id, jobs.c.rank).where(jobs.c.id == bindparam("job"))
 
 
 def admit(db: Database, group: str) -> list[Message]:
-    """Fill the group's window: higher priority first, then from the batch that holds fewest places."""
+    """Fill the group's window, after a look that takes no lock has shown that there is something to do."""
     with db.read() as connection:
-        if not any(_allowances(connection, group)[0].values()):
-            return []
+        can_admit = any(_allowances(connection, group)[0].values())
+    return fill(db, group) if can_admit else []
+
+
+def fill(db: Database, group: str) -> list[Message]:
+    """Higher priority first, then from the batch that holds fewest places."""
     with db.write() as connection:
         if connection.dialect.name == "postgresql":
             connection.execute(select(func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
@@ -83,7 +92,7 @@ def _allowances(connection: Connection, group: str) -> tuple[dict[int, int], Cou
     in_line = connection.scalars(_BATCHES_IN_LINE, {"group": group}).all()
     if not in_line:
         return {}, Counter()
-    places = Counter(connection.scalars(_PLACES, {"group": group}))
+    places = Counter(dict(connection.execute(_PLACES, {"group": group}).all()))
     size = window(worker_groups.slots(connection, group))
     # A batch with no place need not wait for one behind a batch that is slow or rate-limited.
     spare = int(places.total() < 2 * size)

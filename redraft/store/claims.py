@@ -1,15 +1,27 @@
 """Claiming a job and saving its steps. Every write depends on the claim's token still being the job's."""
 
+import secrets
 import time
-import uuid
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from functools import cached_property, partial
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Double, bindparam, func, insert, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Double,
+    Text,
+    bindparam,
+    func,
+    insert,
+    select,
+    tuple_,
+    type_coerce,
+    update,
+)
 
 from redraft.schemas.history import History
 from redraft.schemas.moves import Backoff, End, Message, Move, Pause, Queue, Run, Stage, Wait
@@ -17,10 +29,10 @@ from redraft.schemas.result import Reason, Status, Usage
 from redraft.schemas.step import Step
 from redraft.schemas.tables import batches, jobs, steps
 from redraft.store import blobs, budgets, families, service_health, states, waves
-from redraft.store.database import NOW, Database
+from redraft.store.database import NOW, AnyRow, Database
 
 
-@dataclass(frozen=True)
+@dataclass
 class Outcome:
     """What came of a step."""
 
@@ -32,6 +44,12 @@ class Outcome:
     reserved: bool = False
     # The call in a batch API whose result it took.
     call_id: str | None = None
+    # What the job's row holds of the history. Taken at once, since the next step goes on changing that.
+    columns: states.Values = field(init=False)
+
+    def __post_init__(self) -> None:
+        history, is_failing = self.history, bool(self.history.retries.transients_in_a_row)
+        self.columns = {"history": history.as_stored(), "attempts": history.attempt_count, "is_failing": is_failing}
 
     @property
     def is_free(self) -> bool:
@@ -45,10 +63,6 @@ class Outcome:
         step = self.step
         return bool(step and step.unknown_usd and (self.reserved or step.cost_usd is not None))
 
-    @cached_property
-    def stored_history(self) -> dict[str, Any]:
-        return self.history.as_stored()
-
     def __str__(self) -> str:
         if not self.step:
             return "waiting"
@@ -61,8 +75,7 @@ class Outcome:
         return f"attempt {self.step.attempt}: {how}"
 
 
-@dataclass(frozen=True)
-class Claim:
+class Claim(NamedTuple):
     """A worker's right to save a job's steps, and the job as it stands before the next of them."""
 
     token: str
@@ -72,6 +85,8 @@ class Claim:
     stage: Stage
     queue: Queue
     spec: dict[str, Any]
+    # As its row holds it, by which a change shows without reading it.
+    raw_spec: str
     history: dict[str, Any]
     workspace_id: str | None
     worker: str
@@ -94,8 +109,8 @@ class Claim:
         return Step(number=self.step, stage=self.stage, worker=self.worker, started_at=now)
 
     def after(self, outcome: Outcome, due: Message) -> "Claim":
-        lost_leases, history = self.lost_leases if outcome.is_free else 0, outcome.stored_history
-        return replace(self, step=due.step, stage=due.stage, queue=due.queue, history=history, lost_leases=lost_leases)
+        lost_leases, history = self.lost_leases if outcome.is_free else 0, outcome.columns["history"]
+        return self._replace(step=due.step, stage=due.stage, queue=due.queue, history=history, lost_leases=lost_leases)
 
 
 @dataclass(frozen=True)
@@ -119,22 +134,29 @@ class Save:
 # Built once, because building a statement costs several times what running it does.
 _ITS_BATCH = batches.c.id == jobs.c.batch_id
 _IS_HELD = (jobs.c.id == bindparam("job")) & (jobs.c.token == bindparam("held"))
-_CLAIM = (
-    update(jobs)
-    .where(
-        jobs.c.id == bindparam("job"),
-        jobs.c.step == bindparam("number"),
-        jobs.c.stage == bindparam("of_stage"),
-        jobs.c.status == Status.RUNNING,
-        jobs.c.token.is_(None),
-        select(batches.c.crew).where(_ITS_BATCH).scalar_subquery() == bindparam("group"),
-    )
-    .values(token=bindparam("new_token"), worker=bindparam("by"), due_at=NOW + bindparam("lease"))
-    .returning(*jobs.c["batch_id", "spec", "history", "workspace_id", "lost_leases", "parent_id", "root_id"], NOW)
+_RAW_SPEC = type_coerce(jobs.c.spec, Text).label("raw_spec")
+_IS_DUE = (
+    jobs.c.id.in_(bindparam("ids"))
+    & tuple_(jobs.c.id, jobs.c.step, jobs.c.stage).in_(bindparam("steps"))
+    & (jobs.c.status == Status.RUNNING)
+    & jobs.c.token.is_(None)
+    & (select(batches.c.crew).where(_ITS_BATCH).scalar_subquery() == bindparam("group"))
 )
+_TAKE = (
+    update(jobs)
+    .values(token=bindparam("prefix", type_=Text) + jobs.c.id, worker=bindparam("by"), due_at=NOW + bindparam("lease"))
+    .returning(jobs.c.id.label("job_id"), *jobs.c["token", "worker", "batch_id", "step", "workspace_id", "lost_leases"])
+    .returning(*jobs.c["spec", "history", "parent_id", "root_id"], _RAW_SPEC, NOW.label("now"))
+)
+_CLAIM = _TAKE.where(_IS_DUE)
+_CLAIM_UNLOCKED = _TAKE.where(jobs.c.id.in_(select(jobs.c.id).where(_IS_DUE).with_for_update(skip_locked=True)))
 _TERMS = select(batches.c.paused, batches.c.max_usd, service_health.ANY_IN_TROUBLE.label("is_paced"))
 _BATCH = _TERMS.where(batches.c.id == bindparam("batch"))
-_REFRESH = _TERMS.add_columns(jobs.c.spec, NOW).where(_IS_HELD, _ITS_BATCH)
+_REFRESH = _TERMS.add_columns(jobs.c.token, _RAW_SPEC, NOW.label("now")).where(
+    jobs.c.id.in_(bindparam("ids")), _ITS_BATCH
+)
+_TOKENS = select(jobs.c.token).where(jobs.c.id.in_(bindparam("ids")), jobs.c.token.is_not(None))
+_SPEC = select(jobs.c.spec, _RAW_SPEC).where(_IS_HELD)
 _LOCK_BATCHES = (
     select(batches.c.id)
     .where(batches.c.id.in_(bindparam("ids")))
@@ -154,33 +176,24 @@ _STEP_COLUMNS = set(Step.model_fields).intersection(steps.c.keys())
 _NOT_IN_BODY = {*_STEP_COLUMNS, "usage"}
 
 
-def claim(db: Database, message: Message, *, worker: str, group: str, lease: float) -> Claim | None:
-    """Take a job, unless the message is a duplicate, is out of date, or would spend in a paused batch."""
-    token, job_id = uuid.uuid4().hex, message.job_id
-    wanted = {"job": job_id, "number": message.step, "of_stage": message.stage, "group": group}
+def claim(db: Database, messages: Collection[Message], *, worker: str, group: str, lease: float) -> list[Claim]:
+    """Take jobs, but for messages that are duplicates, are out of date, or would spend in a paused batch.
+
+    Of several, one whose row is locked is passed over too: to wait for it while holding others could deadlock.
+    """
+    wanted = {(message.job_id, message.step): message for message in messages}
+    parameters = {"ids": [each.job_id for each in messages], "steps": [(*key, m.stage) for key, m in wanted.items()]}
+    parameters |= {"group": group, "prefix": secrets.token_hex(8), "by": worker, "lease": lease}
     with db.write() as connection:
-        row = blobs.first(connection, _CLAIM, {**wanted, "new_token": token, "by": worker, "lease": lease})
-        if row is None:
-            return None
-        paused, cap, is_paced = None, None, False
-        if message.queue != Queue.CONTROL:
-            paused, cap, is_paced = connection.execute(_BATCH, {"batch": row.batch_id}).one()
-        if paused and message.queue == Queue.MODEL:
-            connection.execute(update(jobs).where(jobs.c.id == job_id).values(states.queued()))
-            return None
-    found = dict(zip(row._fields[:-1], row, strict=False)) | vars(message)
-    found |= {"batch_is_capped": cap is not None, "is_paced": is_paced, "clock_offset": row[-1] - time.monotonic()}
-    return Claim(token=token, worker=worker, **found)
+        rows = blobs.read(connection, _CLAIM if len(messages) == 1 else _CLAIM_UNLOCKED, parameters)
+        return [made for row in rows if (made := _claim_of(connection, row, wanted[row.job_id, row.step]))]
 
 
-def refresh(db: Database, claim: Claim) -> Claim | None:
-    """The claim with the job's fields and its batch's cap as they are now. None if it could not be made now."""
+def refresh(db: Database, claims: Sequence[Claim]) -> list[Claim | None]:
+    """Each claim with its job's fields and its batch's cap as they are now. None if it could not be made now."""
     with db.read() as connection:
-        row = blobs.first(connection, _REFRESH, {"job": claim.job_id, "held": claim.token})
-    if row is None or (row.paused and claim.queue == Queue.MODEL):
-        return None
-    is_capped, offset = row.max_usd is not None, max(claim.clock_offset, row[-1] - time.monotonic())
-    return replace(claim, spec=row.spec, batch_is_capped=is_capped, is_paced=row.is_paced, clock_offset=offset)
+        rows = {row.token: row for row in connection.execute(_REFRESH, {"ids": [each.job_id for each in claims]}).all()}
+        return [_refreshed(connection, each, rows.get(each.token)) for each in claims]
 
 
 def save(db: Database, saves: Sequence[Save]) -> list[bool]:
@@ -203,9 +216,9 @@ def save(db: Database, saves: Sequence[Save]) -> list[bool]:
 
 
 def still_held(db: Database, claims: Collection[Claim]) -> set[str]:
-    """The tokens that are still current."""
+    """The tokens that their jobs have now."""
     with db.read() as connection:
-        return set(connection.scalars(select(jobs.c.token).where(_held(claims))))
+        return set(connection.scalars(_TOKENS, {"ids": [each.job_id for each in claims]}))
 
 
 def renew(db: Database, claims: Collection[Claim], lease: float) -> None:
@@ -228,6 +241,30 @@ def postpone(db: Database, claim: Claim, seconds: float, why: str) -> None:
     with db.write() as connection:
         waiting = states.waiting(Reason.BACKOFF, why) | {"due_at": NOW + seconds}
         connection.execute(update(jobs).where(_held([claim])).values(waiting))
+
+
+def _claim_of(connection: Connection, row: AnyRow, message: Message) -> Claim | None:
+    paused, cap, is_paced = None, None, False
+    if message.queue != Queue.CONTROL:
+        paused, cap, is_paced = connection.execute(_BATCH, {"batch": row.batch_id}).one()
+    if paused and message.queue == Queue.MODEL:
+        connection.execute(update(jobs).where(jobs.c.id == row.job_id).values(states.queued()))
+        return None
+    found: dict[str, Any] = (
+        row._asdict() | message._asdict() | {"batch_is_capped": cap is not None, "is_paced": is_paced}
+    )
+    return Claim(clock_offset=found.pop("now") - time.monotonic(), **found)
+
+
+def _refreshed(connection: Connection, claim: Claim, row: AnyRow | None) -> Claim | None:
+    if row is None or (row.paused and claim.queue == Queue.MODEL):
+        return None
+    if row.raw_spec != claim.raw_spec:
+        if not (amended := blobs.first(connection, _SPEC, {"job": claim.job_id, "held": claim.token})):
+            return None
+        claim = claim._replace(**amended._asdict())
+    offset = max(claim.clock_offset, row.now - time.monotonic())
+    return claim._replace(batch_is_capped=row.max_usd is not None, is_paced=row.is_paced, clock_offset=offset)
 
 
 def _lock_batches(connection: Connection, claims: Collection[Claim]) -> None:
@@ -279,10 +316,8 @@ def _job_row(pack: blobs.Packer, save: Save, charges: states.Values) -> states.V
         "job": claim.job_id,
         "held": claim.token,
         "step": last.step.number + 1 if last.step else claim.step,
-        "history": pack(claim.job_id, last.stored_history),
-        "attempts": last.history.attempt_count,
+        **pack.row(claim.job_id, last.columns),
         "lost_leases": claim.lost_leases if last.is_free else 0,
-        "is_failing": bool(last.history.retries.transients_in_a_row),
         **{f"more_{name}": charges.get(name, 0) for name in _CHARGED},
         **_state_after(last.move, claim, save.lease),
     }
@@ -309,7 +344,7 @@ def _state_after(move: Move, claim: Claim, lease: float | None) -> states.Values
 def _step_row(pack: blobs.Packer, claim: Claim, step: Step, outcome: Outcome) -> states.Values:
     row = {name: getattr(step, name) for name in _STEP_COLUMNS} | vars(step.usage)
     body = step.model_dump(mode="json", exclude=_NOT_IN_BODY, exclude_defaults=True)
-    body = pack(claim.job_id, body, quoting=(claim.spec, outcome.stored_history))
+    body = pack(claim.job_id, body, quoting=(claim.spec, outcome.columns["history"]))
     return row | {"job_id": claim.job_id, "body": body, "decision": str(outcome.move), "why": outcome.move.why}
 
 

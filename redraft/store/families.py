@@ -22,6 +22,7 @@ _child = jobs.alias("child")
 CAN_WAKE = (jobs.c.reason == Reason.CHILDREN) & ~exists().where(
     _child.c.parent_id == jobs.c.id, _child.c.status.in_(UNFINISHED)
 )
+_READY = select(jobs.c.id).where(CAN_WAKE)
 
 
 def start(db: Database, parent_id: str, token: str, children: Mapping[str, tuple[Job, History]]) -> None:
@@ -55,7 +56,7 @@ def wake(db: Database) -> None:
     This follows a child's last transaction. Inside it, two last children would each see the other unfinished.
     """
     with db.read() as connection:
-        ready = connection.scalars(select(jobs.c.id).where(CAN_WAKE)).all()
+        ready = connection.scalars(_READY).all()
     for chunk in chunks(ready):
         with db.write() as connection:
             free = select(jobs.c.id).where(jobs.c.id.in_(chunk)).with_for_update(skip_locked=True)

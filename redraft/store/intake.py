@@ -61,30 +61,23 @@ def match_by_content(task_digest: str, workspace: str | None) -> str:
     return digest(f"{task_digest} {workspace}")
 
 
-def add(db: Database, batch: Batch, built: BuiltJob, key: str | None) -> str:
-    """Add one job and return its id; for a key or an id seen before, the first job's.
+def add(db: Database, batch: Batch, page: Sequence[BuiltJob], key: str | None = None) -> list[str]:
+    """Add jobs with different ids, or one with a key, and return their ids; for an id or key seen before, the first's.
 
     That job is checked again if its checks' code or its workspace has changed.
     """
-    name = built.spec["id"]
-    match = match_by_id(name) if name else None
     try:
         with db.write() as connection, blobs.packing(db, connection) as pack:
             _lock(connection, batch)
             if key is not None and (first := _first(connection, jobs.c.key == key)):
-                return _again(connection, pack, first, built, f"the key {key!r}")
-            if match and (first := _first(connection, jobs.c.batch_id == batch.id, jobs.c.match == match)):
-                return _again(connection, pack, first, built, f"the id {name!r} in batch {batch.name!r}")
-            last = connection.scalar(_LAST_POSITION, {"batch": batch.id})
-            row = _new_row(pack, batch, built) | {"key": key, "match": match, "position": (last or 0) + 1}
-            connection.execute(_ADD, row)
-            return str(row["id"])
+                return [_again(connection, pack, first, page[0], f"the key {key!r}")]
+            return _add_unless_known(connection, pack, batch, page, key)
     except IntegrityError:
         # Another process has just put this key into another batch, whose lock we did not hold.
         with db.read() as connection:
             if key is None or not (first := _first(connection, jobs.c.key == key)):
                 raise
-        return _same_job(first, built, f"the key {key!r}")
+        return [_same_job(first, page[0], f"the key {key!r}")]
 
 
 def add_listed(db: Database, batch: Batch, page: Sequence[BuiltJob], file: str, file_digest: str) -> None:
@@ -134,6 +127,22 @@ def _first(connection: Connection, *conditions: ColumnElement[bool]) -> AnyRow |
     return blobs.first(
         connection, select(*jobs.c["id", "spec", "status", "task_digest", "check_digest"]).where(*conditions)
     )
+
+
+def _add_unless_known(
+    connection: Connection, pack: blobs.Packer, batch: Batch, page: Sequence[BuiltJob], key: str | None
+) -> list[str]:
+    job_ids, rows, last = [], [], connection.scalar(_LAST_POSITION, {"batch": batch.id}) or 0
+    for position, built in enumerate(page, last + 1):
+        match = match_by_id(name) if (name := built.spec["id"]) else None
+        if match and (first := _first(connection, jobs.c.batch_id == batch.id, jobs.c.match == match)):
+            job_ids.append(_again(connection, pack, first, built, f"the id {name!r} in batch {batch.name!r}"))
+        else:
+            rows.append(_new_row(pack, batch, built) | {"key": key, "match": match, "position": position})
+            job_ids.append(str(rows[-1]["id"]))
+    if rows:
+        connection.execute(_ADD, rows)
+    return job_ids
 
 
 def _again(connection: Connection, pack: blobs.Packer, first: AnyRow, built: BuiltJob, label: str) -> str:

@@ -103,7 +103,7 @@ def stored(request, tmp_path_factory):
                 with closing(Database(Settings.load())) as db:
                     for name in ("cancelled", "unfinished"):
                         prepared = JobBuilder(Settings.load(), db, Path.cwd()).build(job(name))
-                        intake.add(db, batches.find(db, "known"), prepared, None)
+                        intake.add(db, batches.find(db, "known"), [prepared])
                     job_control.cancel(db, jobs.c.name == "cancelled")
             made[kind] = url
         return made[kind]

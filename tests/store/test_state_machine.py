@@ -84,7 +84,7 @@ class Store(RuleBasedStateMachine):
     def go_on(self, saving):
         held = saving.claim.after(saving.outcomes[-1], saving.due)
         self.claims[self.claims.index(saving.claim)] = held
-        if claims.refresh(self.db, held):
+        if claims.refresh(self.db, [held]) != [None]:
             self.call_model(held)
 
     @precondition(lambda self: self.saves)

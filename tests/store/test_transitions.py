@@ -32,7 +32,7 @@ def group(db, name="group", model=1, control=1):
 
 def add(db, count=1, batch="b", **fields):
     prepared = JobBuilder(Settings.load(), db, Path.cwd()).build(Job(**{"task": "t", "check": SHORT, **fields}))
-    return [intake.add(db, batches.named(db, batch, "group"), prepared, None) for _ in range(count)]
+    return intake.add(db, batches.named(db, batch, "group"), [prepared] * count)
 
 
 def admit(db):
@@ -40,7 +40,7 @@ def admit(db):
 
 
 def claim(db, message, lease=600):
-    return claims.claim(db, message, worker="w", group="group", lease=lease)
+    return next(iter(claims.claim(db, [message], worker="w", group="group", lease=lease)), None)
 
 
 def outcome(held, move, **fields):

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import threading
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -188,13 +188,12 @@ class Bench:
 
     def add(self, tmp_path):
         job = Job(task="SECRET task", check=SHORT)
-        return intake.add(self.db, self.batch, JobBuilder(Settings.load(), self.db, tmp_path).build(job), None)
+        return intake.add(self.db, self.batch, [JobBuilder(Settings.load(), self.db, tmp_path).build(job)])[0]
 
     def claim(self, job_id, number, stage=Stage.SUPERVISE):
         admission.admit(self.db, "group")
-        return claims.claim(
-            self.db, Message(job_id, number, stage, stage.queue), worker="worker", group="group", lease=60
-        )
+        message = Message(job_id, number, stage, stage.queue)
+        return claims.claim(self.db, [message], worker="worker", group="group", lease=60)[0]
 
     def save(self, claim, move, **fields):
         outcome = Outcome(move, History(), claim.blank_step().model_copy(update=fields))
@@ -228,9 +227,9 @@ def test_a_child_is_in_its_roots_trace_and_a_retry_is_a_second_span(bench, colle
 def test_an_ending_that_was_not_saved_ends_no_span(bench, collector, tmp_path):
     bench = bench()
     claim = bench.claim(bench.add(tmp_path), 1)
-    bench.save(replace(claim, token="lost", clock_offset=1.0), PASSED)
+    bench.save(claim._replace(token="lost", clock_offset=1.0), PASSED)
     bench.save(claim, PASSED)
-    bench.save(replace(claim, token="lost too", clock_offset=2.0), PASSED)
+    bench.save(claim._replace(token="lost too", clock_offset=2.0), PASSED)
     bench.telemetry.close()
     assert len(collector.named("invoke_agent redraft")) == 1
 

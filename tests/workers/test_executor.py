@@ -112,7 +112,7 @@ def test_a_claim_that_was_lost_or_cancelled_saves_nothing_and_the_rest_of_its_gr
     saves = [Save(each, [outcome(each, Run(Stage.ACT))], lease=600) for each in (held, other)]
     assert claims.save(db, saves) == [False, True]
     assert [len(results.trace(db, each.job_id)) for each in (held, other)] == [0, 1]
-    assert claims.refresh(db, held) is None
+    assert [each and each.token for each in claims.refresh(db, [held, other])] == [None, other.token]
 
 
 @pytest.fixture

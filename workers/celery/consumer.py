@@ -28,7 +28,7 @@ _EVENT_SECONDS = 0.2
 
 
 class _TakeWhenFree(bootsteps.StartStopStep):
-    """Takes a message from Redis only when a thread is free for it, and keeps nothing unacknowledged.
+    """Takes a message from Redis only when the pool has a place for it, and keeps nothing unacknowledged.
 
     Prefetched messages would sit idle while other workers starve, and Celery 5.7 crashes
     when Redis drops while it holds one. A message that dies with a worker is sent again from the database.
@@ -39,8 +39,8 @@ class _TakeWhenFree(bootsteps.StartStopStep):
     def start(self, consumer: Any) -> None:
         consumer.task_consumer.no_ack = True
         if consumer.hub:
-            consumer.task_consumer.channel.qos.can_consume = consumer.pool.has_free_slot
-            consumer.pool.on_free_slot = partial(consumer.hub.call_soon, lambda: None)
+            consumer.task_consumer.channel.qos.can_consume = consumer.pool.has_free_place
+            consumer.pool.on_free_place = partial(consumer.hub.call_soon, lambda: None)
 
 
 class _SendEventsTogether(bootsteps.StartStopStep):
@@ -71,12 +71,12 @@ class LocalTask:
     _consumer: Any
     _task_id: str
 
-    def reserve_slot(self) -> bool:
-        # Redis may deliver into the last free slot at any moment, and that message must not have to wait here.
+    def reserve_place(self) -> bool:
+        # Redis may deliver into the last free place at any moment, and that message must not have to wait here.
         return bool(self._consumer.pool.reserve(self._task_id, spare=1))
 
     def close(self) -> None:
-        """Give up its slot, unless it was sent."""
+        """Give up its place, unless it was sent."""
         self._consumer.pool.give_up(self._task_id)
 
     def send(self, message: Message) -> None:
@@ -112,7 +112,7 @@ class Consumer:
             return None
         task = LocalTask(stage, consumer, next(self._task_ids))
         # No other worker could take an embedded one's job, so that may as well wait for its slot here.
-        return task if self._is_embedded or task.reserve_slot() else None
+        return task if self._is_embedded or task.reserve_place() else None
 
     def close(self) -> None:
         """Take no more messages. Steps that are running are not waited for."""

@@ -1,7 +1,8 @@
-"""A Celery thread pool whose slots can be reserved, and that an interrupted program does not have to wait for."""
+"""A Celery thread pool whose places can be reserved, and that an interrupted program does not have to wait for."""
 
 import logging
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -14,6 +15,11 @@ from celery.concurrency.base import BasePool, apply_target
 log = logging.getLogger("redraft")
 
 _Task = Callable[[], None]
+
+# After so many tasks that took less than this, so many more may stand in line. A trip through Redis would cost more.
+_QUICK_IN_A_ROW = 20
+_QUICK_SECONDS = 0.25
+_LINE = 16
 
 
 class _Thread(threading.local):
@@ -34,50 +40,49 @@ class Pool(BasePool):
     def __init__(self, *args: Any, **options: Any):
         super().__init__(*args, **options)
         self._lock = threading.Lock()
-        # Slots that are in use or reserved. Tasks stand in line only while that is all of them.
-        self._taken = 0
+        # When each task began that has a slot, oldest first. Tasks stand in line only while all slots are taken.
+        self._running: dict[_Task, float] = {}
+        self._quick_in_a_row = 0
         self._reserved: set[str] = set()
         self._line: deque[_Task] = deque()
         # Each idle thread's inbox. The last to finish gets the next task, while its caches are warm.
         self._idle: list[SimpleQueue[_Task | None]] = []
         self._stopped = False
-        self.on_free_slot: Callable[[], object] = lambda: None
+        self._was_full = False
+        self.on_free_place: Callable[[], object] = lambda: None
 
     @property
     def task_join_will_block(self) -> bool:
         """Celery copies this to a global, where True would make the host's `AsyncResult.get()` raise."""
         return bool(task_join_will_block())
 
-    def has_free_slot(self) -> bool:
-        return bool(self.active and self._taken < self.limit)
+    def has_free_place(self) -> bool:
+        """If not, `on_free_place` is called when it has."""
+        with self._lock:
+            self._was_full = self._free_places() < 1
+            return not self._was_full
 
     def reserve(self, task_id: str, *, spare: int) -> bool:
-        """Keep a slot for this task, if that leaves `spare` others free."""
+        """Keep a place for this task, if that leaves `spare` others free."""
         with self._lock:
-            if not self.active or self._taken + spare >= self.limit:
-                return False
-            self._taken += 1
-            self._reserved.add(task_id)
-            return True
+            if has_place := self._free_places() > spare:
+                self._reserved.add(task_id)
+            return has_place
 
     def give_up(self, task_id: str) -> None:
-        """Free a task's reserved slot, unless the task has started in it."""
+        """Free a task's reserved place, unless the task has come."""
         with self._lock:
-            if task_id in self._reserved:
-                self._reserved.remove(task_id)
-                self._pass_slot_on()
+            self._reserved.discard(task_id)
+            self._tell_of_place()
 
     def on_apply(
         self, target: Any, args: Any, kwargs: Any, callback: Any, accept_callback: Any, correlation_id: str, **_: Any
     ) -> None:
         # Without `app`, Celery would look the task up in the host's current app.
-        task = partial(self._run_in_slot, target, args, {**kwargs, "app": self.app}, callback, accept_callback)
+        task = partial(apply_target, target, args, {**kwargs, "app": self.app}, callback, accept_callback)
         with self._lock:
-            if correlation_id in self._reserved:
-                self._reserved.remove(correlation_id)
-                self._start(task)
-            elif self._taken < self.limit:
-                self._taken += 1
+            self._reserved.discard(correlation_id)
+            if len(self._running) < self.limit:
                 self._start(task)
             else:
                 self._line.append(task)
@@ -90,8 +95,23 @@ class Pool(BasePool):
 
     on_terminate = on_stop
 
+    def _free_places(self) -> int:
+        """A task may stand in line only behind quick ones. Behind others, another worker might start it sooner."""
+        now = time.monotonic()
+        is_quick = self._quick_in_a_row >= _QUICK_IN_A_ROW
+        is_quick = is_quick and now - next(iter(self._running.values()), now) < _QUICK_SECONDS
+        taken = len(self._running) + len(self._reserved) + len(self._line)
+        return self.limit + _LINE * is_quick - taken if self.active else 0
+
+    def _tell_of_place(self) -> None:
+        if self._was_full and self._free_places() > 0:
+            self._was_full = False
+            self.on_free_place()
+
     def _start(self, task: _Task) -> None:
         """A step starts the next as it ends. Its own thread takes that one, since waking another is slow."""
+        self._running[task] = time.monotonic()
+        task = partial(self._run_in_slot, task)
         if _this_thread.is_available:
             _this_thread.is_available, _this_thread.next_task = False, task
         elif self._idle:
@@ -99,21 +119,17 @@ class Pool(BasePool):
         else:
             threading.Thread(target=self._work, args=[task], name="redraft-pool", daemon=True).start()
 
-    def _pass_slot_on(self) -> None:
-        if self._line:
-            self._start(self._line.popleft())
-            return
-        self._taken -= 1
-        if self._taken == self.limit - 1:
-            self.on_free_slot()
-
-    def _run_in_slot(self, *task: Any) -> None:
+    def _run_in_slot(self, task: _Task) -> None:
         try:
-            apply_target(*task)
+            task()
         except Exception:
             log.exception("A task's bookkeeping failed")
         with self._lock:
-            self._pass_slot_on()
+            was_quick = time.monotonic() - self._running.pop(task) < _QUICK_SECONDS
+            self._quick_in_a_row = self._quick_in_a_row + 1 if was_quick else 0
+            if self._line:
+                self._start(self._line.popleft())
+            self._tell_of_place()
 
     def _work(self, task: _Task | None) -> None:
         inbox: SimpleQueue[_Task | None] = SimpleQueue()
