@@ -14,9 +14,8 @@ apt_install() {
     "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" >/dev/null
 }
 
-# install EXTRAS [PIP_OPTION...]: put Redraft into .venv, unless it is there already as the project's files describe it.
-install() {
-    local python=${PYTHON:-python3} stamp=".venv/installed-${1:-base}" wanted
+make_venv() {
+    local python=${PYTHON:-python3}
     if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
         echo "Redraft needs Python 3.11 or later; set PYTHON to one." >&2
         exit 2
@@ -25,6 +24,12 @@ install() {
         "$python" -c 'import ensurepip' 2>/dev/null || apt_install python3-venv
         "$python" -m venv .venv
     fi
+}
+
+# install EXTRAS [PIP_OPTION...]: put Redraft into .venv, unless it is there already as the project's files describe it.
+install() {
+    local stamp=".venv/installed-${1:-base}" wanted
+    make_venv
     wanted=$(cat pyproject.toml constraints.txt | cksum)
     if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
         echo "Installing Redraft into .venv." >&2
