@@ -45,17 +45,7 @@ class FixOptions:
     each: bool
     apply: bool
     branch: str | None
-    model: str | None
-    batch: str | None
-    fresh: bool
-    limit: int | None
-    max_usd: float | None
-    batch_api: bool
-
-    def for_file(self, file: Path) -> runs.FileOptions:
-        return runs.FileOptions(
-            file, None, self.model, self.batch, self.fresh, self.limit, self.max_usd, self.batch_api
-        )
+    for_file: runs.FileOptions
 
 
 def fix(repair: Repair, options: FixOptions, *, out: Path | None, as_json: bool, concurrency: int | None) -> None:
@@ -90,20 +80,20 @@ def fix(repair: Repair, options: FixOptions, *, out: Path | None, as_json: bool,
 def preview(repair: Repair, options: FixOptions, *, out: Path | None, as_json: bool) -> None:
     runs.prepare_output(as_json, out)
     with tempfile.TemporaryDirectory() as scratch, _job_file(Path(scratch), _jobs(repair, options, out)) as file:
-        previews.preview(options.for_file(file), out=out, as_json=as_json)
+        previews.preview(file, options.for_file, out=out, as_json=as_json)
 
 
 def _work(submitter: Submitter, repair: Repair, options: FixOptions, out: Path | None) -> tuple[Batch, bool]:
     """Submit, and tell each step until the batch has settled. Also returns whether that was interrupted."""
     db, home = submitter.db, submitter.settings.home
     make_home(home)
-    with _job_file(home / "fixes" / repair.key(options.batch), _jobs(repair, options, out)) as file:
+    with _job_file(home / "fixes" / repair.key(options.for_file.batch), _jobs(repair, options, out)) as file:
         earlier = None
         with suppress(InputError):
-            earlier = batches.find(db, options.batch or str(file))
+            earlier = batches.find(db, options.for_file.batch or str(file))
             rechecks.expire(db, earlier)
         feed = StepFeed(db, earlier)
-        batch = runs.submit_file(submitter, options.for_file(file), out)
+        batch = runs.submit_file(submitter, file, options.for_file, out)
 
     def tell_news() -> None:
         for job, step in feed.news(batch):

@@ -20,12 +20,12 @@ from redraft.store.database import Database
 _PATHS_SHOWN = 30
 
 
-def preview(options: FileOptions, *, out: Path | None, as_json: bool) -> None:
+def preview(file: Path, options: FileOptions, *, out: Path | None, as_json: bool) -> None:
     prepare_output(as_json, out)
     settings = Settings.load()
     given = {name: getattr(options, name) for name in ("encoding", "model", "batch_api", "limit")}
-    with files.unstored(settings, options.file, out=out, **given) as (db, file):
-        found = previews.preview(settings, db, file, _earlier_costs(settings, file))
+    with files.unstored(settings, file, out=out, **given) as (db, loaded):
+        found = previews.preview(settings, db, loaded, _earlier_costs(settings, loaded))
     if as_json:
         terminal.print_json([exact_json.dumps(asdict(found) | {"prompt": found.prompt.model_dump()})])
     else:

@@ -24,9 +24,8 @@ from redraft.store.batches import Batch
 
 @dataclass(frozen=True)
 class FileOptions:
-    """A job file, and what the command line says about it."""
+    """What the command line says about a job file."""
 
-    file: Path
     encoding: str | None
     model: str | None
     batch: str | None
@@ -37,20 +36,26 @@ class FileOptions:
 
 
 def run(
-    options: FileOptions, *, out: Path | None, as_json: bool, concurrency: int | None, explode: str | None = None
+    file: Path,
+    options: FileOptions,
+    *,
+    out: Path | None,
+    as_json: bool,
+    concurrency: int | None,
+    explode: str | None = None,
 ) -> None:
     with open_submitter(Settings.load(), as_json, out, concurrency) as submitter:
-        _follow_to_end(submitter, submit_file(submitter, options, out), out, as_json, explode)
+        _follow_to_end(submitter, submit_file(submitter, file, options, out), out, as_json, explode)
 
 
-def submit(options: FileOptions, *, as_json: bool) -> None:
+def submit(file: Path, options: FileOptions, *, as_json: bool) -> None:
     settings = Settings.load()
     if not settings.broker_url:
         raise SetupError(
             "`submit` hands jobs to workers: set REDRAFT_BROKER_URL, or use `redraft run` to run them here"
         )
     with open_submitter(settings, as_json) as submitter:
-        batch = submit_file(submitter, options, None)
+        batch = submit_file(submitter, file, options, None)
         if as_json:
             terminal.print_json(result.to_json() for result in results.of_batch(submitter.db, batch))
         else:
@@ -144,9 +149,9 @@ def open_submitter(
             raise
 
 
-def submit_file(submitter: Submitter, options: FileOptions, out: Path | None) -> Batch:
+def submit_file(submitter: Submitter, file: Path, options: FileOptions, out: Path | None) -> Batch:
     batch = submitter.submit_file(
-        options.file,
+        file,
         name=options.batch,
         encoding=options.encoding,
         model=options.model,

@@ -26,8 +26,8 @@ def status_of(command, *args, out=None, **options):
 
 
 def run(out=None):
-    options = runs.FileOptions(Path("jobs.jsonl"), None, MODEL, None, fresh=False, limit=None, max_usd=None)
-    return status_of(runs.run, options, out=out, concurrency=None)
+    options = runs.FileOptions(None, MODEL, None, fresh=False, limit=None, max_usd=None)
+    return status_of(runs.run, Path("jobs.jsonl"), options, out=out, concurrency=None)
 
 
 def greetings(count):

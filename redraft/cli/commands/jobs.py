@@ -48,7 +48,6 @@ def run(
     from redraft.cli import preview, runs
 
     options = runs.FileOptions(
-        file,
         encoding=encoding,
         model=model,
         batch=batch,
@@ -58,9 +57,9 @@ def run(
         batch_api=batch_api,
     )
     if dry_run:
-        preview.preview(options, out=out, as_json=json)
+        preview.preview(file, options, out=out, as_json=json)
     else:
-        runs.run(options, out=out, as_json=json, explode=explode, concurrency=concurrency)
+        runs.run(file, options, out=out, as_json=json, explode=explode, concurrency=concurrency)
 
 
 @app.command()
@@ -79,8 +78,8 @@ def submit(
     from redraft.cli import runs
 
     runs.submit(
+        file,
         runs.FileOptions(
-            file,
             encoding=encoding,
             model=model,
             batch=batch,

@@ -70,21 +70,14 @@ def fix(
     sandbox: Sandbox = None,
 ) -> None:
     """Make a command pass in this folder, and print the diff."""
-    from redraft.cli import fixes
+    from redraft.cli import fixes, runs
     from redraft.jobs.repair import Repair
 
     repair = Repair.from_words(task, context.meta["command"], fields or [])
-    options = fixes.FixOptions(
-        each=each,
-        apply=apply,
-        branch=branch,
-        model=model,
-        batch=batch,
-        fresh=fresh,
-        limit=limit,
-        max_usd=max_usd,
-        batch_api=batch_api,
+    for_file = runs.FileOptions(
+        encoding=None, model=model, batch=batch, fresh=fresh, limit=limit, max_usd=max_usd, batch_api=batch_api
     )
+    options = fixes.FixOptions(each=each, apply=apply, branch=branch, for_file=for_file)
     if dry_run:
         fixes.preview(repair, options, out=out, as_json=json)
     else:
