@@ -28,6 +28,7 @@ from redraft.settings import Settings
 from redraft.store import claims, families, unsaved_calls, worker_groups, workspaces
 from redraft.store.claims import Claim, Outcome
 from redraft.store.database import Database, is_outage
+from redraft.tasks.kinds import kind_of
 from redraft.tasks.service_calls import ServiceCalls
 from redraft.tasks.stages import run_stage
 from redraft.tasks.work import Work
@@ -193,7 +194,7 @@ class Executor:
 
 def _may_have_effect(job: Job, stage: Stage) -> bool:
     """An effect's intent and a child's id are tied to their step, so all steps before it must be saved."""
-    return bool(job.tools or job.plan or job.agents) and stage not in (Stage.CHECK, Stage.SUPERVISE)
+    return kind_of(job).has_effects and stage not in (Stage.CHECK, Stage.SUPERVISE)
 
 
 def _persist(deadline: Deadline, transaction: Callable[[], T]) -> T:

@@ -1,7 +1,7 @@
 """From a job as written to a job as stored: defaults filled in, paths resolved, everything checked up front."""
 
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from difflib import get_close_matches
 from operator import attrgetter
@@ -33,6 +33,7 @@ from redraft.settings import Settings
 from redraft.store.blobs import SourceFile
 from redraft.store.database import Database
 from redraft.store.intake import BuiltJob
+from redraft.tasks.kinds import kind_of
 from redraft.workspace.files import Workspace
 
 T = TypeVar("T")
@@ -68,6 +69,10 @@ class _Setup:
     reads_row: bool
     parts_read_row: bool
     runs_code: bool
+    # Even if all goes well. If not, it needs no key to start.
+    calls_model: bool
+    # Those of its fields that bear on a verdict, as they go into the checks' digest.
+    rules: dict[str, Any]
 
 
 class _Checks(NamedTuple):
@@ -128,8 +133,8 @@ class JobBuilder:
         if start and _has_nothing_to_pass(job, start):
             job.if_passing = "attempt"
         # A note added to a row should not reopen a job whose checks never read it.
-        own = _digest_of(job, "row", also=[checks.digest]) if setup.reads_row else checks.digest
-        parts = _digest_of(job, "row", also=[setup.parts_digest]) if setup.parts_read_row else setup.parts_digest
+        own = _digest_of(_values_of(job, "row"), checks.digest) if setup.reads_row else checks.digest
+        parts = _digest_of(_values_of(job, "row"), setup.parts_digest) if setup.parts_read_row else setup.parts_digest
         given = (start, checks.code if job.imports else {}, parts, self._prefixes.shared_with(job))
         return BuiltJob(
             spec=job.as_stored(),
@@ -185,6 +190,8 @@ class JobBuilder:
             reads_row=any(spec.type == "rule" for spec in job.check),
             parts_read_row=any(part.setup.reads_row or part.setup.parts_read_row for part in parts),
             runs_code=_runs_code(job) or any(part.setup.runs_code for part in parts),
+            calls_model=bool(kind_of(job).expected_calls(job).fewest),
+            rules=_values_of(job, "if_passing", "setup", *PATH_RULES),
         )
 
     def _prepare(self, setup: _Setup, specs: list[CheckSpec]) -> _Checks:
@@ -197,13 +204,10 @@ class JobBuilder:
         judges = [model for option in options for model in option.models()]
         self._require_sound(judges, job)
         others = [*judges, *(model for part in setup.parts for model in part.models)]
-        # A plan that goes well calls no model, so it needs no key to start.
-        models = [model for model in others if model not in job.model] if job.plan else [*others, *job.model]
+        models = [*others, *job.model] if setup.calls_model else [model for model in others if model not in job.model]
         all_code = {name: own + registry.find(name).helpers_digest for name, own in code.items()}
-        checks_digest = _digest_of(
-            job, "check", "if_passing", "setup", *PATH_RULES, also=[setup.workspace_id, all_code]
-        )
-        return _Checks(setup, job.check, models, code, checks_digest)
+        values = setup.rules | {"check": [spec.model_dump(exclude_defaults=True) for spec in job.check]}
+        return _Checks(setup, job.check, models, code, _digest_of(values, setup.workspace_id, all_code))
 
     def _require_sound(self, models: list[NamedModel], job: Job) -> None:
         """Refuse a name that is unsound, or that has no price under a cap."""
@@ -312,20 +316,27 @@ def _runs_code(job: Job) -> bool:
 
 
 def task_digest(job: Job) -> str:
+    values = _values_of(job, "task", "system", "sources", "draft", "answer", "answer_file")
     # A file's content is what counts. The first release stored HTML, XML and e-mail as plain text.
     if any(source.name for source in job.sources.values()):
-        unnamed = {key: s.model_copy(update={"name": None, "markup": None}) for key, s in job.sources.items()}
-        job = job.model_copy(update={"sources": unnamed})
-    return _digest_of(job, "task", "system", "sources", "draft", "answer", "answer_file")
+        for source in values["sources"].values():
+            source.pop("name", None)
+            source.pop("markup", None)
+    return _digest_of(values)
 
 
-def _digest_of(job: Job, *fields: str, also: Iterable[Any] = ()) -> str:
+def _values_of(job: Job, *fields: str) -> dict[str, Any]:
     # Without defaults, so that a field added in a later release changes no stored job's digest.
-    values = job.model_dump(include=set(fields), exclude_defaults=True)
-    return digest(exact_json.dumps([values, *also], sort_keys=True))
+    return job.model_dump(include=set(fields), exclude_defaults=True)
+
+
+def _digest_of(*values: Any) -> str:
+    return digest(exact_json.dumps(values, sort_keys=True))
 
 
 def _digest_of_parts(job: Job, parts: list[_Checks]) -> str:
     """Like a job's own, its agents' models and limits may change without reopening it."""
     instructions = {name: agent.instructions for name, agent in job.agents.items()}
-    return _digest_of(job, "plan", also=[instructions, *([part.digest, part.setup.parts_digest] for part in parts)])
+    return _digest_of(
+        _values_of(job, "plan"), instructions, *([part.digest, part.setup.parts_digest] for part in parts)
+    )

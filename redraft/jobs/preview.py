@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from itertools import islice
 
-from redraft.agents import tools, window
+from redraft.agents import tools
 from redraft.checks import registry
 from redraft.formats.pages import Document
 from redraft.jobs.files import JobFile
@@ -34,9 +34,8 @@ from redraft.workspace.guard import Guard
 SHORT_REPLY_TOKENS = 200
 LONG_REPLY_TOKENS = 2_000
 
-# The guess at a job that has never been run: its replies, an agent's turns, and how often it needs one repair.
+# The guess at a job that has never been run: its replies, and how often it needs one repair.
 _USUAL_REPLY_TOKENS = 500
-_USUAL_TURNS = 4
 _REPAIRED = Decimal("0.3")
 
 _SAMPLE = 100
@@ -145,11 +144,10 @@ def _protected(work: Work) -> list[str]:
 
 def _cost_range(job: Job, prompt: Prompt, settings: Settings) -> tuple[list[Decimal | None], ...]:
     """The calls' costs: with one short reply, as is usual, and with every attempt used on long ones."""
-    size = prompt.size
+    size, calls = prompt.size, kind_of(job).expected_calls(job)
     short = Usage(input_tokens=size // 4, output_tokens=min(SHORT_REPLY_TOKENS, job.max_output_tokens))
     reply = min(LONG_REPLY_TOKENS, job.max_output_tokens)
-    long = Usage(input_tokens=size // CHARS_PER_TOKEN + reply, output_tokens=reply)
-    repairs = [job.model_for(made) for made in range(1, job.max_attempts)] * (2 if job.reflect == "separate" else 1)
+    long = Usage(input_tokens=(size + calls.more_chars) // CHARS_PER_TOKEN + reply, output_tokens=reply)
     usual = Usage(input_tokens=size // 4, output_tokens=min(_USUAL_REPLY_TOKENS, job.max_output_tokens))
 
     def costs(
@@ -164,15 +162,9 @@ def _cost_range(job: Job, prompt: Prompt, settings: Settings) -> tuple[list[Deci
 
     checks = [options for options in map(registry.built_in_options, job.check) if options.has_judge]
     judges = [model for options in checks for model in options.models() or job.model[-1:]]
-    fewest, most = [job.model[0], *judges], [job.model[0], *repairs, *judges * job.max_attempts]
-    if job.plan:
-        fewest, most = judges, [*repairs[: job.max_attempts - 1], *judges * job.max_attempts]
-    if job.converses:
-        # A turn for every other step, each with a full window. What its agents may spend is not counted.
-        most += job.model[-1:] * (job.max_steps // 2)
-        long.input_tokens += (window.LIVE_TURNS + window.RETOLD_TURNS) * window.RESULT_CHARS // CHARS_PER_TOKEN
-    first_repair = repairs[:1] * (2 if job.reflect == "separate" else 1)
-    likely = costs(fewest * (_USUAL_TURNS if job.converses else 1), usual)
+    fewest, most = [*calls.fewest, *judges], [*calls.most, *judges * job.max_attempts]
+    first_repair = [job.model_for(1)] * (2 if job.reflect == "separate" else 1) if job.max_attempts > 1 else []
+    likely = costs(fewest * calls.usual_turns, usual)
     return costs(fewest, short), likely + costs(first_repair, usual, _REPAIRED, are_first=False), costs(most, long)
 
 

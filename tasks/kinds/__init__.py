@@ -1,13 +1,13 @@
 """The kinds of job. The stages are the same for all; a kind says what to ask, and what a reply means."""
 
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 from redraft.models.base import ModelReply
 from redraft.schemas.history import Attempt, History
 from redraft.schemas.job import Job
 from redraft.schemas.moves import Move
 from redraft.schemas.step import Prompt
-from redraft.tasks.kinds.answer import AnswerJob
+from redraft.tasks.kinds.answer import AnswerJob, ExpectedCalls
 from redraft.tasks.kinds.plan import PlanJob
 from redraft.tasks.kinds.tools import ToolJob
 from redraft.tasks.work import Work
@@ -15,6 +15,11 @@ from redraft.tasks.work import Work
 
 class Kind(Protocol):
     """It keeps nothing itself: any step may run on another worker, which has only the history."""
+
+    # Whether a step may call a tool or start a child, which cannot be undone by running it again.
+    has_effects: ClassVar[bool]
+
+    def expected_calls(self, job: Job) -> ExpectedCalls: ...
 
     def require_sound(self, job: Job) -> None:
         """At submission: raise InputError for what this kind cannot do."""

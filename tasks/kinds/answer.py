@@ -1,6 +1,8 @@
 """The plain kind of job: an attempt is one reply. The other kinds state how they differ from it."""
 
 from dataclasses import replace
+from functools import cache, partial
+from typing import ClassVar, NamedTuple
 
 from redraft.answers import give_up
 from redraft.answers.errors import Unusable, unusable
@@ -11,6 +13,7 @@ from redraft.checks.verdicts import verdict_of_refusal
 from redraft.models.base import ModelReply
 from redraft.schemas.history import Answer, Attempt, History
 from redraft.schemas.job import Job
+from redraft.schemas.model_spec import NamedModel
 from redraft.schemas.moves import Move, Run, Stage
 from redraft.schemas.step import Prompt
 from redraft.tasks import file_requests, prompts
@@ -19,7 +22,24 @@ from redraft.tasks.work import Work
 from redraft.workspace.edits import patch_between
 
 
+class ExpectedCalls(NamedTuple):
+    """Of a job's own models, for an estimate of its cost."""
+
+    # If all goes well, and if every attempt is used.
+    fewest: list[NamedModel]
+    most: list[NamedModel]
+    # How many times the fewest it usually makes, and by how much a prompt may outgrow the first.
+    usual_turns: int = 1
+    more_chars: int = 0
+
+
 class AnswerJob:
+    has_effects: ClassVar[bool] = False
+
+    def expected_calls(self, job: Job) -> ExpectedCalls:
+        repairs = [job.model_for(made) for made in range(1, job.max_attempts)]
+        return ExpectedCalls(job.model[:1], job.model[:1] + repairs * (2 if job.reflect == "separate" else 1))
+
     def require_sound(self, job: Job) -> None:
         pass
 
@@ -82,12 +102,13 @@ def _read(work: Work, improving: Attempt | None, reply: ModelReply) -> Answer:
         raise unusable("The reply holds half of a surrogate pair. Write each character whole.")
     if file_requests.requested(work, reply.text):
         raise unusable("No more files can be shown for this attempt. Answer with what you have.")
+    unseen = cache(partial(prompts.unseen_files, work, improving))
     return read_answer(
         reply.text,
         work.job,
         work.workspace,
         prompts.starting_point(work, improving),
-        shown_whole=lambda path: path not in prompts.unseen_files(work, improving),
+        shown_whole=lambda path: path not in unseen(),
         test_files=work.test_files,
     )
 

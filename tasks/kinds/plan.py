@@ -20,7 +20,7 @@ from redraft.schemas.signal import Finding, Verdict
 from redraft.schemas.step import Prompt
 from redraft.schemas.text import shorten, storable
 from redraft.tasks.kinds import plan_repair, tool_calls
-from redraft.tasks.kinds.answer import AnswerJob
+from redraft.tasks.kinds.answer import AnswerJob, ExpectedCalls
 from redraft.tasks.work import Work
 
 # Outputs are saved with every step that follows.
@@ -28,6 +28,11 @@ MAX_OUTPUT_CHARS = 5_000_000
 
 
 class PlanJob(AnswerJob):
+    has_effects = True
+
+    def expected_calls(self, job: Job) -> ExpectedCalls:
+        return ExpectedCalls([], [job.model_for(made) for made in range(1, job.max_attempts)])
+
     def require_sound(self, job: Job) -> None:
         conflicts = {
             "a workspace": job.workspace or has_pytest(job.check),

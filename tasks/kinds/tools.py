@@ -4,27 +4,37 @@ from itertools import takewhile
 
 from redraft.agents import run_python, toolbox
 from redraft.agents.tools import KEEP_NOTE, READ_RESULT, BadCall
-from redraft.agents.window import Window
+from redraft.agents.window import LIVE_TURNS, RESULT_CHARS, RETOLD_TURNS, Window
 from redraft.checks.fingerprint import without_noise
 from redraft.models.base import ModelReply
 from redraft.schemas.conversation import Conversation, Note, ToolCall, ToolSpec, Turn
 from redraft.schemas.history import Attempt
+from redraft.schemas.job import Job
 from redraft.schemas.model_spec import stored
 from redraft.schemas.moves import Move, Run, Stage
 from redraft.schemas.step import Prompt
 from redraft.schemas.text import digest, one_line, storable
 from redraft.tasks import memory, prompts
 from redraft.tasks.kinds import children, long_results, mcp, tool_calls
-from redraft.tasks.kinds.answer import AnswerJob
+from redraft.tasks.kinds.answer import AnswerJob, ExpectedCalls
 from redraft.tasks.prompts.excerpts import context_chars
 from redraft.tasks.work import Work
 
+# A guess, for a job that has never been run.
+_USUAL_TURNS = 4
 CALLS_IN_A_TURN = 10
 
 _REMEMBERED_FAILURES = 200
 
 
 class ToolJob(AnswerJob):
+    has_effects = True
+
+    def expected_calls(self, job: Job) -> ExpectedCalls:
+        """At most a turn for every other step, each with a full window. What its agents may spend is not counted."""
+        plain, turns = super().expected_calls(job), job.model[-1:] * (job.max_steps // 2)
+        return ExpectedCalls(plain.fewest, plain.most + turns, _USUAL_TURNS, (LIVE_TURNS + RETOLD_TURNS) * RESULT_CHARS)
+
     def call_tool(self, work: Work, improving: Attempt | None) -> Move | None:
         work.history.current.stage = work.step.stage
         conversation = work.history.agent.conversation
