@@ -35,7 +35,7 @@ Rows = str | os.PathLike[str] | Iterable[Any]
 _MAP_AHEAD = 500
 _MAP_AT_ONCE = 50
 # Looking for results reads each pending job's row, so `map` rests this long for each between looks.
-_MAP_REST_SECONDS = 0.0005
+_MAP_REST_SECONDS = 0.001
 _POLL_SECONDS = 0.1
 
 

@@ -26,7 +26,7 @@ class Json(TypeDecorator[Any]):
     cache_ok = True
 
     def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
-        return None if value is None else exact_json.dumps(value)
+        return None if value is None else exact_json.compact(value)
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
         return None if value is None else exact_json.loads(value, floats=True)

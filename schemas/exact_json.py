@@ -49,6 +49,7 @@ _FLOATS = simplejson.JSONDecoder(parse_float=_float_if_exact)
 _ENCODERS = {
     s: simplejson.JSONEncoder(ensure_ascii=False, sort_keys=s, namedtuple_as_object=False) for s in (False, True)
 }
+_COMPACT = simplejson.JSONEncoder(ensure_ascii=False, separators=(",", ":"), namedtuple_as_object=False)
 _TRIPS = re.compile("[\x85\u2028\u2029\ud800-\udfff]")
 
 
@@ -99,6 +100,12 @@ def dumps(value: Any, *, sort_keys: bool = False) -> str:
     if not text.isascii() and _TRIPS.search(text):
         return simplejson.dumps(value, sort_keys=sort_keys)
     return text
+
+
+def compact(value: Any) -> str:
+    """As `dumps`, without the spaces."""
+    text: str = _COMPACT.encode(value)
+    return dumps(value) if not text.isascii() and _TRIPS.search(text) else text
 
 
 def indented(value: Any) -> str:

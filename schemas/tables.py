@@ -13,6 +13,8 @@ from redraft.schemas.columns import AnyText, Json, Usd
 class Row(SQLModel, registry=registry()):
     """A registry of our own keeps these tables out of the host program's `SQLModel.metadata`."""
 
+    model_config = SQLModel.model_config | {"defer_build": True}
+
 
 def _sparse_index(column: str) -> Index:
     """Of the jobs that have a value there, so that the others pay nothing for it."""

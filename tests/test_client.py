@@ -84,6 +84,31 @@ def test_map_starts_a_job_in_an_abandoned_batch_before_a_slow_generator_gives_th
         assert [result.status for result in client.map(jobs(), batch="b")] == ["passed"]
 
 
+def test_map_runs_all_of_a_burst_while_its_generator_waits(serve):
+    server = serve(lambda _: "Hi")
+
+    def jobs():
+        yield from (job(f"Job {number}") for number in range(10))
+        until(lambda: len(server.calls) == 10)
+
+    with Client() as client:
+        assert [result.status for result in client.map(jobs())] == ["passed"] * 10
+
+
+def test_an_id_that_comes_twice_among_rows_names_one_job(serve):
+    server = serve(lambda _: "Hi")
+    rows = [{"name": name} for name in "abab"]
+    with Client() as client:
+        found = client.run("Greet {{ name }}.", check=SHORT, model="openai:scripted", id="{{ name }}", rows=rows)
+    assert ([result.job_id for result in found[:2]] * 2, len(server.calls)) == ([each.job_id for each in found], 2)
+
+
+def test_map_raises_what_it_meets_in_storing_a_job(serve):
+    serve(lambda _: "Hi")
+    with Client() as client, pytest.raises(RedraftError, match="differs in task"):
+        list(client.map(job(task, id="same") for task in ("One.", "Another.")))
+
+
 def test_concurrency_bounds_the_calls_at_once(serve):
     gate = Gate("Hi")
     server = serve(gate)

@@ -116,7 +116,7 @@ def check(function: F | None = None, /, *, name: str | None = None) -> F | Calla
     def register(function: F) -> F:
         new = _described(name or function.__name__, function)
         if not function.__module__.startswith("redraft."):
-            _load_built_ins()
+            _load_if_built_in(new.name)
         old = _CHECKS.get(new.name)
         if old and not is_same_definition(old.function, function):
             raise InputError(f"a check named {new.name!r} is already registered, by {old.function.__module__}")
@@ -130,7 +130,6 @@ def by_name(spec: CheckSpec, *, on_fleet: bool) -> CheckSpec:
     """A check that is given as a function, under the name that it is registered by. If it has none, it gets one."""
     if not isinstance(spec, CallableSpec):
         return spec
-    _load_built_ins()
     with _LOCK:
         name = next((known.name for known in reversed(_CHECKS.values()) if known.function == spec.function), None)
         if on_fleet and (not name or "#" in name):
@@ -156,13 +155,11 @@ def _described(name: str, function: Callable[..., Any]) -> Check:
 
 
 def has(name: str) -> bool:
-    _load_built_ins()
-    return name in _CHECKS
+    return name in _CHECKS or name in _built_ins()
 
 
 def names() -> list[str]:
-    _load_built_ins()
-    return list(_CHECKS)
+    return list(_built_ins() | _CHECKS)
 
 
 def versions() -> set[str]:
@@ -174,24 +171,24 @@ def versions() -> set[str]:
 
 
 def find(name: str) -> Check:
-    if not has(name):
-        raise InputError(f"{unknown('check', name, _CHECKS)} (list your own checks' file under `imports`)")
+    _load_if_built_in(name)
+    if name not in _CHECKS:
+        raise InputError(f"{unknown('check', name, names())} (list your own checks' file under `imports`)")
     return _CHECKS[name]
 
 
 def built_in_options(spec: CheckSpec) -> Options:
     """A built-in check's or a model's options. A user's function's say nothing: they may hold a secret."""
-    found = _CHECKS[spec.type] if has(spec.type) else None
+    found = find(spec.type) if has(spec.type) else None
     return found.options(spec) if found and (found.takes_context or found.model) else Options()
 
 
 def unknown_options(specs: list[CheckSpec]) -> list[str]:
     """What built-in checks are given that this version does not take."""
-    _load_built_ins()
     return [
         f"check {spec.type!r} has no option {name!r}"
         for spec in specs
-        if (found := _CHECKS.get(spec.type)) and found.takes_context
+        if has(spec.type) and (found := find(spec.type)).takes_context
         for name in spec.options.keys() - (field_names(found.options_model) or spec.options)
     ]
 
@@ -202,7 +199,13 @@ def describe(specs: list[CheckSpec]) -> list[str]:
 
 
 @cache
-def _load_built_ins() -> None:
+def _built_ins() -> dict[str, str]:
+    """Their modules, by name: the check NAME is in a file NAME_check.py."""
     folder = Path(__file__).parent
-    for file in sorted(folder.rglob("*_check.py")):
-        import_module(".".join(["redraft.checks", *file.relative_to(folder).with_suffix("").parts]))
+    files = (file.relative_to(folder).with_suffix("") for file in sorted(folder.rglob("*_check.py")))
+    return {file.name.removesuffix("_check"): ".".join([__package__, *file.parts]) for file in files}
+
+
+def _load_if_built_in(name: str) -> None:
+    if name not in _CHECKS and name in _built_ins():
+        import_module(_built_ins()[name])

@@ -15,7 +15,9 @@ from redraft.store.batches import Batch, Progress
 
 _LOG_SECONDS = 10
 _NOTICE_SECONDS = 3
-_LOOK_SECONDS = 0.05
+# The least and the most between two looks, each of which costs about as much as a step.
+_REST_SECONDS = 0.05
+_LOOK_SECONDS = 0.5
 
 
 def follow(submitter: Submitter, batch: Batch, tell_news: Callable[[], None] = lambda: None) -> None:
@@ -25,6 +27,7 @@ def follow(submitter: Submitter, batch: Batch, tell_news: Callable[[], None] = l
     with Bar(*columns, text, console=terminal.err, transient=True, disable=not terminal.err.is_terminal) as bar:
         display, count_at = _Display(bar), 0.0
         while True:
+            looked_at = time.monotonic()
             try:
                 if batches.is_settled(submitter.db, batch):
                     return tell_news()
@@ -37,7 +40,8 @@ def follow(submitter: Submitter, batch: Batch, tell_news: Callable[[], None] = l
             except OperationalError:
                 submitter.db.require_present()
                 display.tell("The database is away; waiting for it.")
-            time.sleep(_LOOK_SECONDS)
+            time.sleep(_REST_SECONDS)
+            submitter.nap(min(looked_at - display.started, _LOOK_SECONDS), looked_at=looked_at)
 
 
 class _Display:

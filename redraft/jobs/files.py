@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ from redraft.schemas.job import Job
 from redraft.schemas.model_spec import NamedModel
 from redraft.settings import Settings
 from redraft.store import intake
+from redraft.store.chunks import chunks
 from redraft.store.database import Database
 from redraft.store.intake import BuiltJob
 
@@ -37,6 +39,8 @@ MAX_PROBLEMS_SHOWN = 50
 # Files that are read once, and whose text is held once, however many jobs name them.
 _SHARED_SOURCES = 12
 _SAMPLED_JOBS = 100
+# Jobs are read, validated, built and spooled so many at a time. Code that stays in the processor's cache runs faster.
+_AT_ONCE = 32
 _YAML = (".yaml", ".yml")
 _ENDINGS = (*_YAML, ".json", *JSON_LINES, *TABLES)
 _TEXT_FIELDS = ("id", "task", "draft")
@@ -100,7 +104,7 @@ def unstored(settings: Settings, file: Path, **options: Any) -> Iterator[tuple[D
 
 def _gather(path: Path, jobs: Iterable[BuiltJob], limit: int | None) -> JobFile:
     loaded, listing = JobFile(path, limit=limit), hashlib.sha256()
-    for built in jobs:
+    for built in chain.from_iterable(chunks(jobs, _AT_ONCE)):
         if built.position <= _SAMPLED_JOBS:
             loaded.sample.append(built.task_digest)
         if limit is None or built.position <= limit:
@@ -148,26 +152,30 @@ def _from_cells(record: Record) -> Record:
 
 def _build_all(builder: JobBuilder, records: Iterator[Record], overrides: dict[str, Any]) -> Iterator[BuiltJob]:
     problems, seen = _Problems(), Counter[bytes]()
-    for count, record in enumerate(records, 1):
-        if count > MAX_JOBS:
-            raise InputError(f"{record.place}: a file holds at most {MAX_JOBS:,} jobs; split it")
-        try:
-            built = builder.build(_job(record, overrides))
-            yield built._replace(match=_match(built, seen), position=count)
-        except InputError as error:
-            problems.add(record.place, str(error))
+    count = 0
+    for chunk in chunks(records, _AT_ONCE):
+        for record, job in [(record, _job(record, overrides)) for record in chunk]:
+            if (count := count + 1) > MAX_JOBS:
+                raise InputError(f"{record.place}: a file holds at most {MAX_JOBS:,} jobs; split it")
+            try:
+                if isinstance(job, InputError):
+                    raise job
+                built = builder.build(job)
+                yield built._replace(match=_match(built, seen), position=count)
+            except InputError as error:
+                problems.add(record.place, str(error))
     problems.raise_any()
 
 
-def _job(record: Record, overrides: dict[str, Any]) -> Job:
+def _job(record: Record, overrides: dict[str, Any]) -> Job | InputError:
     if record.problem or not isinstance(record.fields, dict):
-        raise InputError(record.problem or "a job is an object with a task and a check")
+        return InputError(record.problem or "a job is an object with a task and a check")
     # An empty field, as YAML and exports write one, means its default.
     fields = {name: value for name, value in record.fields.items() if value is not None or name not in Job.model_fields}
     try:
         return Job.model_validate(fields | overrides)
     except ValidationError as error:
-        raise InputError(explain(error)) from None
+        return InputError(explain(error))
 
 
 def _match(built: BuiltJob, seen: Counter[bytes]) -> str:

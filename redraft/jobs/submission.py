@@ -2,6 +2,7 @@
 
 import math
 import threading
+import time
 import uuid
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
@@ -85,7 +86,7 @@ class Submitter:
         self._closed = threading.Event()
         self._concurrency = concurrency
         self._lock = threading.RLock()
-        self._settled = threading.Condition()
+        self._settled, self._settled_at = threading.Condition(), -math.inf
         self._worker: Worker | None = None
         self._broker = Broker(settings.broker_url, worker_groups.FLEET) if settings.broker_url else None
         self._is_ours: dict[Batch, bool] = {}
@@ -186,10 +187,11 @@ class Submitter:
     def is_watching(self, batch: Batch) -> bool:
         return self._is_ours.get(batch) is False
 
-    def nap(self, seconds: float) -> None:
-        """Wait for a while, or until the embedded worker settles a job."""
+    def nap(self, seconds: float, *, looked_at: float = math.inf) -> None:
+        """Wait for a while, or until the embedded worker settles a job. Not at all if it has since `looked_at`."""
         with self._settled:
-            self._settled.wait(seconds)
+            if self._settled_at < looked_at:
+                self._settled.wait(seconds)
 
     def require_open(self) -> None:
         self.db.require_present()
@@ -266,4 +268,5 @@ class Submitter:
 
     def _wake(self) -> None:
         with self._settled:
+            self._settled_at = time.monotonic()
             self._settled.notify_all()

@@ -37,7 +37,7 @@ from redraft.store.database import AnyRow, Database
 Document = dict[str, Any]
 _Path = tuple[str | int, ...]
 
-# About one page of SQLite's. A shorter text costs less in its row than the statements that a blob takes.
+# A shorter text costs less in its row than the statements that a blob takes.
 LONG_CHARS = 4_000
 AT_ONCE = 200
 

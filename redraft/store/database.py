@@ -205,6 +205,8 @@ def make_home(home: Path) -> None:
 
 def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
     connection.isolation_level = None
+    # This holds for a new file only. A job's row takes 2 or 3 KB, and would waste up to half of a smaller page.
+    connection.execute("PRAGMA page_size = 8192")
     connection.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -32000")
     # The switch to WAL ignores the busy timeout.
     give_up_at = time.monotonic() + _BUSY_SECONDS

@@ -39,7 +39,8 @@ def define(monkeypatch, tmp_path):
     """Define checks as a new process would."""
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    registry.names()
+    # A built-in check that was first loaded into the copy would be lost with it.
+    list(map(registry.find, registry.names()))
     monkeypatch.setattr(registry, "_CHECKS", dict(registry._CHECKS))
 
     def forget():

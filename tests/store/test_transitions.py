@@ -287,3 +287,25 @@ def test_a_password_is_never_shown(closed_port, url):
     with pytest.raises(RedraftError, match="cannot open") as error:
         Database(Settings.load(database_url=url.format(closed_port.removeprefix("http://"))))
     assert "hunter2" not in str(error.value)
+
+
+def test_jobs_that_are_claimed_together_get_a_token_each_and_a_stale_message_none(db):
+    group(db, model=2)
+    add(db, 3)
+    *current, last = admit(db)
+    made = claims.claim(db, [*current, last._replace(step=2)], worker="w", group="group", lease=600)
+    assert sorted(each.message for each in made) == sorted(current)
+    assert len(claims.still_held(db, made)) == 2
+    assert claims.claim(db, current, worker="w", group="group", lease=600) == []
+    assert claim(db, last)
+
+
+@pytest.mark.parametrize("either_database", ["postgresql"], indirect=True)
+def test_a_claim_of_several_does_not_wait_for_a_locked_job(db):
+    group(db)
+    add(db, 2)
+    locked, free = admit(db)
+    with db.write() as connection:
+        connection.execute(select(tables.jobs.c.id).where(tables.jobs.c.id == locked.job_id).with_for_update())
+        [made] = claims.claim(db, [locked, free], worker="w", group="group", lease=600)
+    assert (made.message, claim(db, locked).message) == (free, locked)

@@ -5,7 +5,9 @@ from queue import SimpleQueue
 
 import pytest
 
+from redraft.workers.celery import pool as pools
 from redraft.workers.celery.pool import Pool
+from tests.services import until
 
 
 @pytest.fixture
@@ -51,3 +53,31 @@ def test_a_slot_is_free_for_others_while_its_thread_works_for_another_pool(pool)
 
     apply(first, leader)
     assert results.get(timeout=90)
+
+
+def test_a_task_gets_a_place_in_line_only_behind_quick_ones(pool, monkeypatch):
+    monkeypatch.setattr(pools, "_QUICK_SECONDS", 600)
+    one, may_end, told = pool(1), threading.Semaphore(0), threading.Event()
+    one.on_free_place = told.set
+
+    def run_one():
+        apply(one, may_end.acquire)
+        had_place = one.has_free_place()
+        may_end.release()
+        until(lambda: not one._running)
+        return had_place
+
+    assert [run_one() for _ in range(21)] == [False] * 20 + [True]
+    assert told.is_set()
+    apply(one, may_end.acquire)
+    assert sum(one.reserve(str(number), spare=1) for number in range(100)) == 15
+    for number in range(100):
+        one.give_up(str(number))
+
+    # The task under way has now taken too long. Once it has ended, the count starts again.
+    monkeypatch.setattr(pools, "_QUICK_SECONDS", 0)
+    assert not one.has_free_place()
+    may_end.release()
+    until(lambda: not one._running)
+    monkeypatch.setattr(pools, "_QUICK_SECONDS", 600)
+    assert not run_one()
