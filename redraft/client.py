@@ -90,7 +90,8 @@ class Client:
         """Each job's result as it ends or needs a person. `jobs` is read only a little ahead."""
         remaining, pending, changed_at = iter(jobs), Counter[str](), time.monotonic()
         while True:
-            added = self._submitter.submit_jobs(islice(remaining, min(_MAP_AHEAD - len(pending), _MAP_AT_ONCE)), batch)
+            more = islice(remaining, min(_MAP_AHEAD - len(pending), _MAP_AT_ONCE))
+            added = self._submitter.submit_jobs(list(more) if isinstance(jobs, list | tuple) else more, batch)
             pending.update(added)
             if not pending:
                 return

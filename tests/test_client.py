@@ -9,6 +9,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from PIL import Image
 
 from redraft import Client, Job, RedraftError
 from tests.helpers import SHORT, Gate, write
@@ -95,6 +96,19 @@ def test_map_runs_all_of_a_burst_while_its_generator_waits(serve):
         assert [result.status for result in client.map(jobs())] == ["passed"] * 10
 
 
+def test_a_generator_may_delete_a_jobs_file_once_map_asks_for_the_next(serve, tmp_path):
+    serve(lambda _: "Hi")
+
+    def jobs():
+        for shade in range(3):
+            Image.new("L", (40, 40), shade).save(file := tmp_path / "scan.png")
+            yield job(sources={"scan": file})
+            file.unlink()
+
+    with Client() as client:
+        assert [result.status for result in client.map(jobs())] == ["passed"] * 3
+
+
 def test_an_id_that_comes_twice_among_rows_names_one_job(serve):
     server = serve(lambda _: "Hi")
     rows = [{"name": name} for name in "abab"]
@@ -103,10 +117,12 @@ def test_an_id_that_comes_twice_among_rows_names_one_job(serve):
     assert ([result.job_id for result in found[:2]] * 2, len(server.calls)) == ([each.job_id for each in found], 2)
 
 
-def test_map_raises_what_it_meets_in_storing_a_job(serve):
+def test_map_takes_nothing_from_a_generator_after_a_job_that_it_cannot_store(serve):
     serve(lambda _: "Hi")
+    tasks = iter(["One.", "Another.", "A third."])
     with Client() as client, pytest.raises(RedraftError, match="differs in task"):
-        list(client.map(job(task, id="same") for task in ("One.", "Another.")))
+        list(client.map(job(task, id="same") for task in tasks))
+    assert list(tasks) == ["A third."]
 
 
 def test_concurrency_bounds_the_calls_at_once(serve):

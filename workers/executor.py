@@ -25,7 +25,7 @@ from redraft.schemas.job import Job
 from redraft.schemas.moves import Backoff, End, Message, Pause, Queue, Run, Stage, Wait
 from redraft.schemas.result import Reason
 from redraft.settings import Settings
-from redraft.store import claims, families, unsaved_calls, worker_groups, workspaces
+from redraft.store import claims, families, unsaved_calls, workspaces
 from redraft.store.claims import Claim, Outcome
 from redraft.store.database import Database, is_outage
 from redraft.tasks.kinds import kind_of
@@ -46,6 +46,7 @@ T = TypeVar("T")
 
 _RETRY_SECONDS = 0.25
 _POSTPONE_SECONDS = 1
+_STALLED_SECONDS = 1
 
 
 class Executor:
@@ -89,6 +90,15 @@ class Executor:
             for message, task in tasks.items():
                 task.send(message)
 
+    def hand_back_stalled(self) -> None:
+        """On a fleet, a job that stands in line behind steps which have turned out slow is offered to all workers."""
+        for message, lease in self._kept.copy().items():
+            if time.monotonic() - lease.kept_at > _STALLED_SECONDS and (stalled := self._kept.pop(message, None)):
+                try:
+                    self._broker.send(self.leases.hand_back(stalled))
+                finally:
+                    self.leases.drop(stalled)
+
     def _claim(self, messages: Collection[Message]) -> list[Lease]:
         if self.closed or not messages:
             return []
@@ -98,7 +108,8 @@ class Executor:
 
     def _keep(self, lease: Lease) -> None:
         """For the task that is about to be sent."""
-        lease.deadline.allow(0 if self._group == worker_groups.FLEET else math.inf)
+        lease.deadline.allow(math.inf)
+        lease.kept_at = time.monotonic()
         # A claim that was lost while its task stood in line has been overtaken by this one.
         if overtaken := self._kept.pop(lease.claim.message, None):
             self.leases.drop(overtaken)

@@ -30,6 +30,8 @@ class Lease:
     history: History = field(init=False)
     # When the database last confirmed the claim.
     read_at: float = field(default_factory=time.monotonic)
+    # When its last task was sent.
+    kept_at: float = math.inf
     # Free steps that wait for the next commit, and since when.
     unsaved: tuple[Outcome, ...] = ()
     unsaved_at: float = math.inf

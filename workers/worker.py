@@ -139,6 +139,8 @@ class Worker:
     def _sweep(self) -> None:
         self._leases.abandon_lost()
         self._leases.save_lagging()
+        if self.group == worker_groups.FLEET:
+            self._executor.hand_back_stalled()
         # After the database was away or took no writes, every lease looks lost. Their holders get a moment to renew.
         now, lease = time.monotonic(), self._settings.lease_seconds
         if now - self._swept_at > lease / 2 or now - self._renewed_at > lease * 2 / 3:

@@ -18,6 +18,6 @@ def start(concurrency):
     with Client(concurrency=concurrency) as client:
 
         def solve_all(tasks):
-            return (result.answer for result in client.map(Job(task=task, check=job.CHECK) for task in tasks))
+            return (result.answer for result in client.map([Job(task=task, check=job.CHECK) for task in tasks]))
 
         yield solve_all, durability

@@ -101,6 +101,7 @@ class Check:
 
 _CHECKS: dict[str, Check] = {}
 _LOCK = threading.Lock()
+_import_once = cache(import_module)
 
 
 @overload
@@ -207,5 +208,6 @@ def _built_ins() -> dict[str, str]:
 
 
 def _load_if_built_in(name: str) -> None:
-    if name not in _CHECKS and name in _built_ins():
-        import_module(_built_ins()[name])
+    # Even if it is registered: another thread may be partway through its module.
+    if name in _built_ins():
+        _import_once(_built_ins()[name])

@@ -116,15 +116,16 @@ def _gather(path: Path, jobs: Iterable[BuiltJob], limit: int | None) -> JobFile:
     return loaded
 
 
-def _read_jobs(file: Path, encoding: str | None, rows: Rows) -> Iterator[Record]:
+def _read_jobs(file: Path, encoding: str | None, rows: Rows) -> Iterator[list[Record]]:
+    """In chunks. None reaches into a later template, whose rows would then be kept out of earlier jobs' workspaces."""
     for record in _as_written(file, encoding):
         if isinstance(record.fields, dict) and "rows" in record.fields:
             try:
-                yield from rows.jobs_of(record.fields)
+                yield from chunks(rows.jobs_of(record.fields), _AT_ONCE)
             except InputError as error:
-                yield Record(record.place, problem=str(error))
+                yield [Record(record.place, problem=str(error))]
         else:
-            yield record
+            yield [record]
 
 
 def _as_written(file: Path, encoding: str | None) -> Iterator[Record]:
@@ -150,10 +151,10 @@ def _from_cells(record: Record) -> Record:
     return Record(record.place, fields, record.problem)
 
 
-def _build_all(builder: JobBuilder, records: Iterator[Record], overrides: dict[str, Any]) -> Iterator[BuiltJob]:
+def _build_all(builder: JobBuilder, records: Iterator[list[Record]], overrides: dict[str, Any]) -> Iterator[BuiltJob]:
     problems, seen = _Problems(), Counter[bytes]()
     count = 0
-    for chunk in chunks(records, _AT_ONCE):
+    for chunk in records:
         for record, job in [(record, _job(record, overrides)) for record in chunk]:
             if (count := count + 1) > MAX_JOBS:
                 raise InputError(f"{record.place}: a file holds at most {MAX_JOBS:,} jobs; split it")

@@ -28,6 +28,7 @@ from redraft.schemas.text import digest, plural, storable
 from redraft.settings import Settings
 from redraft.store import admission, batches, budgets, intake, job_files, waves, worker_groups
 from redraft.store.batches import Batch
+from redraft.store.chunks import chunks
 from redraft.store.database import Database
 from redraft.store.intake import BuiltJob
 from redraft.workers.celery.broker import Broker
@@ -144,11 +145,11 @@ class Submitter:
         self.require_open()
         if key is not None and not (isinstance(key, str) and 0 < len(key) <= 500 and storable(key) == key):
             raise InputError("a key is a string of 1 to 500 characters")
-        builder = JobBuilder(self.settings, self.db, Path.cwd(), prefixes=self._prefixes)
-        placed = (self._place(builder.build(Job.model_validate(job)), name) for job in jobs)
-        store = partial(self._store, key=key)
-        # Of a list, none starts unless all are sound.
-        job_ids = store(list(placed)) if isinstance(jobs, list) else pages.write_behind(placed, store)
+        builder, job_ids = JobBuilder(self.settings, self.db, Path.cwd(), prefixes=self._prefixes), []
+        built_jobs = (builder.build(Job.model_validate(job)) for job in jobs)
+        # Of a list, none starts unless all are sound. A generator may be slow to give the next, or delete its files.
+        for ready in [list(built_jobs)] if isinstance(jobs, list) else chunks(built_jobs, 1):
+            job_ids += self._store(ready, name, key)
         self._attend_unfinished(job_ids)
         return job_ids
 
@@ -218,16 +219,16 @@ class Submitter:
                 self._broker.close()
             self.db.close()
 
-    def _place(self, built: BuiltJob, name: str | None) -> tuple[Batch, BuiltJob]:
+    def _batch_for(self, built: BuiltJob, name: str | None) -> Batch:
         self.preflight(built.models, runs_code=built.runs_code)
         batch = self._batch_named(self._name_for(built.spec["model"]) if name is None else name, self.group)
         if batch in self._capped:
             self.cap(batch, None, built.models)
-        return batch, built
+        return batch
 
-    def _store(self, placed: list[tuple[Batch, BuiltJob]], key: str | None) -> list[str]:
+    def _store(self, jobs: list[BuiltJob], name: str | None, key: str | None) -> list[str]:
         job_ids = []
-        for batch, its_own in groupby(placed, itemgetter(0)):
+        for batch, its_own in groupby([(self._batch_for(built, name), built) for built in jobs], itemgetter(0)):
             for page in pages.split(built for _, built in its_own):
                 job_ids += (added := intake.add(self.db, batch, page, key))
                 # More may be slow to come, and no worker looks at a batch that is not its group's.

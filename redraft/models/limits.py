@@ -38,7 +38,7 @@ class Limits:
 
     def note_headers(self, headers: Mapping[str, str]) -> None:
         known = dict(self.per_minute)
-        for name in _RATE_HEADERS.keys() & headers.keys():
+        for name in filter(headers.__contains__, _RATE_HEADERS):
             with suppress(ValueError):
                 limit, left = float(headers[name]), float(headers.get(name.replace("-limit", "-remaining"), 0))
                 known[_RATE_HEADERS[name]] = limit if 1 <= limit < math.inf and left < limit / 2 else 0

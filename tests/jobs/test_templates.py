@@ -15,6 +15,7 @@ from redraft import RedraftError
 from redraft.jobs import files
 from redraft.jobs.templates import Template
 from redraft.settings import Settings
+from redraft.store import workspaces
 from redraft.store.database import Database
 from tests.helpers import FIX_THE_SHOP, SHORT, json_lines, redraft, write, write_jobs
 
@@ -229,3 +230,12 @@ def test_a_dry_run_needs_no_key_and_leaves_nothing(shop):
     [found] = json_lines(redraft("run", "jobs.jsonl", "--dry-run", "--json").stdout)
     assert 0 < found["cost_usd_low"] < found["cost_usd_high"] < 1
     assert not Path(".redraft").exists()
+
+
+def test_a_later_templates_rows_stay_in_an_earlier_jobs_workspace():
+    write(".", {"a.txt": "Hello", "data.csv": "name\nAda\n"})
+    first = {"task": "Shorten it.", "workspace": ".", "answer_file": "a.txt", "check": SHORT}
+    write_jobs(first, {"rows": "data.csv", "task": "Greet {{ name }}.", "check": SHORT})
+    with closing(Database(Settings.load())) as db:
+        built, _ = files.load(Settings.load(), db, Path("jobs.jsonl")).jobs
+        assert set(workspaces.load(db, built.workspace_id).manifest) == {"a.txt", "data.csv"}

@@ -95,7 +95,9 @@ class Store(RuleBasedStateMachine):
     @rule(seconds=st.sampled_from([0, 10, 1000]))
     def sweep(self, seconds):
         let_time_pass(self.db, seconds)
-        self.messages += rescue.rescue(self.db, "group") + admit(self.db)
+        # Hypothesis needs each replay to go alike, and the database returns rows in any order.
+        rescued = sorted(rescue.rescue(self.db, "group"), key=lambda message: self.jobs.index(message.job_id))
+        self.messages += rescued + admit(self.db)
 
     @rule(which=st.integers(0, 8))
     def cancel_or_resume(self, which):

@@ -21,8 +21,9 @@ from redraft.store import claims, job_control, rescue, results, states
 from redraft.store.claims import Save
 from redraft.store.database import Database
 from redraft.testing import Reply, ToolUse
-from redraft.workers import leases
+from redraft.workers import executor, leases
 from redraft.workers import worker as workers
+from redraft.workers.celery import pool
 from tests.helpers import SHORT, Gate, stages, trace
 from tests.services import until
 from tests.store.test_transitions import add, admit, claim, group, outcome
@@ -380,3 +381,22 @@ def test_a_task_whose_rate_is_limited_goes_through_the_broker(serve, broker, sta
         redis.config_resetstat()
         assert client.submit(WORD).wait(60).status == "passed"
         assert redis.info("commandstats")["cmdstat_lpush"]["calls"] == 2
+
+
+def test_a_job_in_line_behind_steps_that_turn_out_slow_goes_to_another_worker(serve, start_worker, monkeypatch):
+    gate = Gate("Hi")
+    serve(lambda call: gate(call) if "Slowly" in call.prompt else "Hi")
+    first = start_worker(1)
+    with Client() as client:
+        with monkeypatch.context() as all_seem_quick:
+            all_seem_quick.setattr(pool, "_QUICK_IN_A_ROW", 0)
+            all_seem_quick.setattr(pool, "_QUICK_SECONDS", 600)
+            all_seem_quick.setattr(executor, "_STALLED_SECONDS", 600)
+            client.submit(WORD.model_copy(update={"task": "Slowly."}))
+            gate.wait_for_caller()
+            behind = client.submit(WORD)
+            until(lambda: any(message.stage == Stage.ACT for message in first._executor._kept.copy()))
+        with closing(workers.Worker(Settings.load(), client._submitter.db, queues=[Queue.MODEL])):
+            assert behind.wait(60).status == "passed"
+        assert [step.stage for step in trace(behind.job_id)] == REPAIR[:4]
+        gate.open()
