@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import socket
@@ -19,6 +20,8 @@ settings.register_profile(
     "seeded", phases=[Phase.generate], derandomize=True, max_examples=150, deadline=None, database=None
 )
 settings.load_profile("seeded")
+# With so many libraries loaded, collecting at the usual rate takes a sixth of the tests' processor time.
+gc.set_threshold(50_000, 20)
 
 
 @pytest.fixture(scope="session")
