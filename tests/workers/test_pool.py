@@ -70,7 +70,7 @@ def test_a_task_gets_a_place_in_line_only_behind_quick_ones(pool, monkeypatch):
     assert [run_one() for _ in range(21)] == [False] * 20 + [True]
     assert told.is_set()
     apply(one, may_end.acquire)
-    assert sum(one.reserve(str(number), spare=1) for number in range(100)) == 15
+    assert sum(one.reserve(str(number), spare=1) for number in range(100)) == 31
     for number in range(100):
         one.give_up(str(number))
 

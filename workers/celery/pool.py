@@ -18,8 +18,8 @@ _Task = Callable[[], None]
 
 # After so many tasks that took less than this, so many more may stand in line. A trip through Redis would cost more.
 _QUICK_IN_A_ROW = 20
-_QUICK_SECONDS = 0.25
-_LINE = 16
+_QUICK_SECONDS = 0.5
+_LINE = 32
 
 
 class _Thread(threading.local):
