@@ -10,11 +10,18 @@ MAX_PATH_BYTES = 250
 
 
 def require_permission(files: Mapping[str, str], guard: Guard) -> None:
-    if refusals := [refusal for path, text in files.items() if (refusal := refusal_of(path, guard, text))]:
+    """For an answer that stands or falls whole."""
+    if refusals := [refusal for path, text in files.items() if (refusal := _objection(path, guard, text))]:
         raise Unusable(*refusals, shortcuts=len(refusals))
 
 
 def refusal_of(typed: str, guard: Guard, text: str | None = None) -> Finding | None:
+    """Why an edit is left out, if it is."""
+    found = _objection(typed, guard, text)
+    return found and found.model_copy(update={"message": f"{found.message} Your edit to it was left out."})
+
+
+def _objection(typed: str, guard: Guard, text: str | None) -> Finding | None:
     """Why a file may not change, if it may not. Given its new text as well, it also judges what has changed in it."""
     path = guard.resolve(typed)
     objection = guard.objection(path) if path else "it is not a path inside the workspace"
@@ -25,8 +32,7 @@ def refusal_of(typed: str, guard: Guard, text: str | None = None) -> Finding | N
             raise unusable(f"The file is malformed: {error}", path) from None
     if not objection:
         return None
-    message = f"You may not edit this file: {objection}. Your edit to it was left out."
-    return Finding(check="guard", where=path or typed, message=message)
+    return Finding(check="guard", where=path or typed, message=f"You may not edit this file: {objection}.")
 
 
 def require_writable(path: str, existing: list[str]) -> None:

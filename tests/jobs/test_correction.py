@@ -42,6 +42,9 @@ def test_a_patch_is_held_to_the_guard_and_the_tests(serve, shop):
         handle = client.get(result.job_id)
         cheat = "--- /dev/null\n+++ b/conftest.py\n@@ -0,0 +1 @@\n+collect_ignore = ['tests']\n"
         assert "may not edit" in handle.correct(cheat).detail
+        accepted = handle.correct(cheat, accept=True, note="The tests are wrong.")
+        assert (accepted.status, "+collect_ignore" in accepted.answer) == ("accepted", True)
+        assert ["left out" in finding.message for finding in accepted.signal.findings] == [False]
         mended = handle.correct(result.answer.replace(" * 8 // 10", ""))
     assert (mended.status, (git_apply(shop, mended.answer) / "orders/total.py").read_text()) == ("passed", FIXED)
 
