@@ -65,8 +65,7 @@ def summarize(
     elif every_job or progress.jobs <= _LINES:
         print_lines(console, results.of_batch(db, batch))
     else:
-        troubled = (r for r in results.of_batch(db, batch) if r.status in (Status.UNRESOLVED, Status.FAILED))
-        print_lines(console, islice(troubled, _LINES))
+        print_lines(console, islice(results.troubled(db, batch), _LINES))
 
     console.print(plain(f"{batch.name}: {totals(progress)}. Cost: {dollars(progress.cost_usd)}.", "bold"))
     if progress.unknown_usd:

@@ -21,14 +21,18 @@ from redraft.store.database import AnyRow, Database
 
 SHORT_ID = 8
 
-JOBS = select(jobs, batches.c.name.label("batch"), batches.c.paused).join(batches)
+JOBS = (
+    select(*jobs.c["id", "name", "position", "cursor", "status", "reason", "detail", "step", "spec", "history"])
+    .add_columns(*jobs.c["attempts", "cost_usd", *Usage.model_fields], batches.c.name.label("batch"), batches.c.paused)
+    .join_from(jobs, batches)
+)
 _PAUSED = batches.c.paused.is_not(None) & jobs.c.status.in_((Status.QUEUED, Status.WAITING))
 _descendant = jobs.alias("descendant")
 _NEEDS_APPROVAL = (jobs.c.reason == Reason.APPROVAL) | (
     (jobs.c.reason == Reason.CHILDREN)
     & exists().where(_descendant.c.root_id == jobs.c.id, _descendant.c.reason == Reason.APPROVAL)
 )
-_JOB = JOBS.where(jobs.c.id == bindparam("job"))
+_JOB = JOBS.add_columns(jobs.c.batch_id, jobs.c.workspace_id).where(jobs.c.id == bindparam("job"))
 _SETTLED = JOBS.where(
     jobs.c.id.in_(bindparam("job_ids")), jobs.c.status.not_in(UNFINISHED) | _PAUSED | _NEEDS_APPROVAL
 ).order_by(jobs.c.cursor)
@@ -74,10 +78,10 @@ def find(db: Database, name: str) -> StoredJob:
     raise InputError(f"no job {name!r}; `redraft results BATCH` lists a batch's jobs")
 
 
-def of_batch(db: Database, batch: Batch) -> Iterator[Result]:
+def of_batch(db: Database, batch: Batch, *conditions: ColumnElement[bool]) -> Iterator[Result]:
     """A result for each of the batch's jobs, in the order of their file."""
     order = (jobs.c.position, jobs.c.id)
-    page = JOBS.where(jobs.c.batch_id == batch.id).order_by(*order).limit(JOBS_AT_ONCE)
+    page = JOBS.where(jobs.c.batch_id == batch.id, *conditions).order_by(*order).limit(JOBS_AT_ONCE)
     after: ColumnElement[bool] = jobs.c.position.is_not(None)
     while True:
         with db.read() as connection:
@@ -87,6 +91,10 @@ def of_batch(db: Database, batch: Batch) -> Iterator[Result]:
         if len(rows) < JOBS_AT_ONCE:
             return
         after = tuple_(*order) > (rows[-1].position, rows[-1].id)
+
+
+def troubled(db: Database, batch: Batch) -> Iterator[Result]:
+    return of_batch(db, batch, jobs.c.status.in_((Status.UNRESOLVED, Status.FAILED)))
 
 
 def finished_after(db: Database, cursor: int, batch: str | None = None) -> list[Result]:

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 from contextlib import suppress
@@ -200,3 +201,10 @@ def test_one_bad_line_submits_nothing(serve):
     write_jobs({"task": "fine", "check": SHORT}, {"task": "no check"})
     assert redraft("run", "jobs.jsonl").returncode == 2
     assert (redraft("status", "--json").stdout, server.calls) == ("", [])
+
+
+def test_a_large_batch_lists_only_the_jobs_that_did_not_pass(serve):
+    serve(lambda call: "Far too long" if "Say job-17." in call.prompt else "Hi")
+    words(*(f"job-{number}" for number in range(25)), max_attempts=1)
+    ran = redraft("run", "jobs.jsonl", *QUICK)
+    assert (ran.returncode, set(re.findall(r"job-\d+", ran.stdout))) == (1, {"job-17"})
