@@ -58,7 +58,7 @@ class Worker:
         self.broker = Broker(settings.broker_url, self.group)
         self._settings, self._db, self._on_settled = settings, db, on_settled
         self._settled = itertools.count(1)
-        self._closed = threading.Event()
+        self._closed, self._may_admit = threading.Event(), threading.Event()
         self._swept_at = self._renewed_at = self._spare_claims_until = 0.0
 
         self._pair()
@@ -75,10 +75,15 @@ class Worker:
             self._repeat(self._heartbeat, settings.lease_seconds / 3),
             self._repeat(self._sweep, _SWEEP_SECONDS),
             self._repeat(self._pair, settings.lease_seconds),
+            self._repeat(self._admit, settings.lease_seconds, sooner=self._may_admit),
         ]
         if Queue.MODEL in self.slots:
             # Not waited for at the end, since a provider may hang. To leave it is no worse than a crash.
             self._repeat(self._poll_waves, _WAVE_SECONDS)
+
+    def admit_soon(self) -> None:
+        """On a thread of the worker's, where no Ctrl-C can come between claiming jobs and starting them."""
+        self._may_admit.set()
 
     def close(self, grace: float = 0) -> None:
         """Start nothing new, give running steps `grace` seconds to finish, and hand the jobs back.
@@ -100,6 +105,7 @@ class Worker:
             self._leases.stop_in(0)
             self._leases.wait_until_idle(_HANG_UP_SECONDS, Queue.MODEL)
             self._closed.set()
+            self._may_admit.set()
             for thread in self._upkeep:
                 thread.join()
             self._leave()
@@ -127,7 +133,10 @@ class Worker:
         """
         self._on_settled()
         if next(self._settled) % max(admission.window(self.slots) // 4, 1) == 0:
-            self._executor.send(admission.fill(self._db, self.group))
+            self.admit_soon()
+
+    def _admit(self) -> None:
+        self._executor.send(admission.admit(self._db, self.group))
 
     def _heartbeat(self) -> None:
         self._leases.renew()
@@ -149,7 +158,7 @@ class Worker:
         self._swept_at = time.monotonic()
         self.broker.send(messages)
         families.wake(self._db)
-        self._executor.send(admission.admit(self._db, self.group))
+        self.admit_soon()
 
     def _poll_waves(self) -> None:
         self._poller.poll(self.group)
@@ -159,10 +168,18 @@ class Worker:
         if self.group == worker_groups.FLEET:
             self.broker.pair_with(self._db)
 
-    def _repeat(self, duty: Callable[[], None], seconds: float) -> threading.Thread:
+    def _repeat(
+        self, duty: Callable[[], None], seconds: float, sooner: threading.Event | None = None
+    ) -> threading.Thread:
+        def is_due(wait: float) -> bool:
+            (sooner or self._closed).wait(wait)
+            if sooner:
+                sooner.clear()
+            return not self._closed.is_set()
+
         def loop() -> None:
             complained_at, wait = -60.0, seconds
-            while not self._closed.wait(wait):
+            while is_due(wait):
                 try:
                     duty()
                     wait = seconds

@@ -176,8 +176,10 @@ class Submitter:
         """See that a batch gets done: by our group, unless another is at it, and then as soon as that one stops."""
         with self._lock:
             self._is_ours[batch] = batches.adopt(self.db, batch.id, self.group)
-            if self._is_ours[batch]:
-                (self._broker or self._embedded().broker).send(admission.admit(self.db, self.group))
+            if self._is_ours[batch] and self._broker:
+                self._broker.send(admission.admit(self.db, self.group))
+            elif self._is_ours[batch]:
+                self._embedded().admit_soon()
             if not self._watcher.ident:
                 self._watcher.start()
 

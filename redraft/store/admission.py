@@ -50,10 +50,10 @@ def admit(db: Database, group: str) -> list[Message]:
     """Fill the group's window, after a look that takes no lock has shown that there is something to do."""
     with db.read() as connection:
         can_admit = any(_allowances(connection, group)[0].values())
-    return fill(db, group) if can_admit else []
+    return _fill(db, group) if can_admit else []
 
 
-def fill(db: Database, group: str) -> list[Message]:
+def _fill(db: Database, group: str) -> list[Message]:
     """Higher priority first, then from the batch that holds fewest places."""
     with db.write() as connection:
         if connection.dialect.name == "postgresql":

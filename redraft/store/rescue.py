@@ -23,6 +23,7 @@ _WATCHED = (
     .join(batches)
     .where(states.IS_ADMITTED, batches.c.crew == bindparam("group"))
 )
+_ANY_DUE = select(_WATCHED.where(jobs.c.due_at <= NOW).exists())
 # Every move of a job changes its due time, so of all the rescuers that saw this row only one wins it.
 _UNCHANGED = select(jobs.c.id).where(jobs.c.id == bindparam("job"), jobs.c.due_at == bindparam("seen_due_at"))
 _WIN = (
@@ -36,6 +37,8 @@ _RESEND = _SEND.values(due_at=NOW + case((_DOUBLED < MAX_RESEND_SECONDS, _DOUBLE
 def rescue(db: Database, group: str, *, spare_claims: bool = False) -> list[Message]:
     """Put the group's overdue steps back on their queues: the one way in which any step starts."""
     with db.read() as connection:
+        if not connection.scalar(_ANY_DUE, {"group": group}):
+            return []
         admitted = connection.execute(_WATCHED, {"group": group}).all()
         slots = worker_groups.slots(connection, group)
     overdue = [job for job in _overdue(admitted, slots) if not (spare_claims and job.token)]
