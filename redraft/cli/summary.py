@@ -65,7 +65,7 @@ def summarize(
     elif every_job or progress.jobs <= _LINES:
         print_lines(console, results.of_batch(db, batch))
     else:
-        print_lines(console, islice(results.troubled(db, batch), _LINES))
+        print_lines(console, islice(results.unresolved_or_failed(db, batch), _LINES))
 
     console.print(plain(f"{batch.name}: {totals(progress)}. Cost: {dollars(progress.cost_usd)}.", "bold"))
     if progress.unknown_usd:

@@ -17,13 +17,14 @@ from redraft.store.database import NOW, AnyRow, Database
 MAX_LOST_LEASES = 10
 MAX_RESEND_SECONDS = 60
 
+_IS_DUE = jobs.c.due_at <= NOW
 _WATCHED = (
     select(*jobs.c["id", "status", "stage", "queue", "token", "lost_leases", "due_at", "sent_at"])
-    .add_columns((jobs.c.due_at <= NOW).label("due"))
+    .add_columns(_IS_DUE.label("due"))
     .join(batches)
     .where(states.IS_ADMITTED, batches.c.crew == bindparam("group"))
 )
-_ANY_DUE = select(_WATCHED.where(jobs.c.due_at <= NOW).exists())
+_ANY_DUE = select(_WATCHED.where(_IS_DUE).exists())
 # Every move of a job changes its due time, so of all the rescuers that saw this row only one wins it.
 _UNCHANGED = select(jobs.c.id).where(jobs.c.id == bindparam("job"), jobs.c.due_at == bindparam("seen_due_at"))
 _WIN = (

@@ -93,7 +93,7 @@ def of_batch(db: Database, batch: Batch, *conditions: ColumnElement[bool]) -> It
         after = tuple_(*order) > (rows[-1].position, rows[-1].id)
 
 
-def troubled(db: Database, batch: Batch) -> Iterator[Result]:
+def unresolved_or_failed(db: Database, batch: Batch) -> Iterator[Result]:
     return of_batch(db, batch, jobs.c.status.in_((Status.UNRESOLVED, Status.FAILED)))
 
 
