@@ -37,7 +37,12 @@ _LINE = (
     .limit(bindparam("allowed"))
     .with_for_update(skip_locked=True)
 )
-_ADMIT = update(jobs).where(jobs.c.id.in_(bindparam("chosen"))).values(states.sent()).returning(*states.MESSAGE_COLUMNS)
+_ADMIT = (
+    update(jobs)
+    .where(jobs.c.id.in_(bindparam("chosen")), ~states.IN_PAUSED_BATCH)
+    .values(states.sent())
+    .returning(*states.MESSAGE_COLUMNS)
+)
 _STANDINGS = (
     select(jobs.c.batch_id, func.count().label("places"), func.max(jobs.c.rank).label("last_rank"))
     .where(states.IS_ADMITTED)

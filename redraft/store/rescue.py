@@ -32,6 +32,7 @@ _WIN = (
 )
 _DOUBLED = 2 * (jobs.c.due_at - jobs.c.sent_at)
 _SEND = _WIN.values(states.sent())
+_REQUEUE = _WIN.where(states.IN_PAUSED_BATCH).values(states.queued())
 _RESEND = _SEND.values(due_at=NOW + case((_DOUBLED < MAX_RESEND_SECONDS, _DOUBLED), else_=MAX_RESEND_SECONDS))
 
 
@@ -60,9 +61,12 @@ def _overdue(admitted: Sequence[AnyRow], slots: Counter[str]) -> Iterator[AnyRow
 
 
 def _send_again(connection: Connection, job: AnyRow) -> list[Message]:
-    lost_leases = job.lost_leases + bool(job.token)
+    seen, lost_leases = {"job": job.id, "seen_due_at": job.due_at}, job.lost_leases + bool(job.token)
+    # A paused batch with nothing running has been reported as settled, and must stay so.
+    if job.status == Status.WAITING and connection.execute(_REQUEUE, seen).all():
+        return []
     statement = _RESEND if job.status == Status.RUNNING and not job.token else _SEND
-    rows = connection.execute(statement, {"job": job.id, "seen_due_at": job.due_at, "lost_leases": lost_leases}).all()
+    rows = connection.execute(statement, seen | {"lost_leases": lost_leases}).all()
     if rows and job.token and lost_leases >= MAX_LOST_LEASES:
         why = f"its {job.stage} step lost {MAX_LOST_LEASES} leases in a row: its workers died or it hung"
         states.finish(connection, {job.id: End(Status.FAILED, Reason.CRASHED, why)})

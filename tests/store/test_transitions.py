@@ -182,6 +182,21 @@ def test_a_job_in_backoff_keeps_its_place_and_wakes_when_due(db):
     assert [message.stage for message in rescue.rescue(db, "group")] == ["act", "act"]
 
 
+@pytest.mark.parametrize("stage", [Stage.ACT, Stage.CHECK])
+def test_a_paused_batch_stays_settled_when_a_backoff_ends(db, stage):
+    group(db)
+    add(db, 2)
+    waits, pauses = (claim(db, message) for message in admit(db))
+    save(db, waits, Backoff(stage, 100, "busy"))
+    save(db, pauses, Pause(Stage.ACT, "no key"))
+    let_time_pass(db, 101)
+    batch = batches.find(db, "b")
+    assert (rescue.rescue(db, "group"), admit(db), batches.is_settled(db, batch)) == ([], [], True)
+    assert [result.reason for result in results.of_batch(db, batch)] == ["paused"] * 2
+    batches.resume(db, batch)
+    assert [message.stage for message in admit(db)] == [stage, Stage.ACT]
+
+
 def test_the_window_is_bounded_however_many_admit(db):
     group(db, model=2)
     jobs = add(db, 10)
