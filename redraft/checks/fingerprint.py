@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from datetime import date
+from datetime import UTC, datetime, timedelta
 
 from redraft.checks.context import CheckReport
 from redraft.schemas.signal import Finding
@@ -71,8 +71,14 @@ def _is_value(stamp: re.Match[str], answer: str) -> bool:
     if stamp["clock"][:8] in answer or (stamp["day"] and stamp["day"] in answer):
         return True
     is_whole_line = before.endswith("\n") and not stamp.string[end:].strip()
-    is_today = stamp["day"] == date.today().isoformat() and not before.endswith(("'", '"'))
+    is_today = stamp["day"] in _days_now() and not before.endswith(("'", '"'))
     return not (is_today or (_LOG_PREFIX.search(before) and not is_whole_line and not before.endswith("'")))
+
+
+def _days_now() -> list[str]:
+    """A log may be in any time zone, or from just before midnight."""
+    today = datetime.now(UTC).date()
+    return [str(today + timedelta(days)) for days in (-1, 0, 1)]
 
 
 def _is_particular(finding: Finding) -> bool:

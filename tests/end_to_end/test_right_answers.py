@@ -2,7 +2,7 @@
 
 import json
 import os
-from datetime import date
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
 from typing import Literal
@@ -186,7 +186,6 @@ def is_repeat(failure, answer=""):
         "Failed at 10:00:0#: no total",
         "May  1 10:00:0# box billing[400#]: no total",
         '{"time": "2024-05-01T10:00:0#+02:00", "pid": 400#, "msg": "no total"}',
-        f"No total, as of {date.today()} 10:00:0#",
         "ts=171455760#.25 no total",
         "Process 400# (pid=400#) found no total",
         "thread 'main' (400#) panicked",
@@ -196,6 +195,12 @@ def is_repeat(failure, answer=""):
 )
 def test_a_timestamp_or_a_process_id_does_not_hide_a_repeat(failure):
     assert is_repeat(failure)
+
+
+@pytest.mark.parametrize(("hours", "is_now"), [(-12, True), (0, True), (14, True), (-72, False), (72, False)])
+def test_a_time_of_today_in_any_time_zone_does_not_hide_a_repeat(hours, is_now):
+    day = (datetime.now(UTC) + timedelta(hours=hours)).date()
+    assert is_repeat(f"No total, as of {day} 10:00:0#") == is_now
 
 
 @pytest.mark.parametrize(
