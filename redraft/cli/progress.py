@@ -36,7 +36,8 @@ def follow(submitter: Submitter, batch: Batch, tell_news: Callable[[], None] = l
                     progress = batches.progress(submitter.db, batch)
                     display.update(progress, _notice(submitter, batch, progress, now - display.started))
                     # Counting a large batch takes a while, and gets a thirtieth of the time.
-                    count_at = now + min(0.2 + 30 * (time.monotonic() - now), 30)
+                    # If a small one was slow, the machine was busy for a moment.
+                    count_at = now + 0.2 + min(30 * (time.monotonic() - now), progress.jobs / 1000, 30)
             except OperationalError:
                 submitter.db.require_present()
                 display.tell("The database is away; waiting for it.")

@@ -1,6 +1,7 @@
 """Batches that meet outages and throttling, with so few retries that counting them against rows would fail some."""
 
 import re
+import subprocess
 import threading
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -139,14 +140,24 @@ def test_failing_rows_leave_their_places_to_those_that_can_show_the_service_to_b
         assert last.wait(60).status == "passed"
 
 
-def test_a_lasting_outage_is_named_then_pauses_the_batch_and_a_resume_finishes_it(serve, monkeypatch):
+def test_a_run_names_the_outage_that_it_waits_out(serve, spawn):
+    is_up = threading.Event()
+    serve(lambda _: "Hi" if is_up.is_set() else Error(503, "upstream is down"))
+    write_jobs({"task": "t", "check": SHORT})
+    run = spawn("run", "jobs.jsonl", stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    assert any(re.match("Waiting to try again: .*scripted.*upstream is down", line) for line in run.stderr)
+    is_up.set()
+    assert run.wait(60) == 0
+
+
+def test_a_lasting_outage_pauses_the_batch_and_a_resume_finishes_it(serve, monkeypatch):
     monkeypatch.setenv("REDRAFT_OUTAGE_SECONDS", "4")
     is_up = threading.Event()
     server = serve(lambda _: "Hi" if is_up.is_set() else Error(503, "upstream is down"))
     write_jobs(*({"task": f"Row {n}.", "check": SHORT} for n in range(100)))
     paused = helpers.redraft("run", "jobs.jsonl", "--json")
     assert (paused.returncode, {result["status"] for result in json_lines(paused.stdout)}) == (3, {"waiting"})
-    assert re.search(r"Waiting to try again: .*scripted.*\n(.*\n)*Paused: .* down for \d+ s: .*upstream", paused.stderr)
+    assert re.search(r"Paused: .*scripted.* down for \d+ s: .*upstream", paused.stderr)
     assert len(server.calls) < 25
     is_up.set()
     assert helpers.redraft("resume", "jobs").returncode == 0
@@ -175,13 +186,13 @@ def test_replies_that_keep_breaking_off_are_not_paid_for_all_through_an_outage(s
 
 
 def test_an_outage_takes_nothing_from_a_jobs_timeout(serve, solve):
-    failures = iter(range(2))
+    failures = iter(range(4))
 
     def script(_):
         if next(failures, None) is None:
             return "Hi"
-        threading.Event().wait(1.1)
+        threading.Event().wait(1.3)
         return Error(504, retry_after=0)
 
     serve(script)
-    assert solve(check=SHORT, timeout=2).status == "passed"
+    assert solve(check=SHORT, timeout=5).status == "passed"
