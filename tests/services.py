@@ -29,6 +29,15 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def self_signed(name):
+    """The files of a certificate for 127.0.0.1, and of its key."""
+    certificate, key = Path(f"{name}.crt"), Path(f"{name}.key")
+    request = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test -addext"
+    command = [*request.split(), "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key]
+    subprocess.run(command, check=True, capture_output=True)
+    return certificate, key
+
+
 class Server:
     stop_signal = signal.SIGKILL
     user = None

@@ -2,7 +2,6 @@
 
 import asyncio
 import socket
-import subprocess
 from contextlib import closing
 
 import psycopg
@@ -23,7 +22,7 @@ from redraft.workers.celery import flower
 from redraft.workers.celery.app import consumer_name
 from redraft.workers.worker import Worker
 from tests.helpers import SHORT, Gate
-from tests.services import PgBouncer, Redis, Sentinel, free_port, until
+from tests.services import PgBouncer, Redis, Sentinel, free_port, self_signed, until
 
 WORD = Job(task="Write a word.", check=SHORT, model="openai:scripted")
 
@@ -141,11 +140,8 @@ def test_a_worker_whose_slots_are_all_taken_is_healthy(serve, broker, start_work
 
 @pytest.fixture
 def tls(tmp_path):
-    """A server's options, and its clients', for a certificate that names 127.0.0.1 and that nobody vouches for."""
-    certificate, key = tmp_path / "redis.crt", tmp_path / "redis.key"
-    request = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=redis -addext"
-    command = [*request.split(), "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key]
-    subprocess.run(command, check=True, capture_output=True)
+    """A server's options, and its clients', for a self-signed certificate."""
+    certificate, key = self_signed(tmp_path / "redis")
     options = ["--tls-cert-file", certificate, "--tls-key-file", key, "--tls-ca-cert-file", certificate]
     return [*options, "--tls-auth-clients", "no", "--tls-replication", "yes"], {"ssl": True, "ssl_cert_reqs": "none"}
 
