@@ -20,8 +20,13 @@ settings.register_profile(
     "seeded", phases=[Phase.generate], derandomize=True, max_examples=150, deadline=None, database=None
 )
 settings.load_profile("seeded")
-# With so many libraries loaded, collecting at the usual rate takes a sixth of the tests' processor time.
-gc.set_threshold(50_000, 20)
+gc.disable()
+
+
+def pytest_runtest_setup():
+    """With so many libraries loaded, a collection stalls a test for seconds, and its jobs run out of time."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

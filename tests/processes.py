@@ -1,4 +1,4 @@
-"""Starting the command line quickly: a new process, forked from one that has imported the libraries and no Redraft."""
+"""Starting the command line quickly: a new process, forked from one that has imported most of what it needs."""
 
 import atexit
 import multiprocessing
@@ -16,7 +16,7 @@ LIBRARIES = [
 ]
 
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload([__name__, *LIBRARIES])
+_context.set_forkserver_preload([__name__, *LIBRARIES, "redraft.client"])
 
 
 def run_module(module, args, timeout):
