@@ -10,6 +10,7 @@ from urllib.parse import unquote, urlsplit
 from redraft.formats import detection, pages
 from redraft.formats.pages import Document
 from redraft.formats.text import decode
+from redraft.models.http_client import new_http_client
 from redraft.models.http_errors import retry_after
 from redraft.schemas.errors import Permanent, Throttled, Transient
 from redraft.schemas.reading import Format, Reading
@@ -94,8 +95,9 @@ async def _fetch(label: str, source: Source) -> Document:
     """Asynchronous because only so can the whole exchange be bounded, and not just each read."""
     import httpx2
 
+    client = new_http_client(httpx2.AsyncClient, headers=_HEADERS, timeout=None)
     try:
-        async with httpx2.AsyncClient(headers=_HEADERS, timeout=None) as client, asyncio.timeout(FETCH_SECONDS):
+        async with client, asyncio.timeout(FETCH_SECONDS):
             return await _read(label, await _open(label, client, source.url or ""), source)
     except TimeoutError:
         raise Transient(f"{label} did not arrive in {FETCH_SECONDS} s") from None

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from redraft.models import credentials
+from redraft.models.http_client import new_http_client
 from redraft.schemas.errors import Blocked, Transient
 from redraft.schemas.mcp_server import McpServer
 from redraft.schemas.text import one_line
@@ -90,10 +91,9 @@ class Session:
             program, *args = server.command
             self._log.truncate(0)
             return stdio_client(StdioServerParameters(command=program, args=args, env=env, cwd=server.cwd), self._log)
-        headers = credentials.expanded(server.label, server.headers)
-        http = httpx2.AsyncClient(
-            headers=headers, timeout=httpx2.Timeout(None, connect=10), event_hooks={"response": [self._note]}
-        )
+        timeout = httpx2.Timeout(None, connect=10)
+        http = new_http_client(httpx2.AsyncClient, timeout=timeout, event_hooks={"response": [self._note]})
+        http.headers.update(credentials.expanded(server.label, server.headers))
         return streamable_http_client(
             server.label, http_client=self._exits.enter_context(self._portal.wrap_async_context_manager(http))
         )

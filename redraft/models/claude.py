@@ -10,7 +10,8 @@ from redraft.models.claude_batches import MessageBatches
 from redraft.models.claude_errors import classified
 from redraft.models.claude_events import REGIONAL, take_block, take_event
 from redraft.models.claude_messages import body_of
-from redraft.models.connections import calling, http_options
+from redraft.models.connections import EVENT_HOOKS, calling
+from redraft.models.http_client import new_http_client
 from redraft.models.local import SUGGESTED
 from redraft.schemas.errors import Blocked
 from redraft.schemas.model_spec import ModelSpec
@@ -34,7 +35,7 @@ class Claude(Provider):
     def client(self) -> Any:
         import anthropic
 
-        http_client = anthropic.DefaultHttpxClient(**http_options())
+        http_client = new_http_client(anthropic.DefaultHttpxClient, event_hooks=EVENT_HOOKS)
         try:
             return self.new_client(max_retries=0, http_client=http_client, open_telemetry=_tracing(), **self.access())
         except (anthropic.AnthropicError, ValueError) as error:

@@ -5,20 +5,17 @@ deadline is held where nothing gets past it: at the socket.
 """
 
 import math
-import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from redraft.models.base import ModelReply, Request
 
 if TYPE_CHECKING:
-    import ssl
-
     import httpx2
 
 # How long a silent call may take to notice that it is no longer wanted.
@@ -44,30 +41,14 @@ class _Call:
 _call = ContextVar[_Call | None]("call", default=None)
 
 
-def http_options() -> dict[str, Any]:
-    """The arguments for an SDK's HTTP client."""
-    return {
-        "event_hooks": {"request": [_watch], "response": [_note_status]},
-        "verify": _ssl_context(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")),
-    }
-
-
 @contextmanager
 def calling(request: Request, reply: ModelReply) -> Iterator[None]:
-    """Around a call, by a client that has `http_options`."""
+    """Around a call, by a client that has `EVENT_HOOKS`."""
     token = _call.set(_Call(request, reply, time.monotonic() + request.seconds))
     try:
         yield
     finally:
         _call.reset(token)
-
-
-@lru_cache(1)
-def _ssl_context(*_variables_it_reads: str | None) -> "ssl.SSLContext":
-    """Shared, since loading the certificates takes a tenth of a second."""
-    import httpx2
-
-    return httpx2.create_ssl_context()
 
 
 def _watch(request: "httpx2.Request") -> None:
@@ -80,6 +61,9 @@ def _note_status(response: "httpx2.Response") -> None:
     if call := _call.get():
         call.reply.billed &= response.is_success and not is_page
         call.reply.headers = dict(response.headers.multi_items())
+
+
+EVENT_HOOKS: dict[str, list[Callable[..., None]]] = {"request": [_watch], "response": [_note_status]}
 
 
 def _trace(event: str, info: dict[str, Any]) -> None:

@@ -4,6 +4,8 @@ import shlex
 import socket
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import psutil
 import pytest
@@ -84,3 +86,22 @@ def test_a_row_chooses_no_server(serve):
     serve([])
     with Client() as client, pytest.raises(RedraftError, match="never chooses"):
         client.run("Go.", rows=[{"x": "a"}], check=SHORT, tools=[{"mcp": {"command": ["echo", "{{ x }}"]}}])
+
+
+def test_a_server_gets_its_headers_and_its_refusal_pauses_the_batch(serve, solve, exits, monkeypatch):
+    logins = set()
+
+    class Refuser(BaseHTTPRequestHandler):
+        def do_POST(self):
+            logins.add(self.headers["authorization"])
+            self.rfile.read(int(self.headers["content-length"]))
+            self.send_error(401)
+
+    serve([])
+    depot = exits.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Refuser))
+    threading.Thread(target=depot.serve_forever, args=[0.02], daemon=True).start()
+    exits.callback(depot.shutdown)
+    monkeypatch.setenv("DEPOT_TOKEN", "t0")
+    server = {"url": f"http://127.0.0.1:{depot.server_port}", "headers": {"Authorization": "Bearer ${DEPOT_TOKEN}"}}
+    result = solve(check=SHORT, tools={"mcp": server})
+    assert (result.reason, "answered 401" in result.detail, logins) == ("paused", True, {"Bearer t0"})

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from redraft.models.base import ModelReply, Request
-from redraft.models.connections import http_options
+from redraft.models.connections import EVENT_HOOKS
 from redraft.models.local import gguf
 from redraft.models.local.engine import cannot_load, loops, sampling
 from redraft.models.openai_compatible import stream
@@ -80,7 +80,7 @@ class _Server:
             base_url=f"http://127.0.0.1:{port}/v1",
             api_key=key,
             max_retries=0,
-            http_client=openai.DefaultHttpxClient(trust_env=False, **http_options()),
+            http_client=openai.DefaultHttpxClient(trust_env=False, event_hooks=EVENT_HOOKS),
         )
         with tempfile.TemporaryFile() as log:
             self._process = subprocess.Popen(

@@ -1,0 +1,58 @@
+"""What the environment says of certificates and proxies."""
+
+import ssl
+
+import pytest
+
+from redraft import Client, Job
+from redraft.testing import ScriptedServer
+from tests.helpers import SHORT
+from tests.services import self_signed
+
+
+@pytest.mark.parametrize("model", ["anthropic:scripted", "openai:scripted"])
+def test_a_certificate_is_verified_against_those_that_the_environment_names_now(solve, monkeypatch, model):
+    monkeypatch.setenv("REDRAFT_OUTAGE_SECONDS", "0")
+    certificate, key = self_signed("model")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    server = ScriptedServer(["Hi"])
+    server._http.socket = context.wrap_socket(server._http.socket, server_side=True)
+    server.url = server.url.replace("http", "https")
+    with server:
+        refused = solve(check=SHORT, model=model)
+        assert (refused.reason, "CERTIFICATE_VERIFY_FAILED" in refused.detail, server.calls) == ("paused", True, [])
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate.resolve()))
+        assert solve(check=SHORT, model=model).status == "passed"
+
+
+@pytest.mark.parametrize("model", ["anthropic:scripted", "openai:scripted"])
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [
+        ("SSL_CERT_FILE", "missing.crt"),
+        ("SSL_CERT_FILE", __file__),
+        ("https_proxy", "ftp://me:secret@127.0.0.1"),
+        ("https_proxy", "http://me:secret/1@127.0.0.1"),
+    ],
+    ids=["no file", "no certificate", "unknown scheme", "unquoted password"],
+)
+def test_a_variable_that_cannot_be_used_is_named_and_pauses_the_batch(serve, monkeypatch, model, variable, value):
+    server = serve(["Hi"])
+    with Client() as client:
+        with monkeypatch.context() as patch:
+            patch.setenv(variable, value)
+            handle = client.submit(Job(task="t", check=SHORT, model=model))
+            paused = handle.wait(60)
+        assert (paused.reason, variable.upper() in paused.detail, "secret" in paused.detail) == ("paused", True, False)
+        client.resume(paused.batch)
+        assert (handle.wait(60).status, len(server.calls)) == ("passed", 1)
+
+
+@pytest.mark.parametrize("needs", ["source", "MCP server"])
+def test_so_it_does_for_what_else_a_job_connects_to(serve, solve, monkeypatch, closed_port, needs):
+    serve([])
+    monkeypatch.setenv("SSL_CERT_FILE", "missing.crt")
+    fields = {"sources": {"s": closed_port}} if needs == "source" else {"tools": {"mcp": {"url": closed_port}}}
+    result = solve(check=SHORT, **fields)
+    assert (result.reason, "SSL_CERT_FILE (missing.crt)" in result.detail) == ("paused", True)
