@@ -6,7 +6,7 @@ With every job admitted at once, first-in first-out queues move them all in lock
 from collections import Counter
 from collections.abc import Mapping
 
-from sqlalchemy import Connection, bindparam, exists, func, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, exists, func, select, update
 
 from redraft.schemas.moves import Message, Queue
 from redraft.schemas.result import Status
@@ -37,12 +37,7 @@ _LINE = (
     .limit(bindparam("allowed"))
     .with_for_update(skip_locked=True)
 )
-_ADMIT = (
-    update(jobs)
-    .where(jobs.c.id.in_(bindparam("chosen")), ~states.IN_PAUSED_BATCH)
-    .values(states.sent())
-    .returning(*states.MESSAGE_COLUMNS)
-)
+_ADMIT = update(jobs).where(jobs.c.id.in_(bindparam("chosen"))).values(states.sent()).returning(*states.MESSAGE_COLUMNS)
 _STANDINGS = (
     select(jobs.c.batch_id, func.count().label("places"), func.max(jobs.c.rank).label("last_rank"))
     .where(states.IS_ADMITTED)
@@ -58,11 +53,22 @@ def admit(db: Database, group: str) -> list[Message]:
     return _fill(db, group) if can_admit else []
 
 
+def pause(connection: Connection, batch_id: int, why: str, *conditions: ColumnElement[bool]) -> None:
+    connection.execute(update(batches).where(batches.c.id == batch_id, *conditions).values(paused=why))
+    # After the batch's row, which is the order in which a save takes the two.
+    lock(connection)
+
+
+def lock(connection: Connection) -> None:
+    """Taken to start jobs and to pause a batch, so that a paused batch with nothing running stays so."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(select(func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
+
+
 def _fill(db: Database, group: str) -> list[Message]:
     """Higher priority first, then from the batch that holds fewest places."""
     with db.write() as connection:
-        if connection.dialect.name == "postgresql":
-            connection.execute(select(func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
+        lock(connection)
         allowances, places = _allowances(connection, group)
         candidates = []
         for batch_id, allowed in allowances.items():

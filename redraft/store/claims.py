@@ -28,7 +28,7 @@ from redraft.schemas.moves import Backoff, End, Message, Move, Pause, Queue, Run
 from redraft.schemas.result import Reason, Status, Usage
 from redraft.schemas.step import Step
 from redraft.schemas.tables import batches, jobs, steps
-from redraft.store import blobs, budgets, families, service_health, states, waves
+from redraft.store import admission, blobs, budgets, families, service_health, states, waves
 from redraft.store.database import NOW, AnyRow, Database
 
 
@@ -353,4 +353,4 @@ def _pause(connection: Connection, claim: Claim, move: Pause) -> None:
     met_by = claim.step - (claim.stage == Stage.SUPERVISE)
     met_at = select(func.min(steps.c.started_at)).where(steps.c.job_id == claim.job_id, steps.c.number >= met_by)
     is_news = batches.c.resumed_at.is_(None) | (batches.c.resumed_at <= met_at.scalar_subquery())
-    connection.execute(update(batches).where(batches.c.id == claim.batch_id, is_news).values(paused=move.why))
+    admission.pause(connection, claim.batch_id, move.why, is_news)

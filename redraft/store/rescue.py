@@ -4,12 +4,12 @@ from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from sqlalchemy import Connection, bindparam, case, select, update
+from sqlalchemy import Connection, bindparam, case, exists, select, update
 
 from redraft.schemas.moves import End, Message, Queue
 from redraft.schemas.result import Reason, Status
 from redraft.schemas.tables import batches, jobs
-from redraft.store import states, worker_groups
+from redraft.store import admission, states, worker_groups
 from redraft.store.chunks import chunks
 from redraft.store.database import NOW, AnyRow, Database
 
@@ -32,7 +32,8 @@ _WIN = (
 )
 _DOUBLED = 2 * (jobs.c.due_at - jobs.c.sent_at)
 _SEND = _WIN.values(states.sent())
-_REQUEUE = _WIN.where(states.IN_PAUSED_BATCH).values(states.queued())
+_IS_PAUSED = exists().where(batches.c.id == jobs.c.batch_id, batches.c.paused.is_not(None))
+_REQUEUE = _WIN.where(_IS_PAUSED).values(states.queued())
 _RESEND = _SEND.values(due_at=NOW + case((_DOUBLED < MAX_RESEND_SECONDS, _DOUBLED), else_=MAX_RESEND_SECONDS))
 
 
@@ -47,6 +48,7 @@ def rescue(db: Database, group: str, *, spare_claims: bool = False) -> list[Mess
     messages = []
     for chunk in chunks(overdue, 20):
         with db.write() as connection:
+            admission.lock(connection)
             messages += [message for job in chunk for message in _send_again(connection, job)]
     return messages
 

@@ -11,11 +11,11 @@ A job that waits for a person or for children holds none, and is queued again wh
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, exists, update
+from sqlalchemy import Connection, bindparam, update
 
 from redraft.schemas.moves import End, Message, Queue, Stage
 from redraft.schemas.result import Reason, Status
-from redraft.schemas.tables import batches, database, jobs
+from redraft.schemas.tables import database, jobs
 from redraft.store.database import NOW, AnyRow
 
 Values = dict[str, Any]
@@ -24,7 +24,6 @@ Values = dict[str, Any]
 OVERDUE_SECONDS = 3
 
 IS_ADMITTED = (jobs.c.status == Status.RUNNING) | (jobs.c.reason == Reason.BACKOFF)
-IN_PAUSED_BATCH = exists().where(batches.c.id == jobs.c.batch_id, batches.c.paused.is_not(None))
 MESSAGE_COLUMNS = (jobs.c.id, jobs.c.step, jobs.c.stage, jobs.c.queue)
 
 _UNCLAIMED: Values = {"token": None, "worker": None, "reason": None, "detail": None, "due_at": None}

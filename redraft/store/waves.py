@@ -19,7 +19,7 @@ from redraft.schemas.errors import Abandoned
 from redraft.schemas.result import UNFINISHED, Reason, Status
 from redraft.schemas.tables import batches, calls, jobs, reservations, waves
 from redraft.schemas.text import plural
-from redraft.store import budgets, families, states
+from redraft.store import admission, budgets, families, states
 from redraft.store.budgets import Ledger
 from redraft.store.chunks import chunks
 from redraft.store.database import NOW, AnyRow, Database
@@ -226,7 +226,7 @@ def dissolve(db: Database, wave: AnyRow, *, paused: str | None = None) -> None:
             emptied = {"state": HELD, "wave_id": None, "content": b"", "usd": Decimal(0)}
             connection.execute(update(calls).where(_unanswered(wave)).values(emptied))
             if paused:
-                connection.execute(update(batches).where(batches.c.id == wave.batch_id).values(paused=paused))
+                admission.pause(connection, wave.batch_id, paused)
 
 
 def write_off(db: Database, wave: AnyRow) -> None:
@@ -240,7 +240,7 @@ def write_off(db: Database, wave: AnyRow) -> None:
 
 def pause(db: Database, wave: AnyRow, why: str) -> None:
     with db.write() as connection:
-        connection.execute(update(batches).where(batches.c.id == wave.batch_id).values(paused=why))
+        admission.pause(connection, wave.batch_id, why)
 
 
 def _unanswered(wave: AnyRow) -> ColumnElement[bool]:

@@ -4,12 +4,13 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
+from threading import current_thread
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import func, select, text, update
+from sqlalchemy import event, func, select, text, update
 
 from redraft import Job, RedraftError
 from redraft.jobs.builder import JobBuilder
@@ -20,7 +21,8 @@ from redraft.schemas.result import Status
 from redraft.settings import Settings
 from redraft.store import admission, batches, claims, intake, job_control, migrate, rescue, results, worker_groups
 from redraft.store.database import Database
-from tests.helpers import FIX_THE_SHOP, SHORT, write
+from tests.helpers import FIX_THE_SHOP, SHORT, Gate, write
+from tests.services import until
 
 PASSED = End(Status.PASSED, None, "")
 
@@ -195,6 +197,30 @@ def test_a_paused_batch_stays_settled_when_a_backoff_ends(db, stage):
     assert [result.reason for result in results.of_batch(db, batch)] == ["paused"] * 2
     batches.resume(db, batch)
     assert [message.stage for message in admit(db)] == [stage, Stage.ACT]
+
+
+@pytest.mark.parametrize("start", [admit, lambda db: rescue.rescue(db, "group")], ids=["admission", "rescue"])
+@pytest.mark.parametrize("either_database", ["postgresql"], indirect=True)
+def test_a_batch_that_pauses_while_a_job_is_being_sent_is_not_yet_settled(db, start):
+    group(db)
+    add(db, 3)
+    other, pauses = (claim(db, message) for message in admit(db))
+    save(db, other, PASSED if start is admit else Backoff(Stage.ACT, 0, "busy"))
+    gate = Gate(None)
+    event.listen(db._engine, "commit", lambda _: current_thread().name == "slow_0" and gate(None))
+
+    def waits_for_a_lock():
+        with db.read() as connection:
+            return connection.scalar(text("SELECT count(*) FROM pg_locks WHERE NOT granted"))
+
+    with ThreadPoolExecutor(2, "slow") as pool:
+        sending = pool.submit(start, db)
+        gate.wait_for_caller()
+        pausing = pool.submit(save, db, pauses, Pause(Stage.ACT, "no key"))
+        until(lambda: pausing.done() or waits_for_a_lock())
+        was_settled = batches.is_settled(db, batches.find(db, "b"))
+        gate.open()
+    assert (was_settled, len(sending.result()), pausing.result()) == (False, 1, [])
 
 
 def test_the_window_is_bounded_however_many_admit(db):
