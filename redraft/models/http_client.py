@@ -2,8 +2,10 @@
 
 import os
 import ssl
+import sys
 from collections.abc import Callable
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 from redraft.schemas.errors import Blocked
@@ -17,7 +19,7 @@ def new_http_client(kind: Callable[..., T], **options: Any) -> T:
     """`kind` is a client class of httpx or of an SDK. A variable that it cannot use is no job's fault."""
     import httpx2
 
-    verify = _ssl_context(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+    verify = _ssl_context()
     try:
         return kind(verify=verify, **options)
     except ImportError as error:
@@ -27,13 +29,19 @@ def new_http_client(kind: Callable[..., T], **options: Any) -> T:
         raise Blocked(f"{_PROXIES} is malformed; a proxy is written as http://HOST:PORT") from None
 
 
+def _ssl_context() -> ssl.SSLContext:
+    """Shared on Linux, where loading takes a tenth of a second. Elsewhere a context locks each handshake."""
+    paths = ssl.get_default_verify_paths()
+    versions = [(path, Path(path).stat().st_mtime_ns) for path in (paths.cafile, paths.capath) if path]
+    return _load(*versions) if sys.platform == "linux" else _load.__wrapped__()
+
+
 @lru_cache(1)
-def _ssl_context(file: str | None, folder: str | None) -> ssl.SSLContext:
-    """Shared, since loading certificates takes a tenth of a second. httpx reads the two variables itself."""
+def _load(*_versions: tuple[str, int]) -> ssl.SSLContext:
     import httpx2
 
     try:
         return httpx2.create_ssl_context()
     except OSError as error:
-        named = f"SSL_CERT_FILE ({file})" if file else f"SSL_CERT_DIR ({folder})" if folder else "this system"
-        raise Blocked(f"the certificates of {named} cannot be read: {error.strerror}") from None
+        file = os.environ.get("SSL_CERT_FILE", "unset")
+        raise Blocked(f"the certificates of SSL_CERT_FILE ({file}) cannot be read: {error.strerror}") from None

@@ -19,10 +19,12 @@ def test_a_certificate_is_verified_against_those_that_the_environment_names_now(
     server = ScriptedServer(["Hi"])
     server._http.socket = context.wrap_socket(server._http.socket, server_side=True)
     server.url = server.url.replace("http", "https")
+    trusted, _ = self_signed("other")
+    monkeypatch.setenv("SSL_CERT_FILE", str(trusted.resolve()))
     with server:
         refused = solve(check=SHORT, model=model)
         assert (refused.reason, "CERTIFICATE_VERIFY_FAILED" in refused.detail, server.calls) == ("paused", True, [])
-        monkeypatch.setenv("SSL_CERT_FILE", str(certificate.resolve()))
+        trusted.write_text(certificate.read_text())
         assert solve(check=SHORT, model=model).status == "passed"
 
 
