@@ -101,7 +101,8 @@ def test_a_killed_workers_step_runs_elsewhere_and_spends_no_attempt(serve, start
 
 
 def test_a_frozen_worker_that_wakes_writes_nothing(serve, either_database, start_worker, monkeypatch):
-    monkeypatch.setenv("REDRAFT_LEASE_SECONDS", "3")
+    # PostgreSQL ends a transaction that stalls for a third of this.
+    monkeypatch.setenv("REDRAFT_LEASE_SECONDS", "9")
     gate = Gate("stale")
     server = serve(lambda call: gate(call) if len(server.calls) == 1 else "fresh")
     frozen = start_worker()

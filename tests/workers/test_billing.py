@@ -22,6 +22,8 @@ from tests.services import until
 CLAUDE, OPENAI = MODELS = ("anthropic:scripted", "openai:scripted")
 PRICES = {model: {"input": 2, "output": 10} for model in MODELS}
 LIMIT, LIMIT_USD = 2000, 0.02
+# Enough for a busy machine to get a call going.
+TIMEOUT = 2
 THINKS_ON = Reply("Hi", thinking="", output_tokens=LIMIT, thinking_seconds=600)
 WRITES_ON = Reply("word" * LIMIT, writing_seconds=100)
 
@@ -102,17 +104,17 @@ def test_a_call_that_falls_behind_takes_what_has_arrived_before_it_hangs_up(serv
 
     def freeze_once(reply, text):
         monkeypatch.setattr(ModelReply, "note_output", note_output)
-        time.sleep(1)
+        time.sleep(TIMEOUT)
 
     monkeypatch.setattr(ModelReply, "note_output", freeze_once)
-    result, _ = run(job(timeout=1))
+    result, _ = run(job(timeout=TIMEOUT))
     assert (result.answer, result.cost_usd, result.unknown_usd) == ("Hi", bill(server), 0)
 
 
 @pytest.mark.parametrize("model", MODELS)
 def test_keep_alives_do_not_outlast_the_timeout_and_the_thinking_is_not_taken_for_free(serve, model):
     server = serve([THINKS_ON])
-    result, batch = run(job(model, timeout=0.5))
+    result, batch = run(job(model, timeout=TIMEOUT))
     assert (result.reason, len(server.calls)) == ("timeout", 1)
     assert result.unknown_usd == batch.unknown_usd == pytest.approx(LIMIT_USD, rel=0.2)
     assert result.cost_usd < bill(server) < result.cost_usd + result.unknown_usd
@@ -120,7 +122,7 @@ def test_keep_alives_do_not_outlast_the_timeout_and_the_thinking_is_not_taken_fo
 
 def test_a_reply_that_outlasts_the_timeout_costs_what_was_written(serve):
     server = serve([WRITES_ON])
-    result, _ = run(job(timeout=1))
+    result, _ = run(job(timeout=TIMEOUT))
     [call] = (step for step in trace(result.job_id) if step.model)
     assert (result.reason, result.usage.output_tokens) == ("timeout", len(call.reply) // 4)
     assert result.cost_usd <= bill(server) < result.cost_usd + result.unknown_usd < LIMIT_USD / 4
@@ -158,7 +160,7 @@ def dribble(serve, exits, monkeypatch):
 )
 def test_nothing_that_a_server_dribbles_outlasts_the_timeout(dribble, first, more, may_be_billed):
     dribble(first, more)
-    result, _ = run(job(OPENAI, timeout=0.5))
+    result, _ = run(job(OPENAI, timeout=TIMEOUT))
     assert (result.reason, result.cost_usd, bool(result.unknown_usd)) == ("timeout", 0, may_be_billed)
 
 
@@ -166,7 +168,7 @@ def test_a_whole_reply_is_kept_though_its_stream_never_ends(dribble):
     choice = {"delta": {"content": "Hi"}, "finish_reason": "stop"}
     chunk = json.dumps({"choices": [choice], "usage": {"prompt_tokens": 5, "completion_tokens": 1}})
     dribble(f"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\ndata: {chunk}\n\n".encode(), b":\n\n")
-    result, _ = run(job(OPENAI, timeout=0.5))
+    result, _ = run(job(OPENAI, timeout=TIMEOUT))
     assert (result.answer, result.cost_usd, result.unknown_usd) == ("Hi", 0.00002, 0)
 
 

@@ -374,13 +374,16 @@ def test_a_worker_that_is_closing_saves_its_step_and_leaves_the_next_to_others(s
 
 
 def test_a_task_whose_rate_is_limited_goes_through_the_broker(serve, broker, start_worker):
-    serve(second_time_lucky)
+    serve(second_time_lucky, reflection=(gate := Gate("Too long.")))
     control = start_worker(4).broker._app.control
     assert len(control.rate_limit("redraft.fix", "100/s", reply=True, limit=3, timeout=30)) == 3
     with Client() as client, broker.connect() as redis:
+        handle = client.submit(WORD)
+        gate.wait_for_caller()
         redis.config_resetstat()
-        assert client.submit(WORD).wait(60).status == "passed"
-        assert redis.info("commandstats")["cmdstat_lpush"]["calls"] == 2
+        gate.open()
+        assert handle.wait(60).status == "passed"
+        assert redis.info("commandstats")["cmdstat_lpush"]["calls"] == 1
 
 
 def test_a_job_in_line_behind_steps_that_turn_out_slow_goes_to_another_worker(serve, start_worker, monkeypatch):

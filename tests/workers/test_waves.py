@@ -46,7 +46,7 @@ def odd_ones_need_repair(call):
 def run_all(fields, cap=None):
     with Client() as client:
         client.set_budget("b", cap)
-        return list(client.map((Job(**one) for one in fields), batch="b"))
+        return list(client.map([Job(**one) for one in fields], batch="b"))
 
 
 def sizes(server):
