@@ -23,6 +23,8 @@ make_venv() {
     if [ ! -x .venv/bin/pip ]; then
         "$python" -c 'import ensurepip' 2>/dev/null || apt_install python3-venv
         "$python" -m venv .venv
+        # The pip that comes with Python 3.11 takes twice as long.
+        .venv/bin/pip install --quiet --constraint constraints.txt --upgrade pip
     fi
 }
 
