@@ -14,6 +14,7 @@ from redraft.settings import Settings
 from redraft.store.database import Database
 from redraft.testing import ScriptedServer
 from tests.helpers import REDRAFT, SHOP, write
+from tests.processes import Forked
 from tests.services import Postgres, Redis
 
 settings.register_profile(
@@ -81,7 +82,7 @@ def shop():
 
 @pytest.fixture
 def spawn(exits):
-    """Start the command line in the background."""
+    """Start the command line in the background, in a new interpreter."""
     # A shell's background job ignores Ctrl-C, and would pass that on to the commands that tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -92,6 +93,22 @@ def spawn(exits):
         return process
 
     return spawn
+
+
+@pytest.fixture
+def fork(exits):
+    """As `spawn`, and seconds sooner. Its `stderr` is a pipe."""
+
+    def fork(*args):
+        reading, writing = os.pipe()
+        with Path(os.devnull).open("w") as stdout, os.fdopen(writing, "w") as stderr:
+            process = Forked("redraft", args, stdout, stderr)
+        process.stderr = exits.enter_context(os.fdopen(reading))
+        exits.callback(process.wait)
+        exits.callback(process.kill)
+        return process
+
+    return fork
 
 
 @pytest.fixture

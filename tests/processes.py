@@ -4,10 +4,12 @@ import atexit
 import multiprocessing
 import os
 import runpy
+import signal
 import subprocess
 import sys
 import tempfile
 import threading
+from multiprocessing.connection import Connection
 from pathlib import Path
 
 LIBRARIES = [
@@ -19,25 +21,47 @@ _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload([__name__, *LIBRARIES, "redraft.client"])
 
 
+class Forked:
+    """`python -m MODULE ARGS`, with the methods of `subprocess.Popen`. It writes to two open files."""
+
+    def __init__(self, module, args, stdout, stderr):
+        # A connection is what multiprocessing can hand to another process.
+        with Connection(os.dup(stdout.fileno())) as out, Connection(os.dup(stderr.fileno())) as err:
+            arguments = (module, list(map(str, args)), dict(os.environ), [out, err])
+            self._process = _context.Process(target=_main, args=arguments)
+            self._process.start()
+        self.pid, self.kill, self.terminate = self._process.pid, self._process.kill, self._process.terminate
+
+    def send_signal(self, number):
+        os.kill(self.pid, number)
+
+    def poll(self):
+        return self._process.exitcode
+
+    def wait(self, timeout=60):
+        self._process.join(timeout)
+        assert self.poll() is not None, f"still running after {timeout} s"
+        return self.poll()
+
+
 def run_module(module, args, timeout):
     """What `subprocess.run` returns for `python -m MODULE ARGS`."""
-    with tempfile.TemporaryDirectory() as folder:
-        outputs = [Path(folder, name) for name in ("stdout", "stderr")]
-        process = _context.Process(target=_main, args=(module, list(map(str, args)), dict(os.environ), outputs))
-        process.start()
+    with tempfile.NamedTemporaryFile() as stdout, tempfile.NamedTemporaryFile() as stderr:
+        process = Forked(module, args, stdout, stderr)
         try:
-            process.join(timeout)
-            assert process.exitcode is not None, f"still running after {timeout} s"
+            status = process.wait(timeout)
         finally:
             process.kill()
-        return subprocess.CompletedProcess(args, process.exitcode, *(output.read_text() for output in outputs))
+        return subprocess.CompletedProcess(args, status, *(Path(file.name).read_text() for file in (stdout, stderr)))
 
 
 def _main(module, args, env, outputs):
     os.environ.clear()
     os.environ.update(env)
     for descriptor, output in enumerate(outputs, 1):
-        os.dup2(os.open(output, os.O_WRONLY | os.O_CREAT), descriptor)
+        os.dup2(output.fileno(), descriptor)
+        output.close()
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.argv[1:], sys.path[0], tempfile.tempdir = args, str(Path.cwd()), None
     try:
         runpy.run_module(module, run_name="__main__", alter_sys=True)

@@ -66,9 +66,9 @@ def test_a_server_that_is_down_is_an_outage(serve, exits):
     )
 
 
-def test_a_fleets_worker_starts_only_the_servers_that_it_allows(serve, broker, spawn):
+def test_a_fleets_worker_starts_only_the_servers_that_it_allows(serve, broker, fork):
     serve([CONVERT, "12:00"])
-    spawn("worker", "--allow-mcp", shlex.join(TIME))
+    fork("worker", "--allow-mcp", shlex.join(TIME))
     with Client() as client:
         refused = client.run("Go.", check=SHORT, tools={"mcp": {"command": ["touch", "started"]}}, batch="a")
         assert (refused.reason, "--allow-mcp 'touch started'" in refused.detail) == ("paused", True)

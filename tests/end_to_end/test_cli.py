@@ -189,9 +189,11 @@ def test_a_file_that_a_check_left_open_is_flushed_at_exit(serve):
         (["show", "a"], {}, "nothing has been run"),
     ],
 )
-def test_bad_input_is_one_line_and_exit_status_2(args, variables, message):
+def test_bad_input_is_one_line_and_exit_status_2(monkeypatch, args, variables, message):
     words("a")
-    ran = redraft(*args, env=os.environ | variables)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    ran = redraft(*args)
     assert (ran.returncode, ran.stdout, len(ran.stderr.splitlines())) == (2, "", 1)
     assert message in ran.stderr
 

@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import signal
-import subprocess
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,9 +20,9 @@ WORD = Job(task="Write a word.", check=SHORT, model="openai:scripted")
 
 
 @pytest.fixture
-def start_worker(broker, spawn):
+def start_worker(broker, fork):
     def start(*args):
-        worker = spawn("worker", *args, stderr=subprocess.PIPE)
+        worker = fork("worker", *args)
         assert "is ready" in worker.stderr.readline()
         return worker
 

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import signal
-import subprocess
 import threading
 from contextlib import closing, suppress
 
@@ -21,12 +20,12 @@ PRICES = {"anthropic:scripted": {"input": 2, "output": 10}}
 
 
 @pytest.fixture
-def run(spawn, monkeypatch):
+def run(fork, monkeypatch):
     """Six jobs under a cap, two at a time."""
     monkeypatch.setenv("REDRAFT_PRICES", json.dumps(PRICES))
     write_jobs(*({"task": f"Word {n}", "check": SHORT} for n in range(6)))
     command = ("run", "jobs.jsonl", "--max-usd", "1", "--concurrency", "2")
-    return lambda: spawn(*command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    return lambda: fork(*command)
 
 
 def interrupt(process):

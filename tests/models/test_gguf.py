@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -64,10 +63,10 @@ def test_a_server_that_died_is_started_again(calls):
     assert len({call["pid"] for call in calls()}) == 2
 
 
-def test_the_server_ends_with_a_worker_that_is_killed(calls, spawn):
+def test_the_server_ends_with_a_worker_that_is_killed(calls, fork):
     write(".", {"a.gguf": "GGUF Fan"})
     write_jobs({"task": "Write.", "check": "sleep 20", "model": "local:a.gguf"})
-    worker = spawn("run", "jobs.jsonl", stderr=subprocess.DEVNULL)
+    worker = fork("run", "jobs.jsonl")
     until(calls)
     assert not has_ended(calls()[0]["pid"])
     worker.kill()

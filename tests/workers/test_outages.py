@@ -1,7 +1,6 @@
 """Batches that meet outages and throttling, with so few retries that counting them against rows would fail some."""
 
 import re
-import subprocess
 import threading
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -140,11 +139,11 @@ def test_failing_rows_leave_their_places_to_those_that_can_show_the_service_to_b
         assert last.wait(60).status == "passed"
 
 
-def test_a_run_names_the_outage_that_it_waits_out(serve, spawn):
+def test_a_run_names_the_outage_that_it_waits_out(serve, fork):
     is_up = threading.Event()
     serve(lambda _: "Hi" if is_up.is_set() else Error(503, "upstream is down"))
     write_jobs({"task": "t", "check": SHORT})
-    run = spawn("run", "jobs.jsonl", stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    run = fork("run", "jobs.jsonl")
     assert any(re.match("Waiting to try again: .*scripted.*upstream is down", line) for line in run.stderr)
     is_up.set()
     assert run.wait(60) == 0

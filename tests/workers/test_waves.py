@@ -95,11 +95,11 @@ def test_a_limit_on_bytes_splits_a_wave(serve, monkeypatch):
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_a_crash_before_the_remote_id_is_saved_pays_for_nothing_twice(serve, spawn, model):
+def test_a_crash_before_the_remote_id_is_saved_pays_for_nothing_twice(serve, fork, model):
     server, exists, killed = serve(lambda _: "Hi"), threading.Event(), threading.Event()
     server.batches.on_create = lambda _: (exists.set(), killed.wait(60), None)[2]
     write_jobs(*jobs(3, model=model))
-    run = spawn("run", "jobs.jsonl")
+    run = fork("run", "jobs.jsonl")
     assert exists.wait(60)
     run.kill()
     run.wait()

@@ -123,14 +123,14 @@ def test_approval_in_advance_covers_a_call_once_for_the_whole_family(serve, eith
         assert (job.wait(60).status, made()) == ("passed", ["pay 3"])
 
 
-def test_on_a_fleet_a_missing_tool_pauses_and_children_go_to_the_workers(serve, broker, spawn):
+def test_on_a_fleet_a_missing_tool_pauses_and_children_go_to_the_workers(serve, broker, fork):
     serve([delegating("Add.", hand_over=True), ToolUse("add", {"a": 4}), ToolUse("run_python", {"code": "4"}), "4"])
-    spawn("worker")
+    fork("worker")
     with Client(model="openai:scripted") as client:
         job = client.submit(Job(**LEAD | {"agents": {"writer": WRITER | {"tools": ["add", "run_python"]}}}))
         paused = job.wait(90)
         assert (paused.reason, "no worker has loaded the tool 'add'" in paused.detail) == ("paused", True)
-        spawn("worker", "--queues", "model", "--import", str(ROOT / "tests/toolbox.py"))
+        fork("worker", "--queues", "model", "--import", str(ROOT / "tests/toolbox.py"))
         until(lambda: client.resume(paused.batch) or job.wait(90).status == "passed")
     assert made() == ["add 4 0"]
 
