@@ -1,11 +1,10 @@
-"""What a job's model is offered: its tools, its agents, and a way to keep notes."""
+"""What a job may call: its tools, those of its MCP servers, and its agents."""
 
 from pydantic import Field
 
 from redraft.agents import tools
 from redraft.agents.mcp_tools import McpTool, tools_of
-from redraft.agents.tools import KEEP_NOTE, READ_RESULT, RUN_PYTHON, Arguments, BadCall, Signature
-from redraft.schemas.conversation import Note
+from redraft.agents.tools import RUN_PYTHON, Arguments, BadCall, Signature
 from redraft.schemas.errors import unknown
 from redraft.schemas.job import Job
 from redraft.schemas.parts import Agent
@@ -21,24 +20,11 @@ class _Delegation(Arguments):
     hand_over: bool = Field(default=False, description="If true, the agent's answer becomes your final answer.")
 
 
-class _Page(Arguments):
-    result: int = Field(ge=1, description="The result's number.")
-    start: int = Field(default=0, ge=0, description="How many characters to pass over.")
-    find: str = Field(default="", description="Go on to where this text next stands.")
-
-
-_READ_RESULT = Signature(READ_RESULT, "Read more of a result that was too long to be shown whole.", _Page)
 _RUN_PYTHON = Signature(
     RUN_PYTHON,
     "Run Python in a sandbox, with no network and no lasting files, and get what it prints and its last expression. "
     "The functions, classes and imports that it defines are still there in later calls.",
     _Code,
-)
-_KEEP_NOTE = Signature(
-    KEEP_NOTE,
-    "Keep a fact for your later steps. Older calls and their results drop out of view, and only notes stay. "
-    "Call it beside your next tool.",
-    Note,
 )
 
 
@@ -46,25 +32,23 @@ def signature_of(tool: str) -> Signature:
     return _RUN_PYTHON if tool == RUN_PYTHON else tools.find(tool)
 
 
-def offered(job: Job, *, has_long_results: bool = False) -> list[Signature]:
-    return [find(job, name) for name in (*names(job), *[READ_RESULT] * has_long_results)]
+def offered(job: Job) -> list[Signature]:
+    return [find(job, name) for name in names(job)]
 
 
 def find(job: Job, name: str) -> Signature:
     """Only what the job lists can be called, whatever else this process has loaded."""
-    if name == READ_RESULT and job.converses:
-        return _READ_RESULT
     if name not in names(job):
         raise BadCall(f"That is an {unknown('tool', name, names(job))}")
     if name in job.agents:
         return _of_agent(name, job.agents[name])
     if served := next((tool for tool in _served(job) if tool.name == name), None):
         return served
-    return _KEEP_NOTE if name == KEEP_NOTE else signature_of(name)
+    return signature_of(name)
 
 
 def names(job: Job) -> list[str]:
-    return [*job.tool_names, *(tool.name for tool in _served(job)), *job.agents, *[KEEP_NOTE] * job.converses]
+    return [*job.tool_names, *(tool.name for tool in _served(job)), *job.agents]
 
 
 def _served(job: Job) -> list[McpTool]:

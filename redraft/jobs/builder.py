@@ -186,7 +186,7 @@ class JobBuilder:
             workspace=workspace,
             users_checks=users_checks,
             parts=parts,
-            parts_digest=_digest_of_parts(job, parts) if job.plan or job.agents else "",
+            parts_digest=_digest_of_parts(job, parts),
             reads_row=any(spec.type == "rule" for spec in job.check),
             parts_read_row=any(part.setup.reads_row or part.setup.parts_read_row for part in parts),
             runs_code=_runs_code(job) or any(part.setup.runs_code for part in parts),
@@ -337,6 +337,5 @@ def _digest_of(*values: Any) -> str:
 def _digest_of_parts(job: Job, parts: list[_Checks]) -> str:
     """Like a job's own, its agents' models and limits may change without reopening it."""
     instructions = {name: agent.instructions for name, agent in job.agents.items()}
-    return _digest_of(
-        _values_of(job, "plan"), instructions, *([part.digest, part.setup.parts_digest] for part in parts)
-    )
+    values = [_values_of(job, "plan"), instructions, *([part.digest, part.setup.parts_digest] for part in parts)]
+    return _digest_of(*values) if any(values) else ""

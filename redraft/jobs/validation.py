@@ -83,8 +83,6 @@ def require_sound_tools(job: Job, *, on_fleet: bool) -> None:
         raise InputError(f"agents: {min(taken)!r} is also the name of a tool")
     if _depth(job) > MAX_DEPTH:
         raise InputError(f"agents: they may be nested {MAX_DEPTH} deep")
-    if job.plan and job.mcp_tools:
-        raise InputError("a plan cannot call an MCP server's tools")
     listed = [*job.tool_names, *job.mcp_tools, *_tools_below(job)]
     callable_tools = {name for tool in listed for name in ([tool] if isinstance(tool, str) else tool.only)}
     # Which tools a server has is known only once it runs.

@@ -1,12 +1,23 @@
 """A result that is too long to be shown whole is kept, and the model can page through it."""
 
-from redraft.agents.tools import BadCall
+from pydantic import Field
+
+from redraft.agents.tools import READ_RESULT, Arguments, BadCall, Signature
 from redraft.schemas.conversation import ToolCall
-from redraft.schemas.text import digest
+from redraft.schemas.text import digest, storable
 from redraft.store import blobs
 from redraft.tasks.work import Work
 
 _HEADING_CHARS = 80
+
+
+class _Page(Arguments):
+    result: int = Field(ge=1, description="The result's number.")
+    start: int = Field(default=0, ge=0, description="How many characters to pass over.")
+    find: str = Field(default="", description="Go on to where this text next stands.")
+
+
+TOOL = Signature(READ_RESULT, "Read more of a result that was too long to be shown whole.", _Page)
 
 
 def keep(work: Work, call: ToolCall, text: str, shown_chars: int) -> None:
@@ -17,7 +28,16 @@ def keep(work: Work, call: ToolCall, text: str, shown_chars: int) -> None:
         call.kept_as, call.length = len(kept), len(text)
 
 
-def page(work: Work, shown_chars: int, result: int, start: int, find: str) -> str:
+def read(work: Work, call: ToolCall, shown_chars: int) -> None:
+    try:
+        call.result = _page(work, shown_chars, **TOOL.read(call.arguments))
+    except BadCall as error:
+        call.result, call.failed = storable(str(error)), True
+    work.step.call = call.model_copy()
+    work.history.steps += 1
+
+
+def _page(work: Work, shown_chars: int, result: int, start: int, find: str) -> str:
     kept = work.history.agent.conversation.long_results
     if result > len(kept):
         raise BadCall(f"There is no result {result}; the last is {len(kept)}.")

@@ -4,6 +4,7 @@ from collections import Counter
 
 from redraft.agents import toolbox
 from redraft.agents.mcp_sessions import START_SECONDS, session
+from redraft.agents.tools import KEEP_NOTE
 from redraft.schemas.errors import Permanent, unknown
 from redraft.schemas.moves import Queue
 from redraft.schemas.parts import MAX_TOOLS
@@ -22,7 +23,7 @@ def connect(work: Work) -> None:
         for name in (*entry.only, *([] if isinstance(entry.effect, bool) else entry.effect)):
             if name not in listed:
                 raise Permanent(f"`{entry.mcp.label}`: {unknown('tool', name, listed)}")
-    [(name, count)] = (names := Counter(toolbox.names(work.job))).most_common(1)
+    [(name, count)] = (names := Counter([*toolbox.names(work.job), KEEP_NOTE])).most_common(1)
     if count > 1 or len(names) > 2 * MAX_TOOLS:
         why = f"two tools named {name!r}" if count > 1 else f"more than {2 * MAX_TOOLS} tools"
         raise Permanent(f"the job has {why}; choose among a server's with `only`")

@@ -38,6 +38,7 @@ class PlanJob(AnswerJob):
             "a workspace": job.workspace or has_pytest(job.check),
             "a draft": job.draft is not None,
             "agents": job.agents,
+            "an MCP server's tools": job.mcp_tools,
             f"reflect: {job.reflect}": job.reflect != "separate",
             "on_repeat: restart": job.on_repeat == "restart",
         }

@@ -3,19 +3,19 @@
 from itertools import takewhile
 
 from redraft.agents import run_python, toolbox
-from redraft.agents.tools import KEEP_NOTE, READ_RESULT, BadCall
+from redraft.agents.tools import KEEP_NOTE, READ_RESULT
 from redraft.agents.window import LIVE_TURNS, RESULT_CHARS, RETOLD_TURNS, Window
 from redraft.checks.fingerprint import without_noise
 from redraft.models.base import ModelReply
-from redraft.schemas.conversation import Conversation, Note, ToolCall, ToolSpec, Turn
+from redraft.schemas.conversation import Conversation, ToolSpec, Turn
 from redraft.schemas.history import Attempt
 from redraft.schemas.job import Job
 from redraft.schemas.model_spec import stored
 from redraft.schemas.moves import Move, Run, Stage
 from redraft.schemas.step import Prompt
 from redraft.schemas.text import digest, one_line, storable
-from redraft.tasks import memory, prompts
-from redraft.tasks.kinds import children, long_results, mcp, tool_calls
+from redraft.tasks import prompts
+from redraft.tasks.kinds import children, long_results, mcp, notes, tool_calls
 from redraft.tasks.kinds.answer import AnswerJob, ExpectedCalls
 from redraft.tasks.prompts.excerpts import context_chars
 from redraft.tasks.work import Work
@@ -48,7 +48,7 @@ class ToolJob(AnswerJob):
             for call in calls:
                 long_results.keep(work, call, call.result or "", shown_chars)
         elif pending[0].name == READ_RESULT:
-            _read_result(work, pending[0], shown_chars)
+            long_results.read(work, pending[0], shown_chars)
         elif move := tool_calls.obstacle(work, pending[0]):
             return move
         else:
@@ -86,10 +86,8 @@ class ToolJob(AnswerJob):
 
 
 def _tools(work: Work) -> list[ToolSpec]:
-    return [
-        signature.spec
-        for signature in toolbox.offered(work.job, has_long_results=bool(work.history.agent.conversation.long_results))
-    ]
+    paging = [long_results.TOOL] if work.history.agent.conversation.long_results else []
+    return [signature.spec for signature in (*toolbox.offered(work.job), notes.TOOL, *paging)]
 
 
 def _window(work: Work) -> Window:
@@ -112,31 +110,9 @@ def _add_turn(work: Work, conversation: Conversation, reply: ModelReply) -> None
     conversation.live.append(Turn(text=reply.text, calls=reply.calls, blocks=reply.blocks))
     for call in reply.calls:
         if call.name == KEEP_NOTE:
-            _keep_note(work, call)
+            notes.keep(work, call)
     for call in conversation.pending[CALLS_IN_A_TURN:]:
         call.result, call.failed = f"Not made: a turn may have {CALLS_IN_A_TURN} calls.", True
-
-
-def _keep_note(work: Work, call: ToolCall) -> None:
-    """It needs no step of its own. The window takes it from the call when it next folds."""
-    try:
-        toolbox.find(work.job, KEEP_NOTE).read(call.arguments)
-        if not call.sendable_arguments:
-            raise BadCall("The note is not valid text.")
-    except BadCall as error:
-        call.result, call.failed = storable(str(error)), True
-    else:
-        call.result = "Kept."
-        memory.promote(work, Note.model_validate(call.sendable_arguments))
-
-
-def _read_result(work: Work, call: ToolCall, shown_chars: int) -> None:
-    try:
-        call.result = long_results.page(work, shown_chars, **toolbox.find(work.job, READ_RESULT).read(call.arguments))
-    except BadCall as error:
-        call.result, call.failed = storable(str(error)), True
-    work.step.call = call.model_copy()
-    work.history.steps += 1
 
 
 def _note_failures(work: Work, conversation: Conversation) -> None:

@@ -200,6 +200,7 @@ def test_a_repair_can_neither_drop_a_check_nor_bring_one():
         ({"plan": [WRONG | {"check": {"type": "text", "max_char": 1}}]}, "did you mean 'max_chars'"),
         ({"plan": [WRONG | {"check": "pytest"}]}, "no workspace"),
         ({"plan": [WRONG], "draft": "x"}, "cannot have a draft"),
+        ({"plan": [WRONG], "tools": [{"mcp": {"command": ["server"]}}]}, "cannot have an MCP server's tools"),
         ({"tools": "add", "approved": "pay"}, "approved: unknown tool of this job 'pay'"),
     ],
 )
