@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 from redraft.formats import detection, pages
 from redraft.formats.pages import Document
 from redraft.formats.text import decode
-from redraft.models.http_client import new_http_client
+from redraft.models.http_client import new_http_client, why_unreachable
 from redraft.models.http_errors import retry_after
 from redraft.schemas.errors import Permanent, Throttled, Transient
 from redraft.schemas.reading import Format, Reading
@@ -104,7 +104,7 @@ async def _fetch(label: str, source: Source) -> Document:
     except (httpx2.InvalidURL, httpx2.UnsupportedProtocol, httpx2.DecodingError, UnicodeError) as error:
         raise Permanent(f"{label} cannot be read: {error}") from None
     except httpx2.TransportError as error:
-        raise Transient(f"{label} is down: {str(error) or type(error).__name__}") from None
+        raise Transient(f"{label} is down: {why_unreachable(error)}") from None
 
 
 async def _open(label: str, client: "AsyncClient", url: str) -> "Response":

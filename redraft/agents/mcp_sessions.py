@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from redraft.models import credentials
-from redraft.models.http_client import new_http_client
+from redraft.models.http_client import new_http_client, why_unreachable
 from redraft.schemas.errors import Blocked, Transient
 from redraft.schemas.mcp_server import McpServer
 from redraft.schemas.text import one_line
@@ -116,7 +116,7 @@ class Session:
         if self._status in (401, 403):
             return Blocked(f"the MCP server {self._server.label} answered {self._status}; see its `headers`")
         self._log.seek(0)
-        said = one_line(f"{error or type(error).__name__} {self._log.read()[-300:]}", 400)
+        said = one_line(f"{why_unreachable(error)} {self._log.read()[-300:]}", 400)
         return Transient(f"the MCP server `{self._server.label}` is down: {said}")
 
 

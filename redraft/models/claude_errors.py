@@ -6,6 +6,7 @@ from json import JSONDecodeError
 from typing import Any
 
 from redraft.models.base import ModelReply
+from redraft.models.http_client import why_unreachable
 from redraft.models.http_errors import classify
 from redraft.schemas.errors import Blocked, Transient
 
@@ -28,7 +29,9 @@ def classified(model: str, client: Any, reply: ModelReply) -> Iterator[None]:
         ) from None
     except (anthropic.APIConnectionError, JSONDecodeError) as error:
         if not reply.stop:
-            raise Transient(f"no reply from {client.base_url.host}: {error.__cause__ or error}") from None
+            raise Transient(
+                f"no reply from {client.base_url.host}: {why_unreachable(error.__cause__ or error)}"
+            ) from None
     except Exception as error:
         is_from_cloud = type(error).__module__.startswith(_CLOUD_LIBRARIES)
         if is_from_cloud and (reply.billed or type(error).__name__ in ("TransportError", "EndpointConnectionError")):

@@ -29,6 +29,16 @@ def new_http_client(kind: Callable[..., T], **options: Any) -> T:
         raise Blocked(f"{_PROXIES} is malformed; a proxy is written as http://HOST:PORT") from None
 
 
+def why_unreachable(error: BaseException) -> str:
+    """An untrusted certificate looks like an outage, but is more often this machine's set-up."""
+    said = str(error) or type(error).__name__
+    if "CERTIFICATE_VERIFY_FAILED" not in said:
+        return said
+    if variable := next(filter(os.environ.get, ("SSL_CERT_FILE", "SSL_CERT_DIR")), None):
+        return f"{said}; only the certificates of {variable} ({os.environ[variable]}) are trusted"
+    return f"{said}; to trust an authority of your own, name its certificate in SSL_CERT_FILE"
+
+
 def _ssl_context() -> ssl.SSLContext:
     """Shared on Linux, where loading takes a tenth of a second. Elsewhere a context locks each handshake."""
     paths = ssl.get_default_verify_paths()

@@ -10,22 +10,27 @@ from tests.helpers import SHORT
 from tests.services import self_signed
 
 
-@pytest.mark.parametrize("model", ["anthropic:scripted", "openai:scripted"])
-def test_a_certificate_is_verified_against_those_that_the_environment_names_now(solve, monkeypatch, model):
+@pytest.fixture
+def tls_server(monkeypatch):
     monkeypatch.setenv("REDRAFT_OUTAGE_SECONDS", "0")
     certificate, key = self_signed("model")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificate, key)
     server = ScriptedServer(["Hi"])
     server._http.socket = context.wrap_socket(server._http.socket, server_side=True)
-    server.url = server.url.replace("http", "https")
+    server.url, server.certificate = server.url.replace("http", "https"), certificate
+    with server:
+        yield server
+
+
+@pytest.mark.parametrize("model", ["anthropic:scripted", "openai:scripted"])
+def test_a_certificate_is_verified_against_those_that_the_environment_names_now(tls_server, solve, monkeypatch, model):
     trusted, _ = self_signed("other")
     monkeypatch.setenv("SSL_CERT_FILE", str(trusted.resolve()))
-    with server:
-        refused = solve(check=SHORT, model=model)
-        assert (refused.reason, "CERTIFICATE_VERIFY_FAILED" in refused.detail, server.calls) == ("paused", True, [])
-        trusted.write_text(certificate.read_text())
-        assert solve(check=SHORT, model=model).status == "passed"
+    refused = solve(check=SHORT, model=model)
+    assert (refused.reason, "CERTIFICATE_VERIFY_FAILED" in refused.detail, tls_server.calls) == ("paused", True, [])
+    trusted.write_text(tls_server.certificate.read_text())
+    assert solve(check=SHORT, model=model).status == "passed"
 
 
 @pytest.mark.parametrize("model", ["anthropic:scripted", "openai:scripted"])
@@ -58,3 +63,12 @@ def test_so_it_does_for_what_else_a_job_connects_to(serve, solve, monkeypatch, c
     fields = {"sources": {"s": closed_port}} if needs == "source" else {"tools": {"mcp": {"url": closed_port}}}
     result = solve(check=SHORT, **fields)
     assert (result.reason, "SSL_CERT_FILE (missing.crt)" in result.detail) == ("paused", True)
+
+
+@pytest.mark.parametrize("needs", ["anthropic", "openai", "source", "MCP server"])
+def test_a_certificate_that_is_not_trusted_is_reported_with_what_is(tls_server, solve, monkeypatch, needs):
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setenv("SSL_CERT_DIR", "missing")
+    fields = {"source": {"sources": {"s": tls_server.url}}, "MCP server": {"tools": {"mcp": {"url": tls_server.url}}}}
+    result = solve(check=SHORT, **fields.get(needs, {"model": f"{needs}:scripted"}))
+    assert "only the certificates of SSL_CERT_DIR (missing) are trusted" in result.detail
