@@ -36,10 +36,13 @@ def offered(job: Job) -> list[Signature]:
     return [find(job, name) for name in names(job)]
 
 
-def find(job: Job, name: str) -> Signature:
+def find(job: Job, name: str, *built_in: Signature) -> Signature:
     """Only what the job lists can be called, whatever else this process has loaded."""
+    own = {tool.name: tool for tool in built_in}
+    if name in own:
+        return own[name]
     if name not in names(job):
-        raise BadCall(f"That is an {unknown('tool', name, names(job))}")
+        raise BadCall(f"That is an {unknown('tool', name, [*names(job), *own])}")
     if name in job.agents:
         return _of_agent(name, job.agents[name])
     if served := next((tool for tool in _served(job) if tool.name == name), None):

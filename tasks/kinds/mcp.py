@@ -4,14 +4,14 @@ from collections import Counter
 
 from redraft.agents import toolbox
 from redraft.agents.mcp_sessions import START_SECONDS, session
-from redraft.agents.tools import KEEP_NOTE
+from redraft.agents.tools import Signature
 from redraft.schemas.errors import Permanent, unknown
 from redraft.schemas.moves import Queue
 from redraft.schemas.parts import MAX_TOOLS
 from redraft.tasks.work import Work
 
 
-def connect(work: Work) -> None:
+def connect(work: Work, *built_in: Signature) -> None:
     """Not on the check queue, whose workers need not be allowed to."""
     if not work.job.mcp_tools or work.queue != Queue.MODEL:
         return
@@ -23,7 +23,8 @@ def connect(work: Work) -> None:
         for name in (*entry.only, *([] if isinstance(entry.effect, bool) else entry.effect)):
             if name not in listed:
                 raise Permanent(f"`{entry.mcp.label}`: {unknown('tool', name, listed)}")
-    [(name, count)] = (names := Counter([*toolbox.names(work.job), KEEP_NOTE])).most_common(1)
+    names = toolbox.names(work.job)
+    [(name, count)] = Counter([*names, *(tool.name for tool in built_in)]).most_common(1)
     if count > 1 or len(names) > 2 * MAX_TOOLS:
         why = f"two tools named {name!r}" if count > 1 else f"more than {2 * MAX_TOOLS} tools"
         raise Permanent(f"the job has {why}; choose among a server's with `only`")

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from redraft.agents import run_python, toolbox
-from redraft.agents.tools import RUN_PYTHON, BadCall, Tool
+from redraft.agents.tools import RUN_PYTHON, BadCall, Signature, Tool
 from redraft.agents.window import RESULT_CHARS
 from redraft.checks.users_code import Overdue, awaited, in_time
 from redraft.schemas import exact_json
@@ -41,11 +41,11 @@ def obstacle(work: Work, call: ToolCall) -> Move | None:
     return None
 
 
-def make(work: Work, call: ToolCall) -> str:
+def make(work: Work, call: ToolCall, *built_in: Signature) -> str:
     """Fill the call's result in, and return the whole output as JSON. Raises what is not the caller's error."""
     work.step.call = ToolCall(id=call.id, name=call.name, arguments=shorten(call.arguments, RESULT_CHARS))
     try:
-        output = _output(work, call)
+        output = _output(work, toolbox.find(work.job, call.name, *built_in), call)
     except BadCall as error:
         work.services.note_answer()
         output, call.failed = exact_json.dumps(str(error)), True
@@ -61,10 +61,10 @@ def as_text(output: str) -> str:
     return storable(exact_json.loads(output) if output.startswith('"') else output)
 
 
-def identity(work: Work, call: ToolCall) -> str:
+def identity(work: Work, call: ToolCall, *built_in: Signature) -> str:
     """The same for the same call, however its arguments are spelled."""
     try:
-        arguments = _normal(toolbox.find(work.job, call.name).read(call.arguments))
+        arguments = _normal(toolbox.find(work.job, call.name, *built_in).read(call.arguments))
     except BadCall:
         arguments = call.sendable_arguments or call.arguments
     return digest(exact_json.dumps([call.name, arguments], sort_keys=True))[:24]
@@ -97,8 +97,7 @@ def _consent(work: Work, call: ToolCall) -> Consent:
     return about(state="asked", why=f"{call.name} has been called with these arguments before, and is to run again.")
 
 
-def _output(work: Work, call: ToolCall) -> str:
-    tool = toolbox.find(work.job, call.name)
+def _output(work: Work, tool: Signature, call: ToolCall) -> str:
     arguments = tool.read(call.arguments)
     if isinstance(tool, Tool):
         if tool.effect:

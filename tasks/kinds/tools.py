@@ -7,7 +7,7 @@ from redraft.agents.tools import KEEP_NOTE, READ_RESULT
 from redraft.agents.window import LIVE_TURNS, RESULT_CHARS, RETOLD_TURNS, Window
 from redraft.checks.fingerprint import without_noise
 from redraft.models.base import ModelReply
-from redraft.schemas.conversation import Conversation, ToolSpec, Turn
+from redraft.schemas.conversation import Conversation, ToolCall, ToolSpec, Turn
 from redraft.schemas.history import Attempt
 from redraft.schemas.job import Job
 from redraft.schemas.model_spec import stored
@@ -25,6 +25,7 @@ _USUAL_TURNS = 4
 CALLS_IN_A_TURN = 10
 
 _REMEMBERED_FAILURES = 200
+_BUILT_IN = (notes.TOOL, long_results.TOOL)
 
 
 class ToolJob(AnswerJob):
@@ -38,7 +39,7 @@ class ToolJob(AnswerJob):
     def call_tool(self, work: Work, improving: Attempt | None) -> Move | None:
         work.history.current.stage = work.step.stage
         conversation = work.history.agent.conversation
-        mcp.connect(work)
+        mcp.connect(work, *_BUILT_IN)
         if not (pending := conversation.pending):
             return None
         shown_chars = _window(work).chars_each(conversation.live[-1])
@@ -52,7 +53,8 @@ class ToolJob(AnswerJob):
         elif move := tool_calls.obstacle(work, pending[0]):
             return move
         else:
-            long_results.keep(work, pending[0], tool_calls.as_text(tool_calls.make(work, pending[0])), shown_chars)
+            output = tool_calls.make(work, pending[0], notes.TOOL)
+            long_results.keep(work, pending[0], tool_calls.as_text(output), shown_chars)
         if not conversation.pending:
             _note_failures(work, conversation)
             if answer := children.handed_over(work, conversation.live[-1]):
@@ -117,11 +119,11 @@ def _add_turn(work: Work, conversation: Conversation, reply: ModelReply) -> None
 
 def _note_failures(work: Work, conversation: Conversation) -> None:
     """A turn at a time: a failure is repeated only by a model that has seen it."""
-    failed = {
-        digest(f"{tool_calls.identity(work, call)} {without_noise(call.result or '')} {call.note}")[:16]: call
-        for call in conversation.live[-1].calls
-        if call.failed
-    }
+    failed = {_mark(work, call): call for call in conversation.live[-1].calls if call.failed}
     if call := next((call for mark, call in failed.items() if mark in conversation.failures), None):
         conversation.repeated = f"{one_line(call.name, 64)}: {call.result}"
     conversation.failures = [*conversation.failures, *failed][-_REMEMBERED_FAILURES:]
+
+
+def _mark(work: Work, call: ToolCall) -> str:
+    return digest(f"{tool_calls.identity(work, call, *_BUILT_IN)} {without_noise(call.result or '')} {call.note}")[:16]

@@ -35,3 +35,8 @@ def test_a_text_can_be_looked_for(serve, solve):
     solve(check=SHORT, tools="echo")
     assert "Characters 0 to 7920 of 11000" in server.calls[2].prompt
     assert "There is no result 2" in server.calls[3].prompt
+
+
+def test_a_page_that_fails_twice_is_a_repeat_however_it_is_asked_for(serve, solve):
+    server = serve([ToolUse("read-result", {"result": 3}), ToolUse("read-result", {"result": 3, "start": 0}), "done"])
+    assert (solve(check=SHORT, tools="echo").reason, len(server.calls)) == ("repeated_error", 2)

@@ -105,3 +105,10 @@ def test_a_server_gets_its_headers_and_its_refusal_pauses_the_batch(serve, solve
     server = {"url": f"http://127.0.0.1:{depot.server_port}", "headers": {"Authorization": "Bearer ${DEPOT_TOKEN}"}}
     result = solve(check=SHORT, tools={"mcp": server})
     assert (result.reason, "answered 401" in result.detail, logins) == ("paused", True, {"Bearer t0"})
+
+
+def test_a_servers_tool_with_a_built_in_name_is_refused(serve, solve):
+    server = serve([])
+    write(".", {"a.py": SERVER.replace("stock.count", "read-result").partition("server.run")[0] + "server.run()"})
+    result = solve(check=SHORT, tools={"mcp": {"command": [sys.executable, "a.py"]}})
+    assert ("two tools named 'read-result'" in result.detail, server.calls) == (True, [])

@@ -290,3 +290,9 @@ def test_an_unknown_tool_is_refused_at_submission(serve):
     write(".", {"more_tools.py": "import redraft\n@redraft.tool\ndef greet(name: str) -> str: return name\n"})
     with Client() as client, pytest.raises(RedraftError, match="unknown tool 'gret'; did you mean 'greet'"):
         client.submit(Job(task="t", check=SHORT, tools="gret", imports="more_tools.py"))
+
+
+def test_a_slip_in_a_built_in_tools_name_gets_a_hint(serve, solve):
+    server = serve([ToolUse("keep_notes", {"text": "Be brief."}), "done"])
+    solve(check=SHORT, tools="echo")
+    assert "did you mean 'keep_note'" in server.calls[1].prompt
