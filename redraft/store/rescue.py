@@ -34,6 +34,8 @@ _DOUBLED = 2 * (jobs.c.due_at - jobs.c.sent_at)
 _SEND = _WIN.values(states.sent())
 _IS_PAUSED = exists().where(batches.c.id == jobs.c.batch_id, batches.c.paused.is_not(None))
 _REQUEUE = _WIN.where(_IS_PAUSED).values(states.queued())
+# A row that another transaction held during _REQUEUE may be free a moment later.
+_SEND_UNLESS_PAUSED = _SEND.where(~_IS_PAUSED)
 _RESEND = _SEND.values(due_at=NOW + case((_DOUBLED < MAX_RESEND_SECONDS, _DOUBLED), else_=MAX_RESEND_SECONDS))
 
 
@@ -65,10 +67,10 @@ def _overdue(admitted: Sequence[AnyRow], slots: Counter[str]) -> Iterator[AnyRow
 def _send_again(connection: Connection, job: AnyRow) -> list[Message]:
     seen, lost_leases = {"job": job.id, "seen_due_at": job.due_at}, job.lost_leases + bool(job.token)
     # A paused batch with nothing running has been reported as settled, and must stay so.
-    if job.status == Status.WAITING and connection.execute(_REQUEUE, seen).all():
-        return []
-    statement = _RESEND if job.status == Status.RUNNING and not job.token else _SEND
-    rows = connection.execute(statement, seen | {"lost_leases": lost_leases}).all()
+    if job.status == Status.WAITING:
+        is_requeued = connection.execute(_REQUEUE, seen).all()
+        return [] if is_requeued else states.messages(connection.execute(_SEND_UNLESS_PAUSED, seen))
+    rows = connection.execute(_SEND if job.token else _RESEND, seen | {"lost_leases": lost_leases}).all()
     if rows and job.token and lost_leases >= MAX_LOST_LEASES:
         why = f"its {job.stage} step lost {MAX_LOST_LEASES} leases in a row: its workers died or it hung"
         states.finish(connection, {job.id: End(Status.FAILED, Reason.CRASHED, why)})

@@ -223,6 +223,20 @@ def test_a_batch_that_pauses_while_a_job_is_being_sent_is_not_yet_settled(db, st
     assert (was_settled, len(sending.result()), pausing.result()) == (False, 1, [])
 
 
+@pytest.mark.parametrize("either_database", ["postgresql"], indirect=True)
+def test_a_paused_batch_stays_settled_when_a_row_comes_free_during_a_rescue(db):
+    group(db)
+    add(db, 2)
+    waits, pauses = (claim(db, message) for message in admit(db))
+    save(db, waits, Backoff(Stage.ACT, 0, "busy"))
+    save(db, pauses, Pause(Stage.ACT, "no key"))
+    with db._engine.connect() as holder:
+        holder.execute(select(tables.jobs.c.id).with_for_update())
+        event.listen(db._engine, "after_execute", lambda _, statement, *__: statement.is_update and holder.commit())
+        assert rescue.rescue(db, "group") == []
+    assert batches.is_settled(db, batches.find(db, "b"))
+
+
 def test_the_window_is_bounded_however_many_admit(db):
     group(db, model=2)
     jobs = add(db, 10)
