@@ -13,6 +13,7 @@ from redraft.schemas.errors import Blocked
 T = TypeVar("T")
 
 _PROXIES = "HTTPS_PROXY, HTTP_PROXY, ALL_PROXY or NO_PROXY"
+_CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR")
 
 
 def new_http_client(kind: Callable[..., T], **options: Any) -> T:
@@ -34,7 +35,7 @@ def why_unreachable(error: BaseException) -> str:
     said = str(error) or type(error).__name__
     if "CERTIFICATE_VERIFY_FAILED" not in said:
         return said
-    if variable := next(filter(os.environ.get, ("SSL_CERT_FILE", "SSL_CERT_DIR")), None):
+    if variable := next(filter(os.environ.get, _CERTIFICATES), None):
         return f"{said}; only the certificates of {variable} ({os.environ[variable]}) are trusted"
     return f"{said}; to trust an authority of your own, name its certificate in SSL_CERT_FILE"
 
@@ -43,11 +44,11 @@ def _ssl_context() -> ssl.SSLContext:
     """Shared on Linux, where loading takes a tenth of a second. Elsewhere a context locks each handshake."""
     paths = ssl.get_default_verify_paths()
     versions = [(path, Path(path).stat().st_mtime_ns) for path in (paths.cafile, paths.capath) if path]
-    return _load(*versions) if sys.platform == "linux" else _load.__wrapped__()
+    return _load(*map(os.environ.get, _CERTIFICATES), *versions) if sys.platform == "linux" else _load.__wrapped__()
 
 
 @lru_cache(1)
-def _load(*_versions: tuple[str, int]) -> ssl.SSLContext:
+def _load(*_cache_key: object) -> ssl.SSLContext:
     import httpx2
 
     try:
