@@ -43,7 +43,7 @@ def read_edits(
 
     written: dict[str, str] = {}
     for path, found in allowed.items():
-        require_writable(path, [*workspace.manifest, *moved.renamed, *files.base, *written])
+        require_writable(path, workspace, {*moved.renamed, *files.base, *written})
         text = rewrite(path, found, files)
         if refusal := refusal_of(path, guard, text):
             left_out.append(refusal)

@@ -93,7 +93,7 @@ class Layout:
         self.vacated.add(old)
         if not new:
             return
-        require_writable(new, [*self._workspace.manifest, *self._renamed, *self._texts])
+        require_writable(new, self._workspace, {*self._renamed, *self._texts})
         self.vacated.discard(new)
         if origin == new:
             self._deleted.remove(new)

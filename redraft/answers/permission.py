@@ -1,9 +1,10 @@
 """Whether an answer may change a file."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from redraft.answers.errors import Unusable, unusable
 from redraft.schemas.signal import Finding
+from redraft.workspace.files import Workspace, folders_of
 from redraft.workspace.guard import Guard
 
 MAX_PATH_BYTES = 250
@@ -35,8 +36,13 @@ def _objection(typed: str, guard: Guard, text: str | None) -> Finding | None:
     return Finding(check="guard", where=path or typed, message=f"You may not edit this file: {objection}.")
 
 
-def require_writable(path: str, existing: list[str]) -> None:
-    if len(path.encode()) > MAX_PATH_BYTES and path not in existing:
+def require_writable(path: str, workspace: Workspace, added: Collection[str]) -> None:
+    """`added` are the paths that the answer has written so far."""
+
+    def is_file(other: str) -> bool:
+        return other in workspace.manifest or other in added
+
+    if len(path.encode()) > MAX_PATH_BYTES and not is_file(path):
         raise unusable(f"A new file's path is at most {MAX_PATH_BYTES} bytes long.", path[:80])
-    if any(other.startswith(f"{path}/") or path.startswith(f"{other}/") for other in existing):
+    if path in workspace.folders or path in folders_of(added) or any(map(is_file, folders_of([path]))):
         raise unusable("This path would make a folder a file, or a file a folder.", path)

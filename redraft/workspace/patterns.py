@@ -17,8 +17,10 @@ class FixedPatterns:
 
     def __init__(self, patterns: str):
         self._patterns = tuple(patterns.split())
+        # Every prompt asks about much the same paths.
+        self.match_file = lru_cache(10_000)(self._matches)
 
-    def match_file(self, path: str) -> bool:
+    def _matches(self, path: str) -> bool:
         return _compiled(self._patterns).match_file(path)
 
 

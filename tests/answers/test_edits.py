@@ -100,12 +100,15 @@ def test_a_patch_applies_in_a_folder_below_a_repositorys_top():
         (replace("a.py", "y = 2\n", "y = 3\n") + replace("a.py", "y = 2\n", "y = 4\n"), "is not in the file"),
         (whole("logo.png", "x\n"), "binary"),
         (whole("a.py/b.py", "x\n"), "a file a folder"),
+        (whole("c.py", "x\n") + whole("c.py/d/e.py", "x\n"), "a file a folder"),
+        (whole("c.py/d/e.py", "x\n") + whole("c.py", "x\n"), "a folder a file"),
+        (whole("old.py", "x\n"), "a folder a file"),
         (whole("b" * 300 + ".py", "x\n"), "at most 250 bytes"),
     ],
 )
 def test_an_edit_that_cannot_be_applied_says_why(reply, message):
     with pytest.raises(Unusable, match=message) as refusal:
-        read(reply, {"a.py": "x = 1\ny = 2\nx = 1\n", "logo.png": b"\x89\x00"})
+        read(reply, {"a.py": "x = 1\ny = 2\nx = 1\n", "logo.png": b"\x89\x00", "old.py/a/b.txt": ""})
     assert refusal.value.shortcuts == 0
 
 
