@@ -3,6 +3,7 @@
 from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import filterfalse
 
 from sqlalchemy import Connection, bindparam, case, exists, select, update
 
@@ -19,7 +20,7 @@ MAX_RESEND_SECONDS = 60
 
 _IS_DUE = jobs.c.due_at <= NOW
 _WATCHED = (
-    select(*jobs.c["id", "status", "stage", "queue", "token", "lost_leases", "due_at", "sent_at"])
+    select(*jobs.c["id", "batch_id", "status", "stage", "queue", "token", "lost_leases", "due_at", "sent_at"])
     .add_columns(_IS_DUE.label("due"))
     .join(batches)
     .where(states.IS_ADMITTED, batches.c.crew == bindparam("group"))
@@ -47,8 +48,10 @@ def rescue(db: Database, group: str, *, spare_claims: bool = False) -> list[Mess
         admitted = connection.execute(_WATCHED, {"group": group}).all()
         slots = worker_groups.slots(connection, group)
     overdue = [job for job in _overdue(admitted, slots) if not (spare_claims and job.token)]
+    for job in filter(_has_crashed, overdue):
+        _fail(db, job)
     messages = []
-    for chunk in chunks(overdue, 20):
+    for chunk in chunks(filterfalse(_has_crashed, overdue), 20):
         with db.write() as connection:
             admission.lock(connection)
             messages += [message for job in chunk for message in _send_again(connection, job)]
@@ -65,14 +68,25 @@ def _overdue(admitted: Sequence[AnyRow], slots: Counter[str]) -> Iterator[AnyRow
 
 
 def _send_again(connection: Connection, job: AnyRow) -> list[Message]:
-    seen, lost_leases = {"job": job.id, "seen_due_at": job.due_at}, job.lost_leases + bool(job.token)
     # A paused batch with nothing running has been reported as settled, and must stay so.
     if job.status == Status.WAITING:
-        is_requeued = connection.execute(_REQUEUE, seen).all()
-        return [] if is_requeued else states.messages(connection.execute(_SEND_UNLESS_PAUSED, seen))
-    rows = connection.execute(_SEND if job.token else _RESEND, seen | {"lost_leases": lost_leases}).all()
-    if rows and job.token and lost_leases >= MAX_LOST_LEASES:
-        why = f"its {job.stage} step lost {MAX_LOST_LEASES} leases in a row: its workers died or it hung"
-        states.finish(connection, {job.id: End(Status.FAILED, Reason.CRASHED, why)})
-        return []
-    return states.messages(rows)
+        is_requeued = connection.execute(_REQUEUE, _seen(job)).all()
+        return [] if is_requeued else states.messages(connection.execute(_SEND_UNLESS_PAUSED, _seen(job)))
+    return states.messages(connection.execute(_SEND if job.token else _RESEND, _seen(job)))
+
+
+def _has_crashed(job: AnyRow) -> bool:
+    return bool(job.token) and job.lost_leases + 1 >= MAX_LOST_LEASES
+
+
+def _fail(db: Database, job: AnyRow) -> None:
+    why = f"its {job.stage} step lost {MAX_LOST_LEASES} leases in a row: its workers died or it hung"
+    with db.write() as connection:
+        # Its batch first: a cancellation there may hold the feed, and want this job's row next.
+        connection.execute(select(batches.c.id).where(batches.c.id == job.batch_id).with_for_update(key_share=True))
+        if connection.execute(_SEND, _seen(job)).all():
+            states.finish(connection, {job.id: End(Status.FAILED, Reason.CRASHED, why)})
+
+
+def _seen(job: AnyRow) -> states.Values:
+    return {"job": job.id, "seen_due_at": job.due_at, "lost_leases": job.lost_leases + bool(job.token)}

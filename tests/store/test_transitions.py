@@ -19,7 +19,19 @@ from redraft.schemas.history import History
 from redraft.schemas.moves import Backoff, End, Pause, Run, Stage
 from redraft.schemas.result import Status
 from redraft.settings import Settings
-from redraft.store import admission, batches, claims, intake, job_control, migrate, rescue, results, worker_groups
+from redraft.store import (
+    admission,
+    batches,
+    claims,
+    families,
+    intake,
+    job_control,
+    migrate,
+    rescue,
+    results,
+    states,
+    worker_groups,
+)
 from redraft.store.database import Database
 from tests.helpers import FIX_THE_SHOP, SHORT, Gate, write
 from tests.services import until
@@ -59,6 +71,11 @@ def let_time_pass(db, seconds):
     jobs = tables.jobs.c
     with db.write() as connection:
         connection.execute(update(tables.jobs).values(due_at=jobs.due_at - seconds, sent_at=jobs.sent_at - seconds))
+
+
+def waits_for_a_lock(db):
+    with db.read() as connection:
+        return connection.scalar(text("SELECT count(*) FROM pg_locks WHERE NOT granted"))
 
 
 def at_once(function, times=6):
@@ -209,15 +226,11 @@ def test_a_batch_that_pauses_while_a_job_is_being_sent_is_not_yet_settled(db, st
     gate = Gate(None)
     event.listen(db._engine, "commit", lambda _: current_thread().name == "slow_0" and gate(None))
 
-    def waits_for_a_lock():
-        with db.read() as connection:
-            return connection.scalar(text("SELECT count(*) FROM pg_locks WHERE NOT granted"))
-
     with ThreadPoolExecutor(2, "slow") as pool:
         sending = pool.submit(start, db)
         gate.wait_for_caller()
         pausing = pool.submit(save, db, pauses, Pause(Stage.ACT, "no key"))
-        until(lambda: pausing.done() or waits_for_a_lock())
+        until(lambda: pausing.done() or waits_for_a_lock(db))
         was_settled = batches.is_settled(db, batches.find(db, "b"))
         gate.open()
     assert (was_settled, len(sending.result()), pausing.result()) == (False, 1, [])
@@ -235,6 +248,31 @@ def test_a_paused_batch_stays_settled_when_a_row_comes_free_during_a_rescue(db):
         event.listen(db._engine, "after_execute", lambda _, statement, *__: statement.is_update and holder.commit())
         assert rescue.rescue(db, "group") == []
     assert batches.is_settled(db, batches.find(db, "b"))
+
+
+@pytest.mark.parametrize("either_database", ["postgresql"], indirect=True)
+def test_cancelling_a_family_does_not_deadlock_with_a_childs_last_lost_lease(db, message):
+    parent, jobs = claim(db, message), tables.jobs
+    families.start(db, parent.job_id, parent.token, {"child": (Job.model_validate(parent.spec), History())})
+    claim(db, *admit(db))
+    with db.write() as connection:
+        connection.execute(
+            update(jobs).where(jobs.c.id == "child").values(lost_leases=rescue.MAX_LOST_LEASES, due_at=0)
+        )
+    gate = Gate(None)
+
+    @event.listens_for(db._engine, "before_execute")
+    def hold_the_rescue(_, statement, *__):
+        if statement is states._ADVANCE_FEED and current_thread().name == "slow_0":
+            gate(None)
+
+    with ThreadPoolExecutor(2, "slow") as pool:
+        rescuing = pool.submit(rescue.rescue, db, "group")
+        gate.wait_for_caller()
+        cancelling = pool.submit(job_control.cancel, db, jobs.c.id == parent.job_id)
+        until(lambda: waits_for_a_lock(db))
+        gate.open()
+    assert (rescuing.result(), cancelling.result()) == ([], 1)
 
 
 def test_the_window_is_bounded_however_many_admit(db):
