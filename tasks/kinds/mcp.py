@@ -25,6 +25,7 @@ def connect(work: Work, *built_in: Signature) -> None:
                 raise Permanent(f"`{entry.mcp.label}`: {unknown('tool', name, listed)}")
     names = toolbox.names(work.job)
     [(name, count)] = Counter([*names, *(tool.name for tool in built_in)]).most_common(1)
-    if count > 1 or len(names) > 2 * MAX_TOOLS:
+    # The tool for notes is always offered too.
+    if count > 1 or len(names) + 1 > 2 * MAX_TOOLS:
         why = f"two tools named {name!r}" if count > 1 else f"more than {2 * MAX_TOOLS} tools"
         raise Permanent(f"the job has {why}; choose among a server's with `only`")

@@ -112,3 +112,12 @@ def test_a_servers_tool_with_a_built_in_name_is_refused(serve, solve):
     write(".", {"a.py": SERVER.replace("stock.count", "read-result").partition("server.run")[0] + "server.run()"})
     result = solve(check=SHORT, tools={"mcp": {"command": [sys.executable, "a.py"]}})
     assert ("two tools named 'read-result'" in result.detail, server.calls) == (True, [])
+
+
+@pytest.mark.parametrize(("count", "status"), [(119, "passed"), (120, "failed")])
+def test_a_model_is_offered_at_most_120_tools_with_the_one_for_notes(serve, solve, count, status):
+    serve(["Hi"])
+    more = f"for number in range({count - 1}): server.add_tool(count, name=f'tool{{number}}')\nserver.run()"
+    write(".", {"a.py": SERVER.partition("server.run")[0] + more})
+    result = solve(check=SHORT, tools={"mcp": {"command": [sys.executable, "a.py"]}})
+    assert (result.status, "more than 120 tools" in (result.detail or "")) == (status, status == "failed")
