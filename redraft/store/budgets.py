@@ -13,6 +13,7 @@ from sqlalchemy import Connection, bindparam, delete, exists, func, insert, sele
 from redraft.schemas.errors import Abandoned
 from redraft.schemas.tables import batches, calls, jobs, reservations
 from redraft.store.database import AnyRow, Database
+from redraft.store.locks import lock_batches
 
 IS_LIVE = func.coalesce(jobs.c.token, "") == reservations.c.token
 UNKNOWN_USD = select(func.sum(reservations.c.usd)).join_from(reservations, jobs).where(~IS_LIVE)
@@ -106,7 +107,7 @@ def release_unknown(db: Database, batch_id: int) -> Decimal:
     is_live = exists().where(jobs.c.id == reservations.c.job_id, IS_LIVE)
     ended = delete(reservations).where(reservations.c.batch_id == batch_id, ~is_live)
     with db.write() as connection:
-        connection.execute(select(batches.c.id).where(batches.c.id == batch_id).with_for_update(key_share=True))
+        lock_batches(connection, [batch_id])
         return sum(connection.scalars(ended.returning(reservations.c.usd)), Decimal(0))
 
 

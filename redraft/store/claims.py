@@ -30,6 +30,7 @@ from redraft.schemas.step import Step
 from redraft.schemas.tables import batches, jobs, steps
 from redraft.store import admission, blobs, budgets, families, service_health, states, waves
 from redraft.store.database import NOW, AnyRow, Database
+from redraft.store.locks import lock_batches
 
 
 @dataclass
@@ -157,12 +158,6 @@ _REFRESH = _TERMS.add_columns(jobs.c.token, _RAW_SPEC, NOW.label("now")).where(
 )
 _TOKENS = select(jobs.c.token).where(jobs.c.id.in_(bindparam("ids")), jobs.c.token.is_not(None))
 _SPEC = select(jobs.c.spec, _RAW_SPEC).where(_IS_HELD)
-_LOCK_BATCHES = (
-    select(batches.c.id)
-    .where(batches.c.id.in_(bindparam("ids")))
-    .order_by(batches.c.id)
-    .with_for_update(key_share=True)
-)
 _LOCK_JOBS = select(jobs.c.token, jobs.c.step).where(jobs.c.id.in_(bindparam("ids"))).with_for_update(key_share=True)
 _CHARGED = (*Usage.model_fields, "cost_usd", "spent_usd")
 _MOVE = (
@@ -202,7 +197,7 @@ def save(db: Database, saves: Sequence[Save]) -> list[bool]:
     Steps that are saved already are passed over, so a save whose commit was not heard of can be made again.
     """
     with db.write() as connection:
-        _lock_batches(connection, [each.claim for each in saves])
+        lock_batches(connection, {each.claim.batch_id for each in saves})
         next_steps = dict(connection.execute(_LOCK_JOBS, {"ids": [each.claim.job_id for each in saves]}).all())
         new = [
             replace(each, outcomes=outcomes)
@@ -231,7 +226,7 @@ def renew(db: Database, claims: Collection[Claim], lease: float) -> None:
 def release(db: Database, claims: Collection[Claim]) -> list[Message]:
     """Hand jobs back, so that they go on without waiting for their leases to end."""
     with db.write() as connection:
-        _lock_batches(connection, claims)
+        lock_batches(connection, {each.batch_id for each in claims})
         released = update(jobs).where(_held(claims)).values(states.sent())
         return states.messages(connection.execute(released.returning(*states.MESSAGE_COLUMNS)))
 
@@ -265,12 +260,6 @@ def _refreshed(connection: Connection, claim: Claim, row: AnyRow | None) -> Clai
         claim = claim._replace(**amended._asdict())
     offset = max(claim.clock_offset, row.now - time.monotonic())
     return claim._replace(batch_is_capped=row.max_usd is not None, is_paced=row.is_paced, clock_offset=offset)
-
-
-def _lock_batches(connection: Connection, claims: Collection[Claim]) -> None:
-    # On SQLite the transaction has the whole database already.
-    if connection.dialect.name != "sqlite":
-        connection.execute(_LOCK_BATCHES, {"ids": list({each.batch_id for each in claims})})
 
 
 def _held(claims: Collection[Claim]) -> ColumnElement[bool]:

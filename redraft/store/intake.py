@@ -13,19 +13,19 @@ from redraft.schemas.job import Job
 from redraft.schemas.model_spec import NamedModel
 from redraft.schemas.moves import Stage
 from redraft.schemas.result import UNFINISHED, Status, Usage
-from redraft.schemas.tables import batches, jobs
+from redraft.schemas.tables import jobs
 from redraft.schemas.text import digest
 from redraft.store import blobs, budgets, families, states
 from redraft.store.batches import Batch
 from redraft.store.database import NOW, AnyRow, Database
 from redraft.store.job_control import next_round
+from redraft.store.locks import lock_batches
 
 _KNOWN = (
     select(*jobs.c["id", "match", "position", "status", "task_digest", "check_digest"])
     .where(jobs.c.batch_id == bindparam("batch"), jobs.c.match.in_(bindparam("matches")))
     .with_for_update()
 )
-_LOCK = select(batches.c.id).where(batches.c.id == bindparam("batch")).with_for_update(key_share=True)
 # What all new jobs have alike is written into the statement, where it is not converted and bound for each.
 _FRESH = {"status": Status.QUEUED, "step": 1, **states.at_stage(Stage.SUPERVISE)} | dict.fromkeys(
     (*Usage.model_fields, "cost_usd", "spent_usd", "attempts", "lost_leases"), 0
@@ -68,7 +68,7 @@ def add(db: Database, batch: Batch, page: Sequence[BuiltJob], key: str | None = 
     """
     try:
         with db.write() as connection, blobs.packing(db, connection) as pack:
-            _lock(connection, batch)
+            lock_batches(connection, [batch.id])
             if key is not None and (first := _first(connection, jobs.c.key == key)):
                 return [_again(connection, pack, first, page[0], f"the key {key!r}")]
             return _add_unless_known(connection, pack, batch, page, key)
@@ -83,7 +83,7 @@ def add(db: Database, batch: Batch, page: Sequence[BuiltJob], key: str | None = 
 def add_listed(db: Database, batch: Batch, page: Sequence[BuiltJob], file: str, file_digest: str) -> None:
     """Bring a batch into line with some of its file's jobs."""
     with db.write() as connection, blobs.packing(db, connection) as pack:
-        _lock(connection, batch)
+        lock_batches(connection, [batch.id])
         wanted = {"batch": batch.id, "matches": [built.match for built in page]}
         known = {row.match: row for row in connection.execute(_KNOWN, wanted)}
         new_rows, kept, replaced = [], [], []
@@ -107,20 +107,16 @@ def add_listed(db: Database, batch: Batch, page: Sequence[BuiltJob], file: str, 
 def unlist_missing(db: Database, batch: Batch, file: str, file_digest: str) -> None:
     """Take out the jobs that the file no longer lists. They keep their match, in case they come back."""
     with db.write() as connection:
-        _lock(connection, batch)
+        lock_batches(connection, [batch.id])
         missing = (jobs.c.batch_id == batch.id) & (jobs.c.file == file) & (jobs.c.file_digest != file_digest)
         _unlist(connection, missing, "it was taken out of its job file")
 
 
 def unlist_all(db: Database, batch: Batch) -> None:
     with db.write() as connection:
-        _lock(connection, batch)
+        lock_batches(connection, [batch.id])
         _unlist(connection, jobs.c.batch_id == batch.id, "its batch was started afresh", match=None)
         budgets.start_afresh(connection, batch.id)
-
-
-def _lock(connection: Connection, batch: Batch) -> None:
-    connection.execute(_LOCK, {"batch": batch.id})
 
 
 def _first(connection: Connection, *conditions: ColumnElement[bool]) -> AnyRow | None:

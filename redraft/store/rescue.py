@@ -13,6 +13,7 @@ from redraft.schemas.tables import batches, jobs
 from redraft.store import admission, states, worker_groups
 from redraft.store.chunks import chunks
 from redraft.store.database import NOW, AnyRow, Database
+from redraft.store.locks import lock_batches
 
 # The last resort, for a step that kills its workers even from a process of its own.
 MAX_LOST_LEASES = 10
@@ -83,7 +84,7 @@ def _fail(db: Database, job: AnyRow) -> None:
     why = f"its {job.stage} step lost {MAX_LOST_LEASES} leases in a row: its workers died or it hung"
     with db.write() as connection:
         # Its batch first: a cancellation there may hold the feed, and want this job's row next.
-        connection.execute(select(batches.c.id).where(batches.c.id == job.batch_id).with_for_update(key_share=True))
+        lock_batches(connection, [job.batch_id])
         if connection.execute(_SEND, _seen(job)).all():
             states.finish(connection, {job.id: End(Status.FAILED, Reason.CRASHED, why)})
 

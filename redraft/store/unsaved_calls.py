@@ -10,10 +10,11 @@ from sqlalchemy import select
 from sqlalchemy.exc import DBAPIError
 
 from redraft.schemas.step import Step
-from redraft.schemas.tables import batches, jobs, steps
+from redraft.schemas.tables import jobs, steps
 from redraft.store import budgets, families
 from redraft.store.claims import Claim
 from redraft.store.database import Database
+from redraft.store.locks import lock_batches
 
 
 def charge(db: Database, claim: Claim, step: Step) -> None:
@@ -21,7 +22,7 @@ def charge(db: Database, claim: Claim, step: Step) -> None:
     cost = step.cost_usd or Decimal(0)
     is_this_step = (steps.c.number == step.number) & (steps.c.started_at == step.started_at)
     with suppress(DBAPIError), db.write() as connection:
-        connection.execute(select(batches.c.id).where(batches.c.id == claim.batch_id).with_for_update(key_share=True))
+        lock_batches(connection, [claim.batch_id])
         # A save whose commit was not heard of looks refused when it is made again.
         was_saved = connection.scalar(select(steps.c.number).where(steps.c.job_id == claim.job_id, is_this_step))
         was_pruned = not connection.scalar(select(jobs.c.id).where(jobs.c.id == claim.job_id))

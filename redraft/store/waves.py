@@ -8,7 +8,7 @@ A job that a cap keeps from adding its call has a `held` one, until its batch aw
 
 import json
 import uuid
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -23,6 +23,7 @@ from redraft.store import admission, budgets, families, states
 from redraft.store.budgets import Ledger
 from redraft.store.chunks import chunks
 from redraft.store.database import NOW, AnyRow, Database
+from redraft.store.locks import lock_batches
 
 # Below both providers' limits, and held in memory while it is sent.
 MAX_BYTES = 100_000_000
@@ -134,7 +135,7 @@ def _make_wave(db: Database, like: AnyRow, max_calls: int) -> bool:
     alike = [calls.c[name] == value for name, value in like._asdict().items()]
     unsent = select(calls.c.id, func.length(calls.c.content)).where(calls.c.state == UNSENT, _IS_WANTED, *alike)
     with db.write() as connection:
-        _lock(connection, [like.batch_id])
+        lock_batches(connection, [like.batch_id])
         chosen, total = list[str](), 0
         for call_id, size in connection.execute(unsent.order_by(calls.c.created_at).limit(max_calls)).all():
             if (total := total + size) > MAX_BYTES and chosen:
@@ -221,7 +222,7 @@ def store_results(db: Database, wave: AnyRow, results: Iterable[tuple[str, dict[
 def dissolve(db: Database, wave: AnyRow, *, paused: str | None = None) -> None:
     """For one that has cost nothing. Its jobs make their calls anew, since a person may first change their model."""
     with db.write() as connection:
-        _lock(connection, [wave.batch_id])
+        lock_batches(connection, [wave.batch_id])
         if connection.execute(delete(waves).where(waves.c.id == wave.id, waves.c.token == wave.token)).rowcount:
             emptied = {"state": HELD, "wave_id": None, "content": b"", "usd": Decimal(0)}
             connection.execute(update(calls).where(_unanswered(wave)).values(emptied))
@@ -253,18 +254,13 @@ def _disown(connection: Connection, which: ColumnElement[bool]) -> None:
 
 def _drop(connection: Connection, which: ColumnElement[bool]) -> None:
     """A result that nobody takes is billed like any other."""
-    _lock(connection, connection.scalars(select(calls.c.batch_id).where(which).distinct()).all())
+    lock_batches(connection, connection.scalars(select(calls.c.batch_id).where(which).distinct()).all())
     dropped: Sequence[AnyRow] = connection.execute(
         delete(calls).where(which).returning(*calls.c["job_id", "batch_id", "state", "usd"])
     ).all()
     for call in (call for call in dropped if call.state == DONE and call.usd):
         families.charge_ancestors(connection, call.job_id, {"spent_usd": jobs.c.spent_usd + call.usd})
         budgets.spend(connection, {call.batch_id: call.usd})
-
-
-def _lock(connection: Connection, batch_ids: Collection[int]) -> None:
-    locked = select(batches.c.id).where(batches.c.id.in_(batch_ids)).order_by(batches.c.id)
-    connection.execute(locked.with_for_update(key_share=True))
 
 
 def awaited(connection: Connection, batch_id: int) -> str | None:
