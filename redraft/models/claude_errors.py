@@ -6,8 +6,7 @@ from json import JSONDecodeError
 from typing import Any
 
 from redraft.models.base import ModelReply
-from redraft.models.http_client import why_unreachable
-from redraft.models.http_errors import classify
+from redraft.models.http_errors import classify, no_reply
 from redraft.schemas.errors import Blocked, Transient
 
 # What finds a cloud's credentials raises errors of its own.
@@ -29,9 +28,7 @@ def classified(model: str, client: Any, reply: ModelReply) -> Iterator[None]:
         ) from None
     except (anthropic.APIConnectionError, JSONDecodeError) as error:
         if not reply.stop:
-            raise Transient(
-                f"no reply from {client.base_url.host}: {why_unreachable(error.__cause__ or error)}"
-            ) from None
+            raise no_reply(client.base_url.host, error) from None
     except Exception as error:
         is_from_cloud = type(error).__module__.startswith(_CLOUD_LIBRARIES)
         if is_from_cloud and (reply.billed or type(error).__name__ in ("TransportError", "EndpointConnectionError")):

@@ -8,6 +8,7 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
 from redraft.models.base import SchemaFailed, TooLong
+from redraft.models.http_client import why_unreachable
 from redraft.schemas.errors import Blocked, Permanent, RedraftError, Throttled, Transient
 from redraft.schemas.text import one_line
 
@@ -51,6 +52,11 @@ def classify(model: str, status: int, kind: str, message: str, headers: Mapping[
     if _ABOUT_SCHEMA.search(message) and "effort" not in message:
         return SchemaFailed(described)
     return Blocked(described) if is_unsupported else Permanent(described)
+
+
+def no_reply(host: str, error: Exception) -> Transient:
+    """The SDKs wrap what went wrong in an error that says less."""
+    return Transient(f"no reply from {host}: {why_unreachable(error.__cause__ or error)}")
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

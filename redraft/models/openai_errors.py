@@ -6,9 +6,8 @@ from json import JSONDecodeError
 from typing import Any
 
 from redraft.models.base import ModelReply
-from redraft.models.http_client import why_unreachable
-from redraft.models.http_errors import classify
-from redraft.schemas.errors import RedraftError, Refused, Transient
+from redraft.models.http_errors import classify, no_reply
+from redraft.schemas.errors import RedraftError, Refused
 
 
 @contextmanager
@@ -20,9 +19,7 @@ def classified(model: str, client: Any, reply: ModelReply) -> Iterator[None]:
         yield
     except (openai.APIConnectionError, httpx2.TransportError, JSONDecodeError) as error:
         if not reply.stop:
-            raise Transient(
-                f"no reply from {client.base_url.host}: {why_unreachable(error.__cause__ or error)}"
-            ) from None
+            raise no_reply(client.base_url.host, error) from None
     except openai.APIError as error:
         response = error.response if isinstance(error, openai.APIStatusError) else httpx2.Response(200)
         reply.billed = bool(reply.output_bytes)
