@@ -20,7 +20,7 @@ from redraft.store import batches, blobs, finished, first_drafts, job_control, j
 from redraft.store.database import Database
 from tests.helpers import SHORT, write, write_jobs
 from tests.services import until
-from tests.store.test_transitions import add
+from tests.store.test_transitions import add, waits_for_a_lock
 from tests.tasks.test_sources import site  # noqa: F401 (a fixture)
 
 
@@ -155,15 +155,11 @@ def test_pruning_spares_a_blob_that_a_submitter_has_just_found_to_be_there(postg
             found.set()
             go_on.wait(60)
 
-    def is_blocked():
-        with db.read() as connection:
-            return connection.exec_driver_sql("SELECT count(*) FROM pg_locks WHERE NOT granted").scalar()
-
     with ThreadPoolExecutor() as pool:
         submitted = pool.submit(add, db, sources={"book": {"text": BOOK}})
         assert found.wait(60)
         pruned = pool.submit(prune, db, jobs_too=True)
-        until(lambda: pruned.done() or is_blocked())
+        until(lambda: pruned.done() or waits_for_a_lock(db))
         go_on.set()
     pruned.result()
     assert results.get(db, *submitted.result()).job.sources["book"].text == BOOK
