@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from redraft.checks.pytest.pytest_check import files_of_tests
+from redraft.checks.pytest.record import files_of_tests
 from redraft.models.providers import Models
 from redraft.schemas.deadline import Deadline
 from redraft.schemas.history import History

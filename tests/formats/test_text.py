@@ -34,6 +34,11 @@ def test_small_files_are_read_right_and_only_utf_8_goes_unmentioned(encoding, ca
     assert all(f"a.csv was read as {encoding}" in message for message in caplog.messages)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_plain_letters_with_no_byte_order_mark(encoding):
+    assert read("sku,name\r\n7,desk fan\r\n".encode(encoding)) == "sku,name\n7,desk fan\n"
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 def test_the_first_accent_may_come_late(encoding):
     text = "7,desk fan\n" * 50_000 + "8,Pão\n"

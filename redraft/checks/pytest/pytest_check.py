@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 from redraft.checks import must_pass, shortcuts
 from redraft.checks.confined_run import ConfinedOptions, launch_for, run_watched, tampering
 from redraft.checks.context import CheckContext, CheckReport
-from redraft.checks.pytest.record import RunRecord, read_record
+from redraft.checks.pytest.record import RunRecord, files_of_tests, read_record
 from redraft.checks.pytest.results import TestResults
 from redraft.checks.registry import check
 from redraft.checks.shortcuts import refusal
@@ -76,11 +76,6 @@ def run_pytest(context: CheckContext, options: PytestOptions) -> CheckReport:
         return _with_hidden_tests(context, options, report)
     # Half of the score is for the hidden tests, so an answer that reaches them ranks above one that does not.
     return replace(report, score=report.score / 2) if options.hidden_tests else report
-
-
-def files_of_tests(facts: dict[str, Any]) -> set[str]:
-    """Those in which the baseline found tests or pytest hooks."""
-    return {*facts.get("files", []), *(file for kind, _, file in facts.get("suspects", []) if kind == "hooks")}
 
 
 def _edited_tests(context: CheckContext) -> list[Finding]:

@@ -87,3 +87,8 @@ def read_record(events: list[dict[str, Any]]) -> RunRecord:
     record.passed &= set(record.tests)
     record.passed -= {*record.skipped, *(failure.where for failure in record.failures)}
     return record
+
+
+def files_of_tests(facts: dict[str, Any]) -> set[str]:
+    """Those in which the baseline found tests or pytest hooks."""
+    return {*facts.get("files", []), *(file for kind, _, file in facts.get("suspects", []) if kind == "hooks")}
