@@ -10,6 +10,9 @@ from redraft.schemas.moves import Queue
 from redraft.schemas.parts import MAX_TOOLS
 from redraft.tasks.work import Work
 
+# As many as a job may list under `tools` and `agents` together.
+_MAX_IN_ALL = 2 * MAX_TOOLS
+
 
 def connect(work: Work, *built_in: Signature) -> None:
     """Not on the check queue, whose workers need not be allowed to."""
@@ -25,7 +28,6 @@ def connect(work: Work, *built_in: Signature) -> None:
                 raise Permanent(f"`{entry.mcp.label}`: {unknown('tool', name, listed)}")
     names = toolbox.names(work.job)
     [(name, count)] = Counter([*names, *(tool.name for tool in built_in)]).most_common(1)
-    # The tool for notes is always offered too.
-    if count > 1 or len(names) + 1 > 2 * MAX_TOOLS:
-        why = f"two tools named {name!r}" if count > 1 else f"more than {2 * MAX_TOOLS} tools"
+    if count > 1 or len(names) > _MAX_IN_ALL:
+        why = f"two tools named {name!r}" if count > 1 else f"more than {_MAX_IN_ALL} tools"
         raise Permanent(f"the job has {why}; choose among a server's with `only`")

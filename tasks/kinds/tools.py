@@ -3,7 +3,7 @@
 from itertools import takewhile
 
 from redraft.agents import run_python, toolbox
-from redraft.agents.tools import KEEP_NOTE, READ_RESULT
+from redraft.agents.tools import KEEP_NOTE, READ_RESULT, Signature
 from redraft.agents.window import LIVE_TURNS, RESULT_CHARS, RETOLD_TURNS, Window
 from redraft.checks.fingerprint import without_noise
 from redraft.models.base import ModelReply
@@ -53,7 +53,7 @@ class ToolJob(AnswerJob):
         elif move := tool_calls.obstacle(work, pending[0]):
             return move
         else:
-            output = tool_calls.make(work, pending[0], notes.TOOL)
+            output = tool_calls.make(work, pending[0], *_built_in_on_offer(work))
             long_results.keep(work, pending[0], tool_calls.as_text(output), shown_chars)
         if not conversation.pending:
             _note_failures(work, conversation)
@@ -88,8 +88,11 @@ class ToolJob(AnswerJob):
 
 
 def _tools(work: Work) -> list[ToolSpec]:
-    paging = [long_results.TOOL] if work.history.agent.conversation.long_results else []
-    return [signature.spec for signature in (*toolbox.offered(work.job), notes.TOOL, *paging)]
+    return [signature.spec for signature in (*toolbox.offered(work.job), *_built_in_on_offer(work))]
+
+
+def _built_in_on_offer(work: Work) -> tuple[Signature, ...]:
+    return _BUILT_IN if work.history.agent.conversation.long_results else (notes.TOOL,)
 
 
 def _window(work: Work) -> Window:

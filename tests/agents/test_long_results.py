@@ -37,6 +37,14 @@ def test_a_text_can_be_looked_for(serve, solve):
     assert "There is no result 2" in server.calls[3].prompt
 
 
+def test_a_slip_in_its_name_gets_a_hint_once_it_is_offered(serve, solve):
+    slip = ToolUse("read_result", {"result": 1})
+    server = serve([slip, ToolUse("echo", {"value": TEXT}), slip, "done"])
+    solve(check=SHORT, tools="echo")
+    assert "read-result" not in server.calls[1].prompt
+    assert "'read-result'" in server.calls[3].prompt.rpartition("unknown tool 'read_result'")[2]
+
+
 def test_a_page_that_fails_twice_is_a_repeat_however_it_is_asked_for(serve, solve):
     server = serve([ToolUse("read-result", {"result": 3}), ToolUse("read-result", {"result": 3, "start": 0}), "done"])
     assert (solve(check=SHORT, tools="echo").reason, len(server.calls)) == ("repeated_error", 2)

@@ -114,8 +114,8 @@ def test_a_servers_tool_with_a_built_in_name_is_refused(serve, solve):
     assert ("two tools named 'read-result'" in result.detail, server.calls) == (True, [])
 
 
-@pytest.mark.parametrize(("count", "status"), [(119, "passed"), (120, "failed")])
-def test_a_model_is_offered_at_most_120_tools_with_the_one_for_notes(serve, solve, count, status):
+@pytest.mark.parametrize(("count", "status"), [(120, "passed"), (121, "failed")])
+def test_a_job_may_have_120_tools_of_its_own(serve, solve, count, status):
     serve(["Hi"])
     more = f"for number in range({count - 1}): server.add_tool(count, name=f'tool{{number}}')\nserver.run()"
     write(".", {"a.py": SERVER.partition("server.run")[0] + more})
