@@ -159,3 +159,8 @@ class PgBouncer(Server):
 
     def command(self):
         return [shutil.which("pgbouncer") or "/usr/sbin/pgbouncer", "pgbouncer.ini"]
+
+
+def waits_for_a_lock(db):
+    with db.read() as connection:
+        return connection.exec_driver_sql("SELECT count(*) FROM pg_locks WHERE NOT granted").scalar()

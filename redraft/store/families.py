@@ -13,10 +13,11 @@ from redraft.schemas.history import History
 from redraft.schemas.job import Job
 from redraft.schemas.moves import End, Stage
 from redraft.schemas.result import UNFINISHED, Reason, Status
-from redraft.schemas.tables import batches, jobs
+from redraft.schemas.tables import jobs
 from redraft.store import blobs, states
 from redraft.store.chunks import chunks
 from redraft.store.database import NOW, Database
+from redraft.store.locks import lock_batches_of
 
 _child = jobs.alias("child")
 CAN_WAKE = (jobs.c.reason == Reason.CHILDREN) & ~exists().where(
@@ -28,8 +29,7 @@ _READY = select(jobs.c.id).where(CAN_WAKE)
 def start(db: Database, parent_id: str, token: str, children: Mapping[str, tuple[Job, History]]) -> None:
     """Queue children, by their ids. A step that runs twice gives the same ids, and so starts them once."""
     with db.write() as connection, blobs.packing(db, connection) as pack:
-        its_batch = batches.c.id == select(jobs.c.batch_id).where(jobs.c.id == parent_id).scalar_subquery()
-        connection.execute(select(batches.c.id).where(its_batch).with_for_update(key_share=True))
+        lock_batches_of(connection, [parent_id])
         held = select(*jobs.c["batch_id", "root_id", "rank"]).where(jobs.c.id == parent_id, jobs.c.token == token)
         if not (parent := connection.execute(held.with_for_update()).first()):
             raise Abandoned

@@ -7,10 +7,11 @@ from sqlalchemy import ColumnElement, select, update
 from redraft.schemas.history import History
 from redraft.schemas.moves import Stage
 from redraft.schemas.result import UNFINISHED, Status
-from redraft.schemas.tables import batches, jobs
+from redraft.schemas.tables import jobs
 from redraft.store import blobs, families, states
 from redraft.store.chunks import chunks
 from redraft.store.database import AnyRow, Database
+from redraft.store.locks import lock_batches_of
 
 RETRIABLE = (Status.UNRESOLVED, Status.FAILED, Status.CANCELLED)
 
@@ -22,8 +23,7 @@ def cancel(db: Database, which: ColumnElement[bool]) -> int:
     # Children go with their parents, and are counted only where they alone are meant.
     for chunk in chunks(_ids(db, unfinished & jobs.c.parent_id.is_(None)) or _ids(db, unfinished)):
         with db.write() as connection:
-            their_batches = batches.c.id.in_(select(jobs.c.batch_id).where(jobs.c.id.in_(chunk)))
-            connection.execute(select(batches.c.id).where(their_batches).with_for_update(key_share=True))
+            lock_batches_of(connection, chunk)
             locked = select(jobs.c.id).where(jobs.c.id.in_(chunk), unfinished).order_by(jobs.c.id)
             job_ids = connection.scalars(locked.with_for_update()).all()
             families.cancel(connection, job_ids, "cancelled on request")

@@ -11,6 +11,7 @@ from redraft.schemas.tables import batches, comparisons, database, job_files, jo
 from redraft.store import blobs
 from redraft.store.chunks import chunks
 from redraft.store.database import Database
+from redraft.store.locks import lock_batches
 
 # From where a path led to where it leads now.
 NewPlace = Callable[[str], str]
@@ -62,7 +63,9 @@ def move_file(db: Database, old: Path, new: Path, place: NewPlace, match: Matche
     move_jobs(db, listed | jobs.c.root_id.in_(select(jobs.c.id).where(listed).correlate(None)), place, match)
     with db.write() as connection:
         named = select(batches.c.id, batches.c.file).where(batches.c.file.startswith(str(old), autoescape=True))
-        for batch_id, file in connection.execute(named).all():
+        files = dict(connection.execute(named).all())
+        lock_batches(connection, {*files, *connection.scalars(its_batches)})
+        for batch_id, file in files.items():
             if Path(file).is_relative_to(old):
                 renamed = str(new / Path(file).relative_to(old))
                 connection.execute(update(batches).where(batches.c.id == batch_id).values(file=renamed))

@@ -9,6 +9,7 @@ from redraft.store import tallies
 from redraft.store.blobs import release_traces
 from redraft.store.chunks import JOBS_AT_ONCE, chunks
 from redraft.store.database import NOW, Database
+from redraft.store.locks import lock_batches
 
 DAY = 86_400
 
@@ -52,10 +53,12 @@ def _ended_before(moment: ColumnElement[float]) -> ColumnElement[bool]:
 
 def _delete_jobs(db: Database, which: ColumnElement[bool]) -> int:
     theirs = reservations.c.job_id.in_(select(jobs.c.id).where(which))
+    owing = select(reservations.c.batch_id).where(theirs)
     unknown = select(func.sum(reservations.c.usd)).where(theirs, reservations.c.batch_id == batches.c.id)
     with db.write() as connection:
+        lock_batches(connection, set(connection.scalars(owing)))
         # What they may have cost still counts against their batch's cap.
-        charged = update(batches).where(batches.c.id.in_(select(reservations.c.batch_id).where(theirs)))
+        charged = update(batches).where(batches.c.id.in_(owing))
         connection.execute(charged.values(spent_usd=batches.c.spent_usd + unknown.scalar_subquery()))
         connection.execute(delete(reservations).where(theirs))
         return connection.execute(delete(jobs).where(which)).rowcount

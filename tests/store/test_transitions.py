@@ -34,7 +34,7 @@ from redraft.store import (
 )
 from redraft.store.database import Database
 from tests.helpers import FIX_THE_SHOP, SHORT, Gate, write
-from tests.services import until
+from tests.services import until, waits_for_a_lock
 
 PASSED = End(Status.PASSED, None, "")
 
@@ -71,11 +71,6 @@ def let_time_pass(db, seconds):
     jobs = tables.jobs.c
     with db.write() as connection:
         connection.execute(update(tables.jobs).values(due_at=jobs.due_at - seconds, sent_at=jobs.sent_at - seconds))
-
-
-def waits_for_a_lock(db):
-    with db.read() as connection:
-        return connection.scalar(text("SELECT count(*) FROM pg_locks WHERE NOT granted"))
 
 
 def at_once(function, times=6):

@@ -1,0 +1,60 @@
+"""On PostgreSQL, whoever needs several batches locks them in the order in which a save does."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from sqlalchemy import insert, select, text, update
+
+from redraft import Job
+from redraft.jobs.builder import JobBuilder
+from redraft.schemas import tables
+from redraft.settings import Settings
+from redraft.store import batches, intake, job_control, relocation, retention
+from redraft.store.locks import lock_batches
+from tests.helpers import SHORT
+from tests.services import until, waits_for_a_lock
+
+FILE = Path("/old/jobs.yaml")
+
+
+def cancel(db):
+    job_control.cancel(db, tables.jobs.c.name.is_(None))
+
+
+def prune(db):
+    retention.prune(db, 0, jobs_too=True)
+
+
+def move(db):
+    relocation.move_file(db, FILE, Path("/new/jobs.yaml"), str, str)
+
+
+def batch_with_a_job(db, name):
+    """Its job has a call of unknown cost on account."""
+    batch = batches.for_file(db, FILE / name, "group")
+    [job_id] = intake.add(db, batch, [JobBuilder(Settings.load(), db, Path.cwd()).build(Job(task="t", check=SHORT))])
+    with db.write() as connection:
+        connection.execute(insert(tables.reservations).values(token=name, job_id=job_id, batch_id=batch.id, usd=1))
+    return batch.id
+
+
+@pytest.mark.parametrize("either_database", ["postgresql"], indirect=True)
+@pytest.mark.parametrize("action", [cancel, prune, move])
+def test_a_later_batch_is_not_held_while_an_earlier_one_is_waited_for(db, action):
+    earlier, later = (batch_with_a_job(db, name) for name in "ba")
+    if action is prune:
+        cancel(db)
+    with db.write() as connection:
+        # A row that is rewritten comes last in a scan.
+        for table, column in ((tables.batches, "id"), (tables.reservations, "batch_id")):
+            connection.execute(update(table).where(table.c[column] == earlier).values({column: earlier}))
+        connection.execute(text("ANALYZE"))
+
+    with ThreadPoolExecutor(1) as pool, db.write() as connection:
+        lock_batches(connection, [earlier])
+        acting = pool.submit(action, db)
+        until(lambda: waits_for_a_lock(db))
+        unlocked = connection.scalars(select(tables.batches.c.id).with_for_update(key_share=True, skip_locked=True))
+        assert set(unlocked) == {earlier, later}
+    acting.result()
