@@ -3,7 +3,7 @@
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import BigInteger, Double, Index, LargeBinary, text
+from sqlalchemy import BigInteger, Connection, Double, Index, LargeBinary, event, text
 from sqlalchemy.orm import registry
 from sqlmodel import Field, SQLModel
 
@@ -18,8 +18,14 @@ class Row(SQLModel, registry=registry()):
 
 def _sparse_index(column: str) -> Index:
     """Of the jobs that have a value there, so that the others pay nothing for it."""
-    has_value = text(f"{column} IS NOT NULL")
-    return Index(f"ix_redraft_jobs_{column}", column, sqlite_where=has_value, postgresql_where=has_value)
+    index = Index(f"ix_redraft_jobs_{column}", column)
+
+    # Not as `postgresql_where`, which would import that dialect at every start.
+    @event.listens_for(index, "before_create")
+    def restrict(_: Index, connection: Connection, **__: Any) -> None:
+        index.dialect_options[connection.dialect.name]["where"] = text(f"{column} IS NOT NULL")
+
+    return index
 
 
 class Metered(Row):

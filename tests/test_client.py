@@ -250,6 +250,15 @@ def test_importing_redraft_loads_nothing_heavy_and_creates_nothing(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_a_text_job_loads_nothing_for_edits_tools_or_other_providers(serve):
+    serve(["Hi"])
+    program = f"import redraft, sys; print(redraft.run('t', check={SHORT}).status, *sys.modules)"
+    status, *loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    ours = {"answers.rewrite", "checks.pytest.pytest_check", "tasks.kinds.tools", "models.openai_compatible"}
+    assert status == "passed"
+    assert not {"sqlalchemy.dialects.postgresql", *(f"redraft.{name}" for name in ours)} & set(loaded)
+
+
 HOST_PROGRAM = """\
 import logging, socket
 import celery, kombu.pools, sqlmodel

@@ -11,6 +11,10 @@ SEARCH = re.compile(r"\s*(?:[<-]{3,} ?SEARCH|<{5,} ?(?i:search|original))[:>]?\s
 REPLACE = re.compile(r"\s*(?:[>+]{3,} ?REPLACE|>{5,} ?(?i:rep[a-z]{0,8}|updated)?)\s*")
 FENCE = re.compile(r"(?P<indent> *)(?P<marks>`{3,}+|~{3,}+)(?P<info>[^`]*)")
 
+# What the prompt's examples hold in place of text. Small models copy it.
+EXAMPLE_FILE = "the complete corrected file"
+EXAMPLE_REPLACEMENT = "the lines to put in their place"
+
 
 @dataclass(frozen=True)
 class Block:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 
 from redraft.answers.errors import Unusable, unusable
+from redraft.answers.fences import EXAMPLE_FILE, EXAMPLE_REPLACEMENT
 from redraft.answers.outline import (
     LINE_CHARS,
     definitions,
@@ -19,10 +20,6 @@ from redraft.answers.outline import (
     stripped_lines,
 )
 from redraft.schemas.text import one_line
-
-# What the prompt's examples hold in place of text. Small models copy it.
-EXAMPLE_FILE = "the complete corrected file"
-EXAMPLE_REPLACEMENT = "the lines to put in their place"
 
 _COMMENT = re.compile(r"(?:pass +)?(?:#|//|\{?/\*|<!--|--|;|%|\{#|\(\*|\"\"\"|'''|' |REM |\.\.\.|…|\.\. )")
 _ASIDE = re.compile(r"[*_]*(?:<!--.*|\.\..*|….*|\[[^\]]*\]|\([^)]*\))[*_]*")

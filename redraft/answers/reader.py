@@ -2,11 +2,9 @@
 
 from collections.abc import Callable, Collection
 
-from redraft.answers.edits import read_edits, read_file
 from redraft.answers.errors import unusable
 from redraft.answers.json_reply import find_json
 from redraft.answers.permission import refusal_of, require_permission
-from redraft.answers.rewrite import Files
 from redraft.schemas.history import Answer
 from redraft.schemas.job import Job
 from redraft.workspace.files import Workspace
@@ -29,6 +27,10 @@ def read_answer(
         return as_answer(find_json(reply), job, workspace)
     if not workspace or not (job.answer == "edits" or job.answer_file):
         return Answer(text=reply)
+    # Late, since they are slow to import and most jobs have no workspace.
+    from redraft.answers.edits import read_edits, read_file
+    from redraft.answers.rewrite import Files
+
     guard, base = Guard(job, workspace, test_files), base or Answer(text="")
     if job.answer == "edits" or not job.answer_file:
         return read_edits(reply, guard, workspace, base, shown_whole)

@@ -7,8 +7,8 @@ from itertools import takewhile
 
 from redraft.answers import open_blocks
 from redraft.answers.errors import Unusable, unusable
-from redraft.answers.fences import FENCE, SEARCH, Block
-from redraft.answers.omissions import EXAMPLE_FILE, require_no_elision, require_no_placeholder, snippet_refusal
+from redraft.answers.fences import EXAMPLE_FILE, FENCE, SEARCH, Block
+from redraft.answers.omissions import require_no_elision, require_no_placeholder, snippet_refusal
 from redraft.answers.outline import is_copy, is_prose, python_tree, quotes, stripped_lines
 from redraft.answers.search_replace import apply_changes, is_search_replace, require_no_marker
 from redraft.answers.splice import spliced

@@ -12,9 +12,10 @@ from redraft.models.claude_events import REGIONAL, take_block, take_event
 from redraft.models.claude_messages import body_of
 from redraft.models.connections import EVENT_HOOKS, calling
 from redraft.models.http_client import new_http_client
-from redraft.models.local import SUGGESTED
 from redraft.schemas.errors import Blocked
 from redraft.schemas.model_spec import ModelSpec
+
+_SUGGESTED = "local:ibm-granite/granite-3.3-2b-instruct-GGUF"
 
 
 class Claude(Provider):
@@ -60,7 +61,7 @@ class Claude(Provider):
         if not (client.api_key or client.auth_token or client.credentials):
             raise Blocked(
                 "Claude needs a key: set ANTHROPIC_API_KEY, "
-                f"or name a model that runs on this machine, such as --model local:{SUGGESTED}"
+                f"or name a model that runs on this machine, such as --model {_SUGGESTED}"
             )
         return client
 

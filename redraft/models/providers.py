@@ -1,25 +1,21 @@
 """From a name such as anthropic:claude-haiku-5-5 to a model."""
 
 import threading
+from pkgutil import resolve_name
 from typing import Protocol
 
-from redraft.models.azure import Azure
 from redraft.models.base import Model, Provider
-from redraft.models.bedrock import Bedrock
-from redraft.models.claude import Claude
-from redraft.models.local import Local
-from redraft.models.openai_compatible import OpenAICompatible
-from redraft.models.vertex import Vertex
 from redraft.schemas.errors import Blocked, InputError, SetupError, unknown
 from redraft.schemas.model_spec import ModelSpec, NamedModel
 
-_PROVIDERS: dict[str, type[Provider]] = {
-    "anthropic": Claude,
-    "azure": Azure,
-    "bedrock": Bedrock,
-    "local": Local,
-    "openai": OpenAICompatible,
-    "vertex": Vertex,
+# Each is imported when a job names it.
+_PROVIDERS = {
+    "anthropic": "redraft.models.claude:Claude",
+    "azure": "redraft.models.azure:Azure",
+    "bedrock": "redraft.models.bedrock:Bedrock",
+    "local": "redraft.models.local:Local",
+    "openai": "redraft.models.openai_compatible:OpenAICompatible",
+    "vertex": "redraft.models.vertex:Vertex",
 }
 
 
@@ -31,9 +27,10 @@ def parse(model: NamedModel) -> type[Provider]:
         raise InputError(f"the model {str(model)!r} needs a provider and a name: {hint}")
     if provider not in _PROVIDERS:
         raise InputError(unknown("provider", provider, _PROVIDERS))
-    if isinstance(model, ModelSpec) and (lacking := model.settings.keys() - _PROVIDERS[provider].settings):
+    found: type[Provider] = resolve_name(_PROVIDERS[provider])
+    if isinstance(model, ModelSpec) and (lacking := model.settings.keys() - found.settings):
         raise InputError(f"{model} takes no `{min(lacking)}`")
-    return _PROVIDERS[provider]
+    return found
 
 
 def unconnected(model: NamedModel) -> Provider:

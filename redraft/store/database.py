@@ -5,11 +5,11 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import URL, Connection, Double, Engine, Row, Table, create_engine, event, make_url, select
-from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
@@ -19,6 +19,9 @@ from redraft.schemas.errors import SetupError
 from redraft.schemas.text import one_line
 from redraft.settings import Settings
 from redraft.store.migrate import is_current, migrate
+
+if TYPE_CHECKING:
+    from sqlalchemy.dialects import postgresql, sqlite
 
 AnyRow = Row[*tuple[Any, ...]]
 
@@ -50,6 +53,7 @@ NOW = _Now()
 class Database:
     def __init__(self, settings: Settings):
         self._engine = _create_engine(settings)
+        self._dialect = import_module(f"sqlalchemy.dialects.{self._engine.dialect.name}")
         self._is_sqlite = self._engine.dialect.name == "sqlite"
         self.file = Path(self._engine.url.database or "").resolve() if self._is_sqlite else None
         self._inode: int | None = None
@@ -81,9 +85,10 @@ class Database:
         self._fail_if_gone()
         return self._write_to_sqlite(durable) if self._is_sqlite else self._write_to_postgresql()
 
-    def insert(self, table: Table) -> sqlite.Insert | postgresql.Insert:
+    def insert(self, table: Table) -> "sqlite.Insert | postgresql.Insert":
         """An INSERT that can say what to do on a conflict."""
-        return sqlite.insert(table) if self._is_sqlite else postgresql.insert(table)
+        insert: sqlite.Insert | postgresql.Insert = self._dialect.insert(table)
+        return insert
 
     def require_present(self) -> None:
         """For those who wait for jobs, and would otherwise take this for an outage."""

@@ -1,10 +1,8 @@
 """What belongs to the checks without a job saying so: tests, tools' settings, and whatever runs before them."""
 
-import configparser
 import json
 import posixpath
 import re
-import tomllib
 from collections.abc import Collection, Iterator
 from itertools import pairwise
 from typing import Any
@@ -68,6 +66,9 @@ _INTERPRETER = re.compile(r"python[\d.]*|node|bash|sh|ruby|perl|php")
 
 def protected_parts(name: str, text: str, *, tools: bool) -> dict[str, Any]:
     """The parts of a shared settings file that steer the checks. Raises ValueError if it cannot be read."""
+    import configparser
+    import tomllib
+
     wanted = re.compile(rf"({_PYTEST_PARTS}{f'|{_TOOL_PARTS}' * tools})([.:-].*)?")
     text = text.removeprefix("\ufeff")
     if name.endswith((".toml", ".json")):

@@ -8,8 +8,6 @@ from redraft.schemas.job import Job
 from redraft.schemas.moves import Move
 from redraft.schemas.step import Prompt
 from redraft.tasks.kinds.answer import AnswerJob, ExpectedCalls
-from redraft.tasks.kinds.plan import PlanJob
-from redraft.tasks.kinds.tools import ToolJob
 from redraft.tasks.work import Work
 
 
@@ -45,6 +43,10 @@ class Kind(Protocol):
 
 
 def kind_of(job: Job) -> Kind:
-    if job.plan:
-        return PlanJob()
-    return ToolJob() if job.converses else AnswerJob()
+    if not (job.plan or job.converses):
+        return AnswerJob()
+    # Late, since they are slow to import and most jobs call nothing.
+    from redraft.tasks.kinds.plan import PlanJob
+    from redraft.tasks.kinds.tools import ToolJob
+
+    return PlanJob() if job.plan else ToolJob()

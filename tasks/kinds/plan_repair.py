@@ -11,7 +11,8 @@ from redraft.schemas.moves import Backoff, Move, Run, Stage, Wait
 from redraft.schemas.result import Reason
 from redraft.schemas.step import Prompt
 from redraft.schemas.text import one_line, storable
-from redraft.tasks import prompts
+from redraft.tasks.prompts import CUT_OFF
+from redraft.tasks.prompts.plan import for_repair
 from redraft.tasks.work import Work
 
 COMMAND_TRIES = 3
@@ -24,7 +25,7 @@ def ask_for_command(work: Work) -> Prompt:
         run.asked.append(f"{fence(consent.why)}\nThe person {consent.state} that, and wrote: {said}")
         work.step.consent, current.consent = consent, None
     current.stage = Stage.REFLECT
-    return prompts.for_repair(work, run)
+    return for_repair(work, run)
 
 
 def take_command(work: Work, reply: ModelReply) -> Move:
@@ -32,7 +33,7 @@ def take_command(work: Work, reply: ModelReply) -> Move:
     history.steps += 1
     # What came before the cut may read as a whole command that the rest would have taken back.
     if reply.stop != "done":
-        return _object(work, run, prompts.CUT_OFF)
+        return _object(work, run, CUT_OFF)
     try:
         command = commands.read(reply.text)
         if isinstance(command, Retry | Replan):

@@ -1,6 +1,5 @@
 """What a model is told. A prompt holds the best attempt and a line for each other: never the whole history."""
 
 from redraft.tasks.prompts.answer import CUT_OFF, for_answer, for_reflection, starting_point, unseen_files
-from redraft.tasks.prompts.plan import for_repair
 
-__all__ = ["CUT_OFF", "for_answer", "for_reflection", "for_repair", "starting_point", "unseen_files"]
+__all__ = ["CUT_OFF", "for_answer", "for_reflection", "starting_point", "unseen_files"]

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from redraft.answers import give_up
-from redraft.answers.omissions import EXAMPLE_FILE, EXAMPLE_REPLACEMENT
+from redraft.answers.fences import EXAMPLE_FILE, EXAMPLE_REPLACEMENT
 from redraft.checks import registry
 from redraft.models.output_schema import enforceable
 from redraft.schemas.job import Job

@@ -95,15 +95,23 @@ def triggers(connection):
     return connection.scalars(text(query[connection.dialect.name])).all()
 
 
+def partial_indexes(connection):
+    query = {
+        "sqlite": "SELECT sql FROM sqlite_master WHERE type = 'index' AND sql LIKE '% WHERE %' ORDER BY 1",
+        "postgresql": "SELECT indexdef FROM pg_indexes WHERE indexdef LIKE '%redraft% WHERE %' ORDER BY 1",
+    }
+    return connection.scalars(text(query[connection.dialect.name])).all()
+
+
 def test_the_migrations_give_what_a_new_database_has(db):
     with db.write() as connection:
-        [created] = triggers(connection)
+        [created], indexes = triggers(connection), partial_indexes(connection)
         tables.metadata.drop_all(connection)
         connection.execute(text(f"DROP TABLE {migrate.VERSION_TABLE}"))
         if connection.dialect.name == "postgresql":
             connection.execute(text("DROP FUNCTION redraft_note_amendment"))
         migrate.upgrade(connection)
-        assert triggers(connection) == [created]
+        assert (triggers(connection), partial_indexes(connection), len(indexes)) == ([created], indexes, 3)
         context = MigrationContext.configure(connection, opts={"version_table": migrate.VERSION_TABLE})
         assert compare_metadata(context, tables.metadata) == []
     assert ScriptDirectory(str(migrate.SCRIPTS)).get_current_head() == migrate.HEAD

@@ -45,7 +45,7 @@ def run(
     sandbox: Sandbox = None,
 ) -> None:
     """Run a job file and wait for it. Run it again to resume."""
-    from redraft.cli import preview, runs
+    from redraft.cli import runs
 
     options = runs.FileOptions(
         encoding=encoding,
@@ -57,6 +57,8 @@ def run(
         batch_api=batch_api,
     )
     if dry_run:
+        from redraft.cli import preview
+
         preview.preview(file, options, out=out, as_json=json)
     else:
         runs.run(file, options, out=out, as_json=json, explode=explode, concurrency=concurrency)

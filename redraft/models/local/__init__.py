@@ -10,8 +10,6 @@ from redraft.models.local.llama_cpp import LlamaCpp
 from redraft.models.local.pytorch import PyTorch
 from redraft.schemas.model_spec import ModelSpec
 
-SUGGESTED = "ibm-granite/granite-3.3-2b-instruct-GGUF"
-
 _DOWNLOAD_SECONDS = 4 * 3600
 
 
