@@ -5,6 +5,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
@@ -56,8 +57,14 @@ def _load_file(file: Path) -> None:
 
 
 def _first_sight(file: Path, source: bytes) -> tuple[str, bytes | None]:
-    """The program may have imported this file already, or another one of its name."""
+    """The program may have imported this file already, or need another module of its name."""
     namesake = sys.modules.get(file.stem)
     if namesake and Path(getattr(namesake, "__file__", None) or "").resolve() == file:
         return file.stem, source
-    return f"{file.stem}_{len(_loaded)}" if namesake else file.stem, None
+    return f"{file.stem}_{len(_loaded)}" if namesake or _would_hide_a_module(file) else file.stem, None
+
+
+def _would_hide_a_module(file: Path) -> bool:
+    """One that is imported only later, as a provider's SDK is."""
+    spec = find_spec(file.stem) if file.stem.isidentifier() else None
+    return bool(spec and spec.origin and Path(spec.origin).resolve() != file)

@@ -161,6 +161,17 @@ def test_a_change_to_a_checks_code_checks_the_saved_answer_again(serve):
     assert (answers, stages(server)) == (["Hello", "Hi"], ["act", "reflect", "fix"])
 
 
+@pytest.mark.parametrize("file", ["openai.py", "tomllib.py", "my.checks.py"])
+def test_a_checks_file_may_have_any_name_and_hides_no_library(serve, file):
+    serve(["limit = 2"])
+    code = "import redraft\n@redraft.check\ndef toml(answer):\n    import tomllib\n    tomllib.loads(answer)\n"
+    write("work", {file: code})
+    write_jobs({"task": "Set a limit.", "check": {"type": "toml"}, "imports": [file]}, file="work/jobs.jsonl")
+    # In a new interpreter, which has imported neither library yet.
+    ran = redraft("run", "work/jobs.jsonl", "--json", *QUICK, env=os.environ)
+    assert [result["status"] for result in json_lines(ran.stdout)] == ["passed"], ran.stderr
+
+
 def test_a_file_that_a_check_left_open_is_flushed_at_exit(serve):
     serve(["Hi"])
     code = "import redraft\nlog = open('log', 'w')\n@redraft.check\ndef logged(answer):\n    log.write(answer)\n"
