@@ -12,6 +12,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from redraft.schemas.tables import batches, job_files
 from redraft.store.batches import Batch
 from redraft.store.database import NOW, Database
+from redraft.store.locks import lock_batches
 
 # With no news for this long, a process that was adding a file is taken for dead.
 _SILENT_SECONDS = 30
@@ -45,6 +46,7 @@ def give_up_adding(db: Database, batch: Batch) -> None:
     """Take the batch as it stands, without the rest of its files."""
     partly_in = update(job_files).where(job_files.c.batch_id == batch.id, job_files.c.adding_until.is_not(None))
     with db.write() as connection:
+        lock_batches(connection, [batch.id])
         if connection.execute(partly_in.values(adding_until=None)).rowcount:
             connection.execute(update(batches).where(batches.c.id == batch.id).values(sealed=True))
 

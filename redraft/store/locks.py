@@ -1,4 +1,4 @@
-"""The lock on a batch's row. Transactions that take it before their jobs' rows cannot deadlock over those."""
+"""The lock on a batch's row. Transactions that take it before its jobs' and files' rows cannot deadlock over those."""
 
 from collections.abc import Collection
 

@@ -1,4 +1,4 @@
-"""On PostgreSQL, whoever needs several batches locks them in the order in which a save does."""
+"""On PostgreSQL, batches are locked before their other rows, and in the order in which a save locks them."""
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,7 +10,7 @@ from redraft import Job
 from redraft.jobs.builder import JobBuilder
 from redraft.schemas import tables
 from redraft.settings import Settings
-from redraft.store import batches, intake, job_control, relocation, retention
+from redraft.store import batches, intake, job_control, job_files, relocation, retention
 from redraft.store.locks import lock_batches
 from tests.helpers import SHORT
 from tests.services import until, waits_for_a_lock
@@ -58,3 +58,16 @@ def test_a_later_batch_is_not_held_while_an_earlier_one_is_waited_for(db, action
         unlocked = connection.scalars(select(tables.batches.c.id).with_for_update(key_share=True, skip_locked=True))
         assert set(unlocked) == {earlier, later}
     acting.result()
+
+
+@pytest.mark.parametrize("either_database", ["postgresql"], indirect=True)
+def test_a_files_row_is_not_held_while_its_batch_is_waited_for(db):
+    batch = batches.for_file(db, FILE, "group")
+    with job_files.adding(db, batch, FILE, [], []):
+        with ThreadPoolExecutor(1) as pool, db.write() as connection:
+            lock_batches(connection, [batch.id])
+            giving_up = pool.submit(job_files.give_up_adding, db, batch)
+            until(lambda: waits_for_a_lock(db))
+            unlocked = connection.scalars(select(tables.job_files.c.path).with_for_update(skip_locked=True))
+            assert list(unlocked) == [str(FILE)]
+        giving_up.result()
