@@ -79,8 +79,7 @@ def _sample(file: Path) -> bytes:
                 return start + line + stream.read(-len(start + line) % 4)
             if len(start) < 200:
                 start += line
-    # Without the NULs of UTF-16, ASCII tells nothing, and chardet would load all its models to name the language.
-    return start if b"\0" in start else b""
+    return start
 
 
 @lru_cache(maxsize=8)
