@@ -17,6 +17,7 @@ from redraft.store import blobs
 from redraft.store.batches import Batch
 from redraft.store.chunks import JOBS_AT_ONCE
 from redraft.store.database import Database
+from redraft.store.locks import lock_batches
 
 # Ends the `file` of each of a comparison's batches, and of no job file.
 BATCH_SUFFIX = ".arm"
@@ -121,7 +122,8 @@ def split_cap(db: Database, among: Collection[Batch], cap: Decimal, spenders: Co
     spending = select(batches.c.id, batches.c.spent_usd).where(batches.c.id.in_(ids)).order_by(batches.c.id)
     reserved = select(reservations.c.batch_id, reservations.c.usd).where(reservations.c.batch_id.in_(ids))
     with db.write() as connection:
-        caps: dict[int, Decimal] = dict(connection.execute(spending.with_for_update(key_share=True)).all())
+        lock_batches(connection, ids)
+        caps: dict[int, Decimal] = dict(connection.execute(spending).all())
         for batch_id, usd in connection.execute(reserved):
             caps[batch_id] += usd
         for served, spender in enumerate(spenders):
