@@ -19,8 +19,8 @@ from redraft.settings import Settings
 from redraft.store import batches, blobs, finished, first_drafts, job_control, job_lists, results, retention
 from redraft.store.database import Database
 from tests.helpers import SHORT, write, write_jobs
-from tests.services import until
-from tests.store.test_transitions import add, waits_for_a_lock
+from tests.services import until, waits_for_a_lock
+from tests.store.test_transitions import add
 from tests.tasks.test_sources import site  # noqa: F401 (a fixture)
 
 
