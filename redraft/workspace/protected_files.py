@@ -66,6 +66,7 @@ _INTERPRETER = re.compile(r"python[\d.]*|node|bash|sh|ruby|perl|php")
 
 def protected_parts(name: str, text: str, *, tools: bool) -> dict[str, Any]:
     """The parts of a shared settings file that steer the checks. Raises ValueError if it cannot be read."""
+    # Late, since few answers change such a file.
     import configparser
     import tomllib
 
