@@ -61,6 +61,10 @@ class ModelSpec(Form):
     def __str__(self) -> str:
         return self.name
 
+    def __eq__(self, other: object) -> bool:
+        """As JSON, in which 1 is not true."""
+        return isinstance(other, ModelSpec) and self.key == other.key
+
     def __hash__(self) -> int:
         return hash(self.name)
 

@@ -157,12 +157,13 @@ class JobBuilder:
         return source_files.take_content(source.content or b"", wanted)
 
     def _checks_of(self, job: Job) -> _Checks:
+        # Compared as text, in which 1 is neither True nor 1.0, and which no caller can change in place.
+        written = repr([(vars(spec), spec.options) for spec in job.check])
         # A check's options say which of a workspace's files are protected.
-        checks = job.check if job.answer_file else [spec.type for spec in job.check]
-        # A plan's arguments as text, in which 1 is neither True nor 1.0.
-        shape = (_setup_fields_of(job), checks, [*job.sources], [*job.row], job.draft is None, repr(job.plan))
+        checks = written if job.answer_file else [spec.type for spec in job.check]
+        shape = repr((_setup_fields_of(job), checks, [*job.sources], [*job.row], job.draft is None))
         setup = self._setup.get(shape, lambda: self._set_up(job))
-        return self._checks.get((shape, job.check), lambda: self._prepare(setup, job.check))
+        return self._checks.get((shape, written), lambda: self._prepare(setup, job.check))
 
     def _set_up(self, job: Job) -> _Setup:
         for file in job.imports:

@@ -71,6 +71,14 @@ def test_jobs_that_name_one_model_keep_their_own_settings(serve):
     assert all(f"At {call.body['temperature']:g}." in call.prompt for call in server.calls)
 
 
+def test_settings_that_only_python_takes_for_equal_are_kept_apart(serve):
+    server = serve(lambda _: "Hi")
+    with Client() as client:
+        for value in (1, True):
+            client.run("t", check=SHORT, model={"name": "openai:a", "extra": {"seed": value}})
+    assert json.dumps([call.body["seed"] for call in server.calls]) == "[1, true]"
+
+
 @pytest.mark.parametrize(
     ("model", "cause"),
     [
