@@ -10,7 +10,7 @@ from redraft.models.claude_batches import MessageBatches
 from redraft.models.claude_errors import classified
 from redraft.models.claude_events import REGIONAL, take_block, take_event
 from redraft.models.claude_messages import body_of
-from redraft.models.connections import EVENT_HOOKS, calling
+from redraft.models.connections import EVENT_HOOKS, calling, timeout_of
 from redraft.models.http_client import new_http_client
 from redraft.schemas.errors import Blocked
 from redraft.schemas.model_spec import ModelSpec
@@ -86,7 +86,7 @@ class Claude(Provider):
                 extra_body=body,
                 stream=True,
                 extra_headers=request.headers,
-                timeout=anthropic.Timeout(min(request.seconds, 300), connect=min(request.seconds, 10)),
+                timeout=timeout_of(min(request.seconds, 300)),
             ) as response,
         ):
             # As plain JSON: the SDK's classes for events are slow to build, on every start and for every token.

@@ -18,6 +18,7 @@ from redraft.models.base import ModelReply, Request
 if TYPE_CHECKING:
     import httpx2
 
+_CONNECT_SECONDS = 10
 # How long a silent call may take to notice that it is no longer wanted.
 _LOOK_SECONDS = 0.2
 # How long it then goes on taking what has arrived already.
@@ -30,6 +31,8 @@ class _Call:
     reply: ModelReply
     ends_at: float
     drains_until: float = math.inf
+    is_at_headers: bool = False
+    unsent_headers: bytes = b""
 
     @property
     def seconds_left(self) -> float:
@@ -51,6 +54,13 @@ def calling(request: Request, reply: ModelReply) -> Iterator[None]:
         _call.reset(token)
 
 
+def timeout_of(seconds: float) -> "httpx2.Timeout":
+    """For each read and write. With all four named, httpx skips a check of their type that is slow."""
+    from httpx2 import Timeout
+
+    return Timeout(connect=min(seconds, _CONNECT_SECONDS), read=seconds, write=seconds, pool=seconds)
+
+
 def _watch(request: "httpx2.Request") -> None:
     request.extensions["trace"] = _trace
 
@@ -69,10 +79,23 @@ EVENT_HOOKS: dict[str, list[Callable[..., None]]] = {"request": [_watch], "respo
 def _trace(event: str, info: dict[str, Any]) -> None:
     if event.endswith(("connect_tcp.complete", "start_tls.complete")):
         stream = info["return_value"]
-        stream.read = partial(_read, stream.read)
+        stream.read, stream.write = partial(_read, stream.read), partial(_write, stream.write)
+    elif event.startswith("http11.send_request_headers") and (call := _call.get()):
+        call.is_at_headers = event.endswith("started")
     elif event.endswith("receive_response_headers.started") and (call := _call.get()):
         # Asking a proxy for a tunnel sends nothing to the provider.
         call.reply.billed = info["request"].method != b"CONNECT"
+
+
+def _write(write: Callable[[bytes, float | None], None], data: bytes, timeout: float | None = None) -> None:
+    """Headers leave with the body. Each write is a packet, and a turn for every other thread."""
+    if not (call := _call.get()):
+        write(data, timeout)
+    elif call.is_at_headers:
+        call.unsent_headers = data
+    else:
+        data, call.unsent_headers = call.unsent_headers + data, b""
+        write(data, timeout)
 
 
 def _read(read: Callable[[int, float | None], bytes], max_bytes: int, timeout: float | None = None) -> bytes:

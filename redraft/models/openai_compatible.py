@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from redraft.models import credentials, openai_chat, openai_responses, prices
 from redraft.models.base import BatchApi, ModelReply, Provider, Request, TooLong
-from redraft.models.connections import EVENT_HOOKS, calling
+from redraft.models.connections import EVENT_HOOKS, calling, timeout_of
 from redraft.models.http_client import new_http_client
 from redraft.models.json_tools import unparsed_calls
 from redraft.models.openai_batches import OpenAIBatches
@@ -138,7 +138,7 @@ def stream(
             **{field: body.pop(field) for field in ("model", "stream", wire.MESSAGES)},
             extra_body=body,
             extra_headers=request.headers,
-            timeout=openai.Timeout(request.seconds, connect=min(request.seconds, 10)),
+            timeout=timeout_of(request.seconds),
         ) as response,
     ):
         # As plain JSON: servers leave out fields that the SDK's types promise, and add their own.
