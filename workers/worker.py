@@ -75,7 +75,7 @@ class Worker:
             self._repeat(self._heartbeat, settings.lease_seconds / 3),
             self._repeat(self._sweep, _SWEEP_SECONDS),
             self._repeat(self._pair, settings.lease_seconds),
-            self._repeat(self._admit, settings.lease_seconds, sooner=self._may_admit),
+            self._repeat(self._admit, _SWEEP_SECONDS, sooner=self._may_admit),
         ]
         if Queue.MODEL in self.slots:
             # Not waited for at the end, since a provider may hang. To leave it is no worse than a crash.
@@ -129,7 +129,7 @@ class Worker:
     def _note_settled(self) -> None:
         """Admitting many jobs costs what admitting one does, and half of the window is in reserve.
 
-        So it waits until a quarter of this worker's share is free, or for the next sweep.
+        So it waits until a quarter of this worker's share is free, or until admission is due anyway.
         """
         self._on_settled()
         if next(self._settled) % max(admission.window(self.slots) // 4, 1) == 0:
@@ -158,7 +158,6 @@ class Worker:
         self._swept_at = time.monotonic()
         self.broker.send(messages)
         families.wake(self._db)
-        self.admit_soon()
 
     def _poll_waves(self) -> None:
         self._poller.poll(self.group)

@@ -86,7 +86,8 @@ def _as_whole_words(word: str) -> regex.Pattern[str]:
 
 
 def _banned(folded: str, word: str) -> Finding | None:
-    if not _as_whole_words(word).search(folded):
+    # The search is over sooner than the wait for the GIL would be.
+    if not _as_whole_words(word).search(folded, concurrent=False):
         return None
     return Finding(message=f'The text must not use "{word}". Remove it.', found=word)
 

@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 
 from pydantic import BaseModel, Field
-from sqlalchemy import ColumnElement, bindparam, case, exists, func, or_, select, update
+from sqlalchemy import ColumnElement, Executable, bindparam, case, exists, func, or_, select, update
 
 from redraft.schemas.errors import InputError, unknown
 from redraft.schemas.model_spec import ModelSpec
@@ -19,6 +19,14 @@ from redraft.store.database import NOW, Database
 
 _RESUMED = {"paused": None, "resumed_at": NOW}
 _THIS = batches.c.id == bindparam("batch")
+_BATCHES = select(batches.c.id, batches.c.name).order_by(batches.c.id)
+_UNFINISHED = _BATCHES.where(
+    batches.c.id.in_(bindparam("ids")), exists().where(jobs.c.status.in_(UNFINISHED), jobs.c.batch_id == batches.c.id)
+)
+_WITH_OTHER_GROUP = _UNFINISHED.where(batches.c.crew != bindparam("group"), batches.c.paused.is_(None))
+_OF_UNFINISHED_JOBS = _BATCHES.where(
+    batches.c.id.in_(select(jobs.c.batch_id).where(jobs.c.id.in_(bindparam("ids")), jobs.c.finished_at.is_(None)))
+)
 _RUNNING, *_TO_COME = (
     exists().where(jobs.c.batch_id == bindparam("batch"), state)
     for state in (
@@ -43,6 +51,19 @@ _WAITING_FOR = (
 # Even those of cancelled jobs, whose cost has yet to be fetched.
 _HAS_CALLS = exists().where(calls.c.state.in_((waves.SENT, waves.DONE)), calls.c.batch_id == bindparam("batch"))
 _AT_WORK = select(_RUNNING | _IS_GROWING | (_MAY_GO_ON & or_(*_TO_COME, _HAS_CALLS))).where(_THIS)
+_KIND = case(
+    (jobs.c.status != Status.PASSED, jobs.c.status),
+    (jobs.c.reason == Reason.ALREADY_PASSING, "already_passing"),
+    (jobs.c.reason == Reason.CORRECTED, "corrected"),
+    (jobs.c.attempts <= 1, "passed_first_try"),
+    else_="passed_after_repair",
+).label("kind")
+_COUNTS = (
+    select(_KIND, batches.c.paused, func.count(), func.count(jobs.c.cost_usd), func.sum(jobs.c.spent_usd))
+    .join_from(jobs, batches)
+    .where(_THIS, jobs.c.position.is_not(None))
+    .group_by("kind", batches.c.paused)
+)
 
 
 @dataclass(frozen=True)
@@ -119,26 +140,27 @@ def find(db: Database, name: str) -> Batch:
 
 
 def listing(db: Database, *conditions: ColumnElement[bool]) -> list[Batch]:
+    return _read(db, _BATCHES.where(*conditions))
+
+
+def _read(db: Database, query: Executable, **parameters: object) -> list[Batch]:
     with db.read() as connection:
-        rows = connection.execute(select(batches.c.id, batches.c.name).where(*conditions).order_by(batches.c.id))
-        return [Batch(*row) for row in rows]
+        return [Batch(*row) for row in connection.execute(query, parameters)]
 
 
-def unfinished(db: Database, among: Iterable[Batch], *conditions: ColumnElement[bool]) -> list[Batch]:
+def unfinished(db: Database, among: Iterable[Batch]) -> list[Batch]:
     """Those of these batches that have work to do."""
-    has_work = exists().where(jobs.c.status.in_(UNFINISHED), jobs.c.batch_id == batches.c.id)
-    return listing(db, batches.c.id.in_([batch.id for batch in among]), has_work, *conditions)
+    return _read(db, _UNFINISHED, ids=[batch.id for batch in among])
 
 
 def with_other_group(db: Database, among: Iterable[Batch], group: str) -> list[Batch]:
     """Those of these batches that could go on, and belong to another group."""
-    return unfinished(db, among, batches.c.crew != group, batches.c.paused.is_(None))
+    return _read(db, _WITH_OTHER_GROUP, ids=[batch.id for batch in among], group=group)
 
 
 def with_unfinished(db: Database, job_ids: Collection[str]) -> list[Batch]:
     """The batches of those of these jobs that have not ended."""
-    unfinished = select(jobs.c.batch_id).where(jobs.c.id.in_(job_ids), jobs.c.finished_at.is_(None))
-    return listing(db, batches.c.id.in_(unfinished))
+    return _read(db, _OF_UNFINISHED_JOBS, ids=list(job_ids))
 
 
 def adopt(db: Database, batch_id: int, group: str) -> bool:
@@ -179,19 +201,10 @@ def resume(db: Database, batch: Batch) -> None:
 
 
 def progress(db: Database, batch: Batch) -> Progress:
-    kind = case(
-        (jobs.c.status != Status.PASSED, jobs.c.status),
-        (jobs.c.reason == Reason.ALREADY_PASSING, "already_passing"),
-        (jobs.c.reason == Reason.CORRECTED, "corrected"),
-        (jobs.c.attempts <= 1, "passed_first_try"),
-        else_="passed_after_repair",
-    ).label("kind")
-    tallies = select(kind, batches.c.paused, func.count(), func.count(jobs.c.cost_usd), func.sum(jobs.c.spent_usd))
-    listed = tallies.join_from(jobs, batches).where(batches.c.id == batch.id, jobs.c.position.is_not(None))
     # Asked first, so that the counts of a batch that has settled are its last.
     settled = is_settled(db, batch)
     with db.read() as connection:
-        rows = connection.execute(listed.group_by("kind", batches.c.paused)).all()
+        rows = connection.execute(_COUNTS, {"batch": batch.id}).all()
         unknown_usd = budgets.unknown_usd(connection, batch.id)
         partly_in = connection.scalars(_PARTLY_IN, {"batch": batch.id}).all()
         waiting_for = connection.scalar(_WAITING_FOR, {"batch": batch.id})
