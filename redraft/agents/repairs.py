@@ -1,12 +1,14 @@
 """Changing a plan on a model's command. A repair may change the way, but not the question, the data or the checks."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from pydantic import ValidationError
 
 from redraft.agents import plans, toolbox
 from redraft.agents.commands import Replan, Retry
 from redraft.agents.tools import BadCall, Tool
+from redraft.checks.values import exact, hashable
 from redraft.schemas.errors import unknown
 from redraft.schemas.fields import explain
 from redraft.schemas.history import PlanRun
@@ -62,9 +64,8 @@ def _counterparts(step: PlanStep, written: Steps) -> list[PlanStep]:
 def _require_inputs_kept(step: PlanStep, written: Steps) -> None:
     """A model that could write out what an earlier step should deliver could make the data up."""
     originals = [*_counterparts(step, written), *(other for other in written if other.name == step.name)]
-    args = [pair for original in originals for pair in original.args.items()]
     inputs = {name for original in originals for name in original.inputs}
-    if made_up := [name for name, value in step.args.items() if name in inputs and (name, value) not in args]:
+    if made_up := [name for name in step.args if name in inputs and not _is_as_written(name, step, originals)]:
         raise BadCall(f"step {step.name!r} must take {made_up[0]!r} from an earlier step, through `inputs`")
 
 
@@ -73,10 +74,17 @@ def _require_fixed_kept(step: PlanStep, written: Steps) -> None:
     # A tool that the plan does not use may be another way to the same thing, and is held to all that is fixed.
     originals = counterparts or written
     for name in {name for original in originals for name in original.fixed}:
-        values = [original.args[name] for original in originals if name in original.args]
         is_due = counterparts or name in step.args or name in step.inputs
-        if is_due and not (name in step.args and step.args[name] in values):
-            raise BadCall(f"in step {step.name!r}, {name!r} is fixed, and must be {values[0]!r}")
+        if is_due and not (name in step.args and _is_as_written(name, step, originals)):
+            raise BadCall(f"in step {step.name!r}, {name!r} is fixed, and must be {_values_of(name, originals)[0]!r}")
+
+
+def _is_as_written(name: str, step: PlanStep, originals: Steps) -> bool:
+    return hashable(exact(step.args[name])) in map(hashable, exact(_values_of(name, originals)))
+
+
+def _values_of(name: str, steps: Steps) -> list[Any]:
+    return [step.args[name] for step in steps if name in step.args]
 
 
 def _require_steps_in_place(steps: Steps, written: Steps) -> None:

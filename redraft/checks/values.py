@@ -1,6 +1,6 @@
 """Values inside a JSON answer: finding them, naming their places, and showing them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Set
 from decimal import Decimal
 from typing import Any
 
@@ -26,7 +26,7 @@ def dotted(place: Iterable[str | int]) -> str | None:
 
 
 def shown(value: Any) -> str:
-    if isinstance(value, set):
+    if isinstance(value, Set):
         return shown(sorted(value, key=str))
     text = f"{value:f}" if isinstance(value, Decimal) else _as_json(value)
     return text if len(text) <= 200 else one_line(text, 200)
@@ -42,6 +42,14 @@ def _as_json(value: Any) -> str:
 
 def is_number(value: Any) -> bool:
     return isinstance(value, int | Decimal) and not isinstance(value, bool)
+
+
+def hashable(value: Any) -> Hashable:
+    """Equal for two values just when they are the same JSON."""
+    if isinstance(value, dict):
+        return frozenset((name, hashable(inner)) for name, inner in value.items())
+    # In JSON, true is not 1.
+    return ("list", *map(hashable, value)) if isinstance(value, list) else (isinstance(value, bool), value)
 
 
 def exact(value: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 from jsonschema import ValidationError
 
 from redraft.checks import patterns
-from redraft.checks.values import is_number
+from redraft.checks.values import hashable, is_number
 
 Errors = Iterator[ValidationError]
 Keyword = Callable[[Any, Any, Any, Any], Errors]
@@ -57,15 +57,8 @@ def _unique_items(validator: Any, wanted: Any, value: Any, schema: Any) -> Error
     """The library's compares every pair of objects, and does not say which are the same."""
     first_at: dict[Hashable, int] = {}
     for at, item in enumerate(value if wanted and isinstance(value, list) else []):
-        if (first := first_at.setdefault(_hashable(item), at)) != at:
+        if (first := first_at.setdefault(hashable(item), at)) != at:
             yield ValidationError(f"items {first} and {at} are the same, and all must differ")
-
-
-def _hashable(value: Any) -> Hashable:
-    if isinstance(value, dict):
-        return frozenset((name, _hashable(inner)) for name, inner in value.items())
-    # In JSON, true is not 1.
-    return ("list", *map(_hashable, value)) if isinstance(value, list) else (isinstance(value, bool), value)
 
 
 def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Errors:

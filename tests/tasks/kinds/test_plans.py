@@ -159,6 +159,27 @@ def test_a_repair_cannot_get_around_the_plan(reply, objection):
         amended(reply)
 
 
+def replanned(plan, step):
+    job = Job(task="t", check=SHORT, plan=plan)
+    repairs.amend(PlanRun(steps=plans.dump(job.plan)), commands.read(command("replan", steps=[step])), job)
+
+
+@pytest.mark.parametrize(("old", "new"), [(1, True), (False, 0), ([1], [True]), ({"n": [0]}, {"n": [False]})])
+def test_a_repair_cannot_pass_true_off_as_1(old, new):
+    written, changed = ({"name": "new", "tool": "echo", "args": {"value": value}} for value in (old, new))
+    with pytest.raises(BadCall, match="is fixed"):
+        replanned([written | {"fixed": "value"}], changed)
+    with pytest.raises(BadCall, match="through `inputs`"):
+        replanned([written | {"name": "old"}, {"tool": "echo", "inputs": {"value": "old"}}], changed)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [(1, 1.0), ({"a": 0.1, "b": 2}, {"b": 2, "a": 0.1}), (({"n": 1},), [{"n": 1}])]
+)
+def test_a_fixed_argument_may_be_spelled_in_another_way(old, new):
+    replanned([{"tool": "echo", "args": {"value": old}, "fixed": "value"}], {"tool": "echo", "args": {"value": new}})
+
+
 def test_an_argument_cannot_be_given_both_ways():
     job = Job(task="t", check=SHORT, plan=[GET | {"fixed": []}, {"tool": "add", "inputs": {"a": "get"}}])
     with pytest.raises(BadCall, match="'a'"):
