@@ -1,5 +1,7 @@
 """The rule check."""
 
+from decimal import Decimal
+
 import pytest
 
 from redraft import Permanent, RedraftError
@@ -81,6 +83,67 @@ def test_a_failure_says_why(expr, message):
 @pytest.mark.parametrize("expr", ["total == 1250.02", "total >= 1250.02", "total in [1249.98]"])
 def test_a_tolerance_is_exact(expr, tolerance, holds):
     assert verdict(rule(expr, tolerance=tolerance), ORDER).ok is holds
+
+
+@pytest.mark.parametrize(
+    "expr",
+    [
+        *("v == row.w", "[v] == [row.w]", "answer == row.whole", "v is row.w", "not (v is not row.w)"),
+        *("v in [row.w]", "v in set([row.w, -50, 900, 'other'])", "not (v not in set([row.w]))"),
+        *("set([v]) == set([row.w])", "set([v]) <= set([row.w, 900])", "set([v, 900]) >= set([row.w])"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("v", "w", "holds"),
+    [
+        *((True, 1, False), (0, False, False), (0, None, False), ("true", True, False), (True, True, True)),
+        *((7, "7", True), ("R$ 7,00", 7, True), ("007", "7", False), ("N/A", "N/A", True), (None, None, True)),
+        *((500, 500, True), (1.01, 1, True), (0.99, "1", True), (1.02, 1, False)),
+    ],
+)
+def test_values_are_equal_in_the_same_way_wherever_they_stand(expr, v, w, holds):
+    assert verdict(rule(expr, tolerance=0.01), {"v": v}, row={"w": w, "whole": {"v": w}}).ok is holds
+
+
+@pytest.mark.parametrize(
+    ("expr", "v", "holds"),
+    [
+        ("v is not 0", 0, False),
+        ("v is not 'N/A'", "N/A", False),
+        ("v is true or v is false or v is null", 0, False),
+        ("v == row.names", {"8": "Bea", "7": "Ana"}, True),
+        ("v == row.names", {"7": "Ana"}, False),
+        ("v in row.names", 7, True),
+        ("v in row.names", "07", False),
+        ("len(set(v)) == 4 and sum(set(v)) == 2", [1, True, 1.0, 0, False], True),
+        ("set(v) < set([1, 2])", [True], False),
+        ("set([1, 2]) > set(v)", ["1"], True),
+        ("set(v) < set([1, 2])", ["1", "2"], False),
+        ("set(v) == set([1, 2])", [1], False),
+        ("set(v) == set([1.0]) and [str(n) for n in set(v)] == ['1.00']", [Decimal("1.00")], True),
+    ],
+)
+def test_what_a_rule_can_say_of_sets_and_objects(expr, v, holds):
+    assert verdict(rule(expr), {"v": v}, row={"names": {"7": "Ana", "8": "Bea"}}).ok is holds
+
+
+def test_a_finding_shows_a_set_as_a_list():
+    assert "set(answer) is [1, true]" in said(rule("set(answer) == set([1])"), [True, 1, 1])[0]
+
+
+@pytest.mark.parametrize(
+    ("expr", "size"),
+    [
+        ("set(answer) == set(row.texts)", 20_000),
+        ("all(n in row.names for n in answer)", 10_000),
+        ("all(n in set(row.texts) for n in answer)", 1_500),
+    ],
+)
+def test_a_large_set_is_not_searched_item_by_item(expr, size):
+    texts = [f"{n}.001" for n in reversed(range(size))]
+    row = {"texts": texts, "names": dict.fromkeys(texts)}
+    # The time is looked at only before a part of the rule, so one has to follow.
+    assert said(rule(f"{expr} and len(answer) > 0", tolerance=0.01), list(range(size)), row=row) == []
 
 
 def test_the_score_is_the_share_of_conditions_that_hold():

@@ -10,7 +10,8 @@ from itertools import pairwise
 from typing import Any
 
 from redraft.checks import patterns
-from redraft.checks.rule.operations import ARITHMETIC, FUNCTIONS, METHODS, Cell, Unfit, as_number, comparisons, number
+from redraft.checks.rule.numbers import as_number
+from redraft.checks.rule.operations import ARITHMETIC, FUNCTIONS, METHODS, Cell, Unfit, comparisons, number
 from redraft.checks.values import dotted, is_number, shown, walk
 from redraft.schemas import exact_json
 from redraft.schemas.signal import Finding

@@ -2,19 +2,18 @@
 
 import ast
 import operator
-import re
 from collections.abc import Callable
 from datetime import date
 from decimal import ROUND_HALF_UP, Decimal
 from typing import Any
 
 from redraft.checks import patterns, spellings
+from redraft.checks.rule.numbers import as_number
+from redraft.checks.rule.sets import ValueSet
 from redraft.checks.values import is_number, shown
 from redraft.schemas.errors import Permanent
 
 MAX_CHARS = 1_000_000
-
-_PLAIN_NUMBER = re.compile(r"\s*[-+]?(?:\d{1,100}(?:\.\d{0,100})?|\.\d{1,100})\s*")
 
 
 class Cell(str):
@@ -33,13 +32,6 @@ class Unfit(Exception):
     """The answer lacks what the rule needs: a field, or a value of the right kind."""
 
 
-def as_number(value: Any) -> Decimal | None:
-    if is_number(value) or (isinstance(value, str) and _PLAIN_NUMBER.fullmatch(value)):
-        return Decimal(value)
-    readings = spellings.as_numbers(value) if isinstance(value, str) else set()
-    return readings.pop() if len(readings) == 1 else None
-
-
 def number(value: Any) -> Decimal:
     if (found := as_number(value)) is None:
         raise _unfit(value, "a number")
@@ -47,9 +39,16 @@ def number(value: Any) -> Decimal:
 
 
 def comparisons(tolerance: Decimal) -> dict[type[ast.cmpop], Callable[[Any, Any], bool]]:
+    # By the object's id, which lasts: a rule makes no objects, and has only the answer's and the row's.
+    names: dict[int, ValueSet] = {}
+
     def equal(left: Any, right: Any) -> bool:
         if isinstance(left, list) and isinstance(right, list):
             return len(left) == len(right) and all(map(equal, left, right))
+        if isinstance(left, dict) and isinstance(right, dict):
+            return left.keys() == right.keys() and all(map(equal, left.values(), map(right.get, left)))
+        if isinstance(left, ValueSet) and isinstance(right, ValueSet):
+            return left.covers(right, tolerance) and right.covers(left, tolerance)
         # Two texts are compared as texts, since 007 and 7 may well be two customers.
         if is_number(left) or is_number(right):
             one, other = as_number(left), as_number(right)
@@ -57,10 +56,18 @@ def comparisons(tolerance: Decimal) -> dict[type[ast.cmpop], Callable[[Any, Any]
         return bool(left == right)
 
     def at_most(left: Any, right: Any) -> bool:
+        if isinstance(left, ValueSet) and isinstance(right, ValueSet):
+            return right.covers(left, tolerance)
         one, other = _ordered([left, right])
         return bool(one <= other or equal(one, other))
 
     def within(value: Any, whole: Any) -> bool:
+        if isinstance(whole, dict) and is_number(value):
+            if id(whole) not in names:
+                names[id(whole)] = ValueSet(list(whole))
+            whole = names[id(whole)]
+        if isinstance(whole, ValueSet):
+            return whole.has(value, tolerance)
         return any(equal(value, item) for item in whole) if isinstance(whole, list) else value in whole
 
     return {
@@ -72,8 +79,9 @@ def comparisons(tolerance: Decimal) -> dict[type[ast.cmpop], Callable[[Any, Any]
         ast.Gt: lambda left, right: operator.gt(*_ordered([left, right])),
         ast.In: within,
         ast.NotIn: lambda value, whole: not within(value, whole),
-        ast.Is: operator.is_,
-        ast.IsNot: operator.is_not,
+        # Identity is an accident of Python's. Null, true and false equal only themselves.
+        ast.Is: equal,
+        ast.IsNot: lambda left, right: not equal(left, right),
     }
 
 
@@ -109,7 +117,7 @@ def _extreme(pick: Callable[[list[Any]], Any]) -> Callable[..., Any]:
 
 
 def _listed(value: Any) -> list[Any]:
-    if not isinstance(value, list | set):
+    if not isinstance(value, list | ValueSet):
         raise _unfit(value, "a list")
     return list(value)
 
@@ -152,7 +160,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "number": number,
     # Half up, as money is rounded; Python's own rounds 2.5 to 2.
     "round": lambda value, digits=0: number(value).quantize(Decimal(1).scaleb(-number(digits)), ROUND_HALF_UP),
-    "set": lambda values: set(_listed(values)),
+    "set": lambda values: ValueSet(_listed(values)),
     "sorted": lambda values: sorted(_listed(values)),
     "str": lambda value: _Made(value if isinstance(value, str) else f"{number(value):f}"),
     # True counts as 1, so that a sum can count the items for which something holds.
