@@ -3,12 +3,13 @@
 import fcntl
 import json
 import os
+import posixpath
 import re
 import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -67,8 +68,9 @@ class Build:
         return self.place / "built.json"
 
     def fits(self, workspace: Workspace) -> bool:
-        read = json.loads(self.record.read_text())["read"]
-        return all(workspace.digest_of(path) == before for path, before in read.items())
+        record = json.loads(self.record.read_text())
+        is_read_alike = all(workspace.digest_of(path) == before for path, before in record["read"].items())
+        return is_read_alike and _neighbours(workspace, record["read"]) == record.get("neighbours")
 
     def copy_products(self, copy: Path) -> None:
         """All but installed packages, which are lent in place. A check may write to these."""
@@ -158,12 +160,19 @@ def _build(context: CheckContext, shelf: Path, commands: list[list[str]], launch
             for command in commands:
                 _run(context, replace(launch, command=command))
             read = {path: workspace.digest_of(path) for path in reads.take()}
-        (draft := build.place / "draft").write_text(json.dumps({"read": read, "made": [*_products(build, workspace)]}))
+        record = {"read": read, "neighbours": _neighbours(workspace, read), "made": [*_products(build, workspace)]}
+        (draft := build.place / "draft").write_text(json.dumps(record))
         draft.replace(build.record)
     except BaseException:
         remove(build.place)
         raise
     return build
+
+
+def _neighbours(workspace: Workspace, files: Iterable[str]) -> list[str]:
+    """What else is in these files' folders. A command that took `rules/*` would take a new one too."""
+    folders, paths = set(map(posixpath.dirname, files)), workspace.manifest.keys() | folders_of(workspace.manifest)
+    return sorted(path for path in paths if posixpath.dirname(path) in folders)
 
 
 def _with_registries(launch: Launch, home: Path) -> Launch:

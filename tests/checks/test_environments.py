@@ -88,6 +88,19 @@ def test_setup_runs_once_until_a_file_that_it_read_changes(monkeypatch, tmp_path
     assert "two" in built(recipe="two\n")
 
 
+def test_setup_runs_again_for_a_new_file_beside_one_that_it_read(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+    def built(*added):
+        setup = "sh -c 'cat rules/* > made; date +%N >> made'"
+        files = {path: f"from {path}\n" for path in ("rules/a", "src/main", *added)}
+        return told(Repository(files, "sh -c 'cat made; exit 1'", setup=setup).baseline)
+
+    first = built()
+    assert built("src/other", "notes") == first
+    assert "from rules/b" in built("rules/b")
+
+
 def test_setup_installs_into_an_environment_of_its_own(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     with zipfile.ZipFile(write("wheels", {"README": ""}) / "rate-1-py3-none-any.whl", "w") as wheel:
