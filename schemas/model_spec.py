@@ -62,8 +62,8 @@ class ModelSpec(Form):
         return self.name
 
     def __eq__(self, other: object) -> bool:
-        """As JSON, in which 1 is not true."""
-        return isinstance(other, ModelSpec) and self.key == other.key
+        """As written, since a server tells 1 from true, and follows the order of a schema's keys."""
+        return isinstance(other, ModelSpec) and repr(vars(self)) == repr(vars(other))
 
     def __hash__(self) -> int:
         return hash(self.name)

@@ -74,9 +74,9 @@ def test_jobs_that_name_one_model_keep_their_own_settings(serve):
 def test_settings_that_only_python_takes_for_equal_are_kept_apart(serve):
     server = serve(lambda _: "Hi")
     with Client() as client:
-        for value in (1, True):
+        for value in (values := [1, True, {"a": 0, "b": 0}, {"b": 0, "a": 0}]):
             client.run("t", check=SHORT, model={"name": "openai:a", "extra": {"seed": value}})
-    assert json.dumps([call.body["seed"] for call in server.calls]) == "[1, true]"
+    assert json.dumps([call.body["seed"] for call in server.calls]) == json.dumps(values)
 
 
 @pytest.mark.parametrize(
