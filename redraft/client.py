@@ -98,7 +98,8 @@ class Client:
             settled = _unless_away(results.settled, self._submitter.db, pending)
             for result in settled:
                 yield from [_typed(self._submitter, result)] * pending.pop(result.job_id)
-            if max(len(added), len(settled)) < _MAP_AT_ONCE:
+            # With no result yet, submitting more at once would only hold up the first calls.
+            if not settled or max(len(added), len(settled)) < _MAP_AT_ONCE:
                 time.sleep(len(pending) * _MAP_REST_SECONDS)
             if added or settled:
                 changed_at = time.monotonic()
