@@ -1,12 +1,9 @@
 """The file's jobs, as an arm's two batches list them."""
 
-import hashlib
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import Any
 
 from redraft.compare.arms import Arm
-from redraft.formats.spool import Spool
 from redraft.jobs import submission
 from redraft.jobs.files import JobFile
 from redraft.schemas import exact_json
@@ -57,9 +54,6 @@ def _varied(job: BuiltJob, changes: dict[str, Any], draft_id: str | None = None)
 
 def _list(db: Database, batch: Batch, file: JobFile, jobs: Iterable[BuiltJob]) -> None:
     comparisons.drop_lost(db, batch)
-    spool, listing = Spool[BuiltJob](), hashlib.sha256()
-    for job in jobs:
-        spool.append(job)
-        listing.update(job.match.encode())
+    file = file.with_jobs(jobs)
     with job_files.adding(db, batch, file.path, file.inputs, file.sample) as keep_alive:
-        submission.list_jobs(db, batch, replace(file, jobs=spool, digest=listing.hexdigest()), keep_alive)
+        submission.list_jobs(db, batch, file, keep_alive)

@@ -12,7 +12,7 @@ from redraft.agents.tools import RUN_PYTHON
 from redraft.answers.errors import Unusable
 from redraft.answers.json_reply import find_json
 from redraft.answers.reader import as_answer
-from redraft.checks import imports, registry
+from redraft.checks import imports, pydantic_models, registry
 from redraft.checks.options import Options
 from redraft.formats.text import locate
 from redraft.jobs import source_files, workspace_cache
@@ -188,7 +188,7 @@ class JobBuilder:
             users_checks=users_checks,
             parts=parts,
             parts_digest=_digest_of_parts(job, parts),
-            reads_row=any(spec.type == "rule" for spec in job.check),
+            reads_row=any(_reads_row(spec, job) for spec in job.check),
             parts_read_row=any(part.setup.reads_row or part.setup.parts_read_row for part in parts),
             runs_code=_runs_code(job) or any(part.setup.runs_code for part in parts),
             calls_model=bool(kind_of(job).expected_calls(job).fewest),
@@ -310,6 +310,11 @@ def _has_nothing_to_pass(job: Job, start: Answer) -> bool:
     if job.answer_file:
         return not start.files
     return job.answer == "edits" and all(check.type == "text" or check.advisory for check in job.check)
+
+
+def _reads_row(spec: CheckSpec, job: Job) -> bool:
+    model = job.row and registry.has(spec.type) and registry.find(spec.type).model
+    return pydantic_models.takes_context(model) if model else spec.type == "rule"
 
 
 def _runs_code(job: Job) -> bool:

@@ -6,7 +6,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
@@ -61,7 +61,18 @@ class JobFile:
     fed_by: set[str] = field(default_factory=set)
     runs_code: bool = False
     limit: int | None = None
+    # Those without an id, whose stored jobs no other may take for its own.
+    past_limit: Spool[BuiltJob] = field(default_factory=Spool)
+    # The contents that more than one of its jobs without an id has.
+    duplicated: set[str] = field(default_factory=set)
     digest: str = ""
+
+    def with_jobs(self, jobs: Iterable[BuiltJob]) -> "JobFile":
+        spool, listing = Spool[BuiltJob](), hashlib.sha256()
+        for job in jobs:
+            spool.append(job)
+            listing.update(job.match.encode())
+        return replace(self, jobs=spool, digest=listing.hexdigest())
 
 
 def load(
@@ -103,17 +114,22 @@ def unstored(settings: Settings, file: Path, **options: Any) -> Iterator[tuple[D
 
 
 def _gather(path: Path, jobs: Iterable[BuiltJob], limit: int | None) -> JobFile:
-    loaded, listing = JobFile(path, limit=limit), hashlib.sha256()
-    for built in chain.from_iterable(chunks(jobs, _AT_ONCE)):
-        if built.position <= _SAMPLED_JOBS:
-            loaded.sample.append(built.task_digest)
-        if limit is None or built.position <= limit:
-            loaded.jobs.append(built)
-            loaded.models.update(built.models)
-            loaded.runs_code |= built.runs_code
-            listing.update(built.match.encode())
-    loaded.digest = listing.hexdigest()
-    return loaded
+    loaded = JobFile(path, limit=limit)
+
+    def within_limit() -> Iterator[BuiltJob]:
+        for built in chain.from_iterable(chunks(jobs, _AT_ONCE)):
+            if built.position <= _SAMPLED_JOBS:
+                loaded.sample.append(built.task_digest)
+            if built.match.endswith("-2"):
+                loaded.duplicated.add(intake.split_match(built.match)[0])
+            if limit is None or built.position <= limit:
+                loaded.models.update(built.models)
+                loaded.runs_code |= built.runs_code
+                yield built
+            elif not built.spec["id"]:
+                loaded.past_limit.append(built)
+
+    return loaded.with_jobs(within_limit())
 
 
 def _read_jobs(file: Path, encoding: str | None, rows: Rows) -> Iterator[list[Record]]:
@@ -186,7 +202,7 @@ def _match(built: BuiltJob, seen: Counter[bytes]) -> str:
     seen[key := bytes.fromhex(match[:32])] += 1
     if name and seen[key] > 1:
         raise InputError(f"the id {name!r} is taken by an earlier job")
-    return match if name else f"{match}-{seen[key]}"
+    return match if name else intake.numbered_match(match, seen[key])
 
 
 class _Problems:

@@ -15,7 +15,7 @@ from pathlib import Path
 from sqlalchemy.exc import SQLAlchemyError
 
 from redraft import sandbox
-from redraft.jobs import files, pages, relocation
+from redraft.jobs import duplicates, files, pages, relocation
 from redraft.jobs.builder import JobBuilder
 from redraft.jobs.files import JobFile
 from redraft.jobs.prefixes import PrefixFinder
@@ -55,6 +55,7 @@ def store_file(db: Database, batch: Batch, file: JobFile, *, fresh: bool = False
             f"--limit would throw away {plural(paid, 'call')} that a batch API has taken; "
             "run without it, or `redraft cancel` first"
         )
+    file = file if fresh else duplicates.matched(db, batch, file)
     with job_files.adding(db, batch, file.path, file.inputs, file.sample) as keep_alive:
         if fresh:
             intake.unlist_all(db, batch)
@@ -145,11 +146,11 @@ class Submitter:
         self.require_open()
         if key is not None and not (isinstance(key, str) and 0 < len(key) <= 500 and storable(key) == key):
             raise InputError("a key is a string of 1 to 500 characters")
-        builder, job_ids = JobBuilder(self.settings, self.db, Path.cwd(), prefixes=self._prefixes), []
-        built_jobs = (builder.build(Job.model_validate(job)) for job in jobs)
-        # Of a list, none starts unless all are sound. A generator may be slow to give the next, or delete its files.
-        for ready in [list(built_jobs)] if isinstance(jobs, list) else chunks(built_jobs, 1):
-            job_ids += self._store(ready, name, key)
+        job_ids = []
+        # Of a list, none starts unless all are sound. A generator may be slow to give the next, or change its files.
+        for together in [jobs] if isinstance(jobs, list) else chunks(jobs, 1):
+            builder = JobBuilder(self.settings, self.db, Path.cwd(), prefixes=self._prefixes)
+            job_ids += self._store([builder.build(Job.model_validate(job)) for job in together], name, key)
         self._attend_unfinished(job_ids)
         return job_ids
 

@@ -1,7 +1,7 @@
 """Taking jobs in, and matching them with those that their batch already has."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, bindparam, func, insert, literal_column, select, update
@@ -17,15 +17,18 @@ from redraft.schemas.tables import jobs
 from redraft.schemas.text import digest
 from redraft.store import blobs, budgets, families, states
 from redraft.store.batches import Batch
+from redraft.store.chunks import chunks
 from redraft.store.database import NOW, AnyRow, Database
 from redraft.store.job_control import next_round
 from redraft.store.locks import lock_batches
 
+_IS_MATCHED = (jobs.c.batch_id == bindparam("batch")) & jobs.c.match.in_(bindparam("matches"))
 _KNOWN = (
     select(*jobs.c["id", "match", "position", "status", "task_digest", "check_digest"])
-    .where(jobs.c.batch_id == bindparam("batch"), jobs.c.match.in_(bindparam("matches")))
+    .where(_IS_MATCHED)
     .with_for_update()
 )
+_DESCRIBED = select(*jobs.c["match", "check_digest", "spec", "history"]).where(_IS_MATCHED)
 # What all new jobs have alike is written into the statement, where it is not converted and bound for each.
 _FRESH = {"status": Status.QUEUED, "step": 1, **states.at_stage(Stage.SUPERVISE)} | dict.fromkeys(
     (*Usage.model_fields, "cost_usd", "spent_usd", "attempts", "lost_leases"), 0
@@ -59,6 +62,33 @@ def match_by_id(name: str) -> str:
 
 def match_by_content(task_digest: str, workspace: str | None) -> str:
     return digest(f"{task_digest} {workspace}")
+
+
+def numbered_match(content: str, number: int) -> str:
+    return f"{content}-{number}"
+
+
+def split_match(match: str) -> tuple[str, int]:
+    content, _, number = match.partition("-")
+    return content, int(number)
+
+
+def duplicated(db: Database, batch: Batch) -> set[str]:
+    """The contents that more than one of the batch's jobs has."""
+    seconds = select(jobs.c.match).where(jobs.c.batch_id == batch.id, jobs.c.match.endswith("-2"))
+    with db.read() as connection:
+        return {split_match(match)[0] for match in connection.scalars(seconds)}
+
+
+def with_content(db: Database, batch: Batch, contents: Collection[str]) -> Iterator[AnyRow]:
+    """The match, checks' digest, spec and history of the batch's jobs that are known by one of these."""
+    numbered = select(jobs.c.match).where(jobs.c.batch_id == batch.id, jobs.c.match.contains("-"))
+    with db.read() as connection:
+        matches = [match for match in connection.scalars(numbered) if split_match(match)[0] in contents]
+    for chunk in chunks(matches):
+        with db.read() as connection:
+            rows = blobs.read(connection, _DESCRIBED, {"batch": batch.id, "matches": chunk}, inputs=False)
+        yield from rows
 
 
 def add(db: Database, batch: Batch, page: Sequence[BuiltJob], key: str | None = None) -> list[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from redraft import Job
+from redraft import Client, Job
 from redraft.jobs.builder import JobBuilder
 from redraft.schemas import exact_json
 from redraft.settings import Settings
@@ -55,3 +55,45 @@ def test_a_schema_may_be_changed_in_place_from_job_to_job():
         first = builder.build(job)
         job.check[0].options["schema"]["const"] = 2
         assert builder.build(job).check_digest != first.check_digest
+
+
+def test_a_generator_may_rewrite_the_files_that_its_jobs_name(serve):
+    serve(lambda _: "[1]")
+
+    def jobs():
+        for number in (1, 22):
+            write(".", {"schema.json": f'{{"const": [{number}]}}', "folder/number": f"{number}\n"})
+            yield Job(
+                id=f"schema {number}", task="t", check={"type": "schema", "schema": "schema.json"}, max_attempts=1
+            )
+            yield Job(id=f"folder {number}", task="t", workspace="folder", check="grep -x 1 number", max_attempts=1)
+
+    with Client() as client:
+        passed = {result.id for result in client.map(jobs()) if result.status == "passed"}
+    assert passed == {"schema 1", "folder 1"}
+
+
+LEDGER_CHECK = """
+import pydantic, redraft
+
+@redraft.check
+class AsBooked(pydantic.BaseModel):
+    total: int
+
+    @pydantic.model_validator(mode="after")
+    def agree(self, info):
+        assert self.total == info.context["row"]["booked"]
+        return self
+"""
+
+
+def test_an_answer_is_checked_again_when_a_row_that_a_validator_reads_has_changed(serve):
+    serve(lambda _: '{"total": 10}')
+    write_jobs(
+        {"rows": "rows.jsonl", "task": "t", "imports": "ledger.py", "check": {"type": "AsBooked"}, "max_attempts": 1}
+    )
+    statuses = []
+    for booked in (10, 99):
+        write(".", {"ledger.py": LEDGER_CHECK, "rows.jsonl": f'{{"booked": {booked}}}\n'})
+        statuses += [result["status"] for result in json_lines(redraft("run", "jobs.jsonl", "--json").stdout)]
+    assert statuses == ["passed", "unresolved"]
