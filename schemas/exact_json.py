@@ -1,6 +1,7 @@
 """JSON whose numbers keep their digits: 1250.00 is read as a Decimal and written as 1250.00."""
 
 import re
+from collections.abc import Hashable
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
@@ -111,6 +112,19 @@ def compact(value: Any) -> str:
 def indented(value: Any) -> str:
     """For a person to edit."""
     return simplejson.dumps(value, indent=2, ensure_ascii=False)
+
+
+def hashable(value: Any) -> Hashable:
+    """Equal for two values just when they are the same JSON."""
+    if isinstance(value, dict):
+        return frozenset((name, hashable(inner)) for name, inner in value.items())
+    # In JSON, true is not 1.
+    return ("list", *map(hashable, value)) if isinstance(value, list) else (isinstance(value, bool), value)
+
+
+def exact(value: Any) -> Any:
+    """A job's own JSON, whose floats become the decimals that were written."""
+    return loads(dumps(value))
 
 
 def check_depth(value: Any) -> None:

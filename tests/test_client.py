@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 
 import pytest
 from PIL import Image
@@ -42,6 +43,24 @@ def test_a_key_is_paid_for_once_and_refuses_another_job(serve, either_database):
         with pytest.raises(RedraftError, match="differs in task"):
             client.submit(job("Another."), key="order-1")
     assert len(server.calls) == 1
+
+
+@pytest.mark.parametrize(
+    ("value", "same", "other"),
+    [
+        (1, 1.0, True),
+        (Decimal("19.99"), Decimal("19.99"), "19.99"),
+        ((1, 2), (1, 2), (2, 1)),
+        ({1: "a", "b": 0}, {"b": 0, 1: "a"}, {1: "a", "b": False}),
+    ],
+)
+def test_a_key_compares_jobs_as_json(serve, value, same, other):
+    serve(lambda _: "Hi")
+    with Client() as client:
+        first = client.submit(job(row={"cell": value}), key="k")
+        assert client.submit(job(row={"cell": same}), key="k").job_id == first.job_id
+        with pytest.raises(RedraftError, match=r"differs in row$"):
+            client.submit(job(row={"cell": other}), key="k")
 
 
 def test_cancel_ends_a_job_at_once(serve):

@@ -8,8 +8,8 @@ from pydantic import ValidationError
 from redraft.agents import plans, toolbox
 from redraft.agents.commands import Replan, Retry
 from redraft.agents.tools import BadCall, Tool
-from redraft.checks.values import exact, hashable
 from redraft.schemas.errors import unknown
+from redraft.schemas.exact_json import exact, hashable
 from redraft.schemas.fields import explain
 from redraft.schemas.history import PlanRun
 from redraft.schemas.job import Job

@@ -14,9 +14,10 @@ from redraft.checks.context import CheckReport, score_findings
 from redraft.checks.json_validation import SLIPS, is_about_type, validate_json
 from redraft.checks.options import Options
 from redraft.checks.users_code import finding_of
-from redraft.checks.values import dotted, exact, shown
+from redraft.checks.values import dotted, shown
 from redraft.schemas import exact_json
 from redraft.schemas.errors import Permanent, unknown
+from redraft.schemas.exact_json import exact
 from redraft.schemas.job import Job
 from redraft.schemas.reading import needs_ocr
 from redraft.schemas.signal import Finding

@@ -1,6 +1,6 @@
 """Values inside a JSON answer: finding them, naming their places, and showing them."""
 
-from collections.abc import Hashable, Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from decimal import Decimal
 from typing import Any
 
@@ -42,16 +42,3 @@ def _as_json(value: Any) -> str:
 
 def is_number(value: Any) -> bool:
     return isinstance(value, int | Decimal) and not isinstance(value, bool)
-
-
-def hashable(value: Any) -> Hashable:
-    """Equal for two values just when they are the same JSON."""
-    if isinstance(value, dict):
-        return frozenset((name, hashable(inner)) for name, inner in value.items())
-    # In JSON, true is not 1.
-    return ("list", *map(hashable, value)) if isinstance(value, list) else (isinstance(value, bool), value)
-
-
-def exact(value: Any) -> Any:
-    """A job's own JSON, whose floats become the decimals that were written."""
-    return exact_json.loads(exact_json.dumps(value))

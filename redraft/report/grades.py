@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from redraft.checks.values import exact
 from redraft.report.equality import MISSING, THE_ANSWER, equal, name_key, value_at
 from redraft.schemas import exact_json
 from redraft.schemas.errors import InputError
+from redraft.schemas.exact_json import exact
 from redraft.schemas.text import one_line
 
 # Whether each expected field is right. The field "" is the whole answer.

@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, func, insert, liter
 from sqlalchemy.exc import IntegrityError
 
 from redraft.schemas.errors import InputError
+from redraft.schemas.exact_json import exact, hashable
 from redraft.schemas.history import History
 from redraft.schemas.job import Job
 from redraft.schemas.model_spec import NamedModel
@@ -179,11 +180,11 @@ def _again(connection: Connection, pack: blobs.Packer, first: AnyRow, built: Bui
 
 
 def _same_job(first: AnyRow, built: BuiltJob, label: str) -> str:
-    stored, given = Job.model_validate(first.spec), Job.model_validate(built.spec)
+    stored, given = (exact(Job.model_validate(spec).as_stored()) for spec in (first.spec, built.spec))
     # The digest passes over a file's name, and over how a later release would read it.
     if first.task_digest == built.task_digest:
-        given.sources = stored.sources
-    if differences := [name for name, value in given if value != getattr(stored, name)]:
+        given["sources"] = stored["sources"]
+    if differences := [name for name in given | stored if hashable(given.get(name)) != hashable(stored.get(name))]:
         raise InputError(f"{label} belongs to job {first.id}, which differs in {', '.join(differences)}")
     return str(first.id)
 

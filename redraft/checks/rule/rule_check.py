@@ -9,9 +9,9 @@ from pydantic import Field, field_validator
 from redraft.checks.context import CheckContext, CheckReport
 from redraft.checks.options import Options
 from redraft.checks.registry import check
-from redraft.checks.values import exact
 from redraft.schemas import exact_json
 from redraft.schemas.errors import InputError, unknown
+from redraft.schemas.exact_json import exact
 from redraft.schemas.fields import OneOrMore
 from redraft.schemas.job import Job
 from redraft.workspace.files import Workspace

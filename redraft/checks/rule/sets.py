@@ -7,7 +7,8 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from redraft.checks.rule.numbers import as_number
-from redraft.checks.values import hashable, is_number
+from redraft.checks.values import is_number
+from redraft.schemas.exact_json import hashable
 
 
 class _Index:

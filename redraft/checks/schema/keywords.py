@@ -7,7 +7,8 @@ from typing import Any
 from jsonschema import ValidationError
 
 from redraft.checks import patterns
-from redraft.checks.values import hashable, is_number
+from redraft.checks.values import is_number
+from redraft.schemas.exact_json import hashable
 
 Errors = Iterator[ValidationError]
 Keyword = Callable[[Any, Any, Any, Any], Errors]
