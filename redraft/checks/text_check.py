@@ -12,6 +12,8 @@ from redraft.checks.context import CheckContext, CheckReport, score_rules
 from redraft.checks.normal_form import JOINS, fold
 from redraft.checks.options import Options
 from redraft.checks.registry import check
+from redraft.checks.values import walk
+from redraft.schemas import exact_json
 from redraft.schemas.fields import Count, OneOrMore
 from redraft.schemas.signal import Finding
 
@@ -37,7 +39,7 @@ class TextOptions(Options):
 
     @model_validator(mode="after")
     def _require_sense(self) -> Self:
-        if not (self.min_chars or self.max_chars is not None or self.required or self.banned or self.matches):
+        if not (self.min_chars or self.max_chars is not None or self.required or self.banned or any(self.matches)):
             raise ValueError("it has no rule, so it could not fail")
         if self.max_chars is not None and (self.min_chars or 0) > self.max_chars:
             raise ValueError("min_chars is above max_chars, so it could not pass")
@@ -47,15 +49,26 @@ class TextOptions(Options):
 @check
 def text(context: CheckContext, options: TextOptions) -> CheckReport:
     answer = unicodedata.normalize("NFC", context.answer.text)
-    folded = fold(answer)
+    words = unicodedata.normalize("NFC", _with_unescaped(answer)) if "\\" in answer else answer
+    folded = fold(words)
     rulings = [
         *([_at_least(answer, options.min_chars)] if options.min_chars else []),
         *([_at_most(answer, options.max_chars)] if options.max_chars is not None else []),
-        *(_required(answer, wanted) for wanted in options.required),
-        *(_banned(folded, word) for word in options.banned),
+        *(_required(words, wanted) for wanted in options.required),
+        *(_banned(words if _is_typography(word) else folded, word) for word in options.banned),
         *(_matches(answer, pattern) for pattern in options.matches),
     ]
     return score_rules(rulings)
+
+
+def _with_unescaped(answer: str) -> str:
+    """In JSON, an escape hides a letter, and that of a line break joins the word after it."""
+    try:
+        exact_json.check_depth(value := exact_json.loads(answer))
+    except ValueError:
+        return answer
+    keys_and_values = (part for place, inner in walk(value) for part in (*place[-1:], inner))
+    return '"'.join([answer, *(part for part in keys_and_values if isinstance(part, str))])
 
 
 def _at_least(answer: str, least: int) -> Finding | None:
@@ -78,16 +91,21 @@ def _required(answer: str, wanted: str) -> Finding | None:
     return Finding(message=f'The text must contain "{wanted}", exactly so. Add it.', expected=wanted)
 
 
+def _is_typography(word: str) -> bool:
+    """Whoever bans a dash or a curly quote does not mean the plain sign that it folds to."""
+    return not word.isascii() and fold(word).isascii() and not any(map(str.isalnum, word))
+
+
 @lru_cache(maxsize=1_000)
 def _as_whole_words(word: str) -> regex.Pattern[str]:
-    phrase = r"\s+".join(map(regex.escape, fold(word).split()))
+    phrase = r"\s+".join(map(regex.escape, (word if _is_typography(word) else fold(word)).split()))
     edge = rf"(?:(?<!{JOINS})|(?!{JOINS}))"
     return regex.compile(edge + phrase + edge, regex.V1)
 
 
-def _banned(folded: str, word: str) -> Finding | None:
+def _banned(answer: str, word: str) -> Finding | None:
     # The search is over sooner than the wait for the GIL would be.
-    if not _as_whole_words(word).search(folded, concurrent=False):
+    if not _as_whole_words(word).search(answer, concurrent=False):
         return None
     return Finding(message=f'The text must not use "{word}". Remove it.', found=word)
 

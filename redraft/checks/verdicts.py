@@ -1,6 +1,6 @@
 """Running one check on one answer."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import ExitStack
 from functools import partial
 from typing import Any, TypeVar
@@ -91,8 +91,20 @@ def _findings(returned: Any) -> list[Finding]:
         return []
     if returned is False:
         return [Finding(message=_NO_REASON)]
+    if isinstance(returned, Generator):
+        return _yielded_and_returned(returned)
     single = isinstance(returned, str | Finding | Mapping) or not isinstance(returned, Iterable)
     return [_finding(item) for item in ([returned] if single else returned)]
+
+
+def _yielded_and_returned(check: Generator[Any, None, Any]) -> list[Finding]:
+    """One `yield` in a function would otherwise silence its every `return`."""
+    findings = []
+    try:
+        while True:
+            findings.append(_finding(next(check)))
+    except StopIteration as end:
+        return findings + _findings(end.value)
 
 
 def _finding(item: Any) -> Finding:

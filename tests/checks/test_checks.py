@@ -29,6 +29,12 @@ from tests.helpers import FIXED, SHORT, stages, trace, whole
         ({"banned": ["100%", "C++"]}, "It is 100%!", "100%"),
         ({"banned": ["game changer"]}, "a game\nchanger", "game changer"),
         ({"banned": ["最好"]}, "这是最好的风扇", "最好"),
+        ({"banned": ["best"]}, r'{"body": "Hello.\nBest fan ever."}', "best"),
+        ({"banned": ["grátis"]}, r'["gr\u00e1tis"]', "grátis"),
+        ({"banned": ["game changer"]}, r'["a game", "changer\n"]', None),
+        ({"required": ["São Paulo"]}, r'{"S\u00e3o Paulo": 1}', None),
+        ({"banned": ["—"]}, "A well-known fan.", None),
+        ({"banned": ["—"]}, "A fan—the best.", "—"),
         ({"matches": [r"#\w+"]}, "no tag", "regular expression"),
         ({"matches": [r"^(a|aa)+$"]}, "a" * 200 + "b", "took over 2 s"),
     ],
@@ -62,6 +68,19 @@ def test_a_users_check_gets_the_answer_and_its_options(serve, solve):
 @redraft.check
 async def has_docstring(answer, workspace):
     return None if '"""' in (workspace / "orders/total.py").read_text() else "total.py needs a docstring"
+
+
+@pytest.mark.parametrize(("answer", "findings"), [("Hi", ["Too short."]), ("Hello", ["No stop."]), ("Hello.", [])])
+def test_a_check_that_yields_may_also_return(serve, solve, answer, findings):
+    def sentence(text):
+        if len(text) < 3:
+            return "Too short."
+        if not text.endswith("."):
+            yield "No stop."
+        return True
+
+    serve([answer])
+    assert [finding.message for finding in solve(check=sentence, max_attempts=1).signal.findings] == findings
 
 
 def test_a_users_check_can_read_the_edited_workspace(serve, solve, shop):
@@ -163,6 +182,7 @@ def test_an_advisory_check_that_breaks_decides_nothing(serve, solve):
         ({"type": "txt"}, "did you mean 'text'"),
         ({"type": "text", "max_char": 3}, "did you mean 'max_chars'"),
         ({"type": "text"}, "could not fail"),
+        ({"type": "text", "matches": ""}, "could not fail"),
         ({"type": "text", "min_chars": 9, "max_chars": 3}, "could not pass"),
         ({"type": "text", "matches": ["("]}, "not a regular expression"),
         ({"type": "adds_up"}, "fields is required"),

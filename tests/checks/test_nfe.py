@@ -68,6 +68,7 @@ def test_a_consistent_invoice_passes(changes):
         ({"vICMSDeson": 10, "det_0_imposto_ICMS_indDeduzDeson": 1}, "total.ICMSTot.vNF"),
         ({"det_0_prod_CFOP": "3102", "vNF": 260}, "total.ICMSTot.vNF"),
         ({"vProd": 270.01, "vNF": 270.01}, "total.ICMSTot.vProd"),
+        ({"det_1_imposto_ISSQN": {}, "vProd": 100.01, "vNF": 100.01}, "total.ISSQNtot.vServ"),
         ({"det_1_prod_qCom": 3}, "det.1.prod.vProd"),
         ({"vOutro": -10, "vNF": 190.01}, "total.ICMSTot.vOutro"),
         ({"vNF": "200,01"}, "total.ICMSTot.vNF"),

@@ -1,5 +1,6 @@
 """The schema check, Pydantic models as checks, and structured output."""
 
+import gc
 import json
 from datetime import date
 from decimal import Decimal
@@ -7,7 +8,7 @@ from decimal import Decimal
 import anthropic
 import openai
 import pytest
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, create_model, field_validator, model_validator
 
 import redraft
 from redraft import Permanent, RedraftError
@@ -128,12 +129,39 @@ def test_a_schema_without_end_is_not_the_answers_fault():
         ("bad.json", "bad.json: not valid JSON"),
         ("Bill", "write {type: Bill}"),
         (5, "must be a JSON Schema"),
+        ({"total": NUMBER}, "'total' is no keyword"),
+        ({"name": "bill", "strict": True, "schema": {"required": ["total"]}}, "'schema' is no keyword"),
     ],
 )
 def test_an_unsound_schema_is_refused_at_submission(given, message):
     write(".", {"bad.json": "{"})
     with pytest.raises(RedraftError, match=message):
         verdict(schema(given), 1)
+
+
+def _yields(cls, value):
+    yield "negative"
+
+
+async def _is_async(cls, value):
+    raise ValueError("negative")
+
+
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+@pytest.mark.parametrize(
+    "validator",
+    [
+        model_validator(mode="after")(lambda self: "negative"),
+        field_validator("total")(_yields),
+        field_validator("total")(_is_async),
+    ],
+    ids=["returns its finding", "yields", "async"],
+)
+def test_a_validator_whose_finding_pydantic_would_drop_is_a_broken_check(serve, solve, validator):
+    serve(['{"total": -1}'])
+    result = solve(check=create_model("Sum", total=int, __validators__={"positive": validator}))
+    assert (result.status, result.reason, "raises ValueError" in result.detail) == ("failed", "check_error", True)
+    gc.collect()
 
 
 def test_a_reference_is_never_fetched(closed_port):

@@ -39,6 +39,9 @@ def rulings(invoice: Invoice, tolerance: Decimal, document: str) -> Iterator[Fin
     goods = [item.prod.vProd for item in invoice.det if item.prod.indTot and item.imposto.ISSQN is None]
     total = invoice.total.ICMSTot.vProd
     yield _compare("total.ICMSTot.vProd", total, [sum(goods, Decimal(0))], "the items sum to", tolerance)
+    if services := [item.prod.vProd for item in invoice.det if item.prod.indTot and item.imposto.ISSQN is not None]:
+        total = invoice.total.ISSQNtot.vServ
+        yield _compare("total.ISSQNtot.vServ", total, [sum(services, Decimal(0))], "the services sum to", tolerance)
     if not all(item.prod.CFOP.startswith("3") for item in invoice.det):
         yield _grand_total(invoice, tolerance)
 

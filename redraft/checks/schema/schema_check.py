@@ -1,5 +1,6 @@
 """The `schema` check: the answer is valid by a JSON Schema."""
 
+from collections.abc import Collection
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
@@ -17,6 +18,9 @@ from redraft.schemas.job import Job
 from redraft.workspace.files import Workspace
 
 MAX_SCHEMA_BYTES = 2**20
+
+# Those that take an object, and test nothing by themselves.
+_PASSIVE_KEYWORDS = ("$defs", "definitions", "$vocabulary", "default", "contentSchema", "then", "else")
 
 
 class SchemaOptions(Options):
@@ -37,7 +41,7 @@ class SchemaOptions(Options):
 
         try:
             schema = _load(base, self.given) if isinstance(self.given, str) else self.given
-            validator.compiled(exact_json.dumps(schema))
+            _require_keyword(schema, validator.compiled(exact_json.dumps(schema)).VALIDATORS)
         except ValueError as error:
             raise InputError(f"check 'schema': {f'{self.given}: ' * isinstance(self.given, str)}{error}") from None
         return self.model_copy(update={"given": schema}) if isinstance(self.given, str) else self
@@ -56,6 +60,17 @@ def schema(context: CheckContext, options: SchemaOptions) -> CheckReport:
     answer = exact_json.loads(context.answer.text)
     findings = validator.findings(validator.compiled(exact_json.dumps(options.given)), answer, context.timeout)
     return score_findings(findings, answer)
+
+
+def _require_keyword(schema: Any, keywords: Collection[str]) -> None:
+    """JSON Schema passes over keys that it does not know, such as fields that were meant to be `properties`."""
+    if isinstance(schema, dict) and not schema.keys() & keywords:
+        for key, value in schema.items():
+            if isinstance(value, dict) and key not in _PASSIVE_KEYWORDS:
+                raise ValueError(
+                    f"{key!r} is no keyword, so any answer would pass; "
+                    "give the schema itself, with its fields under `properties`"
+                )
 
 
 def _load(base: Path, path: str) -> Any:
