@@ -3,16 +3,20 @@
 import inspect
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib import import_module
 from pathlib import Path
+from types import BuiltinMethodType, MethodType
 from typing import Any, TypeVar, get_type_hints, overload
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
-from redraft.checks.code_digest import code_digest, helpers_digest, identity_digest
+from redraft.checks import loaded_source
+from redraft.checks.code_digest import code_digest, helpers_digest
 from redraft.checks.context import CheckContext
+from redraft.checks.identity import identity_digest
 from redraft.checks.imports import is_same_definition
 from redraft.checks.options import Options
 from redraft.checks.pydantic_models import options_for
@@ -34,14 +38,29 @@ class _AnyOptions(_UsersOptions):
     model_config = ConfigDict(extra="allow")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Check:
     name: str
     function: Callable[..., Any]
-    # A change to either has saved answers checked again. A fleet's workers are held only to the first, since a helper
-    # may be a user's file on one machine and an installed library on another.
+    # A change to this or to `helpers_digest` has saved answers checked again. A fleet's workers are held only to this,
+    # since a helper may be a user's file on one machine and an installed library on another.
     code_digest: str
-    helpers_digest: str
+    # The last object given that is equal to the function and holds the same, so that it is compared only once.
+    twin: Callable[..., Any] | None = None
+    _helpers: tuple[int, str] | None = None
+
+    @property
+    def helpers_digest(self) -> str:
+        """Not taken at registration: a helper may be defined further down its file, or be reloaded by the user."""
+        if not self._helpers or self._helpers[0] != loaded_source.reloads:
+            self._helpers = loaded_source.reloads, helpers_digest(self.function, self.code_digest)
+        return self._helpers[1]
+
+    def is_of(self, function: Callable[..., Any]) -> bool:
+        """Methods are made anew at each use, and are equal only if bound to one object. Others' `==` may be loose."""
+        if isinstance(function, MethodType | BuiltinMethodType):
+            return function == self.function
+        return function is self.function or function is self.twin
 
     @property
     def title(self) -> str:
@@ -132,24 +151,35 @@ def by_name(spec: CheckSpec, *, on_fleet: bool) -> CheckSpec:
     if not isinstance(spec, CallableSpec):
         return spec
     with _LOCK:
-        name = next((known.name for known in reversed(_CHECKS.values()) if known.function == spec.function), None)
+        name = next((known.name for known in reversed(_CHECKS.values()) if known.is_of(spec.function)), None)
         if on_fleet and (not name or "#" in name):
             raise InputError(
                 f"a fleet's workers cannot be sent the check {spec.type!r}; "
                 "put it under @redraft.check, in a file that they load with --import"
             )
-        if not name:
-            # Two lambdas, or two closures of one function, must never judge each other's jobs.
-            name = f"{spec.type}#{identity_digest(spec.function)[:8]}"
-            name += f"-{len(_CHECKS)}" if name in _CHECKS else ""
-            _CHECKS[name] = _described(name, spec.function)
+        name = name or _give_name(spec.type, spec.function)
     return CheckSpec.model_validate(spec.model_dump(exclude_unset=True) | {"type": name})
+
+
+def _give_name(title: str, function: Callable[..., Any]) -> str:
+    """Two callables that differ must never judge each other's jobs, in this process or the next."""
+    identity = identity_digest(function)
+    name = f"{title}#{identity[:8]}"
+    if known := _CHECKS.get(name):
+        # Comparing arrays raises. The known one may have been changed since it was named.
+        with suppress(Exception):
+            if known.function == function and identity_digest(known.function) == identity:
+                known.twin = function
+                return name
+        name += f"-{len(_CHECKS)}"
+    _CHECKS[name] = _described(name, function)
+    return name
 
 
 def _described(name: str, function: Callable[..., Any]) -> Check:
     if isinstance(function, type) and not issubclass(function, BaseModel):
         raise InputError(f"the class {function.__name__} is not a Pydantic model, so it cannot be a check")
-    new = Check(name, function, code_digest(function), helpers_digest(function))
+    new = Check(name, function, code_digest(function))
     if not (new.model or new.parameters):
         raise InputError(f"the check {new.title!r} must take the answer as its first argument")
     return new

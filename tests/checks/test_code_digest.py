@@ -1,12 +1,14 @@
 """A change to a check's code has saved answers checked again, and nothing else does."""
 
 import importlib
+import subprocess
 import sys
 
 import pytest
 
 from redraft import Client, Job
-from redraft.checks import registry
+from redraft.checks import imports, registry
+from redraft.schemas import text
 from tests.helpers import stages, write
 
 RULES = """\
@@ -32,6 +34,50 @@ CHECKS = {
     "function": "from shop_rules import fits\n@redraft.check\ndef function(ns): return all(fits(n) for n in ns)",
     "module": "import shop_rules\n@redraft.check\ndef module(answer): return shop_rules.fits(answer)",
 }
+# These reach `fits` through a file that stays the same.
+MIDDLE = """\
+from dataclasses import dataclass
+from functools import partial, wraps
+from shop_rules import fits
+
+def ok(n): return fits(n)
+def around(inner): return lambda n: inner(n)
+def guarded(inner): return wraps(inner)(lambda n: fits(n) and inner(n))
+
+class Rules:
+    def __call__(self, n): return self.method(n)
+    def method(self, n): return fits(n)
+    @staticmethod
+    def static(n): return fits(n)
+    @property
+    def of_one(self): return fits(1)
+
+@dataclass(slots=True)
+class Every:
+    each: list
+    def __call__(self, n): return all(rule(n) for rule in self.each)
+
+rules, ready = Rules(), partial(ok)
+"""
+ROUTES = {
+    "partial": "mid.partial(mid.ok)",
+    "partial's argument": "mid.partial(lambda n, rule: rule(n), rule=mid.ok)",
+    "object": "mid.Rules()",
+    "object's state": "mid.Every([mid.ok])",
+    "method": "mid.Rules().__call__",
+    "closure": "mid.around(mid.ok)",
+    "decorator": "mid.guarded(lambda n: True)",
+    "default": "lambda n, rule=mid.ok: rule(n)",
+    "middle module": "lambda n: mid.ok(n)",
+    "static method": "lambda n: mid.Rules.static(n)",
+    "property": "lambda n: mid.rules.of_one",
+    "global partial": "lambda n: mid.ready(n)",
+    "defined later": "lambda n: later(n)",
+}
+CHECKS |= {
+    name: f"import shop_middle as mid\nredraft.check(name={name!r})({route})\ndef later(n): return mid.ok(n)"
+    for name, route in ROUTES.items()
+}
 
 
 @pytest.fixture
@@ -44,11 +90,14 @@ def define(monkeypatch, tmp_path):
     monkeypatch.setattr(registry, "_CHECKS", dict(registry._CHECKS))
 
     def forget():
-        for name in ("shop_rules", "shop_checks"):
+        for name in ("shop_rules", "shop_middle", "shop_checks"):
             sys.modules.pop(name, None)
 
     def define(name, limit):
         forget()
+        if name in ROUTES:
+            registry._CHECKS.pop(name, None)
+        write(".", {"shop_middle.py": MIDDLE})
         write(".", {"shop_rules.py": RULES.format(limit=limit), "shop_checks.py": f"import redraft\n{CHECKS[name]}\n"})
         importlib.invalidate_caches()
         importlib.import_module("shop_checks")
@@ -84,3 +133,62 @@ def test_a_job_given_again_is_checked_by_the_validator_as_it_is_now(define, serv
         outcomes.append((result.status, result.answer["n"], len(server.calls)))
     assert outcomes == [("passed", 7, 1)] * 3 + [("passed", 1, 3)]
     assert stages(server) == ["act", "reflect", "fix"]
+
+
+def test_code_that_a_check_does_not_reach_is_no_part_of_it(define):
+    define("function", 5)
+    middle = MIDDLE + "def alone(n): return Every([])(n)\n"
+    own = "import redraft, shop_middle\n@redraft.check\ndef apart(n): return shop_middle.alone(n)\n"
+    write(".", {"shop_middle.py": middle, "apart.py": own})
+    imports.load("apart.py")
+    found = registry.find("apart")
+    assert (found.code_digest, found.helpers_digest) == (text.digest(own), text.digest(middle))
+
+
+@pytest.mark.parametrize("name", ["function", "base", "middle module"])
+def test_a_helper_that_was_edited_counts_as_it_runs(define, name):
+    expected = define(name, 5).helpers_digest
+    define(name, 5)
+    write(".", {"shop_rules.py": RULES.format(limit=6)})
+    registry._CHECKS.pop(name)
+    importlib.reload(sys.modules["shop_checks"])
+    assert registry.find(name).helpers_digest == expected
+
+
+@pytest.mark.parametrize(("name", "runs_new_code"), [("module", True), ("function", False), ("base", False)])
+def test_a_helper_that_the_user_reloads_counts_as_it_runs(define, name, runs_new_code):
+    new, check = define(name, 6).helpers_digest, define(name, 5)
+    assert check.helpers_digest != new
+    write(".", {"shop_rules.py": RULES.format(limit=6)})
+    importlib.reload(sys.modules["shop_rules"])
+    assert (check.helpers_digest == new) == runs_new_code
+
+
+def test_a_pass_by_code_that_was_edited_before_redraft_was_used_is_checked_again(serve):
+    serve(lambda _: "a long answer")
+    program = """\
+import pathlib, lib, redraft
+pathlib.Path("lib.py").write_text("def short(answer): return len(answer) < 3")
+print(redraft.run("t", check=lib.short, key="k", max_attempts=1, model="openai:scripted").status)
+"""
+    write(".", {"lib.py": "def short(answer): return len(answer) < 100", "main.py": program})
+    statuses = [subprocess.check_output([sys.executable, "main.py"], text=True).strip() for _ in range(2)]
+    assert statuses == ["passed", "unresolved"]
+
+
+def test_a_pass_by_the_old_code_of_an_imported_files_helper_is_checked_again(serve):
+    serve(lambda _: "a long answer")
+    program = """\
+import pathlib, redraft
+def run():
+    fields = {"imports": ["mine.py"], "check": {"type": "mine"}, "max_attempts": 1, "model": "openai:scripted"}
+    print(redraft.run("t", key="k", **fields).status)
+run()
+pathlib.Path("lib.py").write_text(pathlib.Path("lib.py").read_text().replace("100", "3"))
+pathlib.Path("mine.py").write_text(pathlib.Path("mine.py").read_text() + "#")
+run()
+"""
+    mine = "import lib, redraft\n@redraft.check\ndef mine(answer): return lib.short(answer)\n"
+    write(".", {"lib.py": "N = 100\ndef short(answer): return len(answer) < N", "mine.py": mine, "main.py": program})
+    statuses = [subprocess.check_output([sys.executable, "main.py"], text=True).split() for _ in range(2)]
+    assert statuses == [["passed", "passed"], ["unresolved", "unresolved"]]
