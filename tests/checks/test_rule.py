@@ -206,3 +206,150 @@ def test_a_long_list_is_no_trouble():
 def test_an_unsound_rule_is_refused_at_submission(expr, message):
     with pytest.raises(RedraftError, match=message):
         verdict(rule(expr), ORDER, row=ROW)
+
+
+@pytest.mark.parametrize(
+    ("expr", "v", "w", "holds"),
+    [
+        ("v >= row.w", "unknown", "50000", False),
+        ("v <= row.w", "$1,250", "200", False),
+        ("v < row.w", "", "200", False),
+        ("v <= row.w", "1000-9000", "5000", False),
+        ("max(v, row.w) == v", "unknown", "200", False),
+        ("v[0] < v[1]", ["$1,250", "200"], "", False),
+        ("v >= row.w", "2026-03-14", "2026-01-01", True),
+        ("v >= row.w", "2026-03-14", "2026", True),
+        ("v < row.w", "1984", "Emma", True),
+        ("v > row.w", "Ana", "", True),
+        ("v > str(row.w) and row.w < 'A'", "B2", "100", True),
+        ("v == max(row.w)", "Emma", ["1984", "Emma"], True),
+        ("v == sorted(v)", ["100.00", "25.00", "9.00"], "", False),
+        ("v == sorted(v)", ["9.00", "25.00", "100.00"], "", True),
+        ("v == sorted(v)", ["$900", "$1,250"], "", True),
+        ("sorted(v) == sorted(row.w)", ["A1", "100"], ["100", "A1"], True),
+        ("sorted(v) == sorted(row.w)", ["7", "1,250", "007"], ["007", "7", "1,250"], True),
+    ],
+)
+def test_only_real_text_is_ordered_alphabetically(expr, v, w, holds):
+    assert verdict(rule(expr), {"v": v}, row={"w": w}).ok is holds
+
+
+@pytest.mark.parametrize(
+    ("expr", "v", "w", "holds"),
+    [
+        ("row.w or v > 0", 0, "false", False),
+        ("not row.w and v == 0", 0, " FALSE", True),
+        ("row.w or v > 0", 0, "NO", True),
+        ("v != null if row.w == true else true", None, "TRUE", False),
+        ("v == row.w", True, "true", True),
+        ("v != row.w", False, "False", False),
+        ("v in set([row.w]) and row.w in set([v])", True, "TRUE", True),
+        ("v == row.w", 1, "true", False),
+        ("v == row.w", "true", "TRUE", False),
+        ("v == true or v in set([true])", "true", "", False),
+        ("v and v == row.w == row.w + v[:0]", "false", "false", True),
+    ],
+)
+def test_a_cell_can_be_true_or_false(expr, v, w, holds):
+    assert verdict(rule(expr), {"v": v}, row={"w": w}).ok is holds
+
+
+@pytest.mark.parametrize(
+    "expr",
+    [
+        *("date(v) == row.w", "not (date(v) != row.w)", "date(v) in [row.w]", "not (date(v) not in [row.w])"),
+        *("date(v) in set([row.w])", "row.w in set([date(v)])", "date(v) in row.named", "date(row.w) == v"),
+        *("row.w <= date(v) <= row.w", "date(v) == date(row.w)"),
+    ],
+)
+@pytest.mark.parametrize("w", ["2026-12-25", "25/12/2026", "2026-12-25T00:00:00", "2026-12-25 00:00:00.000+01:00"])
+def test_text_is_a_date_beside_a_date(expr, w):
+    row = {"w": w, "named": {w: "Christmas"}}
+    assert [verdict(rule(expr), {"v": v}, row=row).ok for v in ("2026-12-25", "2026-12-24")] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("expr", "v", "w"),
+    [
+        ("v >= row.w", "5.00", ""),
+        ("v >= row.w", "200", "1,250"),
+        ("v != row.w", 1250, "1,250"),
+        ("v == row.w", 1250, "1,250"),
+        ("v not in set([row.w])", 1250, "1,250"),
+        ("date(v) not in [row.w]", "2026-04-03", "03/04/2026"),
+        ("date(v) > row.w", "2026-04-03", ""),
+        ("date(v) > date(row.w)", "2026-04-03", "2026-03-14T00:00:01"),
+    ],
+)
+def test_a_cell_without_one_reading_fails_the_job(expr, v, w):
+    with pytest.raises(Permanent, match="the row's"):
+        verdict(rule(expr), {"v": v}, row={"w": w})
+
+
+@pytest.mark.parametrize(
+    ("expr", "holds"),
+    [
+        *(("v == 1250", False), ("v != 1250", False), ("v not in [1250]", False), ("v not in set([1250])", False)),
+        *(("v != 7", True), ("v != '1250'", True), ("v in [1250, '1,250']", True), ("len(v) != row.w", True)),
+    ],
+)
+def test_text_with_two_readings_differs_only_from_what_it_cannot_mean(expr, holds):
+    assert verdict(rule(expr), {"v": "1,250"}, row={"w": "1,250"}).ok is holds
+
+
+@pytest.mark.parametrize(
+    "expr",
+    [
+        *("name == 'Bea' or 'Ana'", "total == 1 or -1", "total == 1 or true", "'A' and 'n' in name"),
+        *("total > 0 and (name == 'Bea' or ['Ana'])", "all(i.qty == 1 or 2 for i in items)"),
+        *("len([i for i in items if i.qty == 1 or 2]) > 0", "total > 0 if name == 'Bea' or 'Ana' else true"),
+        *("len(items) > 0 and (i.qty > 0 for i in items)", "total > 0 and [i.qty for i in items]"),
+        *("(i.qty > 0 for i in items if i.amount) if total else true", "not (i.qty < 0 for i in items)"),
+    ],
+)
+def test_a_part_that_tests_nothing_is_refused_at_submission(expr):
+    with pytest.raises(RedraftError, match=r"is always true|all\(\) or any\(\)"):
+        verdict(rule(expr), ORDER)
+
+
+@pytest.mark.parametrize(
+    "expr",
+    [
+        *("(note or 'none') != 'x'", "total > 0 or false", "total > 0 and true", "total > 0 if name else 1"),
+        *("not [i.qty for i in items if i.qty < 0]", "total > 0 and [i for i in items]", "name and total % 3"),
+        "sum(i.qty or 1 for i in items) == 2",
+    ],
+)
+def test_a_default_or_a_filter_is_not_refused(expr):
+    assert verdict(rule(expr), ORDER).ok
+
+
+@pytest.mark.parametrize(
+    ("expr", "v", "holds"),
+    [
+        ("all(i.qty > 0 for i in v)", "", False),
+        ("all(i['qty'] > 0 for i in v)", {}, False),
+        ("sum(i.get('qty', 0) for i in v) == 0", "", False),
+        ("all(n > 0 for n in v)", "", False),
+        ("all(t.n > 0 for i in v for t in i.tags)", [{"tags": ""}], False),
+        ("all(i.qty > 0 for i in v)", [], True),
+        ("not any(c.lower() in 'xy' for c in v)", "", True),
+        ("sum(int(d) for d in v) == 6", "123", True),
+        ("all(v[k] > 0 and k[0] == 'a' for k in v)", {}, True),
+    ],
+)
+def test_an_empty_text_or_object_is_no_empty_list(expr, v, holds):
+    assert verdict(rule(expr), {"v": v}).ok is holds
+
+
+@pytest.mark.parametrize(
+    ("expr", "holds"),
+    [
+        ("v.startswith(('DE', 'FR')) and v.endswith(['x', 'C'])", True),
+        ("v.startswith(('ES', 'FR'))", False),
+        ("v.startswith('B', 3) and v.endswith('B', 0, -2)", True),
+        ("v.split(' ', 1) == v.split(null, 1) == ['DE', 'B C'] and len(v.split()) == 3", True),
+    ],
+)
+def test_methods_take_the_arguments_that_pythons_do(expr, holds):
+    assert verdict(rule(expr), {"v": "DE B C"}).ok is holds

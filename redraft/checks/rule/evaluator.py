@@ -10,8 +10,9 @@ from itertools import pairwise
 from typing import Any
 
 from redraft.checks import patterns
-from redraft.checks.rule.numbers import as_number
-from redraft.checks.rule.operations import ARITHMETIC, FUNCTIONS, METHODS, Cell, Unfit, comparisons, number
+from redraft.checks.rule.mistakes import Comprehension, wants_list
+from redraft.checks.rule.operations import ARITHMETIC, FUNCTIONS, METHODS, Unfit, comparisons, number
+from redraft.checks.rule.readings import Cell, as_number
 from redraft.checks.values import dotted, is_number, shown, walk
 from redraft.schemas import exact_json
 from redraft.schemas.signal import Finding
@@ -89,22 +90,25 @@ class Evaluator:
                 return METHODS[name](*map(self._eval, [owner, *arguments]))
             case ast.Call(ast.Name(name), arguments):
                 return FUNCTIONS[name](*map(self._eval, arguments))
-            case ast.ListComp(item, loops) | ast.GeneratorExp(item, loops):
-                return self._collect(loops, lambda: self._eval(item))
+            case ast.ListComp(item) | ast.GeneratorExp(item):
+                return self._collect(node, lambda: self._eval(item))
         raise AssertionError(f"a rule cannot hold {type(node).__name__}")
 
-    def _collect(self, loops: list[ast.comprehension], make: Callable[[], Any]) -> list[Any]:
+    def _collect(self, each: Comprehension, make: Callable[[], Any], depth: int = 0) -> list[Any]:
         """What `make` gives in each turn of a comprehension's loops, whose names last only as long as they do."""
-        if not loops:
+        if depth == len(each.generators):
             return [make()]
-        loop, *inner = loops
+        loop = each.generators[depth]
         assert isinstance(loop.target, ast.Name)
         values, outer, made = self._eval(loop.iter), self._names, []
+        # With no turn of the loop, nothing else would notice the wrong type.
+        if values in ("", {}) and wants_list(each, loop.target.id, values):
+            raise Unfit(f"{self._written(loop.iter)} is {shown(values)}, not a list")
         try:
             for value in values:
                 self._names = outer.new_child({loop.target.id: value})
                 if all(map(self._eval, loop.ifs)):
-                    made += self._collect(inner, make)
+                    made += self._collect(each, make, depth + 1)
         finally:
             self._names = outer
         return made
@@ -132,7 +136,7 @@ class Evaluator:
             case ast.IfExp(test=test, body=body, orelse=otherwise):
                 return self._why(body if self._eval(test) else otherwise)
             case ast.Call(func=ast.Name(id="all"), args=[ast.GeneratorExp() | ast.ListComp() as each]):
-                why = self._collect(each.generators, lambda: self._why_of_item(each.elt, each.generators[-1].target))
+                why = self._collect(each, lambda: self._why_of_item(each.elt, each.generators[-1].target))
                 return [finding for found in why for finding in found]
         return [Finding(message=f"`{self._written(condition)}` does not hold{self._involved(condition)}.")]
 

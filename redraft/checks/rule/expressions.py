@@ -10,6 +10,7 @@ from typing import Any
 
 from redraft.checks import patterns
 from redraft.checks.rule.evaluator import JSON_WORDS, Evaluator
+from redraft.checks.rule.mistakes import empty_tests
 from redraft.checks.rule.operations import ARITHMETIC, FUNCTIONS, METHODS, Quoted
 from redraft.schemas import exact_json
 from redraft.schemas.errors import Permanent, unknown
@@ -40,6 +41,8 @@ class Expression:
         self._admit(self._tree, 0)
         if not _is_condition(self._tree):
             raise ValueError(f"{text!r} is a value, not a condition; compare it with something")
+        for part, advice in empty_tests(self._tree):
+            raise ValueError(f"`{ast.get_source_segment(self._text, part)}` {advice}")
 
         nodes = list(ast.walk(self._tree))
         called = {node.func for node in nodes if isinstance(node, ast.Call)}

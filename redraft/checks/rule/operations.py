@@ -2,22 +2,24 @@
 
 import ast
 import operator
+import re
 from collections.abc import Callable
 from datetime import date
 from decimal import ROUND_HALF_UP, Decimal
+from itertools import repeat
 from typing import Any
 
-from redraft.checks import patterns, spellings
-from redraft.checks.rule.numbers import as_number
+from redraft.checks import patterns
+from redraft.checks.rule.readings import Cell, as_number, kind_of, readings, same
 from redraft.checks.rule.sets import ValueSet
 from redraft.checks.values import is_number, shown
 from redraft.schemas.errors import Permanent
 
 MAX_CHARS = 1_000_000
+TEXT_METHODS = ("endswith", "lower", "split", "startswith", "strip", "upper")
 
-
-class Cell(str):
-    """Text from the job's row. If it is unfit, no answer can mend that."""
+# A year alone is a number too, and yet has its place among ISO dates.
+_ISO = re.compile(r"\d{4}(?:-\d\d(?:-\d\d.*)?)?")
 
 
 class Quoted(str):
@@ -42,60 +44,78 @@ def comparisons(tolerance: Decimal) -> dict[type[ast.cmpop], Callable[[Any, Any]
     # By the object's id, which lasts: a rule makes no objects, and has only the answer's and the row's.
     names: dict[int, ValueSet] = {}
 
-    def equal(left: Any, right: Any) -> bool:
+    def equal(left: Any, right: Any, in_doubt: bool = False) -> bool:
         if isinstance(left, list) and isinstance(right, list):
-            return len(left) == len(right) and all(map(equal, left, right))
+            return len(left) == len(right) and all(map(equal, left, right, repeat(in_doubt)))
         if isinstance(left, dict) and isinstance(right, dict):
-            return left.keys() == right.keys() and all(map(equal, left.values(), map(right.get, left)))
+            return left.keys() == right.keys() and all(equal(left[name], right[name], in_doubt) for name in left)
         if isinstance(left, ValueSet) and isinstance(right, ValueSet):
             return left.covers(right, tolerance) and right.covers(left, tolerance)
-        # Two texts are compared as texts, since 007 and 7 may well be two customers.
-        if is_number(left) or is_number(right):
-            one, other = as_number(left), as_number(right)
-            return one is not None and other is not None and abs(one - other) <= tolerance
-        return bool(left == right)
+        return same(left, right, tolerance, in_doubt=in_doubt)
+
+    def unequal(left: Any, right: Any) -> bool:
+        return not equal(left, right, in_doubt=True)
 
     def at_most(left: Any, right: Any) -> bool:
         if isinstance(left, ValueSet) and isinstance(right, ValueSet):
             return right.covers(left, tolerance)
-        one, other = _ordered([left, right])
+        one, other = _compared([left, right])
         return bool(one <= other or equal(one, other))
 
-    def within(value: Any, whole: Any) -> bool:
-        if isinstance(whole, dict) and is_number(value):
+    def within(value: Any, whole: Any, in_doubt: bool = False) -> bool:
+        if isinstance(whole, dict) and kind_of(value):
             if id(whole) not in names:
                 names[id(whole)] = ValueSet(list(whole))
             whole = names[id(whole)]
         if isinstance(whole, ValueSet):
-            return whole.has(value, tolerance)
-        return any(equal(value, item) for item in whole) if isinstance(whole, list) else value in whole
+            return any(equal(value, item, in_doubt) for item in whole.near(value, tolerance))
+        return any(equal(value, item, in_doubt) for item in whole) if isinstance(whole, list) else value in whole
 
     return {
         ast.Eq: equal,
-        ast.NotEq: lambda left, right: not equal(left, right),
+        ast.NotEq: unequal,
         ast.LtE: at_most,
         ast.GtE: lambda left, right: at_most(right, left),
-        ast.Lt: lambda left, right: operator.lt(*_ordered([left, right])),
-        ast.Gt: lambda left, right: operator.gt(*_ordered([left, right])),
+        ast.Lt: lambda left, right: operator.lt(*_compared([left, right])),
+        ast.Gt: lambda left, right: operator.gt(*_compared([left, right])),
         ast.In: within,
-        ast.NotIn: lambda value, whole: not within(value, whole),
+        ast.NotIn: lambda value, whole: not within(value, whole, in_doubt=True),
         # Identity is an accident of Python's. Null, true and false equal only themselves.
         ast.Is: equal,
-        ast.IsNot: lambda left, right: not equal(left, right),
+        ast.IsNot: unequal,
     }
 
 
 def _ordered(values: list[Any]) -> list[Any]:
     """As numbers if any is one or all spell one, so that "9" comes before "10"."""
-    if any(map(is_number, values)) or None not in map(as_number, values):
+    if any(map(is_number, values)) or all(readings(value, Decimal) for value in values):
         return list(map(number, values))
-    return values
+    return list(map(_date, values)) if date in map(kind_of, values) else values
+
+
+def _compared(values: list[Any]) -> list[Any]:
+    """As `_ordered`, but a number in a cell, or beside a blank cell, makes numbers of them all."""
+    texts = all(isinstance(value, str) and not isinstance(value, Quoted) for value in values)
+    if texts and not all(map(_ISO.fullmatch, values)):
+        cells = [value for value in values if isinstance(value, Cell)]
+        telling = values if any(not cell.strip() for cell in cells) else cells
+        if any(readings(value, Decimal) for value in telling):
+            return list(map(number, values))
+    return _ordered(values)
+
+
+def _sorted(values: Any) -> list[Any]:
+    """Refuses no text and leaves no tie, since `sorted(a) == sorted(b)` must hold for the same texts in any order."""
+    items = _listed(values)
+    if not all(readings(item, Decimal) for item in items):
+        return sorted(items)
+    return sorted(items, key=lambda item: (max(readings(item, Decimal)), item if isinstance(item, str) else ""))
 
 
 def _add(left: Any, right: Any) -> Any:
     if isinstance(left, str) and isinstance(right, str):
         quoted = isinstance(left, Quoted) or isinstance(right, Quoted)
-        if quoted or (as_number(left) is None and as_number(right) is None and (left or right)):
+        if quoted or (as_number(left) is None and as_number(right) is None and (left, right) != ("", "")):
             if len(left) + len(right) > MAX_CHARS:
                 raise Unfit(f"a text would have more than {MAX_CHARS:,} characters")
             return _Made(left + right)
@@ -113,7 +133,7 @@ def _numeric(operation: Callable[..., Decimal]) -> Callable[..., Decimal]:
 
 
 def _extreme(pick: Callable[[list[Any]], Any]) -> Callable[..., Any]:
-    return lambda *values: pick(_ordered(_listed(values[0]) if len(values) == 1 else list(values)))
+    return lambda *values: pick(_ordered(_listed(values[0])) if len(values) == 1 else _compared(list(values)))
 
 
 def _listed(value: Any) -> list[Any]:
@@ -123,10 +143,19 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _date(value: Any) -> date:
-    readings = spellings.as_dates(value) if isinstance(value, str) else set()
-    if len(readings) != 1:
+    days: set[date] = readings(value, date)
+    if len(days) != 1:
         raise _unfit(value, "a date that has one reading, such as 2020-12-31")
-    return readings.pop()
+    return days.pop()
+
+
+def _text_method(name: str) -> Callable[..., Any]:
+    """Python's own want tuples and ints, where a rule has lists and decimals."""
+
+    def native(value: Any) -> Any:
+        return tuple(value) if isinstance(value, list | ValueSet) else int(value) if is_number(value) else value
+
+    return lambda text, *arguments: getattr(str, name)(text, *map(native, arguments))
 
 
 def _unfit(value: Any, kind: str) -> Exception:
@@ -161,13 +190,13 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     # Half up, as money is rounded; Python's own rounds 2.5 to 2.
     "round": lambda value, digits=0: number(value).quantize(Decimal(1).scaleb(-number(digits)), ROUND_HALF_UP),
     "set": lambda values: ValueSet(_listed(values)),
-    "sorted": lambda values: sorted(_listed(values)),
+    "sorted": _sorted,
     "str": lambda value: _Made(value if isinstance(value, str) else f"{number(value):f}"),
     # True counts as 1, so that a sum can count the items for which something holds.
     "sum": lambda values: sum((v if isinstance(v, bool) else number(v) for v in _listed(values)), Decimal(0)),
 }
 METHODS: dict[str, Callable[..., Any]] = {
-    **{name: getattr(str, name) for name in ("endswith", "lower", "split", "startswith", "strip", "upper")},
+    **{name: _text_method(name) for name in TEXT_METHODS},
     "get": dict.get,
     "keys": lambda fields: list(dict.keys(fields)),
     "values": lambda fields: list(dict.values(fields)),

@@ -1,38 +1,43 @@
 """A rule's sets, in which true is not 1, and in which a number can be looked up without trying every member."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Set
 from decimal import Decimal
-from functools import cached_property, lru_cache
+from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 
-from redraft.checks.rule.numbers import as_number
-from redraft.checks.values import is_number
+from redraft.checks.rule.readings import KINDS, kind_of, readings, same
 from redraft.schemas.exact_json import hashable
+
+_READING = itemgetter(0)
 
 
 class _Index:
     def __init__(self, *items: Any):
         self.members = {hashable(item): item for item in items}
+        self._kinds = set(map(kind_of, items))
+        self._tables: dict[tuple[type, bool], list[tuple[Any, Any]]] = {}
 
-    @cached_property
-    def numbers(self) -> list[Decimal]:
-        return sorted(filter(is_number, self.members.values()))
+    def near(self, value: Any, tolerance: Decimal) -> Iterator[Any]:
+        if (key := hashable(value)) in self.members:
+            yield self.members[key]
+        own = kind_of(value)
+        # A text is read as something else only beside a value of that kind.
+        for kind in [own] if own else [kind for kind in KINDS if kind in self._kinds]:
+            table = self._table(kind, with_texts=own is not None)
+            for wanted in readings(value, kind):
+                low, high = (wanted - tolerance, wanted + tolerance) if kind is Decimal else (wanted, wanted)
+                span = range(bisect_left(table, low, key=_READING), bisect_right(table, high, key=_READING))
+                yield from (table[at][1] for at in span)
 
-    @cached_property
-    def readings(self) -> list[Decimal]:
-        """The numbers, and those that the texts spell."""
-        return sorted(found for found in map(as_number, self.members.values()) if found is not None)
-
-    def has(self, value: Any, tolerance: Decimal) -> bool:
-        if hashable(value) in self.members:
-            return True
-        # A text counts as a number only beside a number.
-        others = self.readings if is_number(value) else self.numbers
-        if not others or (wanted := as_number(value)) is None:
-            return False
-        at = bisect_left(others, wanted)
-        return any(abs(wanted - other) <= tolerance for other in others[max(at - 1, 0) : at + 1])
+    def _table(self, kind: type, *, with_texts: bool) -> list[tuple[Any, Any]]:
+        """Each reading and its member, in order."""
+        if (kind, with_texts) not in self._tables:
+            members = (member for member in self.members.values() if with_texts or kind_of(member))
+            pairs = ((reading, member) for member in members for reading in readings(member, kind))
+            self._tables[kind, with_texts] = sorted(pairs, key=_READING)
+        return self._tables[kind, with_texts]
 
 
 # `all(x in set(row.codes) for x in codes)` makes the same set in every turn. Lists and objects raise TypeError.
@@ -43,9 +48,13 @@ class ValueSet(Set[Any]):
     def __init__(self, items: list[Any]):
         self._items, self._index = items, _index(*items)
 
+    def near(self, value: Any, tolerance: Decimal) -> Iterator[Any]:
+        """The members that may equal the value."""
+        return self._index.near(value, tolerance)
+
     def has(self, value: Any, tolerance: Decimal) -> bool:
         """Whether the rule's `==` holds between the value and a member."""
-        return self._index.has(value, tolerance)
+        return any(same(value, member, tolerance) for member in self.near(value, tolerance))
 
     def covers(self, other: "ValueSet", tolerance: Decimal) -> bool:
         return all(self.has(value, tolerance) for value in other._index.members.values())
