@@ -3,6 +3,7 @@
 import inspect
 import re
 import sys
+import sysconfig
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -15,6 +16,8 @@ from redraft.checks import loaded_source
 from redraft.schemas.text import digest
 
 ADDRESS = re.compile(" at 0x[0-9a-f]+")
+_STDLIB = Path(sysconfig.get_path("stdlib")).parts
+_LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 _CONTAINERS = (dict, list, tuple, set, frozenset)
 # Where wrappers that have no __dict__ for it keep what they call.
 _WRAPPED = {
@@ -171,12 +174,16 @@ def found_by_name(part: Any) -> object:
 
 def is_from_library(part: Any) -> bool:
     module = _module_of(part)
+    package = module.partition(".")[0]
     if module == "builtins":
         return True
     if file := _file_of(part):
-        return loaded_source.is_library(module, file)
-    package = module.partition(".")[0]
+        return package == "redraft" or _is_installed(file)
     return package == "redraft" or package in sys.stdlib_module_names or isinstance(part, ModuleType)
+
+
+def _is_installed(file: Path) -> bool:
+    return file.parts[: len(_STDLIB)] == _STDLIB or not _LIBRARY_FOLDERS.isdisjoint(file.parts)
 
 
 def _module_of(part: Any) -> str:

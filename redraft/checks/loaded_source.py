@@ -1,55 +1,26 @@
-"""Users' files as they were when this process imported them: one that is edited later still runs its old code."""
+"""Users' files as this process first read them: one that is edited later still runs its old code."""
 
 import sys
-import sysconfig
-from collections.abc import Sequence
-from contextlib import suppress
-from importlib.machinery import PathFinder
-from inspect import getattr_static
 from pathlib import Path
-from types import ModuleType
 
-_STDLIB = Path(sysconfig.get_path("stdlib")).parts
-_LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
-# By module name and file.
-_sources: dict[tuple[str, Path], bytes] = {}
-# How often a module was loaded again with other code.
-reloads = 0
+# By module name and file, with the module's spec. Loading it again gives it a new one.
+_sources: dict[tuple[str, Path], tuple[object, bytes]] = {}
 
 
 def read(module: str, file: Path) -> bytes:
-    """From the disk, if it was loaded without an import."""
-    return _sources[module, file] if (module, file) in _sources else file.read_bytes()
+    if (module, file) not in _sources or _sources[module, file][0] is not _spec_of(module):
+        keep(module, file, file.read_bytes())
+    return _sources[module, file][1]
 
 
 def keep(module: str, file: Path, source: bytes) -> None:
-    global reloads
-    reloads += _sources.get((module, file), source) != source
-    _sources[module, file] = source
+    _sources[module, file] = _spec_of(module), source
 
 
-def is_library(module: str, path: Path) -> bool:
-    is_installed = path.parts[: len(_STDLIB)] == _STDLIB or not _LIBRARY_FOLDERS.isdisjoint(path.parts)
-    return is_installed or module.partition(".")[0] == "redraft"
+def version() -> list[tuple[int, object]]:
+    """It changes when one of them is loaded again. Specs are held, so that their ids are not given to others."""
+    return [(id(spec := _spec_of(module)), spec) for module, _ in list(_sources)]
 
 
-def _keep_if_users(module: str, file: object) -> None:
-    if isinstance(file, str) and file.endswith(".py") and not is_library(module, Path(file)):
-        with suppress(OSError):
-            keep(module, Path(file), Path(file).read_bytes())
-
-
-class _ImportWatcher:
-    """Python keeps no source, so it is read at each import. Finding the module is left to the other finders."""
-
-    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> None:
-        # Most imports are of libraries' submodules, which need not be looked for twice.
-        if not (path and all(is_library(name, Path(folder)) for folder in path)):
-            spec = PathFinder.find_spec(name, path)
-            _keep_if_users(name, spec and spec.origin)
-
-
-for _name, _module in sys.modules.copy().items():
-    # Statically, since a lazy module loads at a touch.
-    _keep_if_users(_name, getattr_static(_module, "__file__", None))
-sys.meta_path.insert(0, _ImportWatcher())
+def _spec_of(module: str) -> object:
+    return getattr(sys.modules.get(module), "__spec__", None)

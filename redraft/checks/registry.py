@@ -47,13 +47,14 @@ class Check:
     code_digest: str
     # The last object given that is equal to the function and holds the same, so that it is compared only once.
     twin: Callable[..., Any] | None = None
-    _helpers: tuple[int, str] | None = None
+    _helpers: tuple[object, str] | None = None
 
     @property
     def helpers_digest(self) -> str:
         """Not taken at registration: a helper may be defined further down its file, or be reloaded by the user."""
-        if not self._helpers or self._helpers[0] != loaded_source.reloads:
-            self._helpers = loaded_source.reloads, helpers_digest(self.function, self.code_digest)
+        if not self._helpers or self._helpers[0] != loaded_source.version():
+            found = helpers_digest(self.function, self.code_digest)
+            self._helpers = loaded_source.version(), found
         return self._helpers[1]
 
     def is_of(self, function: Callable[..., Any]) -> bool:

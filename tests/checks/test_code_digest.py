@@ -148,7 +148,6 @@ def test_code_that_a_check_does_not_reach_is_no_part_of_it(define):
 @pytest.mark.parametrize("name", ["function", "base", "middle module"])
 def test_a_helper_that_was_edited_counts_as_it_runs(define, name):
     expected = define(name, 5).helpers_digest
-    define(name, 5)
     write(".", {"shop_rules.py": RULES.format(limit=6)})
     registry._CHECKS.pop(name)
     importlib.reload(sys.modules["shop_checks"])
