@@ -115,6 +115,7 @@ def test_values_are_equal_in_the_same_way_wherever_they_stand(expr, v, w, holds)
         ("v == row.names", {"7": "Ana"}, False),
         ("v in row.names", 7, True),
         ("v in row.names", "07", False),
+        ("v not in set(['KP', 'IR'])", ["KP"], False),
         ("len(set(v)) == 4 and sum(set(v)) == 2", [1, True, 1.0, 0, False], True),
         ("set(v) < set([1, 2])", [True], False),
         ("set([1, 2]) > set(v)", ["1"], True),

@@ -50,6 +50,8 @@ class ValueSet(Set[Any]):
 
     def near(self, value: Any, tolerance: Decimal) -> Iterator[Any]:
         """The members that may equal the value."""
+        # A list or an object is mistyped here, and must not pass as `not in`.
+        hash(value)
         return self._index.near(value, tolerance)
 
     def has(self, value: Any, tolerance: Decimal) -> bool:
