@@ -171,7 +171,8 @@ def _build(context: CheckContext, shelf: Path, commands: list[list[str]], launch
 
 def _neighbours(workspace: Workspace, files: Iterable[str]) -> list[str]:
     """What else is in these files' folders. A command that took `rules/*` would take a new one too."""
-    folders, paths = set(map(posixpath.dirname, files)), workspace.manifest.keys() | folders_of(workspace.manifest)
+    folders = {posixpath.dirname(file) for file in files if not DEPENDENCY_LISTS.match_file(file)}
+    paths = workspace.manifest.keys() | folders_of(workspace.manifest)
     return sorted(path for path in paths if posixpath.dirname(path) in folders)
 
 

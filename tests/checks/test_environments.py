@@ -92,8 +92,8 @@ def test_setup_runs_again_for_a_new_file_beside_one_that_it_read(monkeypatch, tm
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
     def built(*added):
-        setup = "sh -c 'cat rules/* > made; date +%N >> made'"
-        files = {path: f"from {path}\n" for path in ("rules/a", "src/main", *added)}
+        setup = "sh -c 'cat requirements.txt rules/* > made; date +%N >> made'"
+        files = {path: f"from {path}\n" for path in ("requirements.txt", "rules/a", "src/main", *added)}
         return told(Repository(files, "sh -c 'cat made; exit 1'", setup=setup).baseline)
 
     first = built()
