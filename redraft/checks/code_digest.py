@@ -44,6 +44,12 @@ def helpers_digest(check: Callable[..., Any], own_digest: str) -> str:
     return digest(b"".join(sorted(sources))) if sources else ""
 
 
+def uses_name(check: Callable[..., Any], name: str) -> bool:
+    """Whether any of the user's code that it can reach has this name or attribute."""
+    functions = (part for part in _users_parts(check) if isinstance(part, FunctionType))
+    return any(name in code.co_names for function in functions for code in _codes_in(function.__code__))
+
+
 def _users_parts(check: Callable[..., Any]) -> list[Any]:
     """The functions, classes and modules that it can reach. An attribute counts if any code on the way names it."""
     parts: list[Any] = []

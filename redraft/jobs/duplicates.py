@@ -17,22 +17,25 @@ from redraft.store.batches import Batch
 from redraft.store.blobs import Document
 from redraft.store.database import Database
 
-# What pairs a job with a stored one, surest first. A person's answer goes to no job by order alone.
-_LIKENESSES = (("check_digest", "origin"), ("check_digest",), ("origin",), ("is_corrected",))
+# What pairs a job with a stored one, surest first.
+_LIKENESSES = (("check_digest", "row"), ("check_digest",), ("row",), ("plan",), ("position",))
 
 
 class _Duplicate(NamedTuple):
     content: str
     number: int
     check_digest: str
-    # A digest of its row, or else of its plan.
-    origin: str
-    is_corrected: bool
+    # Digests, or None if it has none.
+    row: str | None
+    plan: str | None
+    position: int | None
 
     @classmethod
-    def of(cls, match: str, check_digest: str, spec: Document, history: Document) -> "_Duplicate":
-        origin = digest(exact_json.dumps(spec["row"] or spec["plan"], sort_keys=True))
-        return cls(*intake.split_match(match), check_digest, origin, "correction" in history)
+    def of(cls, match: str, check_digest: str, spec: Document, position: int | None) -> "_Duplicate":
+        row, plan = (
+            digest(exact_json.dumps(one, sort_keys=True)) if one else None for one in (spec["row"], spec["plan"])
+        )
+        return cls(intake.content_of(match), intake.number_of(match), check_digest, row, plan, position)
 
     @property
     def match(self) -> str:
@@ -44,8 +47,8 @@ def matched(db: Database, batch: Batch, file: JobFile) -> JobFile:
     contents = file.duplicated | intake.duplicated(db, batch)
     if not contents or not (stored := [_Duplicate.of(*job) for job in intake.with_content(db, batch, contents)]):
         return file
-    its_own = (job for job in chain(file.jobs, file.past_limit) if job.match.partition("-")[0] in contents)
-    numbers = _numbers([_Duplicate.of(job.match, job.check_digest, job.spec, {}) for job in its_own], stored)
+    its_own = (job for job in chain(file.jobs, file.past_limit) if intake.content_of(job.match) in contents)
+    numbers = _numbers([_Duplicate.of(job.match, job.check_digest, job.spec, job.position) for job in its_own], stored)
     matches = {job.match: job._replace(number=number).match for job, number in numbers.items()}
     return file.with_jobs(job._replace(match=matches.get(job.match, job.match)) for job in file.jobs)
 
@@ -58,7 +61,7 @@ def _numbers(listed: list[_Duplicate], stored: list[_Duplicate]) -> dict[_Duplic
         for job in sorted(free):
             alike[likeness(job)].append(job)
         for job in listed:
-            if job not in numbers and (candidates := alike[likeness(job)]):
+            if job not in numbers and None not in likeness(job) and (candidates := alike[likeness(job)]):
                 free.remove(known := candidates.popleft())
                 numbers[job] = known.number
     for job in listed:

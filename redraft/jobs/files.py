@@ -120,8 +120,8 @@ def _gather(path: Path, jobs: Iterable[BuiltJob], limit: int | None) -> JobFile:
         for built in chain.from_iterable(chunks(jobs, _AT_ONCE)):
             if built.position <= _SAMPLED_JOBS:
                 loaded.sample.append(built.task_digest)
-            if built.match.endswith("-2"):
-                loaded.duplicated.add(intake.split_match(built.match)[0])
+            if built.match.endswith(intake.SECOND):
+                loaded.duplicated.add(intake.content_of(built.match))
             if limit is None or built.position <= limit:
                 loaded.models.update(built.models)
                 loaded.runs_code |= built.runs_code

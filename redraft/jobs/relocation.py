@@ -29,14 +29,14 @@ def follow_database(db: Database) -> None:
     relocation.set_folder(db, db.file.parent)
 
 
-def follow_file(db: Database, file: Path, sample: list[str]) -> None:
-    """A file that is new to the database may be one that has gone from elsewhere: same name, mostly the same tasks."""
+def follow_file(db: Database, file: Path, sample: list[str], batch: str | None = None) -> None:
+    """A file that is new to the database may be one that has gone: same name or batch, mostly the same tasks."""
     if relocation.is_known(db, file):
         return
     tasks = set(sample)
     likeness = {
         path: len(tasks & theirs) / min(len(tasks), len(theirs))
-        for path, theirs in relocation.namesakes(db, file).items()
+        for path, theirs in relocation.forerunners(db, file, batch).items()
         # A link may have been left in the old place.
         if theirs and (not os.path.lexists(path) or Path(os.path.realpath(path)) == file)
     }

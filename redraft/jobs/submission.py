@@ -129,7 +129,7 @@ class Submitter:
         )
         self.preflight(jobs.models, runs_code=jobs.runs_code)
         prices.require_known(jobs.models if cap is not None and cap.is_finite() else [], self.settings.prices)
-        relocation.follow_file(self.db, jobs.path, jobs.sample)
+        relocation.follow_file(self.db, jobs.path, jobs.sample, name)
         if name is None:
             batch = batches.for_file(self.db, jobs.path, self.group)
         else:

@@ -23,13 +23,17 @@ from redraft.store.database import NOW, AnyRow, Database
 from redraft.store.job_control import next_round
 from redraft.store.locks import lock_batches
 
+# How the match ends of the second job that has some content.
+SECOND = "-2"
+
+_TAKEN_OUT = "it was taken out of its job file"
 _IS_MATCHED = (jobs.c.batch_id == bindparam("batch")) & jobs.c.match.in_(bindparam("matches"))
 _KNOWN = (
-    select(*jobs.c["id", "match", "position", "status", "task_digest", "check_digest"])
+    select(*jobs.c["id", "match", "position", "detail", "task_digest", "check_digest"])
     .where(_IS_MATCHED)
     .with_for_update()
 )
-_DESCRIBED = select(*jobs.c["match", "check_digest", "spec", "history"]).where(_IS_MATCHED)
+_DESCRIBED = select(*jobs.c["match", "check_digest", "spec", "position"]).where(_IS_MATCHED)
 # What all new jobs have alike is written into the statement, where it is not converted and bound for each.
 _FRESH = {"status": Status.QUEUED, "step": 1, **states.at_stage(Stage.SUPERVISE)} | dict.fromkeys(
     (*Usage.model_fields, "cost_usd", "spent_usd", "attempts", "lost_leases"), 0
@@ -69,23 +73,26 @@ def numbered_match(content: str, number: int) -> str:
     return f"{content}-{number}"
 
 
-def split_match(match: str) -> tuple[str, int]:
-    content, _, number = match.partition("-")
-    return content, int(number)
+def content_of(match: str) -> str:
+    return match.partition("-")[0]
+
+
+def number_of(match: str) -> int:
+    return int(match.partition("-")[2])
 
 
 def duplicated(db: Database, batch: Batch) -> set[str]:
     """The contents that more than one of the batch's jobs has."""
-    seconds = select(jobs.c.match).where(jobs.c.batch_id == batch.id, jobs.c.match.endswith("-2"))
+    seconds = select(jobs.c.match).where(jobs.c.batch_id == batch.id, jobs.c.match.endswith(SECOND))
     with db.read() as connection:
-        return {split_match(match)[0] for match in connection.scalars(seconds)}
+        return {content_of(match) for match in connection.scalars(seconds)}
 
 
 def with_content(db: Database, batch: Batch, contents: Collection[str]) -> Iterator[AnyRow]:
-    """The match, checks' digest, spec and history of the batch's jobs that are known by one of these."""
+    """The match, checks' digest, spec and position of the batch's jobs that are known by one of these."""
     numbered = select(jobs.c.match).where(jobs.c.batch_id == batch.id, jobs.c.match.contains("-"))
     with db.read() as connection:
-        matches = [match for match in connection.scalars(numbered) if split_match(match)[0] in contents]
+        matches = [match for match in connection.scalars(numbered) if content_of(match) in contents]
     for chunk in chunks(matches):
         with db.read() as connection:
             rows = blobs.read(connection, _DESCRIBED, {"batch": batch.id, "matches": chunk}, inputs=False)
@@ -124,7 +131,7 @@ def add_listed(db: Database, batch: Batch, page: Sequence[BuiltJob], file: str, 
             if not old or old.task_digest != built.task_digest:
                 new_rows.append(_new_row(pack, batch, built) | listing)
                 replaced += [old.id] if old else []
-            elif old.check_digest != built.check_digest or (old.position is None and old.status == Status.CANCELLED):
+            elif old.check_digest != built.check_digest or (old.position is None and old.detail == _TAKEN_OUT):
                 _reopen(connection, pack, old.id, built, listing)
             else:
                 kept.append({"job": old.id, "spec": pack(old.id, built.spec), "rank": _rank(built), **listing})
@@ -140,7 +147,7 @@ def unlist_missing(db: Database, batch: Batch, file: str, file_digest: str) -> N
     with db.write() as connection:
         lock_batches(connection, [batch.id])
         missing = (jobs.c.batch_id == batch.id) & (jobs.c.file == file) & (jobs.c.file_digest != file_digest)
-        _unlist(connection, missing, "it was taken out of its job file")
+        _unlist(connection, missing, _TAKEN_OUT)
 
 
 def unlist_all(db: Database, batch: Batch) -> None:
@@ -197,9 +204,16 @@ def _new_row(pack: blobs.Packer, batch: Batch, built: BuiltJob) -> states.Values
 
 def _reopen(connection: Connection, pack: blobs.Packer, job_id: str, built: BuiltJob, listing: states.Values) -> None:
     families.cancel_children(connection, [job_id])
-    [old] = blobs.read(connection, select(jobs.c.history).where(jobs.c.id == job_id).with_for_update())
+    [old] = blobs.read(connection, select(*jobs.c["spec", "history"]).where(jobs.c.id == job_id).with_for_update())
+    # What a person answered for one plan says nothing of another.
+    if hashable(exact(_calls_of(old.spec))) != hashable(exact(_calls_of(built.spec))):
+        old.history.pop("correction", None)
     again = pack.row(job_id, next_round(old, History.model_validate(built.history)))
     connection.execute(update(jobs).where(jobs.c.id == job_id), _columns(pack, job_id, built) | listing | again)
+
+
+def _calls_of(spec: blobs.Document) -> list[object]:
+    return [[step["tool"], step["args"]] for step in spec["plan"]]
 
 
 def _columns(pack: blobs.Packer, job_id: str, built: BuiltJob) -> states.Values:

@@ -44,15 +44,16 @@ def is_known(db: Database, file: Path) -> bool:
         return bool(connection.scalar(select(is_listed | names_batch | has_cap)))
 
 
-def namesakes(db: Database, file: Path) -> dict[Path, set[str]]:
-    """The job files of this name that were read on this host, each with its sample of tasks."""
-    wanted = select(job_files.c.path, job_files.c.sample).where(
-        job_files.c.path.endswith(f"{os.sep}{file.name}", autoescape=True),
+def forerunners(db: Database, file: Path, batch: str | None) -> dict[Path, set[str]]:
+    """The job files of this name or of this batch that were read on this host, each with its sample of tasks."""
+    is_of_batch = job_files.c.batch_id.in_(select(batches.c.id).where(batches.c.name == batch))
+    wanted = select(job_files.c.path, job_files.c.sample, is_of_batch).where(
+        job_files.c.path.endswith(f"{os.sep}{file.name}", autoescape=True) | is_of_batch,
         job_files.c.host.is_(None) | (job_files.c.host == socket.gethostname()),
     )
     with db.read() as connection:
         rows = connection.execute(wanted.order_by(job_files.c.batch_id))
-        return {Path(path): set(sample) for path, sample in rows if Path(path).name == file.name}
+        return {Path(path): set(sample) for path, sample, of_batch in rows if of_batch or Path(path).name == file.name}
 
 
 def move_file(db: Database, old: Path, new: Path, place: NewPlace, match: Matcher) -> None:
@@ -95,6 +96,6 @@ def move_jobs(db: Database, which: ColumnElement[bool], place: NewPlace, match: 
 
 def _match_anew(connection: Connection, job_id: str, match: Matcher) -> None:
     [job] = blobs.read(connection, select(*jobs.c["batch_id", "match", "spec"]).where(jobs.c.id == job_id))
-    new = intake.numbered_match(match(job.spec), intake.split_match(job.match)[1])
+    new = intake.numbered_match(match(job.spec), intake.number_of(job.match))
     if not connection.scalar(select(exists().where(jobs.c.batch_id == job.batch_id, jobs.c.match == new))):
         connection.execute(_CHANGE, {"job": job_id, "match": new})

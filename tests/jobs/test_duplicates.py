@@ -8,8 +8,9 @@ import pytest
 from redraft import Client
 from redraft.jobs import files
 from redraft.jobs.submission import store_file
+from redraft.schemas.tables import jobs
 from redraft.settings import Settings
-from redraft.store import batches, results
+from redraft.store import batches, job_control, results
 from redraft.store.database import Database
 from tests.helpers import json_lines, redraft, write, write_jobs
 
@@ -26,11 +27,13 @@ def pay_back(order: str) -> str:
 """
 
 
-def run(*orders):
-    write(".", {"shop_tools.py": TOOLS, "rows.csv": "\n".join(["order", *orders])})
+def run(*orders, header="order", **check):
+    write(".", {"shop_tools.py": TOOLS, "rows.csv": "\n".join([header, *orders])})
     plan = [{"tool": "pay_back", "args": {"order": "{{ order }}"}}]
     fields = {"imports": "shop_tools.py", "approved": ["pay_back"], "plan": plan}
-    write_jobs({"rows": "rows.csv", "task": "Refund.", "check": {"type": "text", "required": "refunded"}, **fields})
+    write_jobs(
+        {"rows": "rows.csv", "task": "Refund.", "check": {"type": "text", "required": "refunded", **check}, **fields}
+    )
     return json_lines(redraft("run", "jobs.jsonl", "--json").stdout)
 
 
@@ -56,6 +59,24 @@ def test_a_persons_answer_goes_to_no_other_row(serve):
     with Client() as client:
         assert client.get(run("unknown", "B")[0]["job_id"]).correct("refunded by hand").status == "passed"
     assert [result["answer"] for result in run("D", "B")] == ["refunded D", "refunded B"]
+
+
+def test_rows_keep_their_effects_and_corrections_when_every_row_and_check_changes(serve):
+    serve([])
+    run("A", "unknown", "B")
+    with Client() as client:
+        client.get(run("unknown", "B")[0]["job_id"]).correct("refunded by hand")
+    again = run("B,x", "unknown,x", header="order,note", max_chars=99)
+    assert [result["answer"] for result in again] == ["refunded B", "refunded by hand"]
+    assert sorted(Path("paid").read_text()) == ["A", "B"]
+
+
+def test_a_job_that_was_cancelled_on_request_stays_so_after_a_limit():
+    job_id = stored("AB")["B"]
+    with closing(Database(Settings.load())) as db:
+        job_control.cancel(db, jobs.c.id == job_id)
+        stored("AB", limit=1)
+        assert (stored("AB")["B"], results.get(db, job_id).result.status) == (job_id, "cancelled")
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """A folder that is moved, copied or deleted is not paid for again."""
 
+import json
 import shutil
 import subprocess
 from contextlib import closing
@@ -12,7 +13,7 @@ from redraft.cli import patches
 from redraft.jobs.submission import Submitter
 from redraft.settings import Settings
 from redraft.store import batches, results
-from tests.helpers import BUGGY, FIXED, SHOP, SHORT, Gate, whole, write, write_jobs
+from tests.helpers import BUGGY, FIXED, SHOP, SHORT, Gate, json_lines, redraft, whole, write, write_jobs
 from tests.services import until
 
 MODEL = {"model": "openai:scripted"}
@@ -96,3 +97,13 @@ def test_whoever_waits_in_python_learns_that_the_home_is_gone(serve):
         gate.open()
         with pytest.raises(RedraftError, match="was deleted or moved"):
             handle.wait(60)
+
+
+@pytest.mark.parametrize(("tasks", "listed"), [("ac", "ac"), ("xy", "abcxy")], ids=["renamed", "another file"])
+def test_a_file_that_goes_on_with_a_batch_takes_over_from_its_like_that_has_gone(serve, tasks, listed):
+    serve(lambda _: "Hi")
+    for name, its_tasks in {"old": "abc", "new": tasks}.items():
+        file = write(".", {f"{name}.json": json.dumps([{"id": t, "task": t, "check": SHORT} for t in its_tasks])})
+        ran = redraft("run", f"{name}.json", "--batch", "letters", "--json")
+        (file / f"{name}.json").unlink()
+    assert "".join(sorted(result["id"] for result in json_lines(ran.stdout))) == listed
