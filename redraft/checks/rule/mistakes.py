@@ -36,6 +36,9 @@ def wants_list(each: Comprehension, name: str, values: Any) -> bool:
 
 def _conditions_of(node: ast.AST) -> list[ast.expr]:
     match node:
+        case ast.UnaryOp(ast.Not(), ast.ListComp(ast.Attribute() | ast.Subscript() | ast.Tuple())):
+            # It asks whether there is no item.
+            return []
         case ast.UnaryOp(ast.Not(), part) | ast.IfExp(part):
             return [part]
         case ast.Call(ast.Name("all" | "any"), [ast.GeneratorExp(part) | ast.ListComp(part)]):

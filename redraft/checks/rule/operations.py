@@ -18,8 +18,8 @@ from redraft.schemas.errors import Permanent
 MAX_CHARS = 1_000_000
 TEXT_METHODS = ("endswith", "lower", "split", "startswith", "strip", "upper")
 
-# A year alone is a number too, and yet has its place among ISO dates.
-_ISO = re.compile(r"\d{4}(?:-\d\d(?:-\d\d.*)?)?")
+# Dates, versions and postal codes, which have an order beside digits alone: 2026-03 comes after 2026. Not 12kg.
+_CODE = re.compile(r"\d(?:[-/.:+\dA-Z]|(?<=\d) (?=\d))*")
 
 
 class Quoted(str):
@@ -88,19 +88,22 @@ def comparisons(tolerance: Decimal) -> dict[type[ast.cmpop], Callable[[Any, Any]
 
 def _ordered(values: list[Any]) -> list[Any]:
     """As numbers if any is one or all spell one, so that "9" comes before "10"."""
+    if all(len(readings(value, Decimal)) > 1 for value in values) and not {",", "."} <= set("".join(values)):
+        # 1,250 is less than 1,300 whichever the comma is.
+        return [max(readings(value, Decimal)) for value in values]
     if any(map(is_number, values)) or all(readings(value, Decimal) for value in values):
         return list(map(number, values))
     return list(map(_date, values)) if date in map(kind_of, values) else values
 
 
 def _compared(values: list[Any]) -> list[Any]:
-    """As `_ordered`, but a number in a cell, or beside a blank cell, makes numbers of them all."""
-    texts = all(isinstance(value, str) and not isinstance(value, Quoted) for value in values)
-    if texts and not all(map(_ISO.fullmatch, values)):
+    """As `_ordered`, but words are unfit beside a cell that holds a number, as is a blank cell beside a number."""
+    if all(isinstance(value, str) and not isinstance(value, Quoted) for value in values):
         cells = [value for value in values if isinstance(value, Cell)]
         telling = values if any(not cell.strip() for cell in cells) else cells
-        if any(readings(value, Decimal) for value in telling):
-            return list(map(number, values))
+        words = [value for value in values if not (_CODE.fullmatch(value) or readings(value, Decimal))]
+        if words and any(readings(value, Decimal) for value in telling):
+            raise _unfit(words[0], "a number")
     return _ordered(values)
 
 

@@ -21,9 +21,6 @@ _FLAGS = {"true": {True}, "false": {False}}
 class Cell(str):
     """Text from the job's row. If it is unfit, no answer can mend that."""
 
-    def __bool__(self) -> bool:
-        return self != "" and False not in readings(self, bool)
-
 
 def readings(value: Any, kind: type) -> set[Any]:
     """The values of one of the `KINDS` that it may mean."""
