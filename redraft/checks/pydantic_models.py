@@ -67,7 +67,8 @@ def validate(model: type[BaseModel], text: str, job: Job | None = None) -> Check
 def _has_not_run(value: object, seen: set[int]) -> bool:
     seen.add(id(value))
     parts = children(vars(value) if isinstance(value, BaseModel) else value)
-    is_lazy = isinstance(value, Generator | Coroutine | AsyncGenerator)
+    # A validator that returns a generator expression has run.
+    is_lazy = isinstance(value, Generator | Coroutine | AsyncGenerator) and "<genexpr>" not in repr(value)
     return is_lazy or any(_has_not_run(part, seen) for _, part in parts if id(part) not in seen)
 
 

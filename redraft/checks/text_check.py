@@ -68,7 +68,7 @@ def _with_unescaped(answer: str) -> str:
     except ValueError:
         return answer
     keys_and_values = (part for place, inner in walk(value) for part in (*place[-1:], inner))
-    return '"'.join([answer, *(part for part in keys_and_values if isinstance(part, str))])
+    return "\0".join([answer, *(part for part in keys_and_values if isinstance(part, str))])
 
 
 def _at_least(answer: str, least: int) -> Finding | None:

@@ -104,7 +104,7 @@ def _yielded_and_returned(check: Generator[Any, None, Any]) -> list[Finding]:
         while True:
             findings.append(_finding(next(check)))
     except StopIteration as end:
-        return findings + _findings(end.value)
+        return findings + _findings(end.value if isinstance(end.value, bool | str | Finding | list) else None)
 
 
 def _finding(item: Any) -> Finding:

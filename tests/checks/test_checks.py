@@ -77,7 +77,7 @@ def test_a_check_that_yields_may_also_return(serve, solve, answer, findings):
             return "Too short."
         if not text.endswith("."):
             yield "No stop."
-        return True
+        return len(text)
 
     serve([answer])
     assert [finding.message for finding in solve(check=sentence, max_attempts=1).signal.findings] == findings
