@@ -6,6 +6,7 @@ import sys
 import sysconfig
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from decimal import Decimal
 from functools import lru_cache, partial
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
@@ -16,6 +17,7 @@ from redraft.checks import loaded_source
 from redraft.schemas.text import digest
 
 ADDRESS = re.compile(" at 0x[0-9a-f]+")
+PLAIN = {str, bytes, int, float, bool, type(None), Decimal}
 _STDLIB = Path(sysconfig.get_path("stdlib")).parts
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 _CONTAINERS = (dict, list, tuple, set, frozenset)
@@ -32,7 +34,8 @@ _WRAPPED = {
 
 def code_digest(check: Callable[..., Any]) -> str:
     """Of the file that defines it."""
-    return digest(_source_of(check if isinstance(check, type) else inspect.unwrap(check))[1])
+    part = check if isinstance(check, type) else inspect.unwrap(check)
+    return digest(file.read_bytes() if (file := _file_of(part)) else outline(part))
 
 
 def helpers_digest(check: Callable[..., Any], own_digest: str) -> str:
@@ -42,12 +45,6 @@ def helpers_digest(check: Callable[..., Any], own_digest: str) -> str:
     # Old code must not pass for the file that it no longer matches.
     sources += {b"outdated" + outline(part) for part in parts if _is_outdated(part)}
     return digest(b"".join(sorted(sources))) if sources else ""
-
-
-def uses_name(check: Callable[..., Any], name: str) -> bool:
-    """Whether any of the user's code that it can reach has this name or attribute."""
-    functions = (part for part in _users_parts(check) if isinstance(part, FunctionType))
-    return any(name in code.co_names for function in functions for code in _codes_in(function.__code__))
 
 
 def _users_parts(check: Callable[..., Any]) -> list[Any]:
@@ -61,7 +58,7 @@ def _users_parts(check: Callable[..., Any]) -> list[Any]:
     while waiting or (waiting := [value for name in names & attributes.keys() for value in attributes.pop(name)]):
         # By its type, since `isinstance` wakes a lazy proxy.
         kind = type(found := waiting.pop())
-        if kind in (str, int, float) or id(found) in seen:
+        if kind in PLAIN or id(found) in seen:
             continue
         seen[id(found)] = found
         waiting += _contents(found)
@@ -188,6 +185,7 @@ def is_from_library(part: Any) -> bool:
     return package == "redraft" or package in sys.stdlib_module_names or isinstance(part, ModuleType)
 
 
+@lru_cache(maxsize=1_000)
 def _is_installed(file: Path) -> bool:
     return file.parts[: len(_STDLIB)] == _STDLIB or not _LIBRARY_FOLDERS.isdisjoint(file.parts)
 
@@ -209,7 +207,13 @@ def _file_of(part: Any) -> Path | None:
         name = getattr(sys.modules.get(part.__module__) if isinstance(part, type) else part, "__file__", None)
     else:
         name = getattr(getattr(part, "__code__", None), "co_filename", None)
-    return Path(name) if name and Path(name).is_file() else None
+    return _existing(name) if name else None
+
+
+@lru_cache(maxsize=1_000)
+def _existing(name: str) -> Path | None:
+    """Asked for the class of every value that a check holds."""
+    return Path(name) if Path(name).is_file() else None
 
 
 def outline(part: Any) -> bytes:

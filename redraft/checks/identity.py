@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterator
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
-from redraft.checks.code_digest import ADDRESS, closure_of, found_by_name, is_from_library, steps
+from redraft.checks.code_digest import ADDRESS, PLAIN, closure_of, found_by_name, is_from_library, steps
 from redraft.schemas.text import digest
 
-_PLAIN = {str, bytes, int, float, bool, type(None)}
 # What marks a client, a pool or a lock, whose insides differ from run to run.
 _OF_A_RESOURCE = ("__enter__", "__aenter__", "connect")
 
@@ -19,7 +18,7 @@ def identity_digest(check: Callable[..., Any]) -> str:
 
 
 def _state(value: Any, seen: dict[int, tuple[object, str]]) -> str:
-    if type(value) in _PLAIN:
+    if type(value) in PLAIN:
         return repr(value)
     if id(value) not in seen:
         # Held, so that its id is not given to another. The dots stand for it inside itself.

@@ -9,7 +9,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
-from redraft.checks import loaded_source
 from redraft.schemas.errors import InputError
 from redraft.schemas.text import one_line
 
@@ -48,7 +47,6 @@ def _load_file(file: Path) -> None:
             sys.path.append(str(file.parent))
         sys.modules[name] = module = ModuleType(name)
         module.__file__ = str(file)
-        loaded_source.keep(name, file, source)
         try:
             # Not through a loader, whose cached bytecode can miss an edit made within the same second.
             exec(compile(source, file, "exec"), module.__dict__)

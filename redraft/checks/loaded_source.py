@@ -1,4 +1,4 @@
-"""Users' files as this process first read them: one that is edited later still runs its old code."""
+"""Users' modules as this process first read them: one that is edited later still runs its old code."""
 
 import sys
 from pathlib import Path
@@ -8,13 +8,11 @@ _sources: dict[tuple[str, Path], tuple[object, bytes]] = {}
 
 
 def read(module: str, file: Path) -> bytes:
-    if (module, file) not in _sources or _sources[module, file][0] is not _spec_of(module):
-        keep(module, file, file.read_bytes())
-    return _sources[module, file][1]
-
-
-def keep(module: str, file: Path, source: bytes) -> None:
-    _sources[module, file] = _spec_of(module), source
+    """From the disk if it has no spec, since nothing would show that it was run again."""
+    spec, known = _spec_of(module), _sources.get((module, file))
+    if not (spec and known and known[0] is spec):
+        _sources[module, file] = known = spec, file.read_bytes()
+    return known[1]
 
 
 def version() -> list[tuple[int, object]]:

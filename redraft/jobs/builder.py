@@ -13,7 +13,6 @@ from redraft.answers.errors import Unusable
 from redraft.answers.json_reply import find_json
 from redraft.answers.reader import as_answer
 from redraft.checks import imports, pydantic_models, registry
-from redraft.checks.code_digest import uses_name
 from redraft.checks.options import Options
 from redraft.formats.text import locate
 from redraft.jobs import source_files, workspace_cache
@@ -315,7 +314,7 @@ def _has_nothing_to_pass(job: Job, start: Answer) -> bool:
 
 def _reads_row(spec: CheckSpec, job: Job) -> bool:
     model = job.row and registry.has(spec.type) and registry.find(spec.type).model
-    return pydantic_models.takes_context(model) and uses_name(model, "context") if model else spec.type == "rule"
+    return pydantic_models.takes_context(model) if model else spec.type == "rule"
 
 
 def _runs_code(job: Job) -> bool:

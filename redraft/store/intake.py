@@ -187,13 +187,21 @@ def _again(connection: Connection, pack: blobs.Packer, first: AnyRow, built: Bui
 
 
 def _same_job(first: AnyRow, built: BuiltJob, label: str) -> str:
-    stored, given = (exact(Job.model_validate(spec).as_stored()) for spec in (first.spec, built.spec))
+    stored, given = map(_as_compared, (first.spec, built.spec))
     # The digest passes over a file's name, and over how a later release would read it.
     if first.task_digest == built.task_digest:
         given["sources"] = stored["sources"]
     if differences := [name for name in given | stored if hashable(given.get(name)) != hashable(stored.get(name))]:
         raise InputError(f"{label} belongs to job {first.id}, which differs in {', '.join(differences)}")
     return str(first.id)
+
+
+def _as_compared(spec: blobs.Document) -> blobs.Document:
+    """A callable whose state or code has changed is the same check, and its digest has the answer checked again."""
+    job = Job.model_validate(spec)
+    job.check = [check.model_copy(update={"type": check.title}) for check in job.check]
+    compared: blobs.Document = exact(job.as_stored())
+    return compared
 
 
 def _new_row(pack: blobs.Packer, batch: Batch, built: BuiltJob) -> states.Values:

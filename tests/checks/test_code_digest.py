@@ -1,6 +1,7 @@
 """A change to a check's code has saved answers checked again, and nothing else does."""
 
 import importlib
+import runpy
 import subprocess
 import sys
 
@@ -133,6 +134,15 @@ def test_a_job_given_again_is_checked_by_the_validator_as_it_is_now(define, serv
         outcomes.append((result.status, result.answer["n"], len(server.calls)))
     assert outcomes == [("passed", 7, 1)] * 3 + [("passed", 1, 3)]
     assert stages(server) == ["act", "reflect", "fix"]
+
+
+def test_a_script_that_is_run_again_counts_as_it_is_now(define):
+    def digest(limit):
+        source = f"import redraft\nN = {limit}\n@redraft.check\ndef scripted(answer): return len(answer) < N"
+        runpy.run_path(str(write(".", {"script.py": source}) / "script.py"), run_name="__main__")
+        return registry.find("scripted").code_digest
+
+    assert digest(5) == digest(5) != digest(6)
 
 
 def test_code_that_a_check_does_not_reach_is_no_part_of_it(define):

@@ -124,3 +124,13 @@ def test_a_callable_given_for_many_rows_is_looked_into_once(monkeypatch, kind):
     for costly in ("identity_digest", "code_digest", "helpers_digest"):
         monkeypatch.delattr(registry, costly)
     assert (name_of(give()), registry.find(first).helpers_digest) == (first, helpers)
+
+
+def test_a_key_takes_a_callable_whose_state_has_changed_and_checks_the_answer_again(serve):
+    server = serve(lambda _: "1")
+    with Client() as client:
+        handles = [client.submit(Job(task="t", check=MustBe(1), max_attempts=1), key="k")]
+        assert handles[0].wait(60).status == "passed"
+        handles.append(client.submit(Job(task="t", check=MustBe(2), max_attempts=1), key="k"))
+        assert (handles[1].wait(60).status, handles[1].job_id) == ("unresolved", handles[0].job_id)
+    assert server.calls[1].stage == "reflect"

@@ -97,10 +97,3 @@ def test_an_answer_is_checked_again_when_a_row_that_a_validator_reads_has_change
         write(".", {"ledger.py": LEDGER_CHECK, "rows.jsonl": f'{{"booked": {booked}}}\n'})
         statuses += [result["status"] for result in json_lines(redraft("run", "jobs.jsonl", "--json").stdout)]
     assert statuses == ["passed", "unresolved"]
-
-
-def test_a_row_is_no_part_of_a_check_whose_validators_leave_the_context_alone():
-    write(".", {"blind.py": LEDGER_CHECK.replace('info.context["row"]["booked"]', "10").replace("AsBooked", "Ten")})
-    jobs = [Job(task="t", imports="blind.py", check={"type": "Ten"}, row=row) for row in ({}, {"note": "seen"})]
-    with closing(Database(settings := Settings.load())) as db:
-        assert len({JobBuilder(settings, db, Path.cwd()).build(job).check_digest for job in jobs}) == 1
