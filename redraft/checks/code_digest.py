@@ -176,18 +176,18 @@ def found_by_name(part: Any) -> object:
 
 
 def is_from_library(part: Any) -> bool:
-    module = _module_of(part)
-    package = module.partition(".")[0]
-    if module == "builtins":
-        return True
-    if file := _file_of(part):
-        return package == "redraft" or _is_installed(file)
-    return package == "redraft" or package in sys.stdlib_module_names or isinstance(part, ModuleType)
+    return _is_library(_module_of(part), _file_name_of(part), isinstance(part, ModuleType))
 
 
 @lru_cache(maxsize=1_000)
-def _is_installed(file: Path) -> bool:
-    return file.parts[: len(_STDLIB)] == _STDLIB or not _LIBRARY_FOLDERS.isdisjoint(file.parts)
+def _is_library(module: str, file_name: str | None, is_module: bool) -> bool:
+    """Asked for the class of every value that a check holds."""
+    package = module.partition(".")[0]
+    if package in ("builtins", "redraft"):
+        return True
+    if file_name and (file := Path(file_name)).is_file():
+        return file.parts[: len(_STDLIB)] == _STDLIB or not _LIBRARY_FOLDERS.isdisjoint(file.parts)
+    return package in sys.stdlib_module_names or is_module
 
 
 def _module_of(part: Any) -> str:
@@ -203,17 +203,14 @@ def _source_of(part: Any) -> tuple[Path | None, bytes]:
 
 
 def _file_of(part: Any) -> Path | None:
+    name = _file_name_of(part)
+    return Path(name) if name and Path(name).is_file() else None
+
+
+def _file_name_of(part: Any) -> str | None:
     if isinstance(part, type | ModuleType):
-        name = getattr(sys.modules.get(part.__module__) if isinstance(part, type) else part, "__file__", None)
-    else:
-        name = getattr(getattr(part, "__code__", None), "co_filename", None)
-    return _existing(name) if name else None
-
-
-@lru_cache(maxsize=1_000)
-def _existing(name: str) -> Path | None:
-    """Asked for the class of every value that a check holds."""
-    return Path(name) if Path(name).is_file() else None
+        return getattr(sys.modules.get(part.__module__) if isinstance(part, type) else part, "__file__", None)
+    return getattr(getattr(part, "__code__", None), "co_filename", None)
 
 
 def outline(part: Any) -> bytes:
