@@ -187,10 +187,9 @@ def _again(connection: Connection, pack: blobs.Packer, first: AnyRow, built: Bui
 
 
 def _same_job(first: AnyRow, built: BuiltJob, label: str) -> str:
-    stored, given = map(_as_compared, (first.spec, built.spec))
     # The digest passes over a file's name, and over how a later release would read it.
-    if first.task_digest == built.task_digest:
-        given["sources"] = stored["sources"]
+    settled: blobs.Document = {"sources": {}} if first.task_digest == built.task_digest else {}
+    stored, given = (_as_compared(spec | settled) for spec in (first.spec, built.spec))
     if differences := [name for name in given | stored if hashable(given.get(name)) != hashable(stored.get(name))]:
         raise InputError(f"{label} belongs to job {first.id}, which differs in {', '.join(differences)}")
     return str(first.id)
