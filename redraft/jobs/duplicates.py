@@ -49,7 +49,9 @@ def matched(db: Database, batch: Batch, file: JobFile) -> JobFile:
         return file
     its_own = (job for job in chain(file.jobs, file.past_limit) if intake.content_of(job.match) in contents)
     numbers = _numbers([_Duplicate.of(job.match, job.check_digest, job.spec, job.position) for job in its_own], stored)
-    matches = {job.match: job._replace(number=number).match for job, number in numbers.items()}
+    matches = {job.match: job._replace(number=number).match for job, number in numbers.items() if number != job.number}
+    if not matches:
+        return file
     return file.with_jobs(job._replace(match=matches.get(job.match, job.match)) for job in file.jobs)
 
 
