@@ -118,7 +118,7 @@ def _sorted(values: Any) -> list[Any]:
 def _add(left: Any, right: Any) -> Any:
     if isinstance(left, str) and isinstance(right, str):
         quoted = isinstance(left, Quoted) or isinstance(right, Quoted)
-        if quoted or (as_number(left) is None and as_number(right) is None and (left, right) != ("", "")):
+        if quoted or (as_number(left) is None and as_number(right) is None and (left or right)):
             if len(left) + len(right) > MAX_CHARS:
                 raise Unfit(f"a text would have more than {MAX_CHARS:,} characters")
             return _Made(left + right)
