@@ -104,12 +104,18 @@ def _yielded_and_returned(check: Generator[Any, None, Any]) -> list[Finding]:
         while True:
             findings.append(_finding(next(check)))
     except StopIteration as end:
-        return findings + _findings(end.value if isinstance(end.value, bool | str | Finding | list) else None)
+        # It may also return a count, or what it parsed, for another generator to use.
+        is_verdict = isinstance(end.value, bool | str | list | tuple | set) or _is_finding(end.value)
+        return findings + (_findings(end.value) if is_verdict else [])
+
+
+def _is_finding(item: Any) -> bool:
+    return isinstance(item, Finding) or (isinstance(item, Mapping) and "message" in item)
 
 
 def _finding(item: Any) -> Finding:
     if isinstance(item, str):
         return Finding(message=item or _NO_REASON)
-    if isinstance(item, Finding) or (isinstance(item, Mapping) and "message" in item):
+    if _is_finding(item):
         return Finding.model_validate(item)
     raise Permanent(f"a check returns strings or Findings, or nothing for a pass; this one returned {item!r:.80}")

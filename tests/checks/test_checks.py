@@ -83,6 +83,16 @@ def test_a_check_that_yields_may_also_return(serve, solve, answer, findings):
     assert [finding.message for finding in solve(check=sentence, max_attempts=1).signal.findings] == findings
 
 
+@pytest.mark.parametrize(("returned", "findings"), [(("No.",), ["No."]), ({"message": "No."}, ["No."]), ({"n": 1}, [])])
+def test_a_generator_returns_findings_in_any_form(serve, solve, returned, findings):
+    def sentence(text):
+        yield from ()
+        return returned
+
+    serve(["Hello."])
+    assert [finding.message for finding in solve(check=sentence, max_attempts=1).signal.findings] == findings
+
+
 def test_a_users_check_can_read_the_edited_workspace(serve, solve, shop):
     serve([whole("orders/total.py", f'"""Totals."""\n{FIXED}')])
     result = solve(workspace=shop, check={"type": "has_docstring"})

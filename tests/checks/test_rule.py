@@ -227,6 +227,8 @@ def test_an_unsound_rule_is_refused_at_submission(expr, message):
         ("v < row.w", "1984", "Emma", True),
         ("v > row.w", "Ana", "", True),
         ("v > str(row.w) and row.w < 'A'", "B2", "100", True),
+        ("max(v) == v[-1] and min(v[0], v[1]) == v[0]", ["9,250", "11,300"], "", True),
+        ("max(v) == 1300", ["1,250", "1,300"], "", False),
         ("v == max(row.w)", "Emma", ["1984", "Emma"], True),
         ("v == sorted(v)", ["100.00", "25.00", "9.00"], "", False),
         ("v == sorted(v)", ["9.00", "25.00", "100.00"], "", True),

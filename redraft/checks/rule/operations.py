@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from datetime import date
 from decimal import ROUND_HALF_UP, Decimal
+from functools import partial
 from itertools import repeat
 from typing import Any
 
@@ -88,9 +89,8 @@ def comparisons(tolerance: Decimal) -> dict[type[ast.cmpop], Callable[[Any, Any]
 
 def _ordered(values: list[Any]) -> list[Any]:
     """As numbers if any is one or all spell one, so that "9" comes before "10"."""
-    if all(len(readings(value, Decimal)) > 1 for value in values) and not {",", "."} <= set("".join(values)):
-        # 1,250 is less than 1,300 whichever the comma is.
-        return [max(readings(value, Decimal)) for value in values]
+    if _are_equally_in_doubt(values):
+        return list(map(_larger_reading, values))
     if any(map(is_number, values)) or all(readings(value, Decimal) for value in values):
         return list(map(number, values))
     return list(map(_date, values)) if date in map(kind_of, values) else values
@@ -112,7 +112,16 @@ def _sorted(values: Any) -> list[Any]:
     items = _listed(values)
     if not all(readings(item, Decimal) for item in items):
         return sorted(items)
-    return sorted(items, key=lambda item: (max(readings(item, Decimal)), item if isinstance(item, str) else ""))
+    return sorted(items, key=lambda item: (_larger_reading(item), item if isinstance(item, str) else ""))
+
+
+def _are_equally_in_doubt(values: list[Any]) -> bool:
+    """1,250 is less than 1,300 whichever the comma is, though neither is one number."""
+    return all(len(readings(value, Decimal)) > 1 for value in values) and not {",", "."} <= set("".join(values))
+
+
+def _larger_reading(value: Any) -> Decimal:
+    return Decimal(max(readings(value, Decimal)))
 
 
 def _add(left: Any, right: Any) -> Any:
@@ -135,8 +144,9 @@ def _numeric(operation: Callable[..., Decimal]) -> Callable[..., Decimal]:
     return lambda *values: operation(*map(number, values))
 
 
-def _extreme(pick: Callable[[list[Any]], Any]) -> Callable[..., Any]:
-    return lambda *values: pick(_ordered(_listed(values[0])) if len(values) == 1 else _compared(list(values)))
+def _extreme(pick: Callable[..., Any], *values: Any) -> Any:
+    items, order = (_listed(values[0]), _ordered) if len(values) == 1 else (list(values), _compared)
+    return pick(items, key=_larger_reading) if _are_equally_in_doubt(items) else pick(order(items))
 
 
 def _listed(value: Any) -> list[Any]:
@@ -187,8 +197,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "int": lambda value: number(value).to_integral_value("ROUND_DOWN"),
     "len": len,
     "matches": lambda text, pattern: patterns.search(pattern, text),
-    "max": _extreme(max),
-    "min": _extreme(min),
+    "max": partial(_extreme, max),
+    "min": partial(_extreme, min),
     "number": number,
     # Half up, as money is rounded; Python's own rounds 2.5 to 2.
     "round": lambda value, digits=0: number(value).quantize(Decimal(1).scaleb(-number(digits)), ROUND_HALF_UP),
