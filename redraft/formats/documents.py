@@ -6,12 +6,11 @@ import zlib
 from collections.abc import Callable
 
 from redraft.formats import detection
-from redraft.formats.pages import Document, PageText, Unreadable
+from redraft.formats.pages import MAX_UNPACKED_BYTES, Document, PageText, Unreadable
 from redraft.schemas.reading import Format, Page, Reading
 from redraft.schemas.text import one_line, storable
 
 MAX_CHARS = 10_000_000
-MAX_UNPACKED_BYTES = 2**30
 
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 _RELATIONSHIPS = "_rels/.rels"

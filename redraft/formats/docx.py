@@ -1,18 +1,27 @@
 """A Word document's text, with its tracked changes accepted."""
 
 import io
+import string
 from collections.abc import Iterator
 from typing import Any
 
 from docx.opc.constants import RELATIONSHIP_TYPE
+from docx.oxml.ns import qn
 from docx.oxml.parser import parse_xml
 from docx.package import Package
 
-from redraft.formats.pages import Document, PageText, row_of
+from redraft.formats.pages import Document, PageText, row_of, superscript
 
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
+# A paragraph, and the two parts of an equation's fraction.
+_AROUND = {"p": "\n{}\n", "num": " {}/", "den": "{} "}
 # Deleted text; a paragraph's settings, which list tab stops; and a text box's second copy, for older programs.
 _UNSEEN = {"del", "moveFrom", "pPr", "Fallback"}
+# The Symbol font draws these in the place of others. Without its table, 50 µg would read as 50 mg.
+_SYMBOLS = str.maketrans(
+    f"{string.ascii_letters}-\xa3\xb3\xb4\xb7\xb8\xb9\xbb",
+    "αβχδεφγηιϕκλμνοπθρστυϖωξψζΑΒΧΔΕΦΓΗΙϑΚΛΜΝΟΠΘΡΣΤΥςΩΞΨΖ\u2212≤≥\u00d7•÷≠≈",
+)
 _NOTES = (RELATIONSHIP_TYPE.FOOTNOTES, RELATIONSHIP_TYPE.ENDNOTES, RELATIONSHIP_TYPE.FOOTER)
 
 
@@ -35,13 +44,39 @@ def _text(element: Any) -> str:
         return ""
     if name == "t":
         return element.text or ""
+    if name == "sym":
+        return _symbol(element)
+    if name == "ddList":
+        choices = dict(enumerate(map(_value, element.iterfind("{*}listEntry"))))
+        return choices.get(_number(element, "{*}result", 0), "")
     if name == "tr":
         cells = [text for cell in _cells(element) for text in (_text(cell), *[""] * (_span(cell) - 1))]
         # A table around a table, or around one cell, only lays the page out.
         is_layout = len(cells) == 1 or element.find(".//{*}tbl") is not None
         return "".join(cells) if is_layout else row_of(cells) + "\n"
     inner = _CHARACTERS.get(name) or "".join([_text(child) for child in element])
-    return f"\n{inner}\n" if name == "p" else inner
+    if name == "r":
+        return _as_styled(inner, {_name(style): style for style in element.iterfind("{*}rPr/*")})
+    # An equation's exponent.
+    return superscript(inner) if name == "sup" else _AROUND.get(name, "{}").format(inner)
+
+
+def _as_styled(text: str, styles: dict[str, Any]) -> str:
+    if "vanish" in styles and _value(styles["vanish"]) not in ("0", "false", "off"):
+        return ""
+    if "rFonts" in styles and _value(styles["rFonts"], "ascii") == "Symbol":
+        text = _in_symbol_font(text)
+    return superscript(text) if "vertAlign" in styles and _value(styles["vertAlign"]) == "superscript" else text
+
+
+def _symbol(element: Any) -> str:
+    """Those of other fonts, such as Wingdings, are marked as unknown."""
+    return _in_symbol_font(chr(int(_value(element, "char"), 16))) if _value(element, "font") == "Symbol" else "\ufffd"
+
+
+def _in_symbol_font(text: str) -> str:
+    """Word may store its characters in the private area, from F000 on."""
+    return "".join(chr(ord(one) % 0x100).translate(_SYMBOLS) if ord(one) >> 8 in (0, 0xF0) else one for one in text)
 
 
 def _cells(element: Any) -> Iterator[Any]:
@@ -51,8 +86,16 @@ def _cells(element: Any) -> Iterator[Any]:
 
 
 def _span(cell: Any) -> int:
-    span = cell.find("{*}tcPr/{*}gridSpan")
-    return 1 if span is None else min(int(next(iter(span.values()), 1)), 64)
+    return min(_number(cell, "{*}tcPr/{*}gridSpan", 1), 64)
+
+
+def _number(element: Any, path: str, default: int) -> int:
+    found = element.find(path)
+    return default if found is None else int(_value(found) or default)
+
+
+def _value(element: Any, name: str = "val") -> str:
+    return str(element.get(qn(f"w:{name}"), ""))
 
 
 def _name(element: Any) -> str:

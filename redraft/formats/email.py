@@ -60,7 +60,8 @@ def _parts(message: Any) -> Iterator[Any]:
     elif message.get_content_subtype() == "alternative":
         # The HTML has the tables, and the plain text is often a stub. Either may have attachments beside it.
         leaves = [leaf for part in message.iter_parts() for leaf in _parts(part)]
-        has_html = any(leaf.get_content_type() == "text/html" for leaf in leaves)
+        html = (leaf.get_payload(decode=True) for leaf in leaves if leaf.get_content_type() == "text/html")
+        has_html = any(map(bytes.strip, html))
         is_spare = {id(leaf) for leaf in leaves if leaf.get_content_type() == "text/plain" and not leaf.get_filename()}
         yield from (leaf for leaf in leaves if not (has_html and id(leaf) in is_spare))
     else:
@@ -84,7 +85,9 @@ def _as_document(part: Any, number: int, email: Document) -> Document:
     # A file that was converted as a whole still has its parts' old charsets.
     is_as_written = part.get("Content-Transfer-Encoding", "").lower() in ("", "7bit", "8bit")
     is_converted = email.encoding and is_as_written and not (content or b"").isascii()
-    encoding = email.encoding if is_converted else part.get_content_charset()
+    # Mail programs write Windows's euro sign and curly quotes under Latin-1's name.
+    charset = "cp1252" if part.get_content_charset() == "iso-8859-1" else part.get_content_charset()
+    encoding = email.encoding if is_converted else charset
     return Document(
         name, content or b"", markup, None if is_message else encoding, ocr=email.ocr, depth=email.depth + 1
     )

@@ -1,12 +1,14 @@
 """The words of a web page as a reader sees them, so that a quotation may run across its markup."""
 
 import re
+from bisect import bisect_left
+from itertools import accumulate
 from typing import Any
 
 from lxml import etree
 
 from redraft.formats.detection import declared_encoding
-from redraft.formats.pages import Document, PageText, Unreadable, row_of
+from redraft.formats.pages import Document, PageText, Unreadable, row_of, superscript
 from redraft.formats.text import decode
 
 _UNSEEN = {"script", "style", "template", "svg", "datalist"}
@@ -16,7 +18,9 @@ _BLOCKS = {
     *("h5", "h6", "header", "hr", "legend", "li", "main", "nav", "ol", "option", "p", "pre", "section", "summary"),
     *("table", "td", "textarea", "th", "title", "tr", "ul"),
 }
-_TYPED_INTO = (None, "text", "number", "date", "email", "tel")
+_TYPED_INTO = ("text", "number", "date", "email", "tel")
+# Raised text that belongs to the number before it: 14th, $19.99.
+_ENDS_A_NUMBER = re.compile(r"st|nd|rd|th|er|[.,]\d+")
 _NOT_SHOWN = re.compile(r"display\s*:\s*none", re.IGNORECASE)
 _SPACES = re.compile(r"\s+")
 
@@ -28,7 +32,10 @@ def read_html(document: Document) -> list[PageText]:
     if any(error.type_name == "ERR_RESOURCE_LIMIT" for error in parser.error_log):
         raise Unreadable("is nested too deeply")
     # What follows the closing tag, such as a footer that a mail server adds, has a root of its own.
-    text = "" if root is None else "".join([_text(one) for one in (root, *root.itersiblings())])
+    roots = [] if root is None else [root, *root.itersiblings()]
+    for row in [row for one in roots for row in one.iter("tr")]:
+        _carry_spans_down(row)
+    text = "".join(map(_text, roots))
     lines = (" ".join(line.split()) for line in text.split("\n"))
     return [PageText("\n".join(filter(None, lines)).replace("\0", " "))]
 
@@ -38,18 +45,29 @@ def _text(element: Any, *, is_preformatted: bool = False) -> str:
     if tag in _UNSEEN or _is_hidden(element):
         return ""
     if tag == "input":
-        return f" {element.get('value', '')} " if element.get("type") in _TYPED_INTO else ""
-    cells = [cell for cell in element if cell.tag in ("td", "th")] if tag == "tr" else []
+        return _entered(element)
+    if tag == "select" and (chosen := element.findall(".//option[@selected]")):
+        return f" {' '.join(' '.join(map(_text, chosen)).split())} "
+    cells = _cells(element) if tag == "tr" else []
     # A table around a table, or around one cell, only lays the page out.
     if len(cells) > 1 and element.find(".//table") is None:
-        return f"\n{row_of([text for cell in cells for text in (_text(cell), *[''] * (_span(cell) - 1))])}\n"
+        return f"\n{row_of([text for cell in cells for text in (_text(cell), *[''] * (_width(cell) - 1))])}\n"
     is_preformatted = is_preformatted or tag == "pre"
     pieces = [_spaced(element.text, is_preformatted)]
     for child in element:
         pieces += [_text(child, is_preformatted=is_preformatted), _spaced(child.tail, is_preformatted)]
-    # A footnote's mark is no digit of the number before it.
+    text = "".join(pieces)
+    if tag == "sup" and (superscript(text) != text or _ENDS_A_NUMBER.fullmatch(text)):
+        return superscript(text)
     edge = "\n" if tag in _BLOCKS else " " if tag in ("sup", "label") else ""
-    return f"{edge}{''.join(pieces)}{edge}"
+    return f"{edge}{text}{edge}"
+
+
+def _entered(field: Any) -> str:
+    kind = field.get("type", "text").lower()
+    if kind in ("checkbox", "radio"):
+        return " [ ] " if field.get("checked") is None else " [x] "
+    return f" {field.get('value', '')} " if kind in _TYPED_INTO else ""
 
 
 def _is_hidden(element: Any) -> bool:
@@ -62,6 +80,28 @@ def _spaced(text: str | None, is_preformatted: bool) -> str:
     return (text or "").expandtabs().replace(" ", "\0") if is_preformatted else _SPACES.sub(" ", text or "")
 
 
-def _span(cell: Any) -> int:
-    span = cell.get("colspan", "")
-    return min(int(span), 64) if span.isdecimal() and len(span) < 5 else 1
+def _carry_spans_down(row: Any) -> None:
+    """An empty cell goes under each that spans rows, so that the next row's cells stay under their headings."""
+    if (below := next(row.itersiblings("tr"), None)) is None:
+        return
+    column = 0
+    for cell in _cells(row):
+        if (rows := _span(cell, "rowspan")) > 1:
+            others = _cells(below)
+            at = bisect_left([0, *accumulate(map(_width, others))], column)
+            add = others[at].addprevious if at < len(others) else below.append
+            add(row.makeelement("td", colspan=str(_width(cell)), rowspan=str(rows - 1)))
+        column += _width(cell)
+
+
+def _cells(row: Any) -> list[Any]:
+    return [cell for child in row for cell in (child if child.tag == "form" else [child]) if cell.tag in ("td", "th")]
+
+
+def _width(cell: Any) -> int:
+    return min(_span(cell, "colspan"), 64)
+
+
+def _span(cell: Any, name: str) -> int:
+    span = cell.get(name, "")
+    return max(int(span), 1) if span.isdecimal() and len(span) < 5 else 1

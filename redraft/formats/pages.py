@@ -1,5 +1,6 @@
 """What a document's reader is asked for, and what it gives back."""
 
+import re
 from typing import NamedTuple
 
 from redraft.schemas.reading import Attachment, Format
@@ -7,10 +8,14 @@ from redraft.schemas.source import page_ranges
 from redraft.schemas.text import digest, plural
 
 MAX_BYTES = 50 * 2**20
+MAX_UNPACKED_BYTES = 2**30
 MAX_PAGES = 2_000
 
 # A page's picture, at about the size to which providers scale it.
 PICTURE_TOKENS = 1_600
+
+_RAISABLE = re.compile(r"[-\u2212\u2013]?[0-9]*(?:(?<=[0-9]), ?[0-9]+)*")
+_RAISED = str.maketrans("0123456789-\u2212\u2013", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁻⁻")
 
 
 class Unreadable(Exception):
@@ -63,3 +68,8 @@ def row_of(cells: list[str]) -> str:
     """A table's row on one line. Empty cells keep their places, so that each value stays under its heading."""
     words = [" ".join(cell.split()) for cell in cells]
     return f"| {' | '.join(words)} |" if any(words) else ""
+
+
+def superscript(text: str) -> str:
+    """An exponent or a footnote's mark is no digit of the number before it. Other text stays as it is."""
+    return text.translate(_RAISED) if _RAISABLE.fullmatch(text.strip()) else text

@@ -12,13 +12,15 @@ import pypdfium2.raw as raw
 
 from redraft.formats import layout, ocr
 from redraft.formats.layout import TextRun
-from redraft.formats.pages import PICTURE_TOKENS, Document, PageText, Unreadable
+from redraft.formats.pages import PICTURE_TOKENS, Document, PageText, Unreadable, superscript
 from redraft.schemas.reading import PDF
 
 MAX_SCANNED_PAGES = 200
 
 # A scanner's stamp or a page number does not make a picture a page of text.
 _STAMP_CHARS = 100
+# Nor does any text that keeps to the margins, each of which is this share of the page.
+_MARGIN = 0.06
 # Letters that were drawn as outlines.
 _OUTLINES = 100
 _OCR_DPI, _SHOWN_DPI = 200, 130
@@ -64,19 +66,26 @@ def _open(content: bytes) -> Any:
 
 def _text_of(pdf: Any, number: int) -> str | None:
     """None if it takes OCR."""
-    if pdf.formenv:
-        # What was typed into a form is no part of its page until then.
-        with closing(pdf[number - 1]) as page:
-            page.flatten()
+    with closing(pdf[number - 1]) as page:
+        # What was typed into a form or onto the page is no part of it until then.
+        if raw.FPDFPage_GetAnnotCount(page):
+            raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY)
     with closing(pdf[number - 1]) as page, closing(page.get_textpage()) as characters:
         runs, sideways = _runs(characters.raw)
         letters = "".join(run.text for run in runs)
         if len(_UNMAPPED.findall(letters)) > len(letters) / 3:
             return None
-        if len(letters) < _STAMP_CHARS and _is_picture(page, has_text=bool(letters)):
+        is_bare = len(letters) < _STAMP_CHARS or not _within_margins(page, characters).strip()
+        if is_bare and _is_picture(page, has_text=bool(letters)):
             return None
     text = _UNMAPPED.sub("\ufffd", "\n\n".join(filter(None, [layout.arrange(runs), sideways])))
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _within_margins(page: Any, characters: Any) -> str:
+    left, bottom, right, top = page.get_bbox()
+    across, up = (right - left) * _MARGIN, (top - bottom) * _MARGIN
+    return str(characters.get_text_bounded(left + across, bottom + up, right - across, top - up))
 
 
 def _runs(characters: Any) -> tuple[list[TextRun], str]:
@@ -91,6 +100,8 @@ def _runs(characters: Any) -> tuple[list[TextRun], str]:
     runs: list[TextRun] = []
     box, text, sideways, space = raw.FS_RECTF(), "", "", ""
     start = top = end = bottom = 0.0
+    # Of the last character that was not raised.
+    base = height = 0.0
     for at in range(count):
         code = raw.FPDFText_GetUnicode(characters, at)
         character = _HYPHENS.get(code) or chr(min(code, 0x10FFFF))
@@ -103,12 +114,17 @@ def _runs(characters: Any) -> tuple[list[TextRun], str]:
             left, upper, right, lower = upper, -right, lower, -left
         reach = layout.CELL_GAP * (bottom - top)
         if text and top < (upper + lower) / 2 < bottom and left < end + reach and right > start - reach:
+            if not space and lower - upper < 0.9 * height and lower < base - 0.2 * height:
+                character = superscript(character)
+            else:
+                base, height = lower, lower - upper
             text, start, end = text + space + character, min(start, left), max(end, right)
         elif quarter_turns(at) != turns:
             sideways += space + character
         else:
             runs += [TextRun(text, start, top, end, bottom)] if text else []
             text, start, top, end, bottom = character, left, upper, right, lower
+            base, height = lower, lower - upper
         space = ""
     return [*runs, TextRun(text, start, top, end, bottom)] if text else runs, sideways.strip()
 

@@ -11,12 +11,10 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from redraft.formats.pages import Document, PageText, row_of
+from redraft.formats.pages import MAX_UNPACKED_BYTES, Document, PageText, row_of
 from redraft.formats.records import Record
 from redraft.formats.tables import Line, find_header, fit, read_grid
 from redraft.schemas.errors import InputError, unknown
-
-MAX_UNPACKED_BYTES = 2**30
 
 
 def read_xlsx(file: Path, wanted: Collection[str], sheet_name: str | None = None) -> Iterator[Record]:
@@ -43,9 +41,15 @@ def read_sheets(document: Document) -> list[PageText]:
 
 def _table(sheet: Any) -> str:
     """Without the rows and columns that are empty."""
-    rows = [{at: cell for at, cell in enumerate(line.cells) if cell.strip()} for line in _lines(sheet)]
+    rows = [{at: cell for at, cell in enumerate(_shown(line)) if cell.strip()} for line in _lines(sheet)]
     columns = sorted(set[int]().union(*rows))
     return "\n".join(row_of([row.get(at, "") for at in columns]) for row in rows if row)
+
+
+def _shown(line: Line) -> list[str]:
+    """The figures in a formula are not its value. An error, such as #N/A, is."""
+    formulas = {at for at in line.broken if not line.cells[at].startswith("#")}
+    return ["(not calculated)" if at in formulas else cell for at, cell in enumerate(line.cells)]
 
 
 def _open(file: Path | io.BytesIO) -> Any:

@@ -1,0 +1,137 @@
+"""What a document says by its styling and structure, and not by its characters."""
+
+from email.message import EmailMessage
+
+import docx
+import pypdfium2
+import pytest
+from docx.oxml.ns import nsdecls
+from docx.oxml.parser import parse_xml
+from reportlab.lib.utils import ImageReader
+from reportlab.pdfbase.pdfdoc import PDFDictionary, PDFObjectReference
+from reportlab.pdfgen.canvas import Canvas
+from reportlab.platypus import Paragraph, SimpleDocTemplate
+
+from redraft.formats.documents import read_document
+from redraft.formats.pages import Document
+from tests import documents
+from tests.documents import saved
+from tests.verdicts import verdict
+
+
+def text_of(name, content):
+    return "".join(read_document(Document(name, content)).page_texts)
+
+
+def drawn(draw):
+    def save(file):
+        draw(canvas := Canvas(file, pagesize=(600, 800)))
+        canvas.save()
+
+    return saved(save)
+
+
+def run(text, style=""):
+    return f'<w:r><w:rPr>{style}</w:rPr><w:t xml:space="preserve">{text}</w:t></w:r>'
+
+
+def word(inside):
+    document = docx.Document()
+    document.element.body.insert(0, parse_xml(f"<w:p {nsdecls('w', 'm')}>{inside}</w:p>"))
+    return saved(document.save)
+
+
+RAISED = '<w:vertAlign w:val="superscript"/>'
+WITH_SUPERSCRIPTS = "Staff 250<sup>1</sup>, limit 10<sup>-5</sup>, due 14<sup>th</sup> March 2026"
+
+
+@pytest.mark.parametrize("name", ["a.html", "a.docx", "a.pdf"])
+def test_a_raised_digit_is_no_part_of_the_number_before_it(name):
+    parts = WITH_SUPERSCRIPTS.replace("/", "").split("<sup>")
+    content = {
+        "a.html": WITH_SUPERSCRIPTS.encode(),
+        "a.docx": word("".join(run(part, RAISED * (at % 2)) for at, part in enumerate(parts))),
+        "a.pdf": saved(lambda file: SimpleDocTemplate(file).build([Paragraph(WITH_SUPERSCRIPTS)])),
+    }[name]
+    text = text_of(name, content)
+    # PDFium adds a space where the baseline moves.
+    assert text.replace(" ,", ",") == "Staff 250¹, limit 10⁻⁵, due 14th March 2026"
+    answer = '{"staff": 250, "limit": 0.00001, "due": "2026-03-14", "wrong": 2501}'
+    found = verdict({"type": "grounded"}, answer, sources={"doc": {"text": text}})
+    assert [finding.where for finding in found.findings] == ["wrong"]
+
+
+@pytest.mark.parametrize(
+    ("inside", "text"),
+    [
+        (run("50 ") + '<w:r><w:sym w:font="Symbol" w:char="F06D"/></w:r>' + run("g"), "50 μg"),
+        (run("50 ") + run("m", '<w:rFonts w:ascii="Symbol"/>') + run("g"), "50 μg"),
+        ('<w:r><w:sym w:font="Symbol" w:char="F02D"/></w:r>' + run("20"), "\u221220"),
+        (run("1") + '<w:r><w:sym w:font="Wingdings" w:char="F0E0"/></w:r>' + run("2"), "1\ufffd2"),
+        (run("900", "<w:vanish/>") + run("950", '<w:vanish w:val="0"/>'), "950"),
+        (run("1") + "<m:f><m:num><m:r><m:t>3</m:t></m:r></m:num><m:den><m:r><m:t>4</m:t></m:r></m:den></m:f>", "1 3/4"),
+        (
+            '<w:r><w:fldChar><w:ffData><w:ddList><w:result w:val="1"/><w:listEntry w:val="France"/>'
+            '<w:listEntry w:val="Spain"/></w:ddList></w:ffData></w:fldChar></w:r>',
+            "Spain",
+        ),
+    ],
+)
+def test_a_word_document_reads_as_it_is_shown(inside, text):
+    assert text_of("a.docx", word(inside)) == text
+
+
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        ("Plan: <select><option>Basic<option selected>Premium</select>", "Plan: Premium"),
+        ("<select><option>S<option>M</select>", "S\nM"),
+        ("<input type=radio> Yes <input type=RADIO checked> No", "[ ] Yes [x] No"),
+        ("Widget<sup>TM</sup> $19<sup>.99</sup>", "Widget TM $19.99"),
+        ("<table><tr><td>a<td>b</td><form><td>c</td></form></table>", "| a | b | c |"),
+        (
+            "<table><tr><td rowspan=3>a<td colspan=2>b<td rowspan=2>c<tr><td>d<td>e<tr><td>f<td>g<td>h</table>",
+            "| a | b | | c |\n| | d | e | |\n| | f | g | h |",
+        ),
+    ],
+)
+def test_a_web_page_reads_as_it_is_shown(html, text):
+    assert text_of("a.html", html.encode()) == text
+
+
+def test_a_formula_that_nothing_has_calculated_gives_no_figures():
+    assert text_of("a.xlsx", documents.workbook([[100, "=A1*1.19", "#N/A"]])) == "| 100 | (not calculated) | #N/A |"
+
+
+def test_a_scan_is_a_scan_however_long_the_stamps_in_its_margins():
+    def stamped(height):
+        def draw(canvas):
+            picture = pypdfium2.PdfDocument(documents.pdf(documents.INVOICE))[0].render().to_pil()
+            canvas.drawImage(ImageReader(picture), 0, 0, 600, 800)
+            canvas.drawString(30, 785, "Envelope ID: 4F2A91C7-0B3D-4E58-9A16-7C2D8E5F1B30")
+            canvas.drawString(30, height, "Case 1:26-cv-01234-ABC Document 12-1 Filed 03/14/26 Page 1 of 1")
+
+        return read_document(Document("a.pdf", drawn(draw))).pages[0].is_unread
+
+    assert (stamped(770), stamped(400)) == (True, False)
+
+
+def test_text_that_was_typed_onto_a_pdf_is_read():
+    def draw(canvas):
+        canvas.beginForm("typed", 0, 0, 150, 20)
+        canvas.drawString(2, 5, "Maria Silva")
+        canvas.endForm()
+        canvas.drawString(72, 700, "Name:")
+        shown = PDFDictionary({"N": PDFObjectReference("FormXob.typed")})
+        canvas._addAnnotation(PDFDictionary({"Subtype": "/FreeText", "Rect": "[110 695 260 715]", "AP": shown}))
+
+    assert text_of("a.pdf", drawn(draw)) == "Name: Maria Silva"
+
+
+def test_an_emails_plain_text_stands_in_for_empty_html_and_keeps_windows_characters():
+    message = EmailMessage()
+    message["Subject"] = "Bill"
+    message.set_content("Pay €5", charset="cp1252", cte="quoted-printable")
+    message.set_param("charset", "iso-8859-1")
+    message.add_alternative("", subtype="html")
+    assert text_of("a.eml", message.as_bytes()) == "Subject: Bill\n\nPay €5"
