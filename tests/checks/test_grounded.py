@@ -51,6 +51,23 @@ def sources(text):
         ("2026-03-14T10:45:00-03:00", '"2026-03-14"', True),
         ("Issued 14/03/2026 09:45", '"2026-03-14T09:45:00"', True),
         ("Issued 14/03/2026 09:45", '"2026-03-14T09:46:00"', False),
+        ("Departs 14 March 2026, 3:30 PM", '"2026-03-14T15:30:00.000Z"', True),
+        ("Departs 14 March 2026, 3:30 PM", '"2026-03-14T03:30:00"', False),
+        ("14/03/2026 12:05 a.m.", '"2026-03-14T00:05"', True),
+        ("Date 14/03/2026\nTime 09:45:12", '"2026-03-14T09:45"', True),
+        ("Date 14/03/2026\nTime 09:45:12", '"2026-03-14T09:45:13"', False),
+        ("Out 14/03/2026 09:15\nBack 15/03/2026 18:40", '"2026-03-14T18:40"', False),
+        *(
+            ('item,qty,price\nWidget,3,120.50\n"Bolt, long",12,"1,040"\n', value, holds)
+            for value, holds in {"3": True, "120.5": True, "1040": True, "3120.5": False, "40": False}.items()
+        ),
+        ("Dear Ana,\nTotal 1,250", "1250", True),
+        ("Acme, Porto\nTotal 1,250", "1250", True),
+        ("Net 1,000\nTotal 1,250", "1250", True),
+        ("Rated AA+", '"AA-"', False),
+        ("Rated AA-", '"AA-"', True),
+        ("A non-refundable fare", '"refundable"', False),
+        ("Tenants can\u2019t sublet", '"Tenants can"', False),
         ("Issued 14/03/2026", '"2026-03-15"', False),
         ("Issued 14/03/2026", '"2026-03-04"', False),
         ("Issued 2026-03-04", '"2026-04-03"', False),

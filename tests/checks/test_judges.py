@@ -65,6 +65,11 @@ def test_a_judges_unreadable_reply_is_neither_a_pass_nor_the_answers_fault(serve
     assert stages(server) == ["act", "judge", "judge", "judge"]
 
 
+def test_a_judge_may_say_null_for_no_problems(serve, solve):
+    serve(["Soon", '{"problems": null, "suggestions": null, "scores": null, "approved": true}'])
+    assert solve(check={"type": "judge", "rubric": "Be true."}).status == "passed"
+
+
 def test_a_judge_that_stumbles_is_asked_again_and_an_earlier_judge_is_not(serve, solve):
     troubles = [Error(529, retry_after=0), "Hm.", '{"appr']
     server = serve(["Soon", opinion(clarity=9), *troubles, opinion(clarity=9)])

@@ -16,7 +16,7 @@ MAX_CHARS = 200
 MAX_LINES = 24
 
 # With these a label names something else: Sub-total, Total tax.
-_PREFIX = re.compile(r"(?:\bsub[ .-]{0,3}|\b(?:pre|non|sous)-)\Z")
+_PREFIX = re.compile(r"(?:\bsub[ .-]{0,3}|\b(?:pre|sous)-)\Z")
 _SUFFIX = re.compile(
     r" +(?:(?:qty|quantity|includes)\b|(?:items?|tax|vat|gst|discounts?|savings?)(?:\(\w\))?"
     rf"(?![ .(]*(?!{CURRENCY})[a-z]))"

@@ -45,6 +45,8 @@ class Passages:
         wanted, joints = squeeze(form), _joints(form)
         # What comes before the first character counts where it is a sign or a decimal point.
         lead = joints.get(0, "")[-1:].strip(",;、").strip() if wanted[0].isdigit() else ""
+        # So does a minus after the last, as in the grade AA-.
+        tails = ("-", " -") if joints.get(len(wanted), "").startswith("-") else ("",)
 
         # A text that repeats itself has the same candidate thousands of times.
         @cache
@@ -59,7 +61,8 @@ class Passages:
         while (at := self.squeezed.find(wanted, at + 1)) >= 0:
             start, end = span = self.span(at, at + len(wanted))
             is_whole = starts_word(self._text, start) and ends_word(self._text, end)
-            if is_whole and self._text.endswith(lead, 0, start) and is_joined_alike(self._text[start:end]):
+            has_marks = self._text.endswith(lead, 0, start) and self._text.startswith(tails, end)
+            if is_whole and has_marks and is_joined_alike(self._text[start:end]):
                 yield span
 
 

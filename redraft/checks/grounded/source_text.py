@@ -12,10 +12,12 @@ from itertools import accumulate, chain
 from typing import Literal, Self, TypeVar
 
 from redraft.checks import spellings
+from redraft.checks.grounded.comma_separated import with_cells_apart
 from redraft.checks.grounded.passages import Passages
 from redraft.checks.grounded.words import ends_word, starts_word
 from redraft.checks.normal_form import TextSpan, fold, plain, plain_character
 from redraft.checks.spellings.signs import CURRENCY, signs_of
+from redraft.checks.spellings.times import Time, times_in
 from redraft.schemas.source import Source
 
 T = TypeVar("T")
@@ -26,7 +28,9 @@ Kind = Literal["number", "date", "text"]
 _CODE = re.compile(r"(?=(?:\D*\d){6})[a-z\d]{8,60}")
 _MARK = r"(?:[\s/-]|\.(?=\w{3}))"
 _TO_DIGITS = re.compile(rf"(?:{CURRENCY} ?)?(?=\d)")
-_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[T ]0?(\d\d?:\d\d)(?::00|(:\d\d))?(?:Z|[+-]\d\d:\d\d)?")
+_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d?):(\d\d)(?::(\d\d)(?:\.0+)?)?(?:Z|[+-]\d\d:\d\d)?")
+# How far along its line a date's time is looked for.
+_TIME_CHARS = 1_000
 
 
 class SourceText:
@@ -56,8 +60,8 @@ class SourceText:
     def find(self, value: Value, *, unsigned: bool = False) -> Iterator[tuple[Kind, TextSpan]]:
         """Where the value stands, and as what. With `unsigned` it may have dropped a minus."""
         if days := days_of(value):
-            if self._has_time_of(str(value)):
-                yield from (("date", span) for day in days for span in self.dates.get(day, []))
+            spans = (span for day in days for span in self.dates.get(day, []))
+            yield from (("date", span) for span in spans if self._has_time_of(str(value), span))
             return
         numbers = numbers_of(value)
         for number in numbers:
@@ -111,11 +115,15 @@ class SourceText:
     @cached_property
     def numbers(self) -> dict[Decimal, list[TextSpan]]:
         """By their size."""
-        return _places(spellings.numbers_in(self._plain))
+        return _places(spellings.numbers_in(with_cells_apart(self._plain)))
 
     @cached_property
     def dates(self) -> dict[date, list[TextSpan]]:
         return _places(spellings.dates_in(self.folded))
+
+    @cached_property
+    def _times(self) -> set[Time]:
+        return times_in(self.folded)
 
     @cached_property
     def _number_spans(self) -> list[TextSpan]:
@@ -139,9 +147,13 @@ class SourceText:
         digits = self.folded.endswith("-", 0, words.start) and _TO_DIGITS.match(self.folded, *words)
         return bool(digits and self.signs(TextSpan(digits.end(), words.end)) == (-1,))
 
-    def _has_time_of(self, value: str) -> bool:
-        moment = _MOMENT.fullmatch(value)
-        return not moment or bool(re.search(rf"(?<![\d:])0?{moment[2]}{moment[3] or ''}", self.folded))
+    def _has_time_of(self, value: str, day: TextSpan) -> bool:
+        """Near the date on its line. If there is none, anywhere: a receipt gives the time a line of its own."""
+        if not (moment := _MOMENT.fullmatch(value)):
+            return True
+        line = self.line(day.start)
+        near = TextSpan(max(line.start, day.start - _TIME_CHARS), min(line.end, day.end + _TIME_CHARS))
+        return (int(moment[2]), int(moment[3]), int(moment[4] or 0)) in (times_in(self[near]) or self._times)
 
     def _find_code(self, value: str) -> Iterator[TextSpan]:
         code = re.sub(_MARK, "", fold(value))

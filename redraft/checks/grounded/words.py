@@ -13,6 +13,8 @@ _INSIDE = regex.compile(
             rf"(?<=\p{{Hangul}})\p{{Hangul}}|(?<=[{_LETTER}--\p{{Hangul}}])[{_LETTER}--\p{{Hangul}}]",
             # Between a letter and a digit is not inside: RM14 holds 14.
             r"(?<=\d)[.,]?\d|(?<=\d[.,])\d",
+            # Without its negation a word says the opposite.
+            r"(?<=\bnon-)\p{L}|(?<=\p{L}n)'t\b",
             # A word that a line's end divides.
             rf"(?<={_LETTER})- ?\n[ \t]*{_LETTER}|(?<={_LETTER}- ?\n[ \t]*){_LETTER}",
         ]

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, Field, ValidationError, field_validator
+from pydantic_core import PydanticUseDefault
 
 from redraft.answers.errors import Unusable
 from redraft.answers.fences import fence
@@ -62,6 +63,13 @@ class _Opinion(BaseModel):
     problems: OneOrMore[str] = []
     suggestions: OneOrMore[str] = []
     scores: dict[str, Score] = {}
+
+    @field_validator("problems", "suggestions", "scores", mode="before")
+    @classmethod
+    def _null_is_empty(cls, value: object) -> object:
+        if value is None:
+            raise PydanticUseDefault
+        return value
 
 
 def consult(context: CheckContext, ask: Ask, model: NamedModel, rubric: str, min_scores: dict[str, float]) -> Judgement:
