@@ -5,9 +5,11 @@ from pathlib import Path
 
 from redraft.schemas.errors import InputError
 from redraft.workspace.changes import Change, Changes
+from redraft.workspace.files import folders_of
 from redraft.workspace.git import git
 
 _FAILED = (1, 128)
+_SUBMODULE = "160000"
 # For a repository whose user has not told git who they are.
 _NOBODY = {
     f"GIT_{role}_{part}": value
@@ -51,7 +53,9 @@ class Branch:
         """A file's line for the index. It is compared as it would be checked out, with git's line endings."""
         path = file.relative_to(self._folder).as_posix()
         from_top = self._says("rev-parse", "--show-prefix") + path
-        mode = self._says("--literal-pathspecs", "ls-tree", head, "--", path)[:6]
+        if any(self._mode(head, folder) == _SUBMODULE for folder in folders_of([path]) - {""}):
+            raise InputError(f"the fix to {path} is inside a submodule, so no branch was made; use --apply")
+        mode = self._mode(head, path)
         committed = git(self._folder, "cat-file", "--filters", f"{head}:{from_top}").stdout if mode else None
         if not (merged := change.merged_with(committed)):
             raise InputError(
@@ -63,6 +67,9 @@ class Branch:
         blob = git(self._folder, "hash-object", "-w", "--stdin", f"--path={path}", stdin=merged.after).stdout.decode()
         mode = {True: "100755", False: "100644", None: mode or "100644"}[change.executable]
         return f"{mode} {blob.strip()}\t{from_top}\0".encode()
+
+    def _mode(self, head: str, path: str) -> str:
+        return self._says("--literal-pathspecs", "ls-tree", head, "--", path)[:6]
 
     def _says(self, *args: str) -> str:
         """Nothing, where git refuses."""

@@ -1,5 +1,7 @@
 """A stored workspace: its manifest, and its files' contents on demand."""
 
+import os
+import time
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
@@ -115,3 +117,6 @@ def _write(file: Path, content: bytes, kind: str) -> None:
     file.write_bytes(content)
     if kind == "executable":
         file.chmod(0o755)
+    # Files come in any order, and make must not take an old program for newer than its source.
+    if b"\0" in content[:8_000]:
+        os.utime(file, (an_hour_ago := time.time() - 3_600, an_hour_ago))

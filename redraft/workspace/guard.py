@@ -68,7 +68,7 @@ class Guard:
     def protection(self, path: str) -> str | None:
         """Why a file must stay as it is, even while the checks run."""
         folded = _fold(path)
-        if self.hides(path) or self._forbidden.match_file(folded):
+        if self.hides(path) or any(self._forbidden.match_file(_fold(name)) for name in self._names_of(path)):
             return "the job forbids changing it"
         if self.opens(path):
             return None
@@ -97,6 +97,20 @@ class Guard:
         changed = sorted(part for part in before.keys() | after.keys() if before.get(part) != after.get(part))
         return f"its [{changed[0]}] part holds a check's settings and must stay as it is" if changed else None
 
+    def _names_of(self, path: str) -> list[str]:
+        """Its own, and those that links give it."""
+        links = self._links.items() if self._job.forbidden else ()
+        return [
+            path,
+            *(link + path.removeprefix(target) for link, target in links if f"{path}/".startswith(f"{target}/")),
+        ]
+
+    @cached_property
+    def _links(self) -> dict[str, str]:
+        manifest = self._workspace.manifest
+        links = self._workspace.select("links", lambda path: manifest[path].kind == "link")
+        return {link: target for link in links if (target := self.resolve(link))}
+
     def _option(self, check: str, name: str) -> list[list[str]]:
         values = [spec.options.get(name) for spec in self._job.check if spec.type == check]
         return [list(map(str, value if isinstance(value, list | tuple) else [value])) for value in values if value]
@@ -104,7 +118,9 @@ class Guard:
     @cached_property
     def _named_by_checks(self) -> set[str]:
         named: set[str] = set()
-        for command in self._commands:
+        package_json = self._workspace.text("package.json") or ""
+        scripts = [script for run in self._commands for script in protected_files.scripts_of(run, package_json)]
+        for command in (*self._commands, *scripts):
             named.update(protected_files.settings_named_in(command))
             for path in protected_files.program_of(command, self._workspace.manifest):
                 # `python main.py` may be how the solution itself is run.

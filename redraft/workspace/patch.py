@@ -13,19 +13,19 @@ from redraft.workspace.files import File, Workspace, encoding_of
 
 def make_patch(workspace: Workspace, changed: Mapping[str, File | None], base: Mapping[str, File | None] = {}) -> str:
     """From the workspace, with the files of `base` in it."""
-    plain: list[str] = []
-    headed: list[str] = []
+    versions: dict[str, tuple[File | None, File | None]] = {}
     for path in sorted({*changed, *base}):
         entry = workspace.manifest.get(path)
         original = File(workspace.read(path), entry.kind == "executable") if entry else None
-        before, after = base.get(path, original), changed.get(path, original)
-        # A `diff --git` line only where it must be: with one, git skips the file when run below a repository's top.
-        if _is_plain(before, after):
-            plain.append(_lines_diff(path, before, after))
-        elif before != after:
-            headed.append(_git_diff(path, before, after))
+        if (before := base.get(path, original)) != (after := changed.get(path, original)):
+            versions[path] = before, after
+    # A `diff --git` line only where it must be: with one, git skips the file when run below a repository's top.
+    headed = {path for path, pair in versions.items() if not _is_plain(*pair)}
+    # So no file is deleted there while the one that takes its place is skipped.
+    headed |= {path for path, (_, after) in versions.items() if headed and not after}
     # Last, since git would take a plain diff that follows a bare header for a part of it.
-    return "".join([*plain, *headed])
+    in_order = sorted(versions, key=headed.__contains__)
+    return "".join((_git_diff if path in headed else _lines_diff)(path, *versions[path]) for path in in_order)
 
 
 def _is_plain(before: File | None, after: File | None) -> bool:

@@ -3,8 +3,10 @@
 import json
 import posixpath
 import re
+import shlex
 from collections.abc import Collection, Iterator
-from itertools import pairwise
+from contextlib import suppress
+from itertools import pairwise, takewhile
 from typing import Any
 
 from redraft.workspace.patterns import FixedPatterns
@@ -97,11 +99,23 @@ def program_of(command: list[str], paths: Collection[str]) -> Iterator[str]:
     if "/" in first:
         yield posixpath.normpath(first)
     if _INTERPRETER.fullmatch(posixpath.basename(first)):
-        if "-m" in rest[:-1]:
-            module = rest[rest.index("-m") + 1].replace(".", "/")
-            yield from (f"{module}{end}" for end in (".py", "/__init__.py", "/__main__.py"))
-        elif not {"--check", "-c", "-n", "-l"}.intersection(rest):
-            yield from [path for word in rest if (path := posixpath.normpath(word)) in paths][:1]
+        # What follows a script is its own.
+        options = list(takewhile(lambda word: posixpath.normpath(word) not in paths, rest))
+        if "-m" in options and (modules := rest[options.index("-m") + 1 :]):
+            yield from (modules[0].replace(".", "/") + end for end in (".py", "/__init__.py", "/__main__.py"))
+        elif not {"--check", "-c", "-n", "-l"}.intersection(options):
+            yield from map(posixpath.normpath, rest[len(options) :][:1])
+
+
+def scripts_of(command: list[str], package_json: str) -> list[list[str]]:
+    """The commands of the script that one such as `npm test` runs."""
+    if posixpath.basename(command[0]) not in ("npm", "pnpm", "yarn"):
+        return []
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        scripts = json.loads(package_json.removeprefix("\ufeff"))["scripts"]
+        lines = [scripts[word] for word in command[1:] if word in scripts][:1]
+        return [words for line in lines for part in re.split(r"&&|\|\||;", line) if (words := shlex.split(part))]
+    return []
 
 
 def settings_named_in(command: list[str]) -> Iterator[str]:

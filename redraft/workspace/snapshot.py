@@ -95,8 +95,10 @@ class _Walk:
 
     def __init__(self, top: Path, exclude: Collection[Path], include: Collection[str]):
         self._top, self._exclude, self._outputs = top, exclude, _our_outputs()
-        self._tracked = _tracked(top)
+        self._tracked = _listed(top, "--recurse-submodules")
         self._tracked |= folders_of(self._tracked)
+        # Only git knows the user's own rules, and those of a worktree.
+        self._ignored = _listed(top, "--others", "--ignored", "--exclude-standard", "--directory")
         patterns = list(map(tidy, include))
         self._included = compile_patterns(patterns)
         # `config/` must not bring a key that lies in it: only a pattern that itself looks like a secret's name does.
@@ -114,7 +116,8 @@ class _Walk:
             child, slash = folder / found.name, "/" * found.is_dir(follow_symlinks=False)
             path = _below(self._top, child)
             # What holds unless git tracks it or the job includes it.
-            usual = _usual_reason(child, slash, ignores, inherited)
+            by_git = Exclusion.IGNORED if path + slash in self._ignored else None
+            usual = _usual_reason(child, slash, ignores, inherited or by_git)
             if reason := self._barred(child):
                 yield path + slash, reason
             elif not slash:
@@ -163,12 +166,10 @@ def _usual_reason(child: Path, slash: str, ignores: _Ignores, inherited: Exclusi
     return inherited or (Exclusion.IGNORED if _ignored(child, slash, ignores) else None)
 
 
-def _tracked(folder: Path) -> set[str]:
+def _listed(folder: Path, *options: str) -> set[str]:
     """Nothing outside a repository, or without git."""
     try:
-        listing = subprocess.run(
-            ["git", "ls-files", "-z", "--recurse-submodules"], cwd=folder, capture_output=True, check=True
-        )
+        listing = subprocess.run(["git", "ls-files", "-z", *options], cwd=folder, capture_output=True, check=True)
     except (OSError, subprocess.CalledProcessError):
         return set()
     return set(os.fsdecode(listing.stdout).split("\0")[:-1])

@@ -49,6 +49,9 @@ def replacing(file: Path) -> Iterator[Path]:
     try:
         yield draft
         if file.exists():
+            # Root would take the file from its owner. Others may not be allowed to give it back.
+            with suppress(OSError):
+                os.chown(draft, (status := file.stat()).st_uid, status.st_gid)
             shutil.copymode(file, draft)
         draft.replace(file)
     finally:

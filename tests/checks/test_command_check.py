@@ -111,3 +111,23 @@ def test_the_script_that_a_task_is_about_may_change():
     repository = Repository({"main.py": "1 / 0"}, "python main.py", task="Fix main.py.")
     assert not repository.baseline.ok
     assert repository.judge({"main.py": "1 / 1", "package.json": '{"dependencies": {}}'}).ok
+
+
+@pytest.mark.parametrize(
+    "command", ["python check.py -n 5", "python check.py -m fast", "python -u check.py -c a.ini", "npm run verify"]
+)
+def test_a_checks_script_is_protected_whatever_its_arguments(command):
+    files = {"check.py": "assert 0", "package.json": '{"scripts": {"verify": "true && python check.py"}}'}
+    assert "a check's program" in told(Repository(files, command).judge({"check.py": ""}))
+
+
+def test_a_forbidden_file_is_so_under_each_of_its_names():
+    (write("repo", {"shared/expected": "3", "shared2": "", "docs/a": ""}) / "docs/data").symlink_to("../shared")
+    repository = Repository({}, "true", forbidden="docs/data/")
+    assert "forbids" in told(repository.judge({"shared/expected": "4"}))
+    assert repository.judge({"shared2": "4"}).ok
+
+
+def test_make_takes_no_old_program_for_up_to_date():
+    files = {"Makefile": "z: a.c\n\tfalse\n", "a.c": "broken", "z": b"\x7fELF\0"}
+    assert "Error 1" in told(Repository(files, "make z").baseline)

@@ -200,3 +200,29 @@ class T(unittest.TestCase):
     def test_red(self): self.assertFalse(a.by_unittest())
 """
     assert Repository({"a.py": code, "test_a.py": tests}).baseline.facts["executed"]["a.py"] == [2, 6]
+
+
+CONTRACT = """
+import abc
+class TestTotal(abc.ABC):
+    @abc.abstractmethod
+    def total(self, price): ...
+    def test_discount(self): assert self.total(100) == 90
+"""
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"tests/contract.py": TESTS, "tests/test_total.py": "from contract import *"},
+        {
+            "tests/test_base.py": CONTRACT,
+            "tests/test_total.py": "import test_base\nfrom orders.total import total\n"
+            "class TestIt(test_base.TestTotal): total = staticmethod(total)",
+        },
+    ],
+    ids=["imported", "inherited"],
+)
+def test_tests_may_be_shared_between_files(files):
+    repository = Repository({"orders/total.py": BUGGY, **files})
+    assert (repository.baseline.ok, repository.judge({"orders/total.py": FIXED}).ok) == (False, True)

@@ -146,6 +146,12 @@ def test_a_file_that_did_not_load_at_the_baseline_can_be_mended_and_not_dodged()
     assert repository.judge({"add.mjs": "export const add = (a, b) => a + b;\n"}).ok
 
 
+def test_a_suite_that_failed_before_its_first_test_can_be_mended():
+    suite = 'import {describe, it} from "node:test";\nimport * as all from "../add.mjs";\n'
+    suite += 'describe("add", () => { all.add(); it("adds", () => {}); });'
+    assert Repository({"add.mjs": "", "test/add.test.mjs": suite}, "node --test").judge({"add.mjs": NODE["add.mjs"]}).ok
+
+
 def go_events(**outcomes):
     events = []
     for test, action in outcomes.items():

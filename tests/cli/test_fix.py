@@ -15,6 +15,8 @@ from redraft.cli import app, terminal
 from redraft.testing import Error
 from redraft.workspace import writer
 from redraft.workspace.changes import Change
+from redraft.workspace.files import File
+from redraft.workspace.patch import make_patch
 from tests.helpers import (
     BUGGY,
     FIX_THE_SHOP,
@@ -30,6 +32,7 @@ from tests.helpers import (
     write,
     write_jobs,
 )
+from tests.repositories import Repository
 
 TOTAL = "orders/total.py"
 RIGHT = whole(TOTAL, FIXED)
@@ -133,6 +136,31 @@ def test_a_branch_gets_the_fix_and_none_of_the_users_own_work(serve, shop, cli, 
     assert git("log", "--format=%s", "--summary", "HEAD..fixes/total").split("\n") == [
         *("Take the discount once", "", " create mode 100644 shop/orders/new file.py", "")
     ]
+
+
+def test_a_fix_inside_a_submodule_makes_no_branch(serve, shop, cli, monkeypatch):
+    for folder in ((shop / "orders").resolve(), shop.resolve()):
+        monkeypatch.chdir(folder)
+        commit_all()
+    serve([RIGHT + whole("orders/new.py", "NEW = 1\n")])
+    with pytest.raises(RedraftError, match="inside a submodule"):
+        cli("fix", "--branch", "total", "--", "pytest")
+
+
+def test_git_apply_in_a_subfolder_deletes_no_file_whose_successor_it_skips(shop):
+    write(shop, {"old.sh": "true\n"})
+    commit_all()
+    workspace = Repository({}, folder=shop).workspace
+    patch = make_patch(workspace, {"old.sh": None, "new.sh": File(b"true\n", executable=True)})
+    subprocess.run(["git", "apply"], cwd=shop, input=patch.encode(), check=True)
+    assert (shop / "old.sh").exists() != (shop / "new.sh").exists()
+
+
+@pytest.mark.skipif(os.getuid(), reason="only root can own another's file")
+def test_a_file_keeps_its_owner(tmp_path):
+    os.chown(file := write(tmp_path, {"a": "1"}) / "a", 1234, 1234)
+    writer.write({file: Change(b"1", b"2")})
+    assert (file.read_text(), file.stat().st_uid) == ("2", 1234)
 
 
 def test_a_fix_to_uncommitted_lines_makes_no_branch_and_is_kept(serve, repository, cli):

@@ -48,3 +48,15 @@ def test_include_brings_ignored_files_and_a_secret_only_by_name(app, include, br
 def test_an_include_that_matches_nothing_is_refused(shop):
     with Client() as client, pytest.raises(RedraftError, match=r"'_version\.py' matches no file"):
         client.submit(Job(**FIX_THE_SHOP, include="_version.py"))
+
+
+def test_what_the_user_ignores_in_all_repositories_stays_behind(app, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(write("config", {"git/ignore": "*.local.md"}).resolve()))
+    write(app, {"notes.local.md": "", "notes.md": ""})
+    assert ("notes.md" in snapshot(app, ()), left_behind(app)["notes.local.md"]) == (True, Exclusion.IGNORED)
+
+
+@pytest.mark.parametrize("rule", ["*", "scratch/", "app/"])
+def test_a_folder_that_git_ignores_whole_is_taken_whole(app, rule):
+    write(app, {".gitignore": rule, "scratch/app/a.py": "", "scratch/app/b/c.py": ""})
+    assert [*snapshot(app / "scratch/app", ())] == ["a.py", "b/c.py"]

@@ -147,7 +147,10 @@ def _by_tests(context: CheckContext, options: CommandOptions, run: _Run) -> Chec
 
     ruling = must_pass.rule(context, options.must_pass, outcomes, lambda: _run(context, options).outcomes)
     findings, refusals = ruling.findings, []
-    absent = [test for test in context.baseline_facts.get("ran", []) if test not in ran]
+    # A suite that failed before its first test was reported as a test itself.
+    suites = {test[: joint.start()] for test in ran for joint in re.finditer(" > |/", test)}
+    mended = suites.intersection(context.baseline_facts.get("failed", ()))
+    absent = [test for test in context.baseline_facts.get("ran", []) if test not in ran and test not in mended]
     if not (findings or finished):
         refusals.append(refusal(_ENDED_EARLY, None))
     elif absent and not findings:

@@ -102,9 +102,8 @@ def _run(context: CheckContext, options: PytestOptions, hidden: list[str]) -> _R
 
 
 def _arguments(context: CheckContext, options: PytestOptions) -> list[str]:
-    """Where every test has to be counted, neither -x nor a file that does not load may stop the run."""
+    """Where every test has to be counted, -x may not stop the run."""
     added = ["--maxfail=0"] if context.is_baseline or options.must_pass else []
-    added += ["--continue-on-collection-errors"] if options.must_pass else []
     at = options.args.index("--") if "--" in options.args else len(options.args)
     return [*options.args[:at], *added, *options.args[at:]]
 

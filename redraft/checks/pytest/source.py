@@ -31,7 +31,7 @@ class TestSource:
             return
         for node in self._module.body:
             if isinstance(node, ast.ClassDef) and node.name.startswith("Test") and not node.decorator_list:
-                if not any(getattr(member, "name", "") in ("__init__", "__new__") for member in node.body):
+                if not any(map(_keeps_from_collection, node.body)):
                     yield from (f"{node.name}::{member.name}" for member in node.body if _is_test(member))
             elif _is_test(node):
                 yield node.name
@@ -84,6 +84,11 @@ def _bound_by(tree: ast.AST) -> Iterator[str]:
             yield (node.asname or node.name).partition(".")[0]
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             yield node.id
+
+
+def _keeps_from_collection(member: ast.stmt) -> bool:
+    is_abstract = any("abstract" in ast.unparse(mark) for mark in getattr(member, "decorator_list", []))
+    return is_abstract or getattr(member, "name", "") in ("__init__", "__new__")
 
 
 def _is_test(node: ast.stmt) -> TypeGuard[_Function]:

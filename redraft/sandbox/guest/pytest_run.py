@@ -6,6 +6,7 @@ import atexit
 import importlib
 import inspect
 import os
+import re
 import sys
 from collections.abc import Generator
 from contextlib import suppress
@@ -19,6 +20,8 @@ from .boot import RECORD
 from .record import noter
 
 MAX_CHARS = 1_800
+
+_AMONG_TESTS = re.compile(r"/tests?/|/test_[^/]*$")
 
 
 class Recorder:
@@ -111,12 +114,13 @@ class Recorder:
             executed.note_lines(wanted or failed, self._folder, self._seal)
 
     def _is_borrowed(self, item: Any) -> bool:
-        """Whether a test is a function that its file merely imported from elsewhere in the workspace."""
+        """Whether a test is a function that its file merely imported from the workspace's code."""
         function = getattr(item, "function", None)
         if not inspect.isfunction(function) or item.cls or function.__module__ == item.module.__name__:
             return False
         at_home = getattr(sys.modules.get(function.__module__), item.originalname, None) is function
-        return at_home and function.__code__.co_filename.startswith(f"{self._folder}/")
+        home = function.__code__.co_filename
+        return at_home and home.startswith(f"{self._folder}/") and not _AMONG_TESTS.search(home, len(self._folder))
 
     def _note_origin(self, call: Any) -> None:
         """Keep the lines of the workspace through which a skip was raised, if this was one."""
