@@ -267,6 +267,8 @@ class Handle:
         if settled := _unless_away(results.settled, self._submitter.db, [self.job_id]):
             return _typed(self._submitter, settled[0])
         self._submitter.require_open()
+        # It may have been pruned.
+        _unless_away(results.require, self._submitter.db, self.job_id)
         if timeout is not None and time.monotonic() - started >= timeout:
             raise TimeoutError(f"job {self.job_id} has not ended after {timeout:g} s")
         return None
@@ -308,9 +310,9 @@ def _poll_seconds(since: float) -> float:
     return min(0.01 + (time.monotonic() - since) / 10, _POLL_SECONDS)
 
 
-def _unless_away(read: Callable[..., list[Result]], *args: object) -> list[Result]:
+def _unless_away(read: Callable[..., list[Result] | None], *args: object) -> list[Result]:
     """Whoever waits for jobs waits out a restart of the database too."""
     try:
-        return read(*args)
+        return read(*args) or []
     except OperationalError:
         return []

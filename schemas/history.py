@@ -294,6 +294,9 @@ class History(BaseModel):
         """The attempt that the job's result stands on."""
         if self.correction:
             return self.correction.attempt
+        if reason == Reason.BUDGET and not self.best:
+            # The cap did not cover its judge.
+            return self.attempts[-1] if self.attempts else self.saved
         return self.baseline if reason == Reason.ALREADY_PASSING else self.best
 
     def next_round(self, start: "History") -> "History":

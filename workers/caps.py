@@ -61,11 +61,19 @@ class Caps:
             raise Awaited(f"calls in a batch API hold the rest of the {name}")
         raise NotYet(random.uniform(0.1, 0.5), f"calls under way hold the rest of the {name}")
 
+    def unlimited(self) -> Allowance:
+        """With no cap. Its worst case still counts toward one that is set while the call is in a batch API."""
+        return Allowance(self.request.max_tokens, self._priced(self.request.max_tokens) or Decimal(0), None)
+
     def _worst_case(self, reply_tokens: int) -> Decimal:
+        if (worst := self._priced(reply_tokens)) is None:
+            raise Blocked(prices.unknown_price(self.model.spec.name))
+        return worst
+
+    def _priced(self, reply_tokens: int) -> Decimal | None:
         name, input_tokens = self.model.spec.name, billing.most_input_tokens(self.request.prompt)
-        if (worst := billing.worst_case(name, input_tokens, reply_tokens, self.settings.prices)) is None:
-            raise Blocked(prices.unknown_price(name))
-        return worst * self.price_factor
+        worst = billing.worst_case(name, input_tokens, reply_tokens, self.settings.prices)
+        return worst and worst * self.price_factor
 
 
 def _at_cap(name: str, cap: Decimal, ledger: Ledger, *, is_batch: bool) -> Exception:

@@ -181,9 +181,8 @@ class _Metered:
 
     def _defer(self, api: BatchApi, request: Request) -> NoReturn:
         def make(job: Ledger, batch: Ledger) -> NewCall:
-            tokens, usd = request.max_tokens, Decimal(0)
-            if self._is_capped:
-                tokens, usd, _ = self._caps(request, self._model.surcharge * billing.BATCH_FACTOR).allow(job, batch)
+            caps = self._caps(request, self._model.surcharge * billing.BATCH_FACTOR)
+            tokens, usd, _ = caps.allow(job, batch) if self._is_capped else caps.unlimited()
             item = api.item(replace(request, max_tokens=tokens))
             content = json.dumps(item).encode()
             return self._new_call(request)._replace(

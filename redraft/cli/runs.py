@@ -106,10 +106,9 @@ def retry(
         for named in ladder:
             providers.parse(named)
         submitter.preflight(ladder)
+        hint = approvals.require_note(note)
         submitter.cap(batch, read_cap(max_usd), ladder)
-        retried = job_control.retry(
-            submitter.db, which, {"model": list(map(stored, ladder))} if ladder else {}, approvals.require_note(note)
-        )
+        retried = job_control.retry(submitter.db, which, {"model": list(map(stored, ladder))} if ladder else {}, hint)
         terminal.note(f"Retrying {plural(retried, 'job')}.")
         submitter.resume(batch)
         _carry_on(submitter, batch, out, as_json, explode)

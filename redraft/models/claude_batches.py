@@ -13,7 +13,16 @@ from redraft.models.claude_messages import body_of
 from redraft.models.http_errors import classify, unanswered
 from redraft.schemas.model_spec import ModelSpec
 
-_STATUSES = {"invalid_request_error": 400, "request_too_large": 413, "rate_limit_error": 429}
+_STATUSES = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "request_too_large": 413,
+    "rate_limit_error": 429,
+    "overloaded_error": 529,
+}
 
 
 class MessageBatches:

@@ -4,11 +4,11 @@ When the call ends, its reservation shrinks to the part of its cost that is unkn
 that died stays whole. Either counts toward the caps until a person releases it.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from sqlalchemy import Connection, bindparam, delete, exists, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, func, insert, select, update
 
 from redraft.schemas.errors import Abandoned
 from redraft.schemas.tables import batches, calls, jobs, reservations
@@ -25,6 +25,8 @@ _LOCK_BATCH = (
 )
 _HELD_ROOT = select(_ROOT_ID).where(jobs.c.id == bindparam("job"), jobs.c.token == bindparam("held"))
 _PAID_STATES = ("unsent", "sent", "done")
+# A call in this state holds no money, and its job makes it anew.
+HELD_CALL = {"state": "held", "wave_id": None, "content": b"", "usd": Decimal(0)}
 _BY_STATE = select(calls.c.state, func.sum(calls.c.usd)).group_by(calls.c.state)
 _SPEND = (
     update(batches).where(batches.c.id == bindparam("batch")).values(spent_usd=batches.c.spent_usd + bindparam("cost"))
@@ -118,7 +120,25 @@ def unknown_usd(connection: Connection, batch_id: int) -> Decimal:
 
 def set_cap(db: Database, batch_id: int, max_usd: Decimal | None) -> None:
     with db.write() as connection:
+        before = connection.execute(_LOCK_BATCH, {"batch": batch_id}).one().max_usd
         connection.execute(update(batches).where(batches.c.id == batch_id).values(max_usd=max_usd))
+        if max_usd is not None and (before is None or max_usd < before):
+            hold_unsent(connection, calls.c.batch_id == batch_id)
+
+
+def hold_unsent(connection: Connection, which: ColumnElement[bool]) -> None:
+    """Calls that have yet to leave for a batch API must first fit under a new cap."""
+    connection.execute(update(calls).where(which, calls.c.state == "unsent").values(HELD_CALL))
+
+
+def held_usd(connection: Connection, batch_ids: Collection[int]) -> dict[int, Decimal]:
+    """What each batch has taken of a cap: the `held` of its ledger."""
+    spent = select(batches.c.id, batches.c.spent_usd).where(batches.c.id.in_(batch_ids))
+    reserved = (select(one.c.batch_id, one.c.usd).where(one.c.batch_id.in_(batch_ids)) for one in (reservations, calls))
+    held = dict.fromkeys(batch_ids, Decimal(0))
+    for batch_id, usd in connection.execute(spent.union_all(*reserved)):
+        held[batch_id] += usd
+    return held
 
 
 def cap_of(db: Database, batch_id: int) -> Decimal | None:

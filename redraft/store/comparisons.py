@@ -12,8 +12,8 @@ from sqlalchemy import exists, func, select, update
 
 from redraft.schemas.history import History
 from redraft.schemas.result import Reason, Status
-from redraft.schemas.tables import batches, comparisons, jobs, reservations
-from redraft.store import blobs
+from redraft.schemas.tables import batches, calls, comparisons, jobs
+from redraft.store import blobs, budgets
 from redraft.store.batches import Batch
 from redraft.store.chunks import JOBS_AT_ONCE
 from redraft.store.database import Database
@@ -94,11 +94,8 @@ def batches_of_file(db: Database, file: Path) -> list[Batch]:
 
 def used_usd(db: Database, among: Collection[Batch]) -> Decimal:
     """What the batches have taken of a cap."""
-    ids = [batch.id for batch in among]
-    spent = select(batches.c.spent_usd).where(batches.c.id.in_(ids))
-    reserved = select(reservations.c.usd).where(reservations.c.batch_id.in_(ids))
     with db.read() as connection:
-        return sum(connection.scalars(spent.union_all(reserved)), Decimal(0))
+        return sum(budgets.held_usd(connection, [batch.id for batch in among]).values(), Decimal(0))
 
 
 def cap_of(db: Database, file: Path) -> Decimal | None:
@@ -119,13 +116,11 @@ def split_cap(db: Database, among: Collection[Batch], cap: Decimal, spenders: Co
     The caps then add up to `cap`, so the workers, who hold each batch to its own, hold them all to that.
     """
     ids = [batch.id for batch in among]
-    spending = select(batches.c.id, batches.c.spent_usd).where(batches.c.id.in_(ids)).order_by(batches.c.id)
-    reserved = select(reservations.c.batch_id, reservations.c.usd).where(reservations.c.batch_id.in_(ids))
     with db.write() as connection:
         lock_batches(connection, ids)
-        caps: dict[int, Decimal] = dict(connection.execute(spending).all())
-        for batch_id, usd in connection.execute(reserved):
-            caps[batch_id] += usd
+        # Those that have not left were let in under other caps.
+        budgets.hold_unsent(connection, calls.c.batch_id.in_(ids))
+        caps = budgets.held_usd(connection, ids)
         for served, spender in enumerate(spenders):
             caps[spender.id] += round(max(cap - sum(caps.values()), Decimal(0)) / (len(spenders) - served), 9)
         for batch_id, own in caps.items():

@@ -44,6 +44,22 @@ def start(db: Database, parent_id: str, token: str, children: Mapping[str, tuple
             connection.execute(db.insert(jobs).values(created_at=NOW, **row).on_conflict_do_nothing())
 
 
+def pass_down(connection: Connection, pack: blobs.Packer, specs: Mapping[str, blobs.Document]) -> None:
+    """Have unfinished descendants take up the models and limits of these jobs, whose batch is locked."""
+    if not (parents := {job_id: spec for job_id, spec in specs.items() if spec["agents"]}):
+        return
+    children = select(*jobs.c["id", "parent_id", "name", "spec"]).where(
+        jobs.c.parent_id.in_(parents), jobs.c.status.in_(UNFINISHED)
+    )
+    renewed = {}
+    for child in blobs.read(connection, children.with_for_update()):
+        if child.name in (parent := Job.model_validate(parents[child.parent_id])).agents:
+            own = {name: child.spec[name] for name in ("task", "sources")}
+            renewed[child.id] = parent.child(child.name, "").as_stored() | own
+            connection.execute(update(jobs).where(jobs.c.id == child.id), {"spec": pack(child.id, renewed[child.id])})
+    pass_down(connection, pack, renewed)
+
+
 def charge_ancestors(connection: Connection, parent_id: str | None, charges: states.Values) -> None:
     while parent_id and charges:
         charged = update(jobs).where(jobs.c.id == parent_id).values(charges)

@@ -122,7 +122,7 @@ def _add_calls(connection: Connection, owners: dict[str, Finished]) -> None:
     )
     for job_id, number, model, attempt, *spent in connection.execute(wanted):
         # A job that was pruned and then retried has steps, but not its first.
-        if number == 1:
+        if number == 1 and job_id == owners[job_id].job_id:
             owners[job_id].pruned = False
         if model:
             owners[job_id].calls.append(ModelCall(model, attempt, Spent(*spent)))

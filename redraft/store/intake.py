@@ -14,7 +14,7 @@ from redraft.schemas.job import Job
 from redraft.schemas.model_spec import NamedModel
 from redraft.schemas.moves import Stage
 from redraft.schemas.result import UNFINISHED, Status, Usage
-from redraft.schemas.tables import jobs
+from redraft.schemas.tables import calls, jobs
 from redraft.schemas.text import digest
 from redraft.store import blobs, budgets, families, states
 from redraft.store.batches import Batch
@@ -124,7 +124,7 @@ def add_listed(db: Database, batch: Batch, page: Sequence[BuiltJob], file: str, 
         lock_batches(connection, [batch.id])
         wanted = {"batch": batch.id, "matches": [built.match for built in page]}
         known = {row.match: row for row in connection.execute(_KNOWN, wanted)}
-        new_rows, kept, replaced = [], [], []
+        new_rows, kept, replaced, specs = [], [], [], {}
         for built in page:
             listing = {"match": built.match, "position": built.position, "file": file, "file_digest": file_digest}
             old = known.get(built.match)
@@ -135,8 +135,12 @@ def add_listed(db: Database, batch: Batch, page: Sequence[BuiltJob], file: str, 
                 _reopen(connection, pack, old.id, built, listing)
             else:
                 kept.append({"job": old.id, "spec": pack(old.id, built.spec), "rank": _rank(built), **listing})
+                specs[old.id] = built.spec
         if kept:
             connection.execute(update(jobs).where(jobs.c.id == bindparam("job")), kept)
+            families.pass_down(connection, pack, specs)
+        if capped := [job_id for job_id, spec in specs.items() if spec["max_usd"] is not None]:
+            budgets.hold_unsent(connection, calls.c.root_id.in_(capped))
         _unlist(connection, jobs.c.id.in_(replaced), "its task changed, so it started anew", match=None)
         if new_rows:
             connection.execute(_ADD, new_rows)

@@ -2,18 +2,20 @@
 
 from typing import Any
 
-from sqlalchemy import ColumnElement, select, update
+from sqlalchemy import ColumnElement, exists, select, update
 
 from redraft.schemas.history import History
 from redraft.schemas.moves import Stage
 from redraft.schemas.result import UNFINISHED, Status
-from redraft.schemas.tables import jobs
+from redraft.schemas.tables import batches, jobs
 from redraft.store import blobs, families, states
 from redraft.store.chunks import chunks
 from redraft.store.database import AnyRow, Database
 from redraft.store.locks import lock_batches_of
 
 RETRIABLE = (Status.UNRESOLVED, Status.FAILED, Status.CANCELLED)
+
+_HAS_UNFINISHED = exists().where(jobs.c.batch_id == batches.c.id, jobs.c.status.in_(UNFINISHED))
 
 
 def cancel(db: Database, which: ColumnElement[bool]) -> int:
@@ -27,6 +29,9 @@ def cancel(db: Database, which: ColumnElement[bool]) -> int:
             locked = select(jobs.c.id).where(jobs.c.id.in_(chunk), unfinished).order_by(jobs.c.id)
             job_ids = connection.scalars(locked.with_for_update()).all()
             families.cancel(connection, job_ids, "cancelled on request")
+            # A pause that holds no job would still keep the cost of their calls in a batch API from being fetched.
+            theirs = batches.c.id.in_(select(jobs.c.batch_id).where(jobs.c.id.in_(chunk)))
+            connection.execute(update(batches).where(theirs, ~_HAS_UNFINISHED).values(paused=None))
         cancelled += len(job_ids)
     return cancelled
 

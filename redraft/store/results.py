@@ -33,6 +33,7 @@ _NEEDS_APPROVAL = (jobs.c.reason == Reason.APPROVAL) | (
     & exists().where(_descendant.c.root_id == jobs.c.id, _descendant.c.reason == Reason.APPROVAL)
 )
 _JOB = JOBS.add_columns(jobs.c.batch_id, jobs.c.workspace_id).where(jobs.c.id == bindparam("job"))
+_EXISTS = select(jobs.c.id).where(jobs.c.id == bindparam("job"))
 _SETTLED = JOBS.where(
     jobs.c.id.in_(bindparam("job_ids")), jobs.c.status.not_in(UNFINISHED) | _PAUSED | _NEEDS_APPROVAL
 ).order_by(jobs.c.cursor)
@@ -51,10 +52,20 @@ def get(db: Database, job_id: str) -> StoredJob:
     with db.read() as connection:
         row = blobs.first(connection, _JOB, {"job": job_id})
         if row is None:
-            raise InputError(f"no job {job_id!r} in {db}")
+            raise _no_job(db, job_id)
         result = _result(connection, row)
     job, history = Job.model_validate(row.spec), History.model_validate(row.history)
     return StoredJob(job, Batch(row.batch_id, row.batch), history, row.workspace_id, result)
+
+
+def require(db: Database, job_id: str) -> None:
+    with db.read() as connection:
+        if not connection.scalar(_EXISTS, {"job": job_id}):
+            raise _no_job(db, job_id)
+
+
+def _no_job(db: Database, job_id: str) -> InputError:
+    return InputError(f"no job {job_id!r} in {db}")
 
 
 def find(db: Database, name: str) -> StoredJob:

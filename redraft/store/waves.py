@@ -224,8 +224,7 @@ def dissolve(db: Database, wave: AnyRow, *, paused: str | None = None) -> None:
     with db.write() as connection:
         lock_batches(connection, [wave.batch_id])
         if connection.execute(delete(waves).where(waves.c.id == wave.id, waves.c.token == wave.token)).rowcount:
-            emptied = {"state": HELD, "wave_id": None, "content": b"", "usd": Decimal(0)}
-            connection.execute(update(calls).where(_unanswered(wave)).values(emptied))
+            connection.execute(update(calls).where(_unanswered(wave)).values(budgets.HELD_CALL))
             if paused:
                 admission.pause(connection, wave.batch_id, paused)
 

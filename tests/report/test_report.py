@@ -311,6 +311,23 @@ def test_an_answer_that_passes_only_a_loosened_check_is_no_repair(serve, db):
     assert build(db, None).repaired.count == 0
 
 
+def test_a_pruned_job_stays_so_after_a_retry_with_children_and_cannot_be_waited_for_once_deleted(serve, db):
+    def script(call):
+        return ToolUse("aide", {"task": "Go."}) if "Lead." in call.prompt and len(call.body["messages"]) == 1 else SIX
+
+    serve(script)
+    aide = {"instructions": "Help.", "check": SHORT | {"max_chars": 50}}
+    with Client() as client:
+        (handle := client.submit(Job(task="Lead.", check=SHORT, agents={"aide": aide}, max_attempts=1))).wait(60)
+        retention.prune(db, 0, jobs_too=False)
+        handle.retry()
+        handle.wait(60)
+        assert build(db, None).pruned == 1
+        retention.prune(db, 0, jobs_too=True)
+        with pytest.raises(InputError, match="no job"):
+            handle.wait(60)
+
+
 def test_a_slow_count_is_announced_on_standard_error(copied, monkeypatch, capsys):
     def slowly(*args):
         until(lambda: "Counting the jobs" in capsys.readouterr().err)

@@ -41,6 +41,23 @@ def test_a_job_stops_short_of_its_cap_with_its_best_answer(serve):
     assert result.cost_usd == 0.036
 
 
+def test_an_answer_whose_judge_the_cap_does_not_cover_is_kept_through_a_retry(serve):
+    serve(use_all_room(lambda _: "Hi"))
+    judged = Job(task="t", check={"type": "judge", "rubric": "Good."}, model=MODEL, max_usd=0.01)
+    with Client() as client:
+        first = (handle := client.submit(judged)).wait(60)
+        handle.retry()
+        assert {(one.reason, one.answer, one.signal) for one in (first, handle.wait(60))} == {("budget", "Hi", None)}
+
+
+def test_a_retry_that_is_refused_leaves_the_cap(serve):
+    serve(["Hi"])
+    write_jobs({"task": "t", "check": SHORT, "model": MODEL})
+    redraft("run", "jobs.jsonl", "--max-usd", "1")
+    assert redraft("retry", "jobs", "--max-usd", "inf", "--note", "x" * 5_000).returncode == 2
+    assert json_lines(redraft("status", "--json").stdout)[0]["max_usd"] == 1
+
+
 def test_a_reply_that_the_cap_cut_off_is_not_asked_for_again(serve):
     server = serve(lambda _: Reply("He", stop_reason="max_tokens", output_tokens=1))
     with Client() as client:

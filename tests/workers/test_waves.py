@@ -13,7 +13,7 @@ import pytest
 from redraft import Client, Job, RedraftError
 from redraft.jobs.submission import Submitter
 from redraft.settings import Settings
-from redraft.store import batches, overview, waves
+from redraft.store import admission, batches, comparisons, overview, waves
 from redraft.testing import Error, Reply, ToolUse
 from tests.helpers import SHORT, json_lines, redraft, write_jobs
 from tests.services import until
@@ -174,10 +174,54 @@ def test_a_result_for_a_cancelled_job_counts_against_its_batch(serve, db):
 
 
 def test_a_cap_holds_at_batch_prices(serve):
-    server = serve(lambda call: Reply("Hi", input_tokens=0, output_tokens=call.body["max_tokens"]))
+    server = serve(uses_all_tokens)
     results = run_all(jobs(12, max_output_tokens=1_000), cap=0.33)
     assert Counter(result.reason for result in results).keys() == {None, "paused"}
     assert Decimal("0.25") < server.bill(PRICES) <= Decimal("0.33")
+
+
+def deferred(db, count, is_sent=True):
+    """Leaves a batch whose calls have all been made, under no cap."""
+    write_jobs(*jobs(count, max_output_tokens=1_000))
+    with closing(Submitter(Settings.load())) as submitter:
+        batch = submitter.submit_file(Path("jobs.jsonl"))
+        until(lambda: batches.progress(db, batch).waiting == count)
+        until(lambda: is_sent == ("batch_0" in (batches.progress(db, batch).awaiting or "")))
+    return batch
+
+
+def uses_all_tokens(call):
+    return Reply("Hi", input_tokens=0, output_tokens=call.body["max_tokens"])
+
+
+@pytest.mark.parametrize(("flags", "fields"), [(["--max-usd", "0.12"], {}), ([], {"max_usd": 0.04})])
+def test_calls_that_have_not_left_are_held_to_a_new_cap(serve, db, monkeypatch, flags, fields):
+    server = serve(uses_all_tokens)
+    with monkeypatch.context() as patch:
+        patch.setattr(waves, "QUIET_SECONDS", 60)
+        deferred(db, 3, is_sent=False)
+    write_jobs(*jobs(3, max_output_tokens=1_000, **fields))
+    redraft("run", "jobs.jsonl", *flags)
+    assert 0 < server.bill(PRICES) <= Decimal("0.12")
+
+
+def test_calls_that_left_under_no_cap_count_toward_a_later_one(serve, db):
+    serve(uses_all_tokens).batches.are_held = True
+    batch = deferred(db, 3)
+    assert comparisons.used_usd(db, [batch]) >= Decimal("0.15")
+
+
+def test_the_wave_of_a_batch_that_was_paused_and_cancelled_is_recorded(serve, db):
+    server = serve(uses_all_tokens)
+    server.batches.are_held = True
+    batch = deferred(db, 3)
+    with db.write() as connection:
+        admission.pause(connection, batch.id, "another model's key was refused")
+    server.batches.are_held = False
+    server.batches._looked_at(server.batches.created[0])
+    redraft("cancel", "jobs")
+    redraft("wait", "jobs")
+    assert overview.one(db, batch.id).spent_usd == server.bill(PRICES) == Decimal("0.15")
 
 
 def test_a_batch_that_the_provider_refuses_pauses_and_goes_on_after_a_resume(serve):

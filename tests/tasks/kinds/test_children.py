@@ -8,8 +8,8 @@ import pytest
 
 from redraft import Client, Job, RedraftError
 from redraft.store import batches, results, traces
-from redraft.testing import Reply, ToolUse
-from tests.helpers import ROOT, SHORT, Gate, trace
+from redraft.testing import Error, Reply, ToolUse
+from tests.helpers import ROOT, SHORT, Gate, json_lines, redraft, trace, write_jobs
 from tests.services import until
 from tests.toolbox import made
 
@@ -85,6 +85,23 @@ def test_a_family_never_spends_more_than_its_cap(serve, solve, monkeypatch, db):
     server = serve(script)
     result = solve(**LEAD, max_usd=Decimal("2.2"), max_output_tokens=500)
     assert (result.reason, result.cost_usd, len(server.calls)) == ("budget", 2.0, 4)
+
+
+def test_an_unfinished_child_takes_up_its_parents_new_model_and_cap(serve, monkeypatch, either_database):
+    monkeypatch.setenv("REDRAFT_PRICES", json.dumps({"anthropic:scripted-new": {"input": 0, "output": 1000}}))
+
+    def script(call):
+        if "You lead." in call.prompt:
+            return delegating("Say one.")
+        return Reply("x" * (9 + call.attempt), output_tokens=500) if call.model == "scripted-new" else Error(401)
+
+    server = serve(script)
+    lead = LEAD | {"reflect": "resample", "max_output_tokens": 500}
+    write_jobs(lead)
+    assert redraft("run", "jobs.jsonl").returncode == 3
+    write_jobs(lead | {"model": "anthropic:scripted-new", "max_usd": 1.2})
+    [result] = json_lines(redraft("run", "jobs.jsonl", "--json").stdout)
+    assert (result["reason"], [call.model for call in server.calls[2:]]) == ("budget", ["scripted-new"] * 2)
 
 
 def test_cancelling_reaches_every_descendant(serve, db):
