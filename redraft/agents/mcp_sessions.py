@@ -19,6 +19,8 @@ MAX_TOOLS = 1_000
 
 # JSON-RPC's codes for a connection that has closed, and for a request that has timed out.
 _NO_REPLY = (-32000, -32001)
+# What the SDK says for an HTTP error that is no message of the server's, such as a gateway's.
+_HTTP_ERROR = "Server returned an error response"
 
 
 class Session:
@@ -28,6 +30,8 @@ class Session:
         self._portal: Any = None
         # The status is that of the last response, for a server behind a URL.
         self._exits, self._is_open, self._status = ExitStack(), False, 0
+        # Whether the last message that got an HTTP error may get through later.
+        self._is_away = False
         self._log = tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115
         # As the server listed them last.
         self.tools: list[Any] = []
@@ -61,7 +65,8 @@ class Session:
         try:
             return self._portal.call(partial(self._client.call_tool, name, arguments, read_timeout_seconds=seconds))
         except Exception as error:
-            if isinstance(error, MCPError) and error.code not in _NO_REPLY:
+            is_away = self._is_away and str(error) == _HTTP_ERROR
+            if isinstance(error, MCPError) and error.code not in _NO_REPLY and not is_away:
                 raise
             raise ConnectionError(str(self._why_down(error))) from None
 
@@ -100,6 +105,8 @@ class Session:
 
     async def _note(self, response: Any) -> None:
         self._status = response.status_code
+        if response.is_error and response.request.method == "POST":
+            self._is_away = response.is_server_error or self._status in (401, 408, 429)
 
     def _list(self) -> None:
         tools, cursor = list[Any](), None

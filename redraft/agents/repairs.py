@@ -1,6 +1,7 @@
 """Changing a plan on a model's command. A repair may change the way, but not the question, the data or the checks."""
 
 from collections.abc import Sequence
+from itertools import dropwhile
 from typing import Any
 
 from pydantic import ValidationError
@@ -33,6 +34,9 @@ def amend(run: PlanRun, command: Retry | Replan, job: Job) -> None:
     plans.require_sound(amended)
     _require_steps_in_place(amended, job.plan)
     _require_checked_data(amended, job.plan)
+    for gate in job.plan:
+        if gate.check:
+            _require_gated_data(gate, amended, job.plan)
     run.steps, run.outputs = plans.dump(amended), run.outputs[:start]
 
 
@@ -122,6 +126,28 @@ def _require_checked_data(steps: Steps, written: Steps) -> None:
                 raise BadCall(f"in step {step.name!r}, {name!r} must come by way of step {min(skipped)!r}")
     if skipped := before[written[-1].name] - now[steps[-1].name]:
         raise BadCall(f"the last step's output must come by way of step {min(skipped)!r}")
+
+
+def _require_gated_data(gate: PlanStep, steps: Steps, written: Steps) -> None:
+    """Where a checked step only vouches for data that later steps take too, they must still take what it saw."""
+    before, now = _checks_behind(written), _checks_behind(steps)
+    later = [step for step in written[written.index(gate) + 1 :] if gate.name not in before[step.name]]
+    new_gate, *rest = dropwhile(lambda step: step.name != gate.name, steps)
+    for step in rest:
+        originals = _counterparts(step, written)
+        for name, reference in step.inputs.items():
+            shared = [_shared(old.inputs[name], gate) if old in later else 0 for old in originals if name in old.inputs]
+            if (
+                min(shared, default=0) > _shared(reference, new_gate)
+                and gate.name not in now[plans.source_of(reference)]
+            ):
+                raise BadCall(f"in step {step.name!r}, {name!r} must be the data that step {gate.name!r} checks")
+
+
+def _shared(reference: str, step: PlanStep) -> int:
+    """2 if the step takes that very input, 1 if another part of the same output, else 0."""
+    taken = step.inputs.values()
+    return (reference in taken) + (plans.source_of(reference) in map(plans.source_of, taken))
 
 
 def _checks_behind(steps: Steps) -> dict[str, set[str]]:

@@ -26,7 +26,7 @@ MAX_DEFINITIONS = 100
 MAX_DEFINITION_CHARS = 50_000
 
 _SIGNATURE_CHARS = 120
-_ADDRESS = re.compile(r" at 0x[0-9a-f]+(?=[>,;])")
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+(?=>|[,;][^<>\n]*[<>])")
 
 # By name, each one's signature and source.
 _Kept = dict[str, list[str]]
@@ -81,6 +81,8 @@ def _update(kept: _Kept, events: list[dict[str, Any]]) -> list[str]:
             kept.pop(name, None)
         if kind == "lost":
             remarks.append(f"{name} is gone, because defining it again raised {event.get('cause')}")
+        elif kind == "reset":
+            remarks.append(f"What {name} holds now is not kept. In later calls it starts from its first value again.")
         elif kind == "defined" and not _keep(kept, name, str(event.get("signature")), str(event.get("source"))):
             not_kept.append(name)
     # It would stop every later call too.

@@ -53,7 +53,7 @@ class Signature:
             if not isinstance(given, dict):
                 raise ValueError("they must be a JSON object")
             valid = self._validate(given)
-        except SLIPS as error:
+        except (*SLIPS, RuntimeError) as error:
             raise BadCall(f"The arguments for {self.name} are not valid: {type(error).__name__}: {error}") from None
         except ValueError as error:
             cause = explain(error) if isinstance(error, ValidationError) else error

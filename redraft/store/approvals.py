@@ -1,6 +1,8 @@
 """Jobs that wait for a person, and what that person says."""
 
-from sqlalchemy import func, select, update
+from collections.abc import Collection
+
+from sqlalchemy import ColumnElement, Executable, func, select, update
 
 from redraft.schemas.errors import Abandoned, InputError
 from redraft.schemas.history import History
@@ -56,16 +58,27 @@ def require_note(note: str) -> str:
     return storable(note.replace("\r\n", "\n").strip())
 
 
-def use_advance(db: Database, job_id: str, step: int, call: str) -> bool:
-    """Whether this step is the first in its family to make a call that is approved in advance."""
-    root_id = select(func.coalesce(jobs.c.root_id, jobs.c.id)).where(jobs.c.id == job_id).scalar_subquery()
+def record_call(db: Database, job_id: str, step: int, identities: Collection[str]) -> bool:
+    """Of an effect. Returns whether this step is the first in its family to make it."""
     holder = f"{job_id} {step}"
     with db.write() as connection:
-        connection.execute(
-            db.insert(effects).values(root_id=root_id, call=call, holder=holder).on_conflict_do_nothing()
-        )
-        first = select(effects.c.holder).where(effects.c.root_id == root_id, effects.c.call == call)
-        return bool(connection.scalar(first) == holder)
+        for call in sorted(identities):
+            new = db.insert(effects).values(root_id=_root_of(job_id), call=call, holder=holder)
+            connection.execute(new.on_conflict_do_nothing())
+        return set(connection.scalars(_holders(job_id, identities))) == {holder}
+
+
+def was_called(db: Database, job_id: str, identities: Collection[str]) -> bool:
+    with db.read() as connection:
+        return connection.scalar(_holders(job_id, identities)) is not None
+
+
+def _holders(job_id: str, identities: Collection[str]) -> Executable:
+    return select(effects.c.holder).where(effects.c.root_id == _root_of(job_id), effects.c.call.in_(identities))
+
+
+def _root_of(job_id: str) -> ColumnElement[str]:
+    return select(func.coalesce(jobs.c.root_id, jobs.c.id)).where(jobs.c.id == job_id).scalar_subquery()
 
 
 def commit_intent(db: Database, job_id: str, token: str, history: History) -> None:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cache, partial
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from redraft.answers import give_up
 from redraft.answers.errors import Unusable, unusable
@@ -51,30 +51,18 @@ class AnswerJob:
 
     def take_answer(self, work: Work, improving: Attempt | None, reply: ModelReply) -> Move:
         current, step, text = work.history.current, work.step, reply.text
-        attempt = Attempt(number=step.attempt, model=str(work.model), fresh=not improving)
         try:
             if improving and work.job.reflect == "inline":
                 current.reflection, text = split_reflection(text, work.job, _about_the_answer(work, improving))
                 step.reflection = current.reflection
-            if may_give_up(work.job):
-                reason, text = give_up.split(text, work.job)
-                current.reflection, step.reflection = reason or current.reflection, reason or step.reflection
-            if current.reflection and current.reflection.give_up:
-                return Run(Stage.SUPERVISE)
-            answer = _read(work, improving, replace(reply, text=text))
-            attempt.answer, step.answer, step.left_out = answer, answer.text, answer.left_out
-            if (
-                work.workspace
-                and work.job.answer == "edits"
-                and improving
-                and improving.answer
-                and improving.answer.text
-            ):
-                step.change = patch_between(work.workspace, improving.answer, answer)
         except Unusable as refusal:
-            attempt.verdicts = [verdict_of_refusal(refusal, text)]
-        work.history.finish(attempt)
-        return Run(Stage.CHECK)
+            return _finish(work, improving, verdicts=[verdict_of_refusal(refusal, text)])
+        if may_give_up(work.job):
+            reason, text = give_up.split(text, work.job)
+            current.reflection, step.reflection = reason or current.reflection, reason or step.reflection
+        if current.reflection and current.reflection.give_up:
+            return Run(Stage.SUPERVISE)
+        return finish_attempt(work, improving, replace(reply, text=text))
 
     def to_check(self, work: Work) -> tuple[Job, Attempt]:
         assert work.history.unchecked is not None
@@ -92,6 +80,23 @@ class AnswerJob:
     def take_reflection(self, work: Work, reply: ModelReply) -> Move:
         work.history.current.reflection = work.step.reflection = reflection = read_reflection(reply.text)
         return Run(Stage.SUPERVISE if reflection.give_up else Stage.FIX)
+
+
+def finish_attempt(work: Work, improving: Attempt | None, reply: ModelReply) -> Move:
+    """With a reply that is all answer, and holds no reflection."""
+    try:
+        answer = _read(work, improving, reply)
+    except Unusable as refusal:
+        return _finish(work, improving, verdicts=[verdict_of_refusal(refusal, reply.text)])
+    work.step.answer, work.step.left_out = answer.text, answer.left_out
+    if work.workspace and work.job.answer == "edits" and improving and improving.answer and improving.answer.text:
+        work.step.change = patch_between(work.workspace, improving.answer, answer)
+    return _finish(work, improving, answer=answer)
+
+
+def _finish(work: Work, improving: Attempt | None, **outcome: Any) -> Move:
+    work.history.finish(Attempt(number=work.step.attempt, model=str(work.model), fresh=not improving, **outcome))
+    return Run(Stage.CHECK)
 
 
 def _read(work: Work, improving: Attempt | None, reply: ModelReply) -> Answer:

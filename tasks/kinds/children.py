@@ -2,14 +2,13 @@
 
 from redraft.agents import toolbox
 from redraft.agents.tools import KEEP_NOTE, BadCall
-from redraft.agents.window import RESULT_CHARS
 from redraft.schemas.conversation import ToolCall, Turn
 from redraft.schemas.errors import InputError
 from redraft.schemas.history import History, Inputs
 from redraft.schemas.job import Job
 from redraft.schemas.moves import Wait
 from redraft.schemas.result import Reason, Status
-from redraft.schemas.text import digest, shorten, storable
+from redraft.schemas.text import digest, storable
 from redraft.store import families, results
 from redraft.tasks.work import Work
 
@@ -23,7 +22,7 @@ def delegate(work: Work, calls: list[ToolCall]) -> Wait | None:
         try:
             child = _child_of(work, call)
             work.history.unknown_usd += child.history.unknown_usd
-            call.result = shorten(_answer_of(child), RESULT_CHARS)
+            call.result = _answer_of(child)
         except BadCall as error:
             call.result, call.failed = str(error), True
     return None

@@ -1,5 +1,7 @@
 """One call of a tool, and the gate that an effect must pass first."""
 
+from dataclasses import fields, is_dataclass
+from datetime import UTC, datetime
 from decimal import MAX_PREC, Context, Decimal
 from functools import partial
 from typing import Any
@@ -67,10 +69,23 @@ def identity(work: Work, call: ToolCall, *built_in: Signature) -> str:
         arguments = _normal(toolbox.find(work.job, call.name, *built_in).read(call.arguments))
     except BadCall:
         arguments = call.sendable_arguments or call.arguments
+    return _digest_of(call, arguments)
+
+
+def _identities(work: Work, call: ToolCall) -> set[str]:
+    """As it was sent too, since a default such as a new UUID makes each reading of the same call another."""
+    return {identity(work, call), _digest_of(call, _normal(exact_json.loads(call.arguments.strip() or "{}")))}
+
+
+def _digest_of(call: ToolCall, arguments: Any) -> str:
     return digest(exact_json.dumps([call.name, arguments], sort_keys=True))[:24]
 
 
 def _normal(value: Any) -> Any:
+    if is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in fields(value)}
+    elif isinstance(value, datetime) and value.tzinfo:
+        value = value.astimezone(UTC)
     if isinstance(value, BaseModel | dict):
         return {str(name): _normal(inner) for name, inner in dict(value).items()}
     if isinstance(value, list | tuple | set | frozenset):
@@ -90,10 +105,12 @@ def _consent(work: Work, call: ToolCall) -> Consent:
             return given
         why = f"{call.name} was interrupted, and may have had its effect. To approve is to run it again."
         return about(state="asked", why=why, interrupted=True)
-    if call.name not in work.job.approved:
+    identities = _identities(work, call)
+    if call.name in work.job.approved:
+        if approvals.record_call(work.db, work.job_id, work.step.number, identities):
+            return about(state="approved", why="The job approves it in advance.")
+    elif not approvals.was_called(work.db, work.job_id, identities):
         return about(state="asked", why=f"{call.name} has an effect, and runs only if it is approved.")
-    if approvals.use_advance(work.db, work.job_id, work.step.number, identity(work, call)):
-        return about(state="approved", why="The job approves it in advance.")
     return about(state="asked", why=f"{call.name} has been called with these arguments before, and is to run again.")
 
 
@@ -102,6 +119,8 @@ def _output(work: Work, tool: Signature, call: ToolCall) -> str:
     if isinstance(tool, Tool):
         if tool.effect:
             _require_approval(work, call)
+            if call.name not in work.job.approved:
+                approvals.record_call(work.db, work.job_id, work.step.number, _identities(work, call))
         with work.services.calling(f"the tool {tool.name!r}"):
             return _run_effect(work, tool, arguments) if tool.effect else _run(work, tool, arguments)
     ran = run_python.run(arguments["code"], work.history.agent.definitions, work.settings, work.deadline)

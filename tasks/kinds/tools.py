@@ -13,10 +13,10 @@ from redraft.schemas.job import Job
 from redraft.schemas.model_spec import stored
 from redraft.schemas.moves import Move, Run, Stage
 from redraft.schemas.step import Prompt
-from redraft.schemas.text import digest, one_line, storable
+from redraft.schemas.text import digest, one_line, shorten, storable
 from redraft.tasks import prompts
 from redraft.tasks.kinds import children, long_results, mcp, notes, tool_calls
-from redraft.tasks.kinds.answer import AnswerJob, ExpectedCalls
+from redraft.tasks.kinds.answer import AnswerJob, ExpectedCalls, finish_attempt
 from redraft.tasks.prompts.excerpts import context_chars
 from redraft.tasks.work import Work
 
@@ -47,7 +47,8 @@ class ToolJob(AnswerJob):
             if wait := children.delegate(work, calls):
                 return wait
             for call in calls:
-                long_results.keep(work, call, call.result or "", shown_chars)
+                long_results.keep(work, call, whole := call.result or "", shown_chars)
+                call.result = shorten(whole, RESULT_CHARS)
         elif pending[0].name == READ_RESULT:
             long_results.read(work, pending[0], shown_chars)
         elif move := tool_calls.obstacle(work, pending[0]):
@@ -58,7 +59,8 @@ class ToolJob(AnswerJob):
         if not conversation.pending:
             _note_failures(work, conversation)
             if answer := children.handed_over(work, conversation.live[-1]):
-                return self._conclude(work, improving, ModelReply(answer, stop="done"))
+                _fold(work)
+                return finish_attempt(work, improving, ModelReply(answer, stop="done"))
         return Run(Stage.SUPERVISE)
 
     def answer_prompt(self, work: Work, improving: Attempt | None) -> Prompt:
@@ -75,16 +77,13 @@ class ToolJob(AnswerJob):
         work.history.steps += 1
         # The last call of a reply that was cut off may lack some of its arguments.
         if not reply.calls or reply.stop != "done":
-            return self._conclude(work, improving, reply)
+            _fold(work)
+            return super().take_answer(work, improving, reply)
         _add_turn(work, work.history.agent.conversation, reply)
         return Run(Stage.SUPERVISE)
 
     def reflection_prompt(self, work: Work) -> Prompt:
         return prompts.for_reflection(work, _window(work).recap(), has_tools=True)
-
-    def _conclude(self, work: Work, improving: Attempt | None, reply: ModelReply) -> Move:
-        _fold(work)
-        return super().take_answer(work, improving, reply)
 
 
 def _tools(work: Work) -> list[ToolSpec]:

@@ -1,5 +1,6 @@
 """Tools from MCP servers: the public time server, and one of our own behind a URL."""
 
+import json
 import shlex
 import socket
 import subprocess
@@ -88,6 +89,46 @@ def test_a_row_chooses_no_server(serve):
         client.run("Go.", rows=[{"x": "a"}], check=SHORT, tools=[{"mcp": {"command": ["echo", "{{ x }}"]}}])
 
 
+@pytest.mark.parametrize(
+    ("status", "effect", "ending"), [(503, False, "passed"), (504, True, "may have had its effect")]
+)
+def test_a_gateways_error_is_not_the_models(serve, solve, exits, status, effect, ending):
+    failures = [status]
+    results = {
+        "initialize": {
+            "protocolVersion": "2025-06-18",
+            "capabilities": {},
+            "serverInfo": {"name": "a", "version": "1"},
+        },
+        "tools/list": {"tools": [{"name": "send", "inputSchema": {"type": "object"}}]},
+        "tools/call": {"content": [{"type": "text", "text": "It is sent."}]},
+    }
+
+    class Gateway(BaseHTTPRequestHandler):
+        def do_POST(self):
+            asked = json.loads(self.rfile.read(int(self.headers["content-length"])))
+            if asked["method"] not in results or (asked["method"] == "tools/call" and failures):
+                return self.send_error(failures.pop() if asked["method"] in results else 404)
+            self.send_response(200)
+            self.send_header("content-type", "application/json")
+            self.end_headers()
+            reply = {"jsonrpc": "2.0", "id": asked["id"], "result": results[asked["method"]]}
+            return self.wfile.write(json.dumps(reply).encode())
+
+    server = serve([ToolUse("send", {}), "ok"])
+    tools = {"mcp": {"url": url_of(exits, Gateway)}, "effect": effect}
+    result = solve(check=SHORT, tools=tools, approved=["send"] * effect)
+    assert ending in f"{result.status}: {result.detail}"
+    assert all("It is sent." in call.prompt for call in server.calls[1:])
+
+
+def url_of(exits, handler):
+    depot = exits.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), handler))
+    threading.Thread(target=depot.serve_forever, args=[0.02], daemon=True).start()
+    exits.callback(depot.shutdown)
+    return f"http://127.0.0.1:{depot.server_port}"
+
+
 def test_a_server_gets_its_headers_and_its_refusal_pauses_the_batch(serve, solve, exits, monkeypatch):
     logins = set()
 
@@ -98,11 +139,8 @@ def test_a_server_gets_its_headers_and_its_refusal_pauses_the_batch(serve, solve
             self.send_error(401)
 
     serve([])
-    depot = exits.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Refuser))
-    threading.Thread(target=depot.serve_forever, args=[0.02], daemon=True).start()
-    exits.callback(depot.shutdown)
     monkeypatch.setenv("DEPOT_TOKEN", "t0")
-    server = {"url": f"http://127.0.0.1:{depot.server_port}", "headers": {"Authorization": "Bearer ${DEPOT_TOKEN}"}}
+    server = {"url": url_of(exits, Refuser), "headers": {"Authorization": "Bearer ${DEPOT_TOKEN}"}}
     result = solve(check=SHORT, tools={"mcp": server})
     assert (result.reason, "answered 401" in result.detail, logins) == ("paused", True, {"Bearer t0"})
 

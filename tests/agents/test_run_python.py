@@ -28,6 +28,7 @@ def run(*snippets):
         ("print('ação')\n'6' * 2", "ação\n'66'"),
         ("print(1)", "1"),
         ("", ""),
+        ("print('bad byte at 0x1f, then at 0x2a; see')", "bad byte at 0x1f, then at 0x2a; see"),
         ("import sys\nprint(1, file=sys.stderr)\nsys.exit()\nprint(2)", "1"),
         ("print('\\0\\ud800')", "\ufffd\\ud800"),
         ("import os\nos.getcwd(), os.listdir(), object()", "('.', [], <object object>)"),
@@ -171,6 +172,7 @@ def test_without_a_sandbox_nothing_runs(monkeypatch, tmp_path):
         (["x = [1]", "x += [5]", "x"], "[1, 5]"),
         (["x = 0\ndef count():\n    global x\n    x += 1", "count()", "x"], "1"),
         (["x = []\nx.append(object())", "x"], "NameError"),
+        (["x = []\ndef f():\n    return x\nx.extend(range(2000))"], "What x holds now is not kept"),
         (["x = {}\ndef f(n):\n    return x.setdefault(n, range(n))", "f(1)", "f(2)"], "range(0, 2)"),
     ],
 )

@@ -93,9 +93,8 @@ class _Session:
             if len(value) <= _VALUE_CHARS and literal_in(source := f"{name} = {value}"):
                 return self.note("defined", name=name, signature=source, source=source)
         # A function's cache or registry fills up again, and the function cannot do without it.
-        if not any(re.search(rf"\b{name}\b", source) for other, source in self._sources.items() if other != name):
-            self.note("undefined", name=name)
-        return None
+        is_used = any(re.search(rf"\b{name}\b", source) for other, source in self._sources.items() if other != name)
+        return self.note("reset" if is_used else "undefined", name=name)
 
     def _restore(self, name: str, source: str) -> BaseException | None:
         self.note("restoring", name=name)

@@ -59,6 +59,20 @@ def test_a_routed_answer_needs_no_second_call_and_still_meets_the_parents_check(
     assert (result.status, result.answer, result.attempts, len(server.calls)) == ("passed", "good", 2, 5)
 
 
+def test_a_routed_answer_is_not_searched_for_a_reflection(serve, solve):
+    serve(["1", delegating("Go.", hand_over=True), note := '{"diagnosis": "flu", "plan": "rest", "days": 14}'])
+    doctor = {"writer": WRITER | {"check": {"type": "text", "max_chars": 99}}}
+    result = solve(agents=doctor, check={"type": "rule", "expr": "days == 14"}, reflect="inline")
+    assert (result.attempts, result.answer) == (2, json.loads(note))
+
+
+def test_all_of_a_childs_long_answer_can_be_read(serve, solve):
+    find = ToolUse("read-result", {"result": 1, "find": "needle"})
+    server = serve([delegating("Go."), f"{'a' * 10_000}needle{'b' * 10_000}", find, "done"])
+    solve(**LEAD | {"agents": {"writer": WRITER | {"check": {"type": "text", "min_chars": 1}}}})
+    assert ["aneedleb" in call.prompt for call in server.calls[2:]] == [False, True]
+
+
 @pytest.mark.parametrize(("hand_over", "answer"), [("true", "child"), ("false", "parent")])
 def test_hand_over_means_what_its_validation_reads(serve, solve, hand_over, answer):
     serve([delegating("Go.", hand_over=hand_over), "child", "parent"])

@@ -1,8 +1,14 @@
 """The gate on effects."""
 
-import pytest
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from uuid import UUID, uuid4
 
-from redraft import Client, Job, RedraftError
+import pytest
+from pydantic import BaseModel, Field
+
+from redraft import Client, Job, RedraftError, tool
 from redraft.schemas.tables import jobs
 from redraft.store import job_control
 from redraft.testing import Reply, ToolUse
@@ -62,6 +68,52 @@ def test_approval_in_advance_covers_each_call_once_even_over_a_retry(serve, subm
     job_control.retry(db, jobs.c.id == job.job_id, {})
     assert "with these arguments before" in job.wait(60).detail
     assert len(made()) == 2
+
+
+@dataclass
+class Booking:
+    price: Decimal
+    at: datetime
+
+
+class Order(BaseModel):
+    request_id: UUID = Field(default_factory=uuid4)
+
+
+@tool(effect=True)
+def place(booking: Booking | None = None, order: Order | None = None) -> str:
+    return "placed"
+
+
+@pytest.mark.parametrize(
+    "calls",
+    [
+        [{"order": {}}] * 2,
+        [
+            {"booking": {"price": 10, "at": "2027-01-01T12:00Z"}},
+            {"booking": {"price": "10.0", "at": "2027-01-01T13:00+01:00"}},
+        ],
+    ],
+)
+def test_a_call_is_the_same_whatever_its_types_make_of_it(serve, solve, calls):
+    serve([*(ToolUse("place", arguments) for arguments in calls), "ok"])
+    assert "with these arguments before" in solve(check=SHORT, tools="place", approved="place").detail
+
+
+def test_a_person_is_told_of_a_call_that_they_have_approved_before(serve, submit, either_database):
+    serve([PAY, PAY, PAY])
+    job = submit()
+    job.wait(60)
+    job.reject()
+    assert "before" not in job.wait(60).detail
+    job.approve()
+    assert "with these arguments before" in job.wait(60).detail
+
+
+def test_a_job_that_runs_out_of_time_in_an_effect_says_so(serve, submit):
+    serve([ToolUse("pay", {"amount": 5, "how": "hang"})])
+    result = submit(approved="pay", timeout=1.5).wait(60)
+    assert (result.reason, "pay was interrupted, and may have had its effect" in result.detail) == ("timeout", True)
 
 
 @pytest.mark.parametrize("how", ["reset", "hang"])

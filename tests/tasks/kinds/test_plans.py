@@ -1,6 +1,7 @@
 """Plans, and how they are repaired."""
 
 import json
+from contextlib import nullcontext
 
 import pytest
 
@@ -157,6 +158,27 @@ def amended(reply):
 def test_a_repair_cannot_get_around_the_plan(reply, objection):
     with pytest.raises(BadCall, match=objection):
         amended(reply)
+
+
+@pytest.mark.parametrize(
+    ("vetted", "sent", "is_refused"),
+    [
+        ("more", "get.now", True),
+        ("get.then", "get.now", True),
+        ("get.now", "more", True),
+        ("more", "more", False),
+        ("more", "vet", False),
+    ],
+)
+def test_a_step_that_vouches_for_data_must_see_what_is_used(vetted, sent, is_refused):
+    def rest(vetted, sent):
+        return [VET | {"inputs": {"value": vetted}}, SEND | {"inputs": {"amount": sent}}]
+
+    vet, send = rest("get.now", "get.now")
+    job = Job(task="t", check=SHORT, plan=[GET, vet | {"check": SHORT}, send])
+    reply = command("replan", steps=[{"name": "more", "tool": "add", "args": {"a": 1}}, *rest(vetted, sent)])
+    with pytest.raises(BadCall, match="the data that step 'vet' checks") if is_refused else nullcontext():
+        repairs.amend(PlanRun(steps=plans.dump(job.plan), outputs=["1"]), commands.read(reply), job)
 
 
 def replanned(plan, step):
