@@ -64,6 +64,8 @@ def _of_row(db: Database, row: Review) -> Action | None:
     """None for what an earlier reading of the sheet has done."""
     try:
         stored = results.get(db, row.job_id)
+        if not stored.is_listed:
+            raise InputError("its job has started anew or left its file since the export; export the results again")
         if row.answer is None and not row.accept:
             hint = require_note(row.note)
             is_due = hint != stored.history.inputs.hint and stored.result.status in job_control.RETRIABLE

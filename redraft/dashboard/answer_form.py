@@ -1,7 +1,7 @@
 """A JSON answer as a form: a field for each value, with the findings that point at it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import reduce
 from operator import getitem
@@ -63,13 +63,23 @@ def fields_of(answer: Any, findings: list[Finding]) -> list[AnswerField]:
 def edited(answer: Any, fields: list[AnswerField], form: Mapping[str, str]) -> Any:
     """The answer with the form's changes."""
     answer = exact_json.loads(exact_json.dumps(answer))
-    for number, field in enumerate(fields):
-        typed: Any = form.get(f"field-{number}", "").replace("\r\n", "\n")
-        if typed != field.text.replace("\r\n", "\n") or (typed and field.wants_text != isinstance(field.value, str)):
+    for field, typed, is_changed in _entries(fields, form):
+        if is_changed or (typed and field.wants_text != isinstance(field.value, str)):
             with suppress(ValueError, RecursionError):
                 typed = typed if field.wants_text else exact_json.loads(typed or "null")
             reduce(getitem, field.place[:-1], answer)[field.place[-1]] = typed
     return answer
+
+
+def is_edited(fields: list[AnswerField], form: Mapping[str, str]) -> bool:
+    return any(is_changed for *_, is_changed in _entries(fields, form))
+
+
+def _entries(fields: list[AnswerField], form: Mapping[str, str]) -> Iterator[tuple[AnswerField, Any, bool]]:
+    """Each field, its text in the form, and whether that is new."""
+    for number, field in enumerate(fields):
+        typed = form.get(f"field-{number}", "").replace("\r\n", "\n")
+        yield field, typed, typed != field.text.replace("\r\n", "\n")
 
 
 def _missed(finding: Finding, answer: dict[str, Any]) -> str | None:

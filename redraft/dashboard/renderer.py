@@ -35,7 +35,7 @@ def standalone(report: ReportFigures) -> str:
     return render("standalone.html", report=report, style=style, style_hash=style_hash, now=time.time())
 
 
-def link(path: str, **query: Any) -> str:
+def link(path: str, /, **query: Any) -> str:
     return f"{path}?{urlencode({name: value for name, value in query.items() if value})}".removesuffix("?")
 
 

@@ -127,10 +127,14 @@ def _text(stored: StoredJob) -> str:
 def _edited(stored: StoredJob, form: dict[str, str]) -> str | None:
     """None if nothing was changed and that is to be accepted."""
     typed, answer = form.get("text", "").replace("\r\n", "\n"), stored.result.answer
+    fields = _fields(stored)
     if typed != _text(stored).replace("\r\n", "\n"):
+        if answer_form.is_edited(fields, form):
+            raise InputError("both a field and the whole answer were edited; undo one of the two")
         return typed
-    if (fields := _fields(stored)) and (changed := answer_form.edited(answer, fields, form)) != answer:
-        return exact_json.dumps(changed)
+    # As text, since Python takes true for 1, and 3.50 for 3.5.
+    if fields and (changed := exact_json.dumps(answer_form.edited(answer, fields, form))) != exact_json.dumps(answer):
+        return changed
     return None if form.get("action") == "accept" else _text(stored)
 
 

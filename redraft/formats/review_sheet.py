@@ -1,5 +1,6 @@
 """A workbook's sheet of the jobs that need a person, as it is written and as it comes back."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ NAME = "Needs review"
 COLUMNS = ("id", "status", "reason", "problem", "answer", "accept", "note", "job_id", "as_exported")
 MAX_CELL_CHARS = 32_767
 
+_PREFIXES = re.compile("^(?:redraft_)+")
 _YES = ("yes", "y", "true", "x", "1")
 _NO = ("", "no", "n", "false", "0")
 _TOO_LONG = "(too long for a cell; use `redraft correct JOB --answer FILE`)"
@@ -44,10 +46,12 @@ def cells_of(line: ResultLine) -> list[Any]:
 
 def read_reviews(file: Path) -> Iterator[Review]:
     """Of the rows in which a person has done something."""
+    job_ids = set[str]()
     for record in read_xlsx(file, ["job_id", "answer", "as_exported"], NAME):
         if record.problem:
             raise InputError(f"{record.place}: {record.problem}")
-        cell = {name: record.fields.get(f"redraft_{name}", record.fields.get(name, "")) for name in COLUMNS}
+        # Ours stand after the user's, with as many prefixes as it took to differ from those.
+        cell = dict.fromkeys(COLUMNS, "") | {_PREFIXES.sub("", name): text for name, text in record.fields.items()}
         if cell["accept"].lower() not in (*_YES, *_NO):
             raise InputError(f"{record.place}: accept is yes or no, not {cell['accept'][:40]!r}")
         answer, accept = (
@@ -55,6 +59,9 @@ def read_reviews(file: Path) -> Iterator[Review]:
             cell["accept"].lower() in _YES,
         )
         if answer is not None or accept or cell["note"]:
+            if cell["job_id"] in job_ids:
+                raise InputError(f"{record.place}: an earlier row is about the same job; keep one of the two")
+            job_ids.add(cell["job_id"])
             yield Review(
                 record.place, cell["job_id"], answer, accept, cell["note"], cell["status"], cell["as_exported"]
             )

@@ -28,7 +28,9 @@ class Line(NamedTuple):
 def fit(line: Line, wanted: Collection[str]) -> tuple[int, int]:
     """How much a line looks like the header: by the wanted columns that it has, then by its width."""
     keys = {column_key(cell) for cell in line.cells if cell.strip() and len(cell) < 500}
-    return sum(column_key(name) in keys for name in wanted), len(keys)
+    # pandas gives its index no name, and the header is no narrower for that.
+    has_index = len(line.cells) > 1 and not line.cells[0] and all(line.cells[1:])
+    return sum(column_key(name) in keys for name in wanted), len(keys) + has_index
 
 
 def find_header(lines: Iterable[Line], wanted: Collection[str]) -> Line:
@@ -45,7 +47,10 @@ def read_grid(place: str, lines: Iterator[Line], wanted: Collection[str]) -> Ite
     keys = list(map(column_key, names))
     needed = {keys.index(column_key(name)) for name in wanted}
 
-    body = _filled(chain(top[top.index(header) + 1 :], lines), names)
+    above = top[: top.index(header)]
+    if narrower := _narrower_header(above, names):
+        raise InputError(f"{place}:{header.number}: {_other_header(narrower)}")
+    body = _filled(chain(top[len(above) + 1 :], lines), header, names)
     for at, (line, following) in enumerate(pairwise(chain(body, [None]))):
         assert line is not None
         problem = line.problem or _misfit(line, names, needed)
@@ -53,13 +58,28 @@ def read_grid(place: str, lines: Iterator[Line], wanted: Collection[str]) -> Ite
         yield Record(f"{place}:{line.number}", None if problem else _pair(names, line.cells), problem)
 
 
-def _filled(lines: Iterable[Line], names: list[str]) -> Iterator[Line]:
+def _narrower_header(above: list[Line], names: list[str]) -> Line | None:
+    """One with rows of its own, which would be passed over as titles."""
+    for line, following in pairwise(above):
+        own = set(line.cells) - {""}
+        if len(own) > 1 and own.issubset(names) and sum(map(bool, following.cells)) > 1:
+            return line
+    return None
+
+
+def _other_header(first: Line) -> str:
+    return f"this header differs from that of line {first.number}; give joined files the same columns, in one order"
+
+
+def _filled(lines: Iterable[Line], header: Line, names: list[str]) -> Iterator[Line]:
     """Without blank lines, and without the header that joined files repeat."""
+    named = set(names) - {""}
     for line in lines:
         cells = [cell.strip() for cell in line.cells]
         repeats_header = len(cells) > 1 and cells[1:] == names[1:] and column_key(cells[0]) == column_key(names[0])
         if line.problem or (any(cells) and not repeats_header):
-            yield Line(line.number, cells, line.problem, line.broken)
+            is_header = len(named) > 1 and named.issubset(cells)
+            yield Line(line.number, cells, _other_header(header) if is_header else line.problem, line.broken)
 
 
 def _not_data(cells: list[str], *, is_first: bool, is_last: bool) -> str | None:

@@ -16,6 +16,11 @@ from redraft.formats.records import Record
 from redraft.formats.tables import Line, find_header, fit, read_grid
 from redraft.schemas.errors import InputError, unknown
 
+# How a control character is stored, and the underscore of a text that only looks like one.
+_ESCAPE = re.compile(r"_x(00[01][0-9A-F]|005F)_")
+# In a number format: padding, a colour or locale, the sections for other numbers, and quoting.
+_NOT_DIGITS = re.compile(r'_.|\[[^]]*\]|;.*|[\\"]')
+
 
 def read_xlsx(file: Path, wanted: Collection[str], sheet_name: str | None = None) -> Iterator[Record]:
     try:
@@ -97,9 +102,8 @@ def _text(value: object, number_format: str | None) -> str:
     if isinstance(value, datetime.datetime):
         return value.date().isoformat() if value.time() == datetime.time() else value.isoformat(" ")
     if isinstance(value, int | float):
-        return _number(value, re.sub(r'[\\"]', "", number_format or ""))
-    # A carriage return is stored as an escape.
-    return re.sub(r"(?:_x000D_|\r)\n?", "\n", str(value))
+        return _number(value, _NOT_DIGITS.sub("", number_format or ""))
+    return re.sub(r"\r\n?", "\n", _ESCAPE.sub(lambda code: chr(int(code[1], 16)), str(value)))
 
 
 def _number(value: float, number_format: str) -> str:

@@ -46,6 +46,8 @@ class StoredJob:
     history: History
     workspace_id: str | None
     result: Result
+    # Whether it is among its batch's results. A child is not, nor a job that was replaced or taken out.
+    is_listed: bool
 
 
 def get(db: Database, job_id: str) -> StoredJob:
@@ -55,7 +57,7 @@ def get(db: Database, job_id: str) -> StoredJob:
             raise _no_job(db, job_id)
         result = _result(connection, row)
     job, history = Job.model_validate(row.spec), History.model_validate(row.history)
-    return StoredJob(job, Batch(row.batch_id, row.batch), history, row.workspace_id, result)
+    return StoredJob(job, Batch(row.batch_id, row.batch), history, row.workspace_id, result, row.position is not None)
 
 
 def require(db: Database, job_id: str) -> None:

@@ -98,3 +98,19 @@ def test_a_field_takes_the_type_that_its_finding_asks_for(serve, page):
         page.keyboard.press("Control+Enter")
         expect(page.get_by_role("status")).to_contain_text("has passed")
         assert client.get(result.job_id).result().answer == {"total": 12.5, "number": "345", "zip": "10"}
+
+
+def test_no_edit_is_dropped(serve, page):
+    serve(['{"paid": 1}'])
+    with Client() as client:
+        check = {"type": "schema", "schema": {"properties": {"paid": {"type": "boolean"}}}}
+        result = client.run("Read.", check=check, max_attempts=1)
+        page.goto("/review?path=x")
+        page.get_by_label("paid", exact=True).fill("true")
+        page.locator("[name=text]").evaluate("box => box.value += ' '")
+        page.keyboard.press("Control+Enter")
+        expect(page.get_by_role("alert")).to_contain_text("undo one of the two")
+        page.locator("[name=text]").evaluate("box => box.value = box.value.trim()")
+        page.get_by_label("paid", exact=True).press("Control+Enter")
+        expect(page.get_by_role("status")).to_contain_text("has passed")
+        assert client.get(result.job_id).result().answer["paid"] is True

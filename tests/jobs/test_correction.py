@@ -119,6 +119,29 @@ def test_an_old_sheet_undoes_nothing_accepts_nothing_unseen_and_is_not_overwritt
     assert [file.read_bytes() for file in Path().glob("out.edited-*.xlsx")] == [before]
 
 
+@pytest.mark.parametrize("row", [{"redraft_answer": "Hi"}, {"answer": "Hi", "redraft_answer": "Ho"}, {}])
+def test_a_sheet_that_nobody_has_touched_corrects_nothing(serve, row):
+    serve(["Page\x0cone _x000C_"])
+    write_jobs({"task": "Greet.", "check": SHORT, "max_attempts": 1, "row": row})
+    redraft("run", "jobs.jsonl", "--out", "out.xlsx")
+    assert "Nothing in the review sheet is new" in redraft("correct", "out.xlsx").stderr
+
+
+def test_a_sheet_corrects_no_job_twice_and_none_that_was_replaced(serve):
+    serve(lambda _: "Far too long")
+    write_jobs(job := {"id": "a", "task": "Gret.", "check": SHORT, "max_attempts": 1})
+    redraft("run", "jobs.jsonl", "--out", "out.xlsx")
+    book = openpyxl.load_workbook("out.xlsx")
+    (sheet := book["Needs review"])["E2"] = "Hi"
+    book.save("once.xlsx")
+    sheet.append([cell.value for cell in sheet[2]])
+    book.save("twice.xlsx")
+    assert "review:3: an earlier row is about the same job" in redraft("correct", "twice.xlsx").stderr
+    write_jobs(job | {"task": "Greet."})
+    redraft("run", "jobs.jsonl")
+    assert "review:2: its job has started anew" in redraft("correct", "once.xlsx").stderr
+
+
 def test_a_check_that_only_its_program_has_is_named_and_the_job_stays_as_it_was(serve):
     serve(["Good day"])
     with Client() as client:

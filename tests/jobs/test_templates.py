@@ -93,6 +93,18 @@ def test_a_workbook_keeps_the_zeros_that_its_cells_show():
     assert tasks("r.xlsx", task=task) == ["00000-007|12.50|2026-02-01|0.3", "010|||"]
 
 
+@pytest.mark.parametrize("shape", ["00000_ ", "00000;@", "[$-409]00000", "00000_);\\(00000\\)"])
+def test_a_formats_padding_and_sections_hide_no_zeros(shape):
+    book = workbook(Data=[["sku"], [42]])
+    book["Data"]["A2"].number_format = shape
+    book.save("r.xlsx")
+    assert tasks("r.xlsx", task="{{ sku }}") == ["00042"]
+
+
+def test_a_row_beside_an_index_without_a_name_is_not_taken_for_the_header():
+    assert tasks("r.csv", ",word\n0,pear\n1,Word\n2,plum\n", "{{ word }}") == ["pear", "Word", "plum"]
+
+
 def test_an_error_or_a_formula_without_a_value_is_not_sent_as_data():
     workbook(Data=[["sku", "note"], ["=1+1"], ["#N/A"], ["3", "#N/A"]]).save("r.xlsx")
     with pytest.raises(RedraftError, match=r"Data:2: 'sku' holds an error.*\(also at 3\)$"):
@@ -124,6 +136,8 @@ def test_a_glob_gives_a_row_for_each_text_file():
         ("r.csv", "sku,product name,price\n1,a,2\nTotal,,2\n\n", "r.csv:3: this looks like a row of totals"),
         ("r.csv", 'sku,product name\n1,a\n2,"\n3,"\n', "r.csv:3: a quote joins lines 3 to 4"),
         ("r.tsv", 'sku\tproduct name\tnote\n1\t"a\tx\n2\tb\n3\t12"\ty\n', "r.tsv:2: a quote joins lines 2 to 4"),
+        ("r.csv", "sku,product name\n1,a\nproduct name,sku\nb,2\n", "r.csv:3: this header differs"),
+        ("r.csv", "sku,product name\n1,a\nsku,product name,price\n2,b,3\n", "r.csv:3: this header differs"),
         ("r.csv", "sku,product name\n", "holds no row"),
         ("r.json", "[1]", "a row is an object"),
         ("r.xlsx", "sku,product name\n", "not a readable .xlsx"),
