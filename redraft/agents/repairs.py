@@ -34,9 +34,9 @@ def amend(run: PlanRun, command: Retry | Replan, job: Job) -> None:
     plans.require_sound(amended)
     _require_steps_in_place(amended, job.plan)
     _require_checked_data(amended, job.plan)
-    for gate in job.plan:
-        if gate.check:
-            _require_gated_data(gate, amended, job.plan)
+    for step in job.plan:
+        if step.check:
+            _require_gated_data(step.name, amended, job.plan)
     run.steps, run.outputs = plans.dump(amended), run.outputs[:start]
 
 
@@ -128,26 +128,31 @@ def _require_checked_data(steps: Steps, written: Steps) -> None:
         raise BadCall(f"the last step's output must come by way of step {min(skipped)!r}")
 
 
-def _require_gated_data(gate: PlanStep, steps: Steps, written: Steps) -> None:
-    """Where a checked step only vouches for data that later steps take too, they must still take what it saw."""
-    before, now = _checks_behind(written), _checks_behind(steps)
-    later = [step for step in written[written.index(gate) + 1 :] if gate.name not in before[step.name]]
-    new_gate, *rest = dropwhile(lambda step: step.name != gate.name, steps)
+def _require_gated_data(gate: str, steps: Steps, written: Steps) -> None:
+    """A step may check data that later ones take from its source. They must still take what it has seen."""
+    behind = _checks_behind(written)
+    (later, before), (rest, now) = _vouched_for(gate, written), _vouched_for(gate, steps)
+    gated = [step for step in later if gate not in behind[step.name]]
     for step in rest:
-        originals = _counterparts(step, written)
         for name, reference in step.inputs.items():
-            shared = [_shared(old.inputs[name], gate) if old in later else 0 for old in originals if name in old.inputs]
-            if (
-                min(shared, default=0) > _shared(reference, new_gate)
-                and gate.name not in now[plans.source_of(reference)]
-            ):
-                raise BadCall(f"in step {step.name!r}, {name!r} must be the data that step {gate.name!r} checks")
+            originals = [old for old in _counterparts(step, written) if name in old.inputs]
+            was_seen = originals and all(old in gated and _overlaps(old.inputs[name], before) for old in originals)
+            if was_seen and not _overlaps(reference, now):
+                raise BadCall(f"in step {step.name!r}, {name!r} must be the data that step {gate!r} checks")
 
 
-def _shared(reference: str, step: PlanStep) -> int:
-    """2 if the step takes that very input, 1 if another part of the same output, else 0."""
-    taken = step.inputs.values()
-    return (reference in taken) + (plans.source_of(reference) in map(plans.source_of, taken))
+def _vouched_for(gate: str, steps: Steps) -> tuple[Steps, list[str]]:
+    """The steps after a checked one; and references to its inputs, and to all that is made from them."""
+    checked, *rest = dropwhile(lambda step: step.name != gate, steps)
+    references = [*checked.inputs.values(), gate]
+    for step in steps:
+        if any(_overlaps(reference, references) for reference in step.inputs.values()):
+            references.append(step.name)
+    return rest, references
+
+
+def _overlaps(reference: str, others: list[str]) -> bool:
+    return any(f"{reference}.".startswith(f"{other}.") or other.startswith(f"{reference}.") for other in others)
 
 
 def _checks_behind(steps: Steps) -> dict[str, set[str]]:

@@ -105,7 +105,10 @@ def _yielded_and_returned(check: Generator[Any, None, Any]) -> list[Finding]:
             findings.append(_finding(next(check)))
     except StopIteration as end:
         # It may also return a count, or what it parsed, for another generator to use.
-        is_verdict = isinstance(end.value, bool | str | list | tuple | set) or _is_finding(end.value)
+        items = end.value if isinstance(end.value, tuple) else [end.value]
+        is_verdict = all(isinstance(item, str) or _is_finding(item) for item in items) or isinstance(
+            end.value, bool | list
+        )
         return findings + (_findings(end.value) if is_verdict else [])
 
 

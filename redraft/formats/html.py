@@ -1,8 +1,6 @@
 """The words of a web page as a reader sees them, so that a quotation may run across its markup."""
 
 import re
-from bisect import bisect_left
-from itertools import accumulate
 from typing import Any
 
 from lxml import etree
@@ -21,6 +19,8 @@ _BLOCKS = {
 _TYPED_INTO = ("text", "number", "date", "email", "tel")
 # Raised text that belongs to the number before it: 14th, $19.99.
 _ENDS_A_NUMBER = re.compile(r"st|nd|rd|th|er|[.,]\d+")
+# An attribute of ours: the column in which a cell starts, or a row ends.
+_COLUMN = "redraft-column"
 _NOT_SHOWN = re.compile(r"display\s*:\s*none", re.IGNORECASE)
 _SPACES = re.compile(r"\s+")
 
@@ -33,8 +33,8 @@ def read_html(document: Document) -> list[PageText]:
         raise Unreadable("is nested too deeply")
     # What follows the closing tag, such as a footer that a mail server adds, has a root of its own.
     roots = [] if root is None else [root, *root.itersiblings()]
-    for row in [row for one in roots for row in one.iter("tr")]:
-        _carry_spans_down(row)
+    for section in {row.getparent() for one in roots for row in one.iter("tr")}:
+        _place_cells(section)
     text = "".join(map(_text, roots))
     lines = (" ".join(line.split()) for line in text.split("\n"))
     return [PageText("\n".join(filter(None, lines)).replace("\0", " "))]
@@ -51,7 +51,8 @@ def _text(element: Any, *, is_preformatted: bool = False) -> str:
     cells = _cells(element) if tag == "tr" else []
     # A table around a table, or around one cell, only lays the page out.
     if len(cells) > 1 and element.find(".//table") is None:
-        return f"\n{row_of([text for cell in cells for text in (_text(cell), *[''] * (_width(cell) - 1))])}\n"
+        texts = {int(cell.get(_COLUMN)): _text(cell) for cell in cells}
+        return f"\n{row_of([texts.get(column, '') for column in range(int(element.get(_COLUMN)))])}\n"
     is_preformatted = is_preformatted or tag == "pre"
     pieces = [_spaced(element.text, is_preformatted)]
     for child in element:
@@ -80,26 +81,23 @@ def _spaced(text: str | None, is_preformatted: bool) -> str:
     return (text or "").expandtabs().replace(" ", "\0") if is_preformatted else _SPACES.sub(" ", text or "")
 
 
-def _carry_spans_down(row: Any) -> None:
-    """An empty cell goes under each that spans rows, so that the next row's cells stay under their headings."""
-    if (below := next(row.itersiblings("tr"), None)) is None:
-        return
-    column = 0
-    for cell in _cells(row):
-        if (rows := _span(cell, "rowspan")) > 1:
-            others = _cells(below)
-            at = bisect_left([0, *accumulate(map(_width, others))], column)
-            add = others[at].addprevious if at < len(others) else below.append
-            add(row.makeelement("td", colspan=str(_width(cell)), rowspan=str(rows - 1)))
-        column += _width(cell)
+def _place_cells(section: Any) -> None:
+    """Past those that reach down from the rows above, so that each stays under its heading."""
+    # By column, the first row in which it is free.
+    free_from: dict[int, int] = {}
+    for number, row in enumerate(section.iterchildren("tr")):
+        free_from, column = {taken: free for taken, free in free_from.items() if free > number}, 0
+        for cell in _cells(row):
+            while column in free_from:
+                column += 1
+            cell.set(_COLUMN, str(column))
+            columns = range(column, column + min(_span(cell, "colspan"), 64))
+            free_from |= dict.fromkeys(columns, number + _span(cell, "rowspan"))
+        row.set(_COLUMN, str(max(free_from, default=-1) + 1))
 
 
 def _cells(row: Any) -> list[Any]:
     return [cell for child in row for cell in (child if child.tag == "form" else [child]) if cell.tag in ("td", "th")]
-
-
-def _width(cell: Any) -> int:
-    return min(_span(cell, "colspan"), 64)
 
 
 def _span(cell: Any, name: str) -> int:

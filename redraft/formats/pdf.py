@@ -4,7 +4,8 @@ import io
 import math
 import re
 from collections import Counter
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from typing import Any
 
 import pypdfium2 as pdfium
@@ -23,6 +24,7 @@ _STAMP_CHARS = 100
 _MARGIN = 0.06
 # Letters that were drawn as outlines.
 _OUTLINES = 100
+_TYPED = {raw.FPDF_ANNOT_WIDGET, raw.FPDF_ANNOT_FREETEXT, raw.FPDF_ANNOT_STAMP}
 _OCR_DPI, _SHOWN_DPI = 200, 130
 # What a font gives that does not say which letters it draws.
 _UNMAPPED = re.compile("[\x00-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")
@@ -66,11 +68,7 @@ def _open(content: bytes) -> Any:
 
 def _text_of(pdf: Any, number: int) -> str | None:
     """None if it takes OCR."""
-    with closing(pdf[number - 1]) as page:
-        # What was typed into a form or onto the page is no part of it until then.
-        if raw.FPDFPage_GetAnnotCount(page):
-            raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY)
-    with closing(pdf[number - 1]) as page, closing(page.get_textpage()) as characters:
+    with _page_as_shown(pdf, number) as page, closing(page.get_textpage()) as characters:
         runs, sideways = _runs(characters.raw)
         letters = "".join(run.text for run in runs)
         if len(_UNMAPPED.findall(letters)) > len(letters) / 3:
@@ -80,6 +78,30 @@ def _text_of(pdf: Any, number: int) -> str | None:
             return None
     text = _UNMAPPED.sub("\ufffd", "\n\n".join(filter(None, [layout.arrange(runs), sideways])))
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+@contextmanager
+def _page_as_shown(pdf: Any, number: int) -> Iterator[Any]:
+    """What was typed into a form or onto a page is no part of it until it is flattened."""
+    with closing(pdf[number - 1]) as page:
+        if _TYPED.isdisjoint(_annotation_kinds(page)):
+            yield page
+            return
+        # Flattening hides the fonts that a page inherits, and a copy has them as its own.
+        alone = _copy(pdf, [number])
+    with closing(pdfium.PdfDocument(alone)) as copy:
+        with closing(copy[0]) as page:
+            raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY)
+        with closing(copy[0]) as page:
+            yield page
+
+
+def _annotation_kinds(page: Any) -> Iterator[int]:
+    for at in range(raw.FPDFPage_GetAnnotCount(page)):
+        annotation = raw.FPDFPage_GetAnnot(page, at)
+        kind = raw.FPDFAnnot_GetSubtype(annotation)
+        raw.FPDFPage_CloseAnnot(annotation)
+        yield kind
 
 
 def _within_margins(page: Any, characters: Any) -> str:

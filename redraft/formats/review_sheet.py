@@ -1,10 +1,11 @@
 """A workbook's sheet of the jobs that need a person, as it is written and as it comes back."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from redraft.formats.records import column_key
 from redraft.formats.result_lines import ResultLine
 from redraft.formats.xlsx import read_xlsx
 from redraft.schemas import exact_json
@@ -17,7 +18,6 @@ NAME = "Needs review"
 COLUMNS = ("id", "status", "reason", "problem", "answer", "accept", "note", "job_id", "as_exported")
 MAX_CELL_CHARS = 32_767
 
-_PREFIXES = re.compile("^(?:redraft_)+")
 _YES = ("yes", "y", "true", "x", "1")
 _NO = ("", "no", "n", "false", "0")
 _TOO_LONG = "(too long for a cell; use `redraft correct JOB --answer FILE`)"
@@ -38,6 +38,12 @@ class Review(NamedTuple):
         return (self.status, self.mark) == (result.status, _mark(_cell(result.answer)))
 
 
+def header(users: list[str]) -> list[str]:
+    """Each of ours has one prefix more than any of the user's of that name, and is known by that when it comes back."""
+    longest = _most_prefixed(map(column_key, users))
+    return [*users, *(f"redraft_{longest[name]}" if name in longest else name for name in COLUMNS)]
+
+
 def cells_of(line: ResultLine) -> list[Any]:
     text = _cell(line.ours["answer"])
     own = {"problem": line.concern, "answer": text, "as_exported": _mark(text)}
@@ -46,12 +52,11 @@ def cells_of(line: ResultLine) -> list[Any]:
 
 def read_reviews(file: Path) -> Iterator[Review]:
     """Of the rows in which a person has done something."""
-    job_ids = set[str]()
-    for record in read_xlsx(file, ["job_id", "answer", "as_exported"], NAME):
+    ours, job_ids = _our_columns(file), set[str]()
+    for record in read_xlsx(file, [ours["job_id"], ours["answer"], ours["as_exported"]], NAME):
         if record.problem:
             raise InputError(f"{record.place}: {record.problem}")
-        # Ours stand after the user's, with as many prefixes as it took to differ from those.
-        cell = dict.fromkeys(COLUMNS, "") | {_PREFIXES.sub("", name): text for name, text in record.fields.items()}
+        cell = {name: record.fields.get(ours[name], "") for name in COLUMNS}
         if cell["accept"].lower() not in (*_YES, *_NO):
             raise InputError(f"{record.place}: accept is yes or no, not {cell['accept'][:40]!r}")
         answer, accept = (
@@ -73,6 +78,17 @@ def has_reviews(file: Path) -> bool:
     except InputError as error:
         # One of its rows is at fault, and not the file.
         return f"#{NAME}:" in str(error)
+
+
+def _our_columns(file: Path) -> dict[str, str]:
+    """What the sheet calls each."""
+    names = next((record.fields for record in read_xlsx(file, ["as_exported"], NAME) if record.fields), ())
+    return _most_prefixed([*COLUMNS, *names])
+
+
+def _most_prefixed(names: Iterable[str]) -> dict[str, str]:
+    """By the name without its prefixes."""
+    return {re.sub("^(?:redraft_)+", "", name): name for name in sorted(names, key=len)}
 
 
 def _cell(answer: Any) -> str:

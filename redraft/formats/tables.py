@@ -28,13 +28,14 @@ class Line(NamedTuple):
 def fit(line: Line, wanted: Collection[str]) -> tuple[int, int]:
     """How much a line looks like the header: by the wanted columns that it has, then by its width."""
     keys = {column_key(cell) for cell in line.cells if cell.strip() and len(cell) < 500}
-    # pandas gives its index no name, and the header is no narrower for that.
-    has_index = len(line.cells) > 1 and not line.cells[0] and all(line.cells[1:])
-    return sum(column_key(name) in keys for name in wanted), len(keys) + has_index
+    return sum(column_key(name) in keys for name in wanted), len(keys)
 
 
 def find_header(lines: Iterable[Line], wanted: Collection[str]) -> Line:
-    return max(islice(lines, HEADER_ROWS), key=lambda line: fit(line, wanted), default=Line(1, []))
+    top = list(islice(lines, HEADER_ROWS))
+    # pandas gives its index no name, so each row is wider than the header.
+    has_index = [line.cells[:1] for line in top[:2]] == [[""], ["0"]] and fit(top[0], wanted)[0] == len(wanted)
+    return top[0] if has_index else max(top, key=lambda line: fit(line, wanted), default=Line(1, []))
 
 
 def read_grid(place: str, lines: Iterator[Line], wanted: Collection[str]) -> Iterator[Record]:
@@ -59,7 +60,9 @@ def read_grid(place: str, lines: Iterator[Line], wanted: Collection[str]) -> Ite
 
 
 def _narrower_header(above: list[Line], names: list[str]) -> Line | None:
-    """One with rows of its own, which would be passed over as titles."""
+    """One with rows of its own, which would be passed over as titles. A summary has a blank line below it."""
+    if not (above and any(above[-1].cells)):
+        return None
     for line, following in pairwise(above):
         own = set(line.cells) - {""}
         if len(own) > 1 and own.issubset(names) and sum(map(bool, following.cells)) > 1:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from redraft.formats import review_sheet
-from redraft.formats.result_lines import Lines, free_names
+from redraft.formats.result_lines import Lines
 from redraft.schemas import exact_json
 from redraft.schemas.errors import InputError
 from redraft.schemas.text import storable
@@ -41,9 +41,7 @@ def write_workbook(lines: Lines, file: Path) -> None:
         with xlsxwriter.Workbook(file, {"constant_memory": True, "use_zip64": True}) as book:
             book.set_properties({"author": AUTHOR})
             _Sheet(book, "Results").fill(lines.header, results)
-            _Sheet(book, review_sheet.NAME).fill(
-                [*lines.users, *free_names(review_sheet.COLUMNS, lines.users)], to_review
-            )
+            _Sheet(book, review_sheet.NAME).fill(review_sheet.header(lines.users), to_review)
     except xlsxwriter.exceptions.FileCreateError as error:
         raise error.args[0] from None
 

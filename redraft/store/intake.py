@@ -14,9 +14,9 @@ from redraft.schemas.job import Job
 from redraft.schemas.model_spec import NamedModel
 from redraft.schemas.moves import Stage
 from redraft.schemas.result import UNFINISHED, Status, Usage
-from redraft.schemas.tables import calls, jobs
+from redraft.schemas.tables import jobs
 from redraft.schemas.text import digest
-from redraft.store import blobs, budgets, families, states
+from redraft.store import blobs, budgets, families, states, waves
 from redraft.store.batches import Batch
 from redraft.store.chunks import chunks
 from redraft.store.database import NOW, AnyRow, Database
@@ -137,10 +137,9 @@ def add_listed(db: Database, batch: Batch, page: Sequence[BuiltJob], file: str, 
                 kept.append({"job": old.id, "spec": pack(old.id, built.spec), "rank": _rank(built), **listing})
                 specs[old.id] = built.spec
         if kept:
+            waves.hold_for_new_caps(connection, specs)
             connection.execute(update(jobs).where(jobs.c.id == bindparam("job")), kept)
             families.pass_down(connection, pack, specs)
-        if capped := [job_id for job_id, spec in specs.items() if spec["max_usd"] is not None]:
-            budgets.hold_unsent(connection, calls.c.root_id.in_(capped))
         _unlist(connection, jobs.c.id.in_(replaced), "its task changed, so it started anew", match=None)
         if new_rows:
             connection.execute(_ADD, new_rows)

@@ -8,7 +8,7 @@ A job that a cap keeps from adding its call has a `held` one, until its batch aw
 
 import json
 import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from redraft.schemas.errors import Abandoned
 from redraft.schemas.result import UNFINISHED, Reason, Status
 from redraft.schemas.tables import batches, calls, jobs, reservations, waves
 from redraft.schemas.text import plural
-from redraft.store import admission, budgets, families, states
+from redraft.store import admission, blobs, budgets, families, states
 from redraft.store.budgets import Ledger
 from redraft.store.chunks import chunks
 from redraft.store.database import NOW, AnyRow, Database
@@ -89,6 +89,20 @@ def add(
         _disown(connection, calls.c.job_id == job_id)
         row = make(*ledgers)._asdict() | {"id": uuid.uuid4().hex, "root_id": root_id, "is_wanted": True}
         connection.execute(insert(calls).values(created_at=NOW), row)
+
+
+def hold_for_new_caps(connection: Connection, specs: Mapping[str, blobs.Document]) -> None:
+    """Of jobs that are about to be given these specs."""
+    if caps := {job_id: spec["max_usd"] for job_id, spec in specs.items() if spec["max_usd"] is not None}:
+        with_calls = select(jobs.c.id, jobs.c.spec).where(
+            jobs.c.id.in_(caps), exists().where(calls.c.root_id == jobs.c.id)
+        )
+        changed = [
+            job.id
+            for job in blobs.read(connection, with_calls, inputs=False)
+            if str(job.spec["max_usd"]) != str(caps[job.id])
+        ]
+        budgets.hold_unsent(connection, calls.c.root_id.in_(changed))
 
 
 def forget(connection: Connection, job_id: str, call_id: str) -> None:

@@ -23,6 +23,7 @@ class File(NamedTuple):
 Manifest = dict[str, Entry]
 Fetch = Callable[[Collection[str]], Iterable[tuple[str, bytes]]]
 
+_COMPILED = (".o", ".a", ".so", ".class")
 _MAX_SELECTIONS = 64
 # Every prompt ranks much the same files, and a query for each would take most of its time.
 _CACHED_FILES, _CACHED_FILE_BYTES = 256, 50_000
@@ -118,5 +119,5 @@ def _write(file: Path, content: bytes, kind: str) -> None:
     if kind == "executable":
         file.chmod(0o755)
     # Files come in any order, and make must not take an old program for newer than its source.
-    if b"\0" in content[:8_000]:
+    if file.suffix in _COMPILED or (kind == "executable" and b"\0" in content[:8_000]):
         os.utime(file, (an_hour_ago := time.time() - 3_600, an_hour_ago))

@@ -118,14 +118,16 @@ class Guard:
     @cached_property
     def _named_by_checks(self) -> set[str]:
         named: set[str] = set()
-        package_json = self._workspace.text("package.json") or ""
-        scripts = [script for run in self._commands for script in protected_files.scripts_of(run, package_json)]
-        for command in (*self._commands, *scripts):
+        for command in self._commands:
             named.update(protected_files.settings_named_in(command))
             for path in protected_files.program_of(command, self._workspace.manifest):
                 # `python main.py` may be how the solution itself is run.
                 if path != self._job.answer_file and (_SOUNDS_LIKE_A_CHECK.search(path) or not self._is_subject(path)):
                     named.add(path)
+            # A package's script may run the solution too, and nobody has chosen the task's words with it in view.
+            for script in protected_files.scripts_of(command, self._workspace.text("package.json") or ""):
+                programs = protected_files.program_of(script, self._workspace.manifest)
+                named.update(filter(_SOUNDS_LIKE_A_CHECK.search, set(programs) - {self._job.answer_file}))
         for args in self._option("pytest", "args"):
             named.update(protected_files.settings_named_in(["--config" if arg == "-c" else arg for arg in args]))
             plugins = [module for option, module in pairwise(args) if option == "-p"]

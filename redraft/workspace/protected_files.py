@@ -6,7 +6,7 @@ import re
 import shlex
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from itertools import pairwise, takewhile
+from itertools import dropwhile, pairwise, takewhile
 from typing import Any
 
 from redraft.workspace.patterns import FixedPatterns
@@ -63,6 +63,7 @@ HOLDS_TESTS = re.compile(
     r"^\s*(?:from|import) (?:pytest|unittest|django\.test)\b|^class Test|TestCase\)|def test\w*\(\)|^assert ",
     re.MULTILINE,
 )
+_VARIABLE = re.compile(r"\w+=")
 _INTERPRETER = re.compile(r"python[\d.]*|node|bash|sh|ruby|perl|php")
 
 
@@ -113,8 +114,9 @@ def scripts_of(command: list[str], package_json: str) -> list[list[str]]:
         return []
     with suppress(ValueError, LookupError, TypeError, AttributeError):
         scripts = json.loads(package_json.removeprefix("\ufeff"))["scripts"]
-        lines = [scripts[word] for word in command[1:] if word in scripts][:1]
-        return [words for line in lines for part in re.split(r"&&|\|\||;", line) if (words := shlex.split(part))]
+        line = next((scripts[word] for word in command[1:] if word in scripts), "")
+        parts = (dropwhile(_VARIABLE.match, shlex.split(part)) for part in re.split(r"&&|\|\|?|;", line))
+        return list(filter(None, map(list, parts)))
     return []
 
 

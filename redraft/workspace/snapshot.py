@@ -3,7 +3,6 @@
 import os
 import re
 import stat
-import subprocess
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
@@ -11,9 +10,10 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from redraft.schemas.errors import InputError
+from redraft.schemas.errors import InputError, SetupError
 from redraft.schemas.text import digest, storable
 from redraft.workspace.files import Entry, Manifest, folders_of
+from redraft.workspace.git import git
 from redraft.workspace.patterns import compile_patterns, tidy
 
 MAX_FILES = 50_000
@@ -95,10 +95,8 @@ class _Walk:
 
     def __init__(self, top: Path, exclude: Collection[Path], include: Collection[str]):
         self._top, self._exclude, self._outputs = top, exclude, _our_outputs()
-        self._tracked = _listed(top, "--recurse-submodules")
+        self._tracked = set(_git_says(top, "ls-files", "-z", "--recurse-submodules").split("\0")[:-1])
         self._tracked |= folders_of(self._tracked)
-        # Only git knows the user's own rules, and those of a worktree.
-        self._ignored = _listed(top, "--others", "--ignored", "--exclude-standard", "--directory")
         patterns = list(map(tidy, include))
         self._included = compile_patterns(patterns)
         # `config/` must not bring a key that lies in it: only a pattern that itself looks like a secret's name does.
@@ -116,8 +114,7 @@ class _Walk:
             child, slash = folder / found.name, "/" * found.is_dir(follow_symlinks=False)
             path = _below(self._top, child)
             # What holds unless git tracks it or the job includes it.
-            by_git = Exclusion.IGNORED if path + slash in self._ignored else None
-            usual = _usual_reason(child, slash, ignores, inherited or by_git)
+            usual = _usual_reason(child, slash, ignores, inherited)
             if reason := self._barred(child):
                 yield path + slash, reason
             elif not slash:
@@ -166,13 +163,12 @@ def _usual_reason(child: Path, slash: str, ignores: _Ignores, inherited: Exclusi
     return inherited or (Exclusion.IGNORED if _ignored(child, slash, ignores) else None)
 
 
-def _listed(folder: Path, *options: str) -> set[str]:
+def _git_says(folder: Path, *args: str) -> str:
     """Nothing outside a repository, or without git."""
     try:
-        listing = subprocess.run(["git", "ls-files", "-z", *options], cwd=folder, capture_output=True, check=True)
-    except (OSError, subprocess.CalledProcessError):
-        return set()
-    return set(os.fsdecode(listing.stdout).split("\0")[:-1])
+        return os.fsdecode(git(folder, *args).stdout)
+    except SetupError:
+        return ""
 
 
 def _fixed_start(pattern: str) -> str:
@@ -212,7 +208,17 @@ def _ignores_above(folder: Path) -> _Ignores:
         for ancestor in reversed(ancestors[1 : top + 1])
         for ignore in _read_ignores(ancestor, ".git/info/exclude", ".gitignore")
     ]
-    return [] if _ignored(folder, "/", ignores) else ignores
+    ignores = [*_read_ignores(ancestors[top], *_ignore_files_elsewhere(ancestors[top])), *ignores]
+    return [] if top and _ignored(folder, "/", ignores) else ignores
+
+
+def _ignore_files_elsewhere(repository: Path) -> list[str]:
+    """The user's own for all repositories, and that which a worktree shares with its origin."""
+    if not (repository / ".git").exists():
+        return []
+    usual = f"{os.environ.get('XDG_CONFIG_HOME') or '~/.config'}/git/ignore"
+    users = _git_says(repository, "config", "--type=path", "--default", usual, "core.excludesFile")
+    return [*users.splitlines(), *_git_says(repository, "rev-parse", "--git-path", "info/exclude").splitlines()]
 
 
 def _read_ignores(folder: Path, *names: str) -> _Ignores:

@@ -1,5 +1,6 @@
 """One call of a tool, and the gate that an effect must pass first."""
 
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from datetime import UTC, datetime
 from decimal import MAX_PREC, Context, Decimal
@@ -85,7 +86,8 @@ def _normal(value: Any) -> Any:
     if is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in fields(value)}
     elif isinstance(value, datetime) and value.tzinfo:
-        value = value.astimezone(UTC)
+        with suppress(OverflowError):
+            value = value.astimezone(UTC)
     if isinstance(value, BaseModel | dict):
         return {str(name): _normal(inner) for name, inner in dict(value).items()}
     if isinstance(value, list | tuple | set | frozenset):

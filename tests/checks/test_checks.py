@@ -83,7 +83,9 @@ def test_a_check_that_yields_may_also_return(serve, solve, answer, findings):
     assert [finding.message for finding in solve(check=sentence, max_attempts=1).signal.findings] == findings
 
 
-@pytest.mark.parametrize(("returned", "findings"), [(("No.",), ["No."]), ({"message": "No."}, ["No."]), ({"n": 1}, [])])
+@pytest.mark.parametrize(
+    ("returned", "findings"), [(("No.",), ["No."]), ({"message": "No."}, ["No."]), ({"n": 1}, []), ((3, 4), [])]
+)
 def test_a_generator_returns_findings_in_any_form(serve, solve, returned, findings):
     def sentence(text):
         yield from ()

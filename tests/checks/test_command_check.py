@@ -117,8 +117,13 @@ def test_the_script_that_a_task_is_about_may_change():
     "command", ["python check.py -n 5", "python check.py -m fast", "python -u check.py -c a.ini", "npm run verify"]
 )
 def test_a_checks_script_is_protected_whatever_its_arguments(command):
-    files = {"check.py": "assert 0", "package.json": '{"scripts": {"verify": "true && python check.py"}}'}
+    files = {"check.py": "assert 0", "package.json": '{"scripts": {"verify": "true && CI=1 python check.py"}}'}
     assert "a check's program" in told(Repository(files, command).judge({"check.py": ""}))
+
+
+def test_the_solution_that_a_packages_script_runs_is_not_protected():
+    files = {"cli.js": "throw 1", "package.json": '{"scripts": {"test": "node cli.js"}}'}
+    assert Repository(files, "npm test").judge({"cli.js": ""}).ok
 
 
 def test_a_forbidden_file_is_so_under_each_of_its_names():
@@ -129,5 +134,6 @@ def test_a_forbidden_file_is_so_under_each_of_its_names():
 
 
 def test_make_takes_no_old_program_for_up_to_date():
-    files = {"Makefile": "z: a.c\n\tfalse\n", "a.c": "broken", "z": b"\x7fELF\0"}
+    (write("repo", {"z": b"\x7fELF\0"}) / "z").chmod(0o755)
+    files = {"Makefile": "z: a.c\n\tfalse\n", "a.c": "broken"}
     assert "Error 1" in told(Repository(files, "make z").baseline)

@@ -61,6 +61,14 @@ def sources(text):
             ('item,qty,price\nWidget,3,120.50\n"Bolt, long",12,"1,040"\n', value, holds)
             for value, holds in {"3": True, "120.5": True, "1040": True, "3120.5": False, "40": False}.items()
         ),
+        ("item,qty,price\nWidget,3,120.50\nTotal,361.50", "3120.5", False),
+        ("item,price\nWidget 3,120.50", "120.5", True),
+        ("ACME CO.,LTD\nTOTAL 1,250.00", "1250", True),
+        ("客户\uff0c您好\n合计12,800元", "12800", True),
+        ("Artikel;Preis (netto,EUR)\nSchraube;12,50", "12.5", True),
+        ("14 March 2026 (UTC+01:00)\nTime: 09:45", '"2026-03-14T09:45"', True),
+        ("2026-03-14T09:45:12-03:00", '"2026-03-14T03:00"', False),
+        ("14.03.2026 um 12:30 am Bahnhof", '"2026-03-14T12:30"', True),
         ("Dear Ana,\nTotal 1,250", "1250", True),
         ("Acme, Porto\nTotal 1,250", "1250", True),
         ("Net 1,000\nTotal 1,250", "1250", True),

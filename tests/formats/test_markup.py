@@ -87,6 +87,7 @@ def test_a_word_document_reads_as_it_is_shown(inside, text):
         ("Plan: <select><option>Basic<option selected>Premium</select>", "Plan: Premium"),
         ("<select><option>S<option>M</select>", "S\nM"),
         ("<input type=radio> Yes <input type=RADIO checked> No", "[ ] Yes [x] No"),
+        ("<table><tr><td rowspan=2>a<td>b<tr><td><p>c<p>d</table>", "| a | b |\nc\nd"),
         ("Widget<sup>TM</sup> $19<sup>.99</sup>", "Widget TM $19.99"),
         ("<table><tr><td>a<td>b</td><form><td>c</td></form></table>", "| a | b | c |"),
         (
@@ -124,6 +125,29 @@ def test_text_that_was_typed_onto_a_pdf_is_read():
         canvas.drawString(72, 700, "Name:")
         shown = PDFDictionary({"N": PDFObjectReference("FormXob.typed")})
         canvas._addAnnotation(PDFDictionary({"Subtype": "/FreeText", "Rect": "[110 695 260 715]", "AP": shown}))
+
+    assert text_of("a.pdf", drawn(draw)) == "Name: Maria Silva"
+
+
+@pytest.mark.parametrize("kind", ["Link", "FreeText"])
+def test_a_page_with_an_annotation_keeps_what_it_inherits(kind):
+    form = "BT /F 9 Tf 9 9 Td (Due 1,250.00) Tj ET"
+    objects = [
+        "<</Type/Catalog/Pages 2 0 R>>",
+        "<</Type/Pages/Kids[3 0 R]/Count 1/MediaBox[0 0 99 99]/Resources<</XObject<</X 5 0 R>>>>>>",
+        f"<</Type/Page/Parent 2 0 R/Contents 4 0 R/Annots[<</Subtype/{kind}/Rect[50 50 60 60]>>]>>",
+        "<</Length 5>>stream\n/X Do\nendstream",
+        "<</Subtype/Form/BBox[0 0 99 99]/Resources<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>"
+        f"/Length {len(form)}>>stream\n{form}\nendstream",
+    ]
+    body = "".join(f"{number} 0 obj\n{one}\nendobj\n" for number, one in enumerate(objects, 1))
+    assert text_of("a.pdf", f"%PDF-1.4\n{body}trailer<</Root 1 0 R>>\n%%EOF".encode()) == "Due 1,250.00"
+
+
+def test_what_was_filled_into_a_pdfs_form_is_read():
+    def draw(canvas):
+        canvas.drawString(72, 700, "Name:")
+        canvas.acroForm.textfield(name="who", value="Maria Silva", x=110, y=695, height=18, borderWidth=0)
 
     assert text_of("a.pdf", drawn(draw)) == "Name: Maria Silva"
 

@@ -54,6 +54,7 @@ def workbook(**sheets):
             'Catalogue, May;;\nsku\n;;\n SKU ;Product_Name;\n\n007;"Pão; doce";\n;;\n010;"Fan, ""quiet""\nand small"',
         ),
         ("r.csv", CLEAN.replace("010,", "sku,product name\n010, ")),
+        ("r.csv", "sku,count\nall,2\n\n" + CLEAN.replace("name\n", "name,count\n")),
         ("r.tsv", 'sku\tproduct name\n007\tPão; doce\n010\t"Fan, ""quiet""\nand small"\n'),
         (
             "r.json",

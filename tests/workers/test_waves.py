@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from redraft import Client, Job, RedraftError
-from redraft.jobs.submission import Submitter
+from redraft.jobs import files
+from redraft.jobs.submission import Submitter, store_file
 from redraft.settings import Settings
 from redraft.store import admission, batches, comparisons, overview, waves
 from redraft.testing import Error, Reply, ToolUse
@@ -180,9 +181,9 @@ def test_a_cap_holds_at_batch_prices(serve):
     assert Decimal("0.25") < server.bill(PRICES) <= Decimal("0.33")
 
 
-def deferred(db, count, is_sent=True):
-    """Leaves a batch whose calls have all been made, under no cap."""
-    write_jobs(*jobs(count, max_output_tokens=1_000))
+def deferred(db, count, is_sent=True, **fields):
+    """Leaves a batch whose calls have all been made, with no cap on the batch."""
+    write_jobs(*jobs(count, max_output_tokens=1_000, **fields))
     with closing(Submitter(Settings.load())) as submitter:
         batch = submitter.submit_file(Path("jobs.jsonl"))
         until(lambda: batches.progress(db, batch).waiting == count)
@@ -203,6 +204,15 @@ def test_calls_that_have_not_left_are_held_to_a_new_cap(serve, db, monkeypatch, 
     write_jobs(*jobs(3, max_output_tokens=1_000, **fields))
     redraft("run", "jobs.jsonl", *flags)
     assert 0 < server.bill(PRICES) <= Decimal("0.12")
+
+
+def test_a_cap_that_has_not_changed_holds_no_call(serve, db, monkeypatch):
+    serve([])
+    monkeypatch.setattr(waves, "QUIET_SECONDS", 60)
+    batch = deferred(db, 2, is_sent=False, max_usd=0.5)
+    held = comparisons.used_usd(db, [batch])
+    store_file(db, batch, files.load(Settings.load(), db, Path("jobs.jsonl")))
+    assert comparisons.used_usd(db, [batch]) == held > 0
 
 
 def test_calls_that_left_under_no_cap_count_toward_a_later_one(serve, db):

@@ -59,4 +59,5 @@ def test_what_the_user_ignores_in_all_repositories_stays_behind(app, monkeypatch
 @pytest.mark.parametrize("rule", ["*", "scratch/", "app/"])
 def test_a_folder_that_git_ignores_whole_is_taken_whole(app, rule):
     write(app, {".gitignore": rule, "scratch/app/a.py": "", "scratch/app/b/c.py": ""})
+    subprocess.run(["git", "add", "-f", "scratch/app/a.py"], cwd=app, check=True)
     assert [*snapshot(app / "scratch/app", ())] == ["a.py", "b/c.py"]

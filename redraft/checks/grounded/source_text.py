@@ -7,12 +7,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date
 from decimal import Decimal
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate, chain
 from typing import Literal, Self, TypeVar
 
 from redraft.checks import spellings
-from redraft.checks.grounded.comma_separated import with_cells_apart
+from redraft.checks.grounded.comma_separated import is_csv, with_cells_apart
 from redraft.checks.grounded.passages import Passages
 from redraft.checks.grounded.words import ends_word, starts_word
 from redraft.checks.normal_form import TextSpan, fold, plain, plain_character
@@ -41,6 +41,7 @@ class SourceText:
         self._pages = pages
         self._written = unicodedata.normalize("NFC", "\n".join(text.splitlines()))
         self._plain, self.folded = plain(self._written), fold(self._written)
+        self._times_of = cache(self._read_times)
 
     @classmethod
     def of(cls, source: Source, rewrite: Callable[[str], str] = str) -> Self:
@@ -61,7 +62,9 @@ class SourceText:
         """Where the value stands, and as what. With `unsigned` it may have dropped a minus."""
         if days := days_of(value):
             spans = (span for day in days for span in self.dates.get(day, []))
-            yield from (("date", span) for span in spans if self._has_time_of(str(value), span))
+            moment = _MOMENT.fullmatch(str(value))
+            time = moment and (int(moment[2]), int(moment[3]), int(moment[4] or 0))
+            yield from (("date", span) for span in spans if not time or time in self._times_of(span))
             return
         numbers = numbers_of(value)
         for number in numbers:
@@ -115,7 +118,7 @@ class SourceText:
     @cached_property
     def numbers(self) -> dict[Decimal, list[TextSpan]]:
         """By their size."""
-        return _places(spellings.numbers_in(with_cells_apart(self._plain)))
+        return _places(spellings.numbers_in(with_cells_apart(self._plain) if is_csv(self._written) else self._plain))
 
     @cached_property
     def dates(self) -> dict[date, list[TextSpan]]:
@@ -147,13 +150,11 @@ class SourceText:
         digits = self.folded.endswith("-", 0, words.start) and _TO_DIGITS.match(self.folded, *words)
         return bool(digits and self.signs(TextSpan(digits.end(), words.end)) == (-1,))
 
-    def _has_time_of(self, value: str, day: TextSpan) -> bool:
-        """Near the date on its line. If there is none, anywhere: a receipt gives the time a line of its own."""
-        if not (moment := _MOMENT.fullmatch(value)):
-            return True
+    def _read_times(self, day: TextSpan) -> set[Time]:
+        """Those near a date on its line. If there are none, all: a receipt gives the time a line of its own."""
         line = self.line(day.start)
         near = TextSpan(max(line.start, day.start - _TIME_CHARS), min(line.end, day.end + _TIME_CHARS))
-        return (int(moment[2]), int(moment[3]), int(moment[4] or 0)) in (times_in(self[near]) or self._times)
+        return times_in(self[near]) or self._times
 
     def _find_code(self, value: str) -> Iterator[TextSpan]:
         code = re.sub(_MARK, "", fold(value))

@@ -89,6 +89,7 @@ def place(booking: Booking | None = None, order: Order | None = None) -> str:
     "calls",
     [
         [{"order": {}}] * 2,
+        [{"booking": {"price": 1, "at": "9999-12-31T23:59-05:00"}}] * 2,
         [
             {"booking": {"price": 10, "at": "2027-01-01T12:00Z"}},
             {"booking": {"price": "10.0", "at": "2027-01-01T13:00+01:00"}},

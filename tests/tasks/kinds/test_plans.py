@@ -181,6 +181,18 @@ def test_a_step_that_vouches_for_data_must_see_what_is_used(vetted, sent, is_ref
         repairs.amend(PlanRun(steps=plans.dump(job.plan), outputs=["1"]), commands.read(reply), job)
 
 
+def test_a_repair_may_convert_what_a_checked_step_has_seen_or_never_saw():
+    vet, send = VET | {"inputs": {"value": "get.email"}}, SEND | {"inputs": {"amount": "convert"}}
+    for part in ("get.email", "get.amount"):
+        job = Job(task="t", check=SHORT, plan=[GET, vet | {"check": SHORT}, SEND | {"inputs": {"amount": part}}])
+        run, convert = (
+            PlanRun(steps=plans.dump(job.plan), outputs=["1", "1"]),
+            {"name": "convert", "tool": "add", "args": {"a": 1}},
+        )
+        repairs.amend(run, commands.read(command("replan", steps=[convert | {"inputs": {"b": part}}, send])), job)
+        assert [step.name for step in plans.steps_of(run)] == ["get", "vet", "convert", "send"]
+
+
 def replanned(plan, step):
     job = Job(task="t", check=SHORT, plan=plan)
     repairs.amend(PlanRun(steps=plans.dump(job.plan)), commands.read(command("replan", steps=[step])), job)
