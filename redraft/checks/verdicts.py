@@ -104,12 +104,14 @@ def _yielded_and_returned(check: Generator[Any, None, Any]) -> list[Finding]:
         while True:
             findings.append(_finding(next(check)))
     except StopIteration as end:
-        # It may also return a count, or what it parsed, for another generator to use.
-        items = end.value if isinstance(end.value, tuple) else [end.value]
-        is_verdict = all(isinstance(item, str) or _is_finding(item) for item in items) or isinstance(
-            end.value, bool | list
-        )
-        return findings + (_findings(end.value) if is_verdict else [])
+        return findings + (_findings(end.value) if _is_verdict(end.value) else [])
+
+
+def _is_verdict(returned: Any) -> bool:
+    """A generator may also return a count, or what it parsed, for another to use."""
+    if isinstance(returned, tuple):
+        return all(isinstance(item, str) or _is_finding(item) for item in returned)
+    return isinstance(returned, bool | str | list) or _is_finding(returned)
 
 
 def _is_finding(item: Any) -> bool:

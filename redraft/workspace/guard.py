@@ -124,7 +124,7 @@ class Guard:
                 # `python main.py` may be how the solution itself is run.
                 if path != self._job.answer_file and (_SOUNDS_LIKE_A_CHECK.search(path) or not self._is_subject(path)):
                     named.add(path)
-            # A package's script may run the solution too, and nobody has chosen the task's words with it in view.
+            # A package's script often runs the solution too.
             for script in protected_files.scripts_of(command, self._workspace.text("package.json") or ""):
                 programs = protected_files.program_of(script, self._workspace.manifest)
                 named.update(filter(_SOUNDS_LIKE_A_CHECK.search, set(programs) - {self._job.answer_file}))

@@ -69,6 +69,7 @@ def sources(text):
         ("14 March 2026 (UTC+01:00)\nTime: 09:45", '"2026-03-14T09:45"', True),
         ("2026-03-14T09:45:12-03:00", '"2026-03-14T03:00"', False),
         ("14.03.2026 um 12:30 am Bahnhof", '"2026-03-14T12:30"', True),
+        ('"a,b,c\n5"', "5", True),
         ("Dear Ana,\nTotal 1,250", "1250", True),
         ("Acme, Porto\nTotal 1,250", "1250", True),
         ("Net 1,000\nTotal 1,250", "1250", True),

@@ -88,6 +88,12 @@ def test_each_item_that_fails_is_classified_by_itself(serve, model):
     assert Counter(map(number_of, server.calls)) == {0: 2, 1: 2, 2: 1, 3: 1}
 
 
+def test_an_item_for_an_unknown_model_pauses_the_batch_at_once(serve):
+    server = serve(lambda _: Error(404, "no such model"))
+    [result] = run_all(jobs(1))
+    assert (result.reason, "answered 404" in result.detail, len(server.calls)) == ("paused", True, 1)
+
+
 def test_a_limit_on_bytes_splits_a_wave(serve, monkeypatch):
     monkeypatch.setattr(waves, "MAX_BYTES", 2_000)
     server = serve(lambda _: "Hi")

@@ -11,7 +11,7 @@ def is_csv(text: str) -> bool:
     """A few rows, such as one of totals, may be short."""
     if not _HEADER.fullmatch(_QUOTED.sub("quoted", text[:10_000].partition("\n")[0])):
         return False
-    header, *rows = (row.count(",") for row in _QUOTED.sub("", text).split("\n") if row)
+    header, *rows = (row.count(",") for row in _QUOTED.sub("quoted", text).split("\n") if row)
     return bool(rows) and 2 * rows.count(header) >= len(rows) and 0 < min(rows) <= max(rows) <= header
 
 

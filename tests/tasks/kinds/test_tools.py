@@ -5,7 +5,7 @@ import re
 from typing import Annotated
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, create_model
 
 import redraft
 from redraft import Client, Job, RedraftError
@@ -248,6 +248,15 @@ def test_a_fraction_is_a_float_unless_a_decimal_is_asked_for():
         repr(tools.find("pay").read('{"amount": 0.10000000000000000010}')["amount"])
         == "Decimal('0.10000000000000000010')"
     )
+
+
+def test_a_validators_own_error_goes_to_the_caller():
+    def unknown(account):
+        raise RuntimeError("no such account")
+
+    arguments = create_model("Arguments", account=Annotated[str, AfterValidator(unknown)])
+    with pytest.raises(tools.BadCall, match="no such account"):
+        tools.Signature("look_up", "", arguments).read('{"account": "a"}')
 
 
 class Address(BaseModel):
