@@ -16,7 +16,7 @@ from redraft.schemas.model_spec import NamedModel
 from redraft.schemas.moves import Stage
 from redraft.schemas.text import digest, one_line
 from redraft.settings import Settings
-from redraft.store import admission, budgets, waves
+from redraft.store import admission, budgets, call_states, waves
 from redraft.store.budgets import Ledger
 from redraft.store.claims import Claim
 from redraft.store.database import AnyRow, Database
@@ -166,10 +166,10 @@ class _Metered:
         call = waves.call_of(self._meter.db, self._meter.claim.job_id)
         ours = self._new_call(request)
         is_same = call and call.model == ours.model and (call.step == ours.step or call.prompt == ours.prompt)
-        return call if call and is_same and call.state != waves.HELD else None
+        return call if call and is_same and call.state != call_states.HELD else None
 
     def _take_result(self, api: BatchApi, call: AnyRow, request: Request, reply: ModelReply) -> None:
-        if call.state != waves.DONE:
+        if call.state != call_states.DONE:
             self._wait(f"its call is in the batch API of {self._name}")
         self._meter.paid.call_id, reply.max_tokens = call.id, call.max_tokens
         try:
@@ -197,7 +197,7 @@ class _Metered:
         self._wait(f"its call is in the batch API of {self._name}")
 
     def _hold(self, request: Request, why: Awaited) -> NoReturn:
-        meter, claim, held = self._meter, self._meter.claim, self._new_call(request)._replace(state=waves.HELD)
+        meter, claim, held = self._meter, self._meter.claim, self._new_call(request)._replace(state=call_states.HELD)
         waves.add(meter.db, claim.token, claim.job_id, claim.batch_id, lambda *_: held, is_capped=False)
         self._wait(str(why))
 

@@ -14,7 +14,7 @@ from redraft.schemas.errors import InputError, unknown
 from redraft.schemas.model_spec import ModelSpec
 from redraft.schemas.result import UNFINISHED, Reason, Status
 from redraft.schemas.tables import batches, calls, job_files, jobs
-from redraft.store import budgets, families, finished, states, waves, worker_groups
+from redraft.store import budgets, call_states, families, finished, states, waves, worker_groups
 from redraft.store.database import NOW, Database
 
 _RESUMED = {"paused": None, "resumed_at": NOW}
@@ -49,7 +49,9 @@ _WAITING_FOR = (
     .limit(1)
 )
 # Even those of cancelled jobs, whose cost has yet to be fetched.
-_HAS_CALLS = exists().where(calls.c.state.in_((waves.SENT, waves.DONE)), calls.c.batch_id == bindparam("batch"))
+_HAS_CALLS = exists().where(
+    calls.c.state.in_((call_states.SENT, call_states.DONE)), calls.c.batch_id == bindparam("batch")
+)
 _AT_WORK = select(_RUNNING | _IS_GROWING | (_MAY_GO_ON & or_(*_TO_COME, _HAS_CALLS))).where(_THIS)
 _KIND = case(
     (jobs.c.status != Status.PASSED, jobs.c.status),

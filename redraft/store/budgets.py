@@ -12,6 +12,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, fun
 
 from redraft.schemas.errors import Abandoned
 from redraft.schemas.tables import batches, calls, jobs, reservations
+from redraft.store.call_states import DONE, HELD, SENT, UNSENT
 from redraft.store.database import AnyRow, Database
 from redraft.store.locks import lock_batches
 
@@ -24,9 +25,9 @@ _LOCK_BATCH = (
     .with_for_update(key_share=True)
 )
 _HELD_ROOT = select(_ROOT_ID).where(jobs.c.id == bindparam("job"), jobs.c.token == bindparam("held"))
-_PAID_STATES = ("unsent", "sent", "done")
+_PAID_STATES = (UNSENT, SENT, DONE)
 # A call in this state holds no money, and its job makes it anew.
-HELD_CALL = {"state": "held", "wave_id": None, "content": b"", "usd": Decimal(0)}
+HELD_CALL = {"state": HELD, "wave_id": None, "content": b"", "usd": Decimal(0)}
 _BY_STATE = select(calls.c.state, func.sum(calls.c.usd)).group_by(calls.c.state)
 _SPEND = (
     update(batches).where(batches.c.id == bindparam("batch")).values(spent_usd=batches.c.spent_usd + bindparam("cost"))
@@ -128,7 +129,7 @@ def set_cap(db: Database, batch_id: int, max_usd: Decimal | None) -> None:
 
 def hold_unsent(connection: Connection, which: ColumnElement[bool]) -> None:
     """Calls that have yet to leave for a batch API must first fit under a new cap."""
-    connection.execute(update(calls).where(which, calls.c.state == "unsent").values(HELD_CALL))
+    connection.execute(update(calls).where(which, calls.c.state == UNSENT).values(HELD_CALL))
 
 
 def held_usd(connection: Connection, batch_ids: Collection[int]) -> dict[int, Decimal]:

@@ -21,6 +21,7 @@ from redraft.schemas.tables import batches, calls, jobs, reservations, waves
 from redraft.schemas.text import plural
 from redraft.store import admission, blobs, budgets, families, states
 from redraft.store.budgets import Ledger
+from redraft.store.call_states import DONE, HELD, SENT, UNSENT
 from redraft.store.chunks import chunks
 from redraft.store.database import NOW, AnyRow, Database
 from redraft.store.locks import lock_batches
@@ -30,8 +31,6 @@ MAX_BYTES = 100_000_000
 # A wave waits for the jobs that are about to join it, but no longer than this.
 GATHER_SECONDS = 300
 QUIET_SECONDS = 0.5
-
-UNSENT, SENT, DONE, HELD = "unsent", "sent", "done", "held"
 
 _ITS_JOB = jobs.c.id == calls.c.job_id
 _IS_WANTED = calls.c.is_wanted & exists().where(_ITS_JOB, jobs.c.status.in_(UNFINISHED))

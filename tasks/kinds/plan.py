@@ -21,6 +21,7 @@ from redraft.schemas.step import Prompt
 from redraft.schemas.text import shorten, storable
 from redraft.tasks.kinds import plan_repair, tool_calls
 from redraft.tasks.kinds.answer import AnswerJob, ExpectedCalls
+from redraft.tasks.kinds.call_identity import identity
 from redraft.tasks.work import Work
 
 # Outputs are saved with every step that follows.
@@ -148,7 +149,7 @@ def _fail(work: Work, run: PlanRun, call: ToolCall, findings: list[Finding]) -> 
     name = _next_step(run).name
     findings = [_in_step(name, finding) for finding in findings]
     # With other arguments it is another call, even if the error's words are the same.
-    report = CheckReport(findings, fingerprint_parts=[tool_calls.identity(work, call), *map(str, findings)])
+    report = CheckReport(findings, fingerprint_parts=[identity(work, call), *map(str, findings)])
     score = len(run.outputs) / len(plans.steps_of(run))
     verdict = Verdict(check="plan", score=score, findings=findings, fingerprint=fingerprint("plan", report, ""))
     cut = {field: shorten(getattr(call, field), RESULT_CHARS) for field in ("arguments", "result")}

@@ -1,14 +1,9 @@
 """One call of a tool, and the gate that an effect must pass first."""
 
-from contextlib import suppress
-from dataclasses import fields, is_dataclass
-from datetime import UTC, datetime
-from decimal import MAX_PREC, Context, Decimal
 from functools import partial
 from typing import Any
 
 import simplejson
-from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from redraft.agents import run_python, toolbox
@@ -21,8 +16,9 @@ from redraft.schemas.disk import why_full
 from redraft.schemas.errors import Incomplete, Permanent, Throttled, ToolFailed, Transient
 from redraft.schemas.moves import Move, Queue, Run, Wait
 from redraft.schemas.result import Reason
-from redraft.schemas.text import digest, shorten, storable
+from redraft.schemas.text import shorten, storable
 from redraft.store import approvals
+from redraft.tasks.kinds.call_identity import identities
 from redraft.tasks.library_errors import as_transient
 from redraft.tasks.work import Work
 
@@ -64,40 +60,6 @@ def as_text(output: str) -> str:
     return storable(exact_json.loads(output) if output.startswith('"') else output)
 
 
-def identity(work: Work, call: ToolCall, *built_in: Signature) -> str:
-    """The same for the same call, however its arguments are spelled."""
-    try:
-        arguments = _normal(toolbox.find(work.job, call.name, *built_in).read(call.arguments))
-    except BadCall:
-        arguments = call.sendable_arguments or call.arguments
-    return _digest_of(call, arguments)
-
-
-def _identities(work: Work, call: ToolCall) -> set[str]:
-    """As it was sent too, since a default such as a new UUID makes each reading of the same call another."""
-    return {identity(work, call), _digest_of(call, _normal(exact_json.loads(call.arguments.strip() or "{}")))}
-
-
-def _digest_of(call: ToolCall, arguments: Any) -> str:
-    return digest(exact_json.dumps([call.name, arguments], sort_keys=True))[:24]
-
-
-def _normal(value: Any) -> Any:
-    if is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in fields(value)}
-    elif isinstance(value, datetime) and value.tzinfo:
-        with suppress(OverflowError):
-            value = value.astimezone(UTC)
-    if isinstance(value, BaseModel | dict):
-        return {str(name): _normal(inner) for name, inner in dict(value).items()}
-    if isinstance(value, list | tuple | set | frozenset):
-        items = list(map(_normal, value))
-        return items if isinstance(value, list | tuple) else sorted(items, key=str)
-    if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
-        return f"{Decimal(str(value)).normalize(Context(prec=MAX_PREC))}"
-    return to_jsonable_python(value, fallback=str, bytes_mode="hex")
-
-
 def _consent(work: Work, call: ToolCall) -> Consent:
     """Only the job and a person can approve. Nothing that a model or a tool has written is read here."""
     given, arguments = work.history.current.consent, call.arguments or "{}"
@@ -107,11 +69,11 @@ def _consent(work: Work, call: ToolCall) -> Consent:
             return given
         why = f"{call.name} was interrupted, and may have had its effect. To approve is to run it again."
         return about(state="asked", why=why, interrupted=True)
-    identities = _identities(work, call)
+    known_by = identities(work, call)
     if call.name in work.job.approved:
-        if approvals.record_call(work.db, work.job_id, work.step.number, identities):
+        if approvals.record_call(work.db, work.job_id, work.step.number, known_by):
             return about(state="approved", why="The job approves it in advance.")
-    elif not approvals.was_called(work.db, work.job_id, identities):
+    elif not approvals.was_called(work.db, work.job_id, known_by):
         return about(state="asked", why=f"{call.name} has an effect, and runs only if it is approved.")
     return about(state="asked", why=f"{call.name} has been called with these arguments before, and is to run again.")
 
@@ -122,7 +84,7 @@ def _output(work: Work, tool: Signature, call: ToolCall) -> str:
         if tool.effect:
             _require_approval(work, call)
             if call.name not in work.job.approved:
-                approvals.record_call(work.db, work.job_id, work.step.number, _identities(work, call))
+                approvals.record_call(work.db, work.job_id, work.step.number, identities(work, call))
         with work.services.calling(f"the tool {tool.name!r}"):
             return _run_effect(work, tool, arguments) if tool.effect else _run(work, tool, arguments)
     ran = run_python.run(arguments["code"], work.history.agent.definitions, work.settings, work.deadline)

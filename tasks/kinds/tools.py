@@ -17,6 +17,7 @@ from redraft.schemas.text import digest, one_line, shorten, storable
 from redraft.tasks import prompts
 from redraft.tasks.kinds import children, long_results, mcp, notes, tool_calls
 from redraft.tasks.kinds.answer import AnswerJob, ExpectedCalls, finish_attempt
+from redraft.tasks.kinds.call_identity import identity
 from redraft.tasks.prompts.excerpts import context_chars
 from redraft.tasks.work import Work
 
@@ -128,4 +129,4 @@ def _note_failures(work: Work, conversation: Conversation) -> None:
 
 
 def _mark(work: Work, call: ToolCall) -> str:
-    return digest(f"{tool_calls.identity(work, call, *_BUILT_IN)} {without_noise(call.result or '')} {call.note}")[:16]
+    return digest(f"{identity(work, call, *_BUILT_IN)} {without_noise(call.result or '')} {call.note}")[:16]
