@@ -1,12 +1,14 @@
 """The rule check."""
 
+import math
 from decimal import Decimal
+from itertools import count
 
 import pytest
 
 from redraft import Permanent, RedraftError
 from redraft.checks import patterns
-from redraft.checks.rule import evaluator
+from redraft.checks.rule import evaluator, operations, sets
 from tests.verdicts import said, verdict
 
 ORDER = """{
@@ -140,11 +142,24 @@ def test_a_finding_shows_a_set_as_a_list():
         ("all(n in set(row.texts) for n in answer)", 1_500),
     ],
 )
-def test_a_large_set_is_not_searched_item_by_item(expr, size):
+def test_a_large_set_is_not_searched_item_by_item(monkeypatch, expr, size):
+    looks = count()
+
+    def counted(function):
+        def look(*args, **options):
+            assert next(looks) < 20 * size
+            return function(*args, **options)
+
+        return look
+
+    # By the looks at members, since seconds depend on the machine.
+    monkeypatch.setattr(evaluator, "SECONDS", math.inf)
+    for module, name in ((sets, "same"), (sets, "readings"), (sets, "hashable"), (operations, "same")):
+        monkeypatch.setattr(module, name, counted(getattr(module, name)))
     texts = [f"{n}.001" for n in reversed(range(size))]
     row = {"texts": texts, "names": dict.fromkeys(texts)}
-    # The time is looked at only before a part of the rule, so one has to follow.
     assert said(rule(f"{expr} and len(answer) > 0", tolerance=0.01), list(range(size)), row=row) == []
+    assert next(looks) > size
 
 
 def test_the_score_is_the_share_of_conditions_that_hold():
