@@ -140,11 +140,11 @@ class Fleet:
             return connection.execute(statement).all()
 
     def suffer(self, fault, dice):
-        """Returns how many model steps the fault caught in flight."""
+        """Returns the numbers of the jobs that the fault took from a worker."""
         if fault == "duplicate messages":
             sent = self.query(select(*states.MESSAGE_COLUMNS).where(states.IS_ADMITTED))
             self.broker.send(states.messages(sent) * 3)
-            return 0
+            return []
         if fault.startswith("restart"):
             server = self.redis if "Redis" in fault else self.postgres
             # A worker that cannot reach its servers at the start says so and exits.
@@ -152,12 +152,12 @@ class Fleet:
             server.stop()
             time.sleep(dice.uniform(0.5, LEASE_SECONDS + 2))
             server.start()
-            return 0
+            return []
         # An idle worker has nothing to lose.
-        busy = [worker for worker in self.workers if self.model_steps(worker)]
+        busy = [worker for worker in self.workers if self.held_by(worker)]
         victim = dice.choice(busy or self.workers)
         victim.send_signal(signal.SIGSTOP)
-        caught = self.model_steps(victim)
+        caught = self.held_by(victim)
         if fault == "kill":
             victim.kill()
             self.workers[self.workers.index(victim)] = self.start_worker()
@@ -169,9 +169,10 @@ class Fleet:
     def all_have_started(self):
         return {worker.pid for worker in self.workers} <= {row.pid for row in self.query(select(tables.workers.c.pid))}
 
-    def model_steps(self, worker):
+    def held_by(self, worker):
+        """At any stage: a row still shows the free step before a call, until that step is saved."""
         its_own = states.IS_ADMITTED & jobs.c.worker.contains(f"-{worker.pid}-")
-        return len(self.query(select(jobs.c.id).where(jobs.c.queue == "model", its_own)))
+        return [int(row.name) for row in self.query(select(jobs.c.name).where(its_own))]
 
 
 @dataclass
@@ -180,8 +181,8 @@ class Run:
     provider: Provider
     results: list = field(default_factory=list)
     faults: Counter = field(default_factory=Counter)
-    # Model steps that a worker held when it was killed or frozen.
-    in_flight: int = 0
+    # For each job, how often its worker was killed or frozen.
+    caught: Counter = field(default_factory=Counter)
     # Each time that the batch paused: why, what the provider had billed, and the cap.
     pauses: list = field(default_factory=list)
     # Workers that ended, and were not killed.
@@ -203,7 +204,8 @@ class Run:
 
     @property
     def repeated_calls(self):
-        return self.provider.answered.total() - len(self.provider.answered)
+        """By job."""
+        return Counter(number for (number, *_), times in self.provider.answered.items() for _ in range(times - 1))
 
     @property
     def unexplained(self):
@@ -217,7 +219,7 @@ class Run:
             "every row has exactly one result": self.rows_by_results == {1: self.count},
             "each result is the one that its script gives, attempts and calls too": not self.wrong,
             "recorded spending is within 1% of the bill, apart from unknown outcomes": self.unexplained <= 0.01,
-            "no more calls were repeated than were in flight": self.repeated_calls <= self.in_flight,
+            "a job repeated at most one call for each kill or freeze of its worker": self.repeated_calls <= self.caught,
             "the batch paused at its cap, not past it, and for nothing else": bool(at_cap) and all(at_cap),
             "no worker ended unless it was killed": not self.ended,
         } | ({"the rate limit was never exceeded": not self.provider.over_limit} if self.provider.limit else {})
@@ -253,7 +255,7 @@ def run(*, count, workers, rounds, seed, error_share, trouble_seconds, per_minut
                 record.faults.update(filter(None, [fault, trouble]))
                 provider.spells.append((trouble, start := time.monotonic() + dice.random(), start + trouble_seconds))
                 provider.allow(provider.allowed + stretch if plan else calls)
-                record.in_flight += fleet.suffer(fault, dice)
+                record.caught.update(fleet.suffer(fault, dice))
             is_settled = batches.is_settled(fleet.db, batch)
             if new := list(client.finished(after=record.results[-1].cursor if record.results else None)):
                 record.results, moved_at = record.results + new, time.monotonic()
