@@ -34,7 +34,8 @@ DEFAULT_CONCURRENCY = 8
 
 _SWEEP_SECONDS = 0.25
 _WAVE_SECONDS = 0.5
-_RETURN_SECONDS = 2
+# A worker may start just as the database returns, before others have renewed their leases.
+_START_SECONDS = 2
 _CONTROL_SLOTS = 8
 # For a call that was hung up on to save what it has cost.
 _HANG_UP_SECONDS = 1
@@ -59,7 +60,6 @@ class Worker:
         self._settings, self._db, self._on_settled = settings, db, on_settled
         self._settled = itertools.count(1)
         self._closed, self._may_admit = threading.Event(), threading.Event()
-        self._swept_at = self._renewed_at = self._spare_claims_until = 0.0
 
         self._pair()
         self._exits = ExitStack()
@@ -68,6 +68,8 @@ class Worker:
         self._leases = executor.leases
         self._poller = WavePoller(settings, db, executor.models)
         self._heartbeat()
+        self._swept_at = self._renewed_at = time.monotonic()
+        self._spare_claims_until = self._swept_at + _START_SECONDS
         for queue, slots in self.slots.items():
             executor.consumers[queue] = Consumer(settings.broker_url, self.name, self.group, queue, slots, executor.run)
         # Renewal has a thread to itself, so that a slow broker cannot cost a lease.
@@ -150,10 +152,10 @@ class Worker:
         self._leases.save_lagging()
         if self.group == worker_groups.FLEET:
             self._executor.hand_back_stalled()
-        # After the database was away or took no writes, every lease looks lost. Their holders get a moment to renew.
+        # After the database was away or took no writes, every lease looks lost. Holders get a whole one to reconnect.
         now, lease = time.monotonic(), self._settings.lease_seconds
         if now - self._swept_at > lease / 2 or now - self._renewed_at > lease * 2 / 3:
-            self._spare_claims_until = time.monotonic() + _RETURN_SECONDS
+            self._spare_claims_until = now + lease
         messages = rescue.rescue(self._db, self.group, spare_claims=time.monotonic() < self._spare_claims_until)
         self._swept_at = time.monotonic()
         self.broker.send(messages)

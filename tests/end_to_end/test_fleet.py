@@ -192,6 +192,31 @@ def test_a_reply_in_hand_waits_for_the_database_to_come_back(serve, exits, start
         assert (handle.wait(60).status, len(server.calls)) == ("passed", 1)
 
 
+def test_a_call_keeps_its_job_through_an_outage_of_the_database_that_outlasts_the_lease(
+    serve, exits, start_worker, monkeypatch
+):
+    postgres = exits.enter_context(Postgres())
+    monkeypatch.setenv("REDRAFT_DATABASE_URL", postgres.url())
+    monkeypatch.setenv("REDRAFT_LEASE_SECONDS", "6")
+    server = serve(gate := Gate("Hi"))
+    holder = start_worker()
+    with Client() as client:
+        handle = client.submit(WORD)
+        gate.wait_for_caller()
+        start_worker()
+        postgres.stop()
+        holder.send_signal(signal.SIGSTOP)
+        with pytest.raises(TimeoutError):
+            handle.wait(6)
+        postgres.start()
+        # The holder is the later of the two to reconnect.
+        with pytest.raises(TimeoutError):
+            handle.wait(3)
+        holder.send_signal(signal.SIGCONT)
+        gate.open()
+        assert (handle.wait(60).status, len(server.calls)) == ("passed", 1)
+
+
 POISON = """\
 import os, signal, time, redraft
 
