@@ -11,7 +11,7 @@ from redraft.answers.fences import REPLACE, SEARCH, Block, blocks
 from redraft.answers.labels import Labels
 from redraft.answers.moves import is_move
 from redraft.answers.outline import LINE_CHARS, definitions, is_prose, quotes, resembles, shares_words, stripped_lines
-from redraft.answers.rewrite import Files, is_diff
+from redraft.answers.rewrite import Files, is_diff, sums_up
 from redraft.answers.search_replace import FORM, is_marker, is_search_replace
 from redraft.schemas.text import lines_of, one_line
 from redraft.workspace.guard import Guard
@@ -32,6 +32,8 @@ _INSTRUCTION = re.compile(
     re.I,
 )
 _NO_CHANGE = re.compile(r"\W*(?:no changes?|unchanged)(?: (?:are |is )?(?:needed|required|made))?(?: here)?\W*", re.I)
+_ALTERNATIVE = re.compile(r"\W*(?:alternatively|optionally)\b.*:\W*", re.I)
+_LABEL_MARKS = re.compile(r"^(?:(\./)|[#/<])")
 _CREATION = re.compile(r"\b(?:create|new|add|save)", re.I)
 _CODE = re.compile(r"(?: {2,}|\t)(?![-*] |\d+\. |\s)|[\w.\[\]\"']+ *[-+]?= |(?:from \S+ )?import \w|[}\])];?$|.*[{;]$")
 
@@ -69,6 +71,8 @@ class Attribution:
         for path, own in named.items():
             if any(map(self._has_garbled_fence, own)) and not self._guard.objection(path):
                 raise unusable("Put only the language on the fence's line, and start the file on the next.", path)
+            if len(labelled) > 1 and any(_ALTERNATIVE.fullmatch(line) for block in own for line in block.before[-2:]):
+                raise unusable("The reply offers a choice of edits. Send only those that are to be made.", path)
         return named
 
     def _has_garbled_fence(self, block: Block) -> bool:
@@ -84,7 +88,11 @@ class Attribution:
         for block in found:
             first, _, rest = block.text.partition("\n")
             inside = None if is_diff(block) else labels.file(first)
-            path = labels.path(block.label) or labels.in_info(block.info) or fenced
+            above = labels.path(block.label)
+            # `cart.net` above that function's code is no file.
+            if above and not labels.file(above) and above.rpartition(".")[2] in definitions(block.text):
+                above = None
+            path = above or labels.in_info(block.info) or fenced
             fenced = None
             if not (path or inside or block.text.strip()):
                 continue
@@ -104,9 +112,10 @@ class Attribution:
         starts = {0: path}
         for at, (line, following) in enumerate(pairwise([*lines, ""])):
             in_change = bool(SEARCH.fullmatch(line)) or (in_change and not REPLACE.fullmatch(line))
-            opens_file = (
-                SEARCH.fullmatch(following) or not (at or path) or not (has_changes or is_prose(starts[0] or ""))
-            )
+            # A script or a list may name other files, though not with the marks that its own label has.
+            is_like_first = _LABEL_MARKS.findall(line) == _LABEL_MARKS.findall(lines[0])
+            opens_whole = is_like_first and not (has_changes or is_prose(starts[0] or ""))
+            opens_file = SEARCH.fullmatch(following) or not (at or path) or opens_whole
             if opens_file and not in_change and not line[0].isspace() and (named := self._labels.file(line)):
                 starts[at] = named
         for start, end in pairwise([*starts, len(lines)]):
@@ -191,9 +200,7 @@ class Attribution:
             sent = "".join(other.text for other in found if other is not block)
             if is_diff(block):
                 headers = [path.removeprefix("b/") for path in re.findall(r"^\+\+\+ (\S+)", block.text, re.MULTILINE)]
-                added = re.findall(r"^\+(?!\+\+)(.*)", block.text, re.MULTILINE)
-                # One that shows what no other block holds is more than their summary.
-                is_edit = headers and not all(line.strip() in sent for line in added)
+                is_edit = headers and not sums_up(block, sent)
                 (likely if is_edit else possible).extend((path, block) for path in headers or filter(None, targets))
             elif path := self._version_of(block, mentioned):
                 # A draft may come before the file, and an example may repeat it. Any other version is a second one.
@@ -275,6 +282,8 @@ class Attribution:
         for lines in [block.before for block in found[:1]] + [block.after for block in found]:
             if marker := next(filter(is_marker, lines), None):
                 raise unusable(f"{one_line(marker, 40)!r} stands outside a change. Each change is {FORM}.")
+            if any(line.startswith("@@ -") for line in lines):
+                raise unusable("The reply holds a diff. Write the whole file, or SEARCH and REPLACE blocks.")
             if any(map(_SHORT_FENCE.fullmatch, lines)):
                 raise unusable("A fence has only two backticks. Open and close each block with three.")
             for line, following in pairwise(lines):

@@ -18,6 +18,11 @@ from redraft.workspace.edits import answer_of, rearranged
 from redraft.workspace.files import Workspace
 from redraft.workspace.guard import Guard
 
+_INTRODUCTION = re.compile(
+    r"(?:Here|Sure|Below)\b|(?:I|Okay|Certainly|Of course|(?:The )?(?i:updated|corrected))\b.*:$"
+)
+_NO_CHANGE = re.compile(r".{0,200}\bno changes? (?:are |is )?(?:needed|required|necessary)\b.{0,200}", re.I)
+
 
 def read_edits(
     reply: str, guard: Guard, workspace: Workspace, base: Answer, shown_whole: Callable[[str], bool]
@@ -64,6 +69,8 @@ def read_edits(
 def read_file(reply: str, path: str, guard: Guard, files: Files) -> tuple[str, list[Finding]]:
     """The text of the one file that a job asks for, and the edits to protected files that were left out."""
     if not _is_fenced(reply, path):
+        if files.text(path) and _NO_CHANGE.fullmatch(reply.strip()):
+            raise _nothing_left([])
         whole = Block("", reply.replace("\r\n", "\n"), closed=is_prose(path))
         return rewrite(path, [whole], files, may_shrink=_is_condensed(path, [whole], files)), []
     named = Attribution(files, guard, default=path).read(reply)
@@ -90,7 +97,7 @@ def _is_fenced(reply: str, path: str) -> bool:
     at, opening = next(((at, found) for at, line in enumerate(lines) if (found := FENCE.fullmatch(line))), (0, None))
     if not opening or not is_prose(path):
         return bool(opening) or is_search_replace(reply)
-    is_introduced = at <= 2 and (re.match(r"(?:Here|Sure|Below)\b", lines[0]) or opening["info"] in ("markdown", "md"))
+    is_introduced = at <= 2 and (_INTRODUCTION.match(lines[0]) or opening["info"] in ("markdown", "md"))
     return bool(not at or is_introduced or path in lines[at - 1] or is_search_replace(reply))
 
 

@@ -1,5 +1,6 @@
 """A model's word that the sources lack what is asked. Without it, its only way out is an empty or invented answer."""
 
+import re
 from typing import Any
 
 from redraft.answers.json_spans import spans_of
@@ -13,7 +14,13 @@ OFFER = f'Only if the sources do not hold what is asked, make nothing up: reply 
 OFFER_AS_FIELD = f'Only if the sources do not hold what is asked, add the field "{GIVE_UP}", saying what is missing.'
 
 _MAX_CHARS = 1_500
-_NOTHING = ("", "false", "no", "none", "null", "n/a")
+# What models write in the field when they have nothing to say there.
+_NOTHING = re.compile(
+    r"\W*(?:false|no|none|null|n/a|not applicable|nothing(?: is)?(?: missing)?)?"
+    r"\W*(?:all \w+ \w+ (?:found|present)\W*)?",
+    re.IGNORECASE,
+)
+_MALFORMED = re.compile(rf"""\{{\s*["']{GIVE_UP}["']\s*:\s*["'](.*)["']\s*\}}""")
 
 
 def with_field(schema: dict[str, Any]) -> dict[str, Any]:
@@ -23,11 +30,19 @@ def with_field(schema: dict[str, Any]) -> dict[str, Any]:
 def split(reply: str, job: Job) -> tuple[Reflection | None, str]:
     """The reason for giving up, if the reply has one; and the reply without that field."""
     found = [span for span in spans_of(reply) if isinstance(span.value, dict)] if GIVE_UP in reply else []
-    if len(found) != 1 or GIVE_UP not in found[0].value or not (job.answer == "json" or found[0].fills_line):
+    if not found and (malformed := _MALFORMED.fullmatch(reply.strip())):
+        return _giving_up(malformed[1]), ""
+    # In a file, such an object may be content.
+    may_be_content = job.answer != "json" and (job.answer == "edits" or job.answer_file)
+    if len(found) != 1 or GIVE_UP not in found[0].value or (may_be_content and not found[0].fills_line):
         return None, reply
     [span], fields = found, dict(found[0].value)
     said = fields.pop(GIVE_UP)
-    if not said or str(said).strip().lower() in _NOTHING:
+    if not said or _NOTHING.fullmatch(str(said)[:100]):
         return None, reply[: span.start] + exact_json.dumps(fields) + reply[span.end :]
     why = said if isinstance(said, str) else fields.get("diagnosis") or fields.get("reason") or ""
-    return Reflection(diagnosis=shorten(storable(str(why)), _MAX_CHARS), give_up=True), ""
+    return _giving_up(str(why)), ""
+
+
+def _giving_up(why: str) -> Reflection:
+    return Reflection(diagnosis=shorten(storable(why), _MAX_CHARS), give_up=True)

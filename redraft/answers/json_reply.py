@@ -23,8 +23,9 @@ _ANSWER = re.compile(r"\W*(?:here(?: is|'s) )?(?:(?:the|my) )?(?:answer|result|o
 _NO_ANSWER = re.compile(r"^\W*(?:(?:for )?example|draft|format|(?:the )?schema(?: is)?)\W*\Z|would look like", re.I)
 # What takes back the value above it, or says that it goes on.
 _RETRACTION = re.compile(
-    r"^[^\w\n]*+(?:(?:no, |but )?wait[,.!]|oops\b|(?:or rather|actually|corrected):\s*+`|correction:.*\bshould\b)"
-    r"|\bthat(?: is|'s| was) wrong\b|^(?:\.\.\.|…).*\bmore\b",
+    r"^[^\w\n]*+(?:(?:no, |but )?wait[,.!]|oops\b|(?:or rather|actually|corrected):\s*+`"
+    r"|(?:correction:|actually,).*\bshould\b)"
+    r"|(?:^|[^\w\s] ?|\b(?:but|no|so|think|see) )that(?: is|'s| was) wrong\b|^(?:\.\.\.|…).*\bmore\b",
     re.I | re.MULTILINE,
 )
 _CORRECTION = re.compile(
@@ -40,7 +41,11 @@ def find_json(reply: str, *, having: str | None = None) -> str:
 
     `having` is a key that the wanted object is known to have, so that other values are only quotations.
     """
-    spans = [span for span in spans_of(reply) if not _is_aside(span)]
+    found = spans_of(reply)
+    spans = [span for span in found if not _is_aside(span)]
+    if spans and all(_is_working(span) and not span.ends_line for span in spans):
+        # Of several lists of figures in the middle of sentences, none stands out.
+        spans = [span for span in found if span in spans or (_is_working(span) and "," in span.text)]
     spans = [span for span in spans if f'"{having}"' in span.text] or spans if having else spans
     if any(span.is_bracketed for span in spans):
         spans = [span for span in spans if not _is_quotation(span)]

@@ -17,7 +17,10 @@ _CLOSING = re.compile(
     r"(?: *(?:-->|\*/)| +[-=]{2,}|(?<=\")>| \((?i:unchanged|no changes?|read.only|new|new file|fixed|updated)\)[*:]*)$"
 )
 _PATH = re.compile(r"(?!\w+://)[\w.@+$~=&,\[\](){}/\\: -]*\w")
-_FILE_NAME = re.compile(r".*\.[^\W\d]\w*|.*\.\d[a-z]+|[A-Z][a-z]+file|LICENSE|README|CHANGELOG|CODEOWNERS|VERSION")
+_FILE_NAME = re.compile(
+    r"(?!Node\.js$).*\.[^\W\d]\w*|.*\.\d[a-z]+|(?:[A-Z][a-z]+|just|make)file"
+    r"|LICEN[CS]E|README|CHANGELOG|CODEOWNERS|VERSION|NOTICE|AUTHORS|COPYING|CNAME"
+)
 # In a sentence, `math.floor` is no file.
 _ENDINGS = frozenset(
     """
@@ -73,7 +76,7 @@ class Labels:
         quoted = [text for text in re.findall(r"`([^`]+)`", line) if text in self.known]
         for text in quoted:
             line = line.replace(f"`{text}`", "")
-        words = (word.lstrip("(").rstrip(").:;!?") for word in re.split(r"[\s`*'\",<>]+", line))
+        words = (word.lstrip("(").rstrip(").:;!?") for word in re.split(r"[\s`*'\",<>]+|:\d+", line))
         return list(dict.fromkeys([*quoted, *filter(self._is_file, words)]))
 
     def file(self, line: str) -> str | None:

@@ -106,13 +106,15 @@ def snippet_refusal(path: str, old: str, new: str) -> Unusable | None:
     old_tree, new_tree = python_tree(path, old), python_tree(path, new)
     had, has = (definitions("" if is_prose(path) else text) for text in (old, new))
     before, after = ([line for line in stripped_lines(text) if not _is_comment(path, line)] for text in (old, new))
+    # Python has a better test for a function that comes without what stood above it.
+    lacks_head = not old_tree and definitions("\n".join(after[:1])) and not definitions("\n".join(before[:2]))
     if old_tree and new_tree and (lost := _lost_members(old_tree, new_tree)):
         lacks = ", ".join(lost)
     elif not (old_tree and new_tree) and len(had - has) > len(has - had) and 2 * len(had - has) >= len(had):
         lacks = ", ".join(sorted(had - has))
     elif not new.strip() or (new.lstrip("\n")[0] in " \t" and old.lstrip("\r\n")[0] not in " \t" and had):
         lacks = "its start"
-    elif not (had and has) and _is_excerpt(before, after) and (not old_tree or shares_words(new, old)):
+    elif (lacks_head or not (had and has)) and _is_excerpt(before, after) and (not old_tree or shares_words(new, old)):
         lacks = f"{len(before) - len(after):,} of its {len(before):,} lines"
     else:
         return None
@@ -120,7 +122,8 @@ def snippet_refusal(path: str, old: str, new: str) -> Unusable | None:
 
 
 def _is_excerpt(before: list[str], after: list[str]) -> bool:
-    """Half of the lines are gone, or some are and it starts further down."""
+    """Half of the lines are gone, or some are and it starts further down. Brackets alone make no line."""
+    before, after = ([line for line in lines if any(map(str.isalnum, line))] for lines in (before, after))
     starts_late = bool(after) and after[0] in before[2:] and before[0] not in after
     return len(before) - len(after) >= (3 if starts_late else max(len(after), 3))
 

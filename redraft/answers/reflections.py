@@ -19,8 +19,10 @@ _FENCE = re.compile(r"^ *```", re.MULTILINE)
 _OPENING_FENCE = re.compile(r"(?<!`)`{3,}+\w*+\s*+\Z")
 _CLOSING_FENCE = re.compile(r"\s*+`{3,}+[ \t\r]*+$", re.MULTILINE)
 _PATH = re.compile(r"\w[./]\w")
-_ANSWER_LABEL = r"[#* ]*+(?:here(?: is|'s) the )?(?:corrected|final|revised) answer\**+(?::\**+|(?=\r?\n))"
+_ANSWER_LABEL = r"[#* ]*+(?:here(?: is|'s) the )?(?:corrected|final|revised|new|fixed) answer\**+(?::\**+|(?=\r?\n))"
 _IN_WORDS = re.compile(r"[#*\s]*+diagnosis\**+:\**+(.*?)\n[#* ]*+plan\**+:\**+(.*)", re.IGNORECASE | re.DOTALL)
+_HEADING = re.compile(r"""[#*\s{"]*+diagnosis[*"]*+(?::|\r?\n)""", re.IGNORECASE)
+_RULE = re.compile(r"\A-{3,}(?:\r?\n){2,}")
 
 
 def read_reflection(reply: str) -> Reflection:
@@ -51,9 +53,10 @@ def split_reflection(reply: str, job: Job, known: str) -> tuple[Reflection | Non
         return reflection, _text_answer(before, after) if _is_prose(job) else f"{before}\n{after}".strip("\n")
     if merged := [span for span in spans if _fields_of(span) & foreign - {"plan"}]:
         return _unmerged(reply, merged[0], job, foreign, known)
-    if _is_prose(job) and "diagnosis" in foreign and (words := _IN_WORDS.match(reply)):
-        plan, *answer = re.split(rf"\n{_ANSWER_LABEL}", words[2], maxsplit=1, flags=re.IGNORECASE)
-        if not answer:
+    if _is_prose(job) and "diagnosis" in foreign and _HEADING.match(reply):
+        words = _IN_WORDS.match(reply)
+        plan, *answer = re.split(rf"\n{_ANSWER_LABEL}", words[2] if words else "", maxsplit=1, flags=re.IGNORECASE)
+        if not (words and answer):
             raise _inseparable()
         return _reflection({"diagnosis": words[1], "plan": plan}), answer[0].lstrip()
     return None, reply
@@ -112,7 +115,7 @@ def _has_odd_fence(text: str) -> bool:
 
 
 def _text_answer(before: str, after: str) -> str:
-    before, after = before.strip(), after.lstrip()
+    before, after = before.strip(), _RULE.sub("", after.lstrip())
     above, _, heading = before.rpartition("\n")
     if heading.rstrip("*").endswith(":") or heading.strip("#* ").lower() == "reflection":
         before = above.rstrip()

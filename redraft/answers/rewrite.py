@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from itertools import takewhile
 
 from redraft.answers import open_blocks
@@ -40,6 +42,11 @@ def is_diff(block: Block) -> bool:
     return block.info.lower() in ("diff", "patch") or bool(_DIFF.match(block.text))
 
 
+def sums_up(diff: Block, text: str) -> bool:
+    """Whether a text has all the lines that a diff adds."""
+    return all(line.strip() in text for line in re.findall(r"^\+(?!\+\+)(.*)", diff.text, re.MULTILINE))
+
+
 def rewrite(path: str, found: list[Block], files: Files, *, may_shrink: bool = False) -> str:
     """The file's new text, with the line endings and byte order mark that it has."""
     original = files.workspace.text(path)
@@ -52,8 +59,7 @@ def rewrite(path: str, found: list[Block], files: Files, *, may_shrink: bool = F
 
     for number, block in enumerate(_without_repeats(path, found, text)):
         if _holds_changes(path, text, block):
-            # A model that repairs its attempt often quotes the file as it was before that attempt.
-            text = _changed(path, [text] if number else [text, original], block, newline)
+            text = _changed(path, text, text if number else original, block, newline)
         elif not number:
             text = _whole(path, text.replace("\r\n", "\n"), block, files, may_shrink).replace("\n", newline)
         elif not quotes(block.text, text):
@@ -75,8 +81,12 @@ def _without_repeats(path: str, found: list[Block], text: str) -> list[Block]:
         for block in found
         if _holds_changes(path, text, block)
         or (block is longest and (len(wholes) == len(found) or not quotes(block.text, text)))
-        or not (quotes(block.text, text) or (longest and (is_diff(block) or quotes(block.text, longest.text))))
+        or not (quotes(block.text, text) or (longest and _repeats(block, longest.text)))
     ]
+
+
+def _repeats(block: Block, whole: str) -> bool:
+    return sums_up(block, whole) if is_diff(block) else quotes(block.text, whole)
 
 
 def _holds_changes(path: str, text: str, block: Block) -> bool:
@@ -88,14 +98,28 @@ def _holds_changes(path: str, text: str, block: Block) -> bool:
     return not (above and (is_quoted or is_search_replace(text)))
 
 
-def _changed(path: str, texts: list[str], block: Block, newline: str) -> str:
-    errors = []
-    for text in dict.fromkeys(texts):
-        try:
-            return apply_changes(path, text, block.text, newline)
-        except Unusable as error:
-            errors.append(error)
-    raise errors[0]
+def _changed(path: str, text: str, original: str, block: Block, newline: str) -> str:
+    """A model that repairs its attempt often quotes the file as it was before that attempt."""
+    try:
+        return apply_changes(path, text, block.text, newline)
+    except Unusable:
+        with suppress(Unusable):
+            anew = apply_changes(path, original, block.text, newline)
+            if not _drops_a_change(original, text, anew, block):
+                return anew
+        raise
+
+
+def _drops_a_change(original: str, attempt: str, anew: str, block: Block) -> bool:
+    """Whether to start from the original again would undo a change in a place that the block leaves alone."""
+    before, after, kept = stripped_lines(original), stripped_lines(attempt), set(stripped_lines(anew))
+    untouched = kept.difference(stripped_lines(block.text))
+    for kind, start, end, first, last in SequenceMatcher(None, before, after).get_opcodes():
+        place = before[start:end] or before[max(start - 1, 0) : start + 1]
+        is_made_again = kind != "delete" and kept.issuperset(after[first:last])
+        if kind != "equal" and untouched.issuperset(place) and not is_made_again:
+            return True
+    return False
 
 
 def _whole(path: str, old: str, block: Block, files: Files, may_shrink: bool) -> str:
@@ -103,7 +127,7 @@ def _whole(path: str, old: str, block: Block, files: Files, may_shrink: bool) ->
     has_signs = any(line.strip() in known and f"-{line}" not in old for line in _CHANGED_LINE.findall(block.text))
     if (is_diff(block) or has_signs) and not path.endswith((".diff", ".patch")):
         raise unusable("The block is a diff. Write the whole file, or SEARCH and REPLACE blocks.", path)
-    if known and _ADDITION.search(block.label) and known.isdisjoint(stripped_lines(block.text)):
+    if known and _ADDITION.search(" ".join(block.before[-2:])) and known.isdisjoint(stripped_lines(block.text)):
         raise unusable("The block is only what to add. Write the whole file, or SEARCH and REPLACE blocks.", path)
     new = block.text.removeprefix(_BOM) if block.closed else open_blocks.file_in(path, old, block.text)
     # An empty file too, which a plain patch could not create.

@@ -18,7 +18,8 @@ def spliced(path: str, old: str, new: str) -> str | None:
             continue
         name = node.name if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) else None
         namesakes = [other for known, other in members(before.body) if known == name]
-        if len(namesakes) != 1:
+        # Decorators that are not retyped may be meant to stay, or to go.
+        if len(namesakes) != 1 or (_decorators(namesakes[0]) and not _decorators(node)):
             return None
         places[_span(namesakes[0])] = _span(node)
     for (start, end), (first, last) in sorted(places.items(), reverse=True):
@@ -31,8 +32,12 @@ def _imports(module: ast.Module) -> set[str]:
     return {ast.dump(node) for node in module.body if isinstance(node, ast.Import | ast.ImportFrom)}
 
 
+def _decorators(node: ast.stmt) -> list[ast.expr]:
+    return getattr(node, "decorator_list", [])
+
+
 def _span(node: ast.stmt) -> tuple[int, int]:
-    start = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+    start = min([node.lineno, *(decorator.lineno for decorator in _decorators(node))])
     return start - 1, node.end_lineno or node.lineno
 
 

@@ -20,6 +20,7 @@ GUIDE = "# Cart\n\nInstall it:\n\n```\nmake install\n```\n\nThen run it.\n"
 NESTED = "Write:\n\n````text\n```\nx\n```\n````\n\nThat is it.\n"
 MENU = "<ul>\n<li>Tea</li>\n<li>Milk</li>\n<li>Rice</li>\n<li>Salt</li>\n</ul>\n"
 SCRIPT = "function a() {\n  return 1;\n}\n\nfunction b() {\n  return 2;\n}\n\nfunction c() {\n  return 3;\n}\n"
+HALF = "def half(n):\n    return n // 3\n"
 FILES = {
     "cart.py": OLD,
     "test_cart.py": TEST,
@@ -27,6 +28,12 @@ FILES = {
     "menu.html": MENU,
     "web/app.js": SCRIPT,
     "docs/use.rst": "Example\n=======\n\nOld.\n",
+    "run.sh": "make\n",
+    "build.sh": "cc main.c\n",
+    "script.py": f"import sys\n\n\n{HALF}\n\nfor n in sys.argv[1:]:\n    print(half(int(n)))\n",
+    "view.py": f"LIMIT = 3\n\n\n@login_required\n{HALF}",
+    "web/sum.js": "const A = 1;\nconst B = 2;\n\nfunction sum() {\n  return 0;\n}\n\nexport default sum;\n",
+    "package.json": '{\n"name": "a",\n"main": "b",\n"type": "c",\n"scripts": {\n"test": "d"\n}\n}\n',
     "app.ini": "[app]\nport = 1\nhost = a\nuser = b\nname = c\nmode = d\n",
 }
 AS_FILE = {"answer": "text", "answer_file": "cart.py"}
@@ -75,6 +82,10 @@ def changes(*lines, path="cart.py"):
         whole("cart.py", NEW) + whole("test_cart.py", "# No changes needed\n"),
         whole("cart.py", NEW) + whole("test_cart.py (unchanged)", TEST),
         whole("cart.py", NEW) + whole("test_cart.py", f"# test_cart.py\n{TEST}"),
+        f"The fault is in\n`cart.net`:\n```python\n{NET}```\n" + whole("cart.py", NEW),
+        whole("cart.py", NEW) + "**Node.js**\n```bash\nnpm test\n```\n",
+        whole("cart.py", NEW) + "test_cart.py:5\n```python\nassert net(5) == 3\n```\n",
+        whole("cart.py", NEW) + "cart.py\n```diff\n-    return price - 1\n+    return price - 2\n```\n",
         f'<file path="cart.py">\n```\n{NEW}```\n</file>\n',
     ],
 )
@@ -101,6 +112,8 @@ def test_a_right_answer_is_read_however_it_is_wrapped(reply, fields):
         (whole("cart.py", NEW) + f"Or so:\n```\n{NEW.replace('- 2', '- 3')}```", "two versions"),
         (whole("cart.py", NEW) + "Then add this at the top:\n```python\nimport math\n```\n", "which file"),
         (whole("cart.py", NEW.replace("return price // 5", "pass  # as above")), "leaves part"),
+        (whole("cart.py", NEW) + "cart.py\n```diff\n-    return price // 5\n+    return 0\n```\n", "two versions"),
+        (whole("cart.py", NEW) + "Alternatively, not to round:\n" + replace("", "// 5\n", "/ 5\n"), "choice of edits"),
         (f"cart.py\n```import math\n{NEW}```\n", "only the language"),
         (f"cart.py\n```\npython\n{NEW}```\n", "only the language"),
         (whole("cart.py", f"def net(price):\n-    return price - 1\n+    return price - 2\n{REST}"), "is a diff"),
@@ -144,6 +157,11 @@ def test_a_reply_with_two_readings_or_a_part_missing_is_a_finding(reply, message
         ("And in `app.js`:\n" + fence(SCRIPT.replace("1", "4")) + "\n", "web/app.js", SCRIPT.replace("1", "4")),
         (whole("app.js", SCRIPT.replace("1", "4")), "web/app.js", SCRIPT.replace("1", "4")),
         (replace("app.js", "  return 1;\n", "  return 4;\n"), "web/app.js", SCRIPT.replace("1", "4")),
+        (whole("NOTICE", "Ours.\n"), "NOTICE", "Ours.\n"),
+        (whole("justfile", "all:\n"), "justfile", "all:\n"),
+        (whole("build.sh:1", "gcc main.c\n"), "build.sh", "gcc main.c\n"),
+        ("```sh\n# run.sh\nmake\n./build.sh\nls\n```\n", "run.sh", "make\n./build.sh\nls\n"),
+        ("```\n# lib/files.cfg\napp.ini\nmenu.html\n```\n", "lib/files.cfg", "app.ini\nmenu.html\n"),
         (whole("./app.js", SCRIPT), "app.js", SCRIPT),
         (whole("app.js", "function start() {}\n"), "app.js", "function start() {}\n"),
         (
@@ -172,6 +190,12 @@ def test_an_edit_beside_another_is_not_lost(other, path, text):
         ("```diff\n--- a/app.ini\n+++ b/app.ini\n@@ -2 +2 @@\n-port = 1\n+port = 2\n```\n", "is a diff"),
         ("Add this to `app.ini`:\n```\ndebug = on\n```\n", "only what to add"),
         (whole("app.ini", "user = b\nname = c\nmode = e\n"), "lacks 3 of its 6 lines"),
+        ("Add the new option:\n\n" + whole("build.sh", "strip a.out\n"), "only what to add"),
+        ("--- a/app.ini\n+++ b/app.ini\n@@ -2 +2 @@\n-port = 1\n+port = 2\n", "holds a diff"),
+        (whole("script.py", HALF.replace("3", "2")), "lacks its top-level code"),
+        (whole("view.py", HALF.replace("3", "LIMIT")), "only a part"),
+        (whole("web/sum.js", "function sum() {\n  return A + B;\n}\n"), "lacks 3 of its 6 lines"),
+        (whole("package.json", '{\n"scripts": {\n"test": "e"\n}\n}\n'), "only a part"),
         (whole("app.js", "return 4;\n"), "web/app.js, or ./app.js"),
         (whole("app.ini", "[app]\nport = 2\n"), "lacks 4 of its 6 lines"),
         (whole("web/app.js", "function a() {\n  return 4;\n}\n"), "lacks b, c"),
@@ -247,6 +271,24 @@ def test_a_function_that_needs_the_rest_of_its_file_is_put_in_its_place():
     assert read(whole("cart.py", needy), FILES).files == {"cart.py": needy + REST}
 
 
+def test_a_script_may_be_put_under_a_main_function():
+    new = f"import sys\n\n\n{HALF}\n\ndef main():\n    print(*(half(int(n)) for n in sys.argv[1:]))\n"
+    assert read(whole("script.py", new), FILES).files == {"script.py": new}
+
+
+@pytest.mark.parametrize("other", [OLD.replace("// 5", "// 4"), OLD + "LIMIT = 3\n", OLD.partition("\n\ndef show")[0]])
+def test_a_repair_that_quotes_the_original_never_undoes_the_attempts_other_changes(other):
+    attempt = read(whole("cart.py", other.replace("- 1", "- 3")), FILES)
+    with pytest.raises(Unusable, match="nearest line is 'return price - 3'"):
+        read(replace("cart.py", "    return price - 1\n", "    return price - 2\n"), FILES, attempt)
+
+
+@pytest.mark.parametrize("search", ["price - 1\n", NET])
+def test_a_repair_may_quote_the_original_of_all_that_the_attempt_changed(search):
+    attempt = read(whole("cart.py", OLD.replace("- 1", "- 3")), FILES)
+    assert read(replace("cart.py", search, search.replace("1", "2")), FILES, attempt).files == {"cart.py": NEW}
+
+
 def test_deleting_stays_possible():
     less = OLD.partition("\n\ndef show")[0]
     assert read(whole("cart.py", less), FILES).files == {"cart.py": less}
@@ -265,9 +307,22 @@ def test_a_page_about_the_markers_may_hold_them():
     assert read(f"guide.md\n{fence(page)}", FILES).files == {"guide.md": page}
 
 
-@pytest.mark.parametrize("reply", [GUIDE, f"Here is the guide:\n\n```markdown\n{GUIDE}```\n", fence(GUIDE)])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        GUIDE,
+        f"Here is the guide:\n\n```markdown\n{GUIDE}```\n",
+        fence(GUIDE),
+        f"I've mended it:\n{fence(GUIDE)}\nAnything else?",
+    ],
+)
 def test_a_prose_answer_file_keeps_its_own_fences(reply):
     assert read(reply, {"guide.md": "Old text.\n" * 40}, answer="text", answer_file="guide.md").text == GUIDE
+
+
+def test_a_remark_that_a_page_is_right_does_not_replace_it():
+    with pytest.raises(Unusable, match="Send the file"):
+        read("It is correct, so no changes are needed.", FILES, answer="text", answer_file="guide.md")
 
 
 def test_an_answer_file_is_never_a_test_that_came_with_it():

@@ -155,6 +155,21 @@ def test_a_model_may_say_that_the_source_lacks_what_is_asked(serve, solve, reply
     assert "give_up" in server.calls[0].body["output_config"]["format"]["schema"]["properties"]
 
 
+@pytest.mark.parametrize(
+    "reply", ['I cannot. {"give_up": "No date."}', '{"give_up": "No date."} Sorry.', '{"give_up": "No "due" date."}']
+)
+def test_giving_up_among_other_words_never_passes_as_text(serve, solve, reply):
+    serve([reply])
+    assert solve(sources={"doc": {"text": "A poem."}}, check={"type": "text", "max_chars": 99}).reason == "gave_up"
+
+
+@pytest.mark.parametrize("said", ["None.", "Nothing is missing", "N/A - all fields were found", "-"])
+def test_to_say_that_nothing_is_missing_is_not_to_give_up(serve, solve, said):
+    serve([f'{{"total": 1, "give_up": "{said}"}}'])
+    result = solve(sources={"doc": {"text": "1"}}, check={"type": "schema", "schema": {"type": "object"}})
+    assert (result.status, result.answer) == ("passed", {"total": 1})
+
+
 def test_that_field_is_no_part_of_an_answer_unless_the_job_asks_for_it(serve, solve):
     serve(['{"total": 1.50, "give_up": null}', '{"give_up": true}'])
     job = {"sources": {"doc": {"text": "1.50"}}, "check": {"type": "schema", "schema": {"type": "object"}}}
