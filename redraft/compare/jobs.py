@@ -29,7 +29,8 @@ def list_arm(db: Database, arm: Arm) -> None:
     """The drafts must have ended, and the arm's batch must not be sealed."""
     first_drafts.drop_outdated(db, arm.drafts, arm.batch)
     _list(db, arm.batch, arm.variant.file, _following_drafts(db, arm))
-    first_drafts.share(db, arm.drafts, arm.batch)
+    with_fallback = {job.match for job in arm.variant.file.jobs if len(set(map(str, job.spec["model"]))) > 1}
+    first_drafts.share(db, arm.drafts, arm.batch, with_fallback)
 
 
 def _as_draft(job: BuiltJob) -> BuiltJob:

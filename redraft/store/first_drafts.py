@@ -23,10 +23,11 @@ def ids_by_match(db: Database, drafts: Batch, matches: Collection[str]) -> dict[
         return dict(connection.execute(wanted).all())
 
 
-def share(db: Database, drafts: Batch, batch: Batch) -> None:
+def share(db: Database, drafts: Batch, batch: Batch, with_fallback: Collection[str] = ()) -> None:
     """Start each of the batch's untouched jobs where its ended twin in `drafts` stands.
 
     The job gets the twin's trace, usage and cost. The batch's own spending, which its cap is held to, does not grow.
+    A refusal is no end for the matches `with_fallback`, which have another model to ask: those start by themselves.
     """
     with db.read() as connection:
         matches = connection.scalars(select(jobs.c.match).where(jobs.c.batch_id == batch.id, _UNTOUCHED)).all()
@@ -37,8 +38,9 @@ def share(db: Database, drafts: Batch, batch: Batch) -> None:
             # Locked, so that pruning cannot free their blobs before the copies use them.
             twins = select(jobs).where(_listed(drafts, heirs), jobs.c.status.not_in(UNFINISHED)).order_by(jobs.c.id)
             for draft in connection.execute(twins.with_for_update()).all():
-                _copy(connection, draft, heirs[draft.match])
-                blobs.share(db, connection, draft.id, with_job=heirs[draft.match])
+                if draft.reason != Reason.REFUSED or draft.match not in with_fallback:
+                    _copy(connection, draft, heirs[draft.match])
+                    blobs.share(db, connection, draft.id, with_job=heirs[draft.match])
 
 
 def drop_outdated(db: Database, drafts: Batch, batch: Batch) -> None:

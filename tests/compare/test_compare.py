@@ -253,13 +253,19 @@ def test_models_share_a_draft_where_their_ladders_start_alike(server, broker):
         comparison = compare(A, f"{A},{B}", B)
     assert [(arm.batch, arm.first_try.count, arm.final.count, arm.cost_usd / CALL_USD) for arm in comparison.arms] == [
         ("jobs@scripted-a", 1, 1, 5),
-        ("jobs@scripted-a+scripted-b", 1, 2, 5),
+        ("jobs@scripted-a+scripted-b", 1, 2, 6),
         ("jobs@scripted-b", 2, 2, 3),
     ]
-    assert Counter(call.model[-1] for call in server.calls if call.attempt == 1) == {"a": 3, "b": 3}
-    assert (comparison.paired, comparison.spent_usd) == (3, 10 * CALL_USD)
+    assert Counter(call.model[-1] for call in server.calls if call.attempt == 1) == {"a": 4, "b": 4}
+    assert (comparison.paired, comparison.spent_usd) == (3, 12 * CALL_USD)
     drafts = {line.name: line.final.count for line in comparison.no_retry}
     assert (drafts, comparison.advice) == ({f"no retry, {A}": 1, f"no retry, {B}": 2}, [])
+
+
+def test_a_ladder_goes_on_from_a_model_that_declines_its_draft(serve):
+    serve(lambda call: Reply(stop_reason="refusal") if call.model.endswith("a") else reply("fine"))
+    write_jobs(job("declined"))
+    assert [arm.final.count for arm in compare(A, f"{A},{B}").arms] == [0, 1]
 
 
 def test_only_what_changed_runs_again(server):
