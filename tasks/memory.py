@@ -47,12 +47,14 @@ def _lesson(work: Work, reflection: Reflection) -> str:
     """With the source and the finding, by which a row is told from others of its template."""
     history = work.history
     texts = (source.text for source in history.inputs.put_into(work.job).sources.values())
-    failures = [attempt.failure for attempt in (history.saved, *history.attempts) if attempt and attempt.failure]
+    failed = [attempt for attempt in (history.saved, *history.attempts) if attempt and attempt.failure]
+    # The diagnosis was of the best attempt so far, which need not be the last.
+    failure = max(reversed(failed), key=lambda attempt: attempt.rank).failure if failed else None
     parts = {
         "For the task “{}”": one_line(work.job.task, 100),
         " and a source that starts “{}”": one_line(next(filter(None, texts), "")[:500], 100),
         ": {}": one_line(reflection.diagnosis, 220),
         " What mended it: {}": one_line(reflection.plan, 160),
-        " The check had said: {}": one_line(failures[-1].findings[0].gist, 120) if failures else "",
+        " The check had said: {}": one_line(failure.findings[0].gist, 120) if failure else "",
     }
     return "".join(form.format(text) for form, text in parts.items() if text)

@@ -39,6 +39,13 @@ def test_a_lesson_is_kept_only_if_its_fix_passed(serve, solve, fix, is_kept):
     assert ("Slogans get cut at five letters. What mended it: Use one word." in server.calls[-1].prompt) == is_kept
 
 
+def test_a_lesson_quotes_the_finding_that_was_diagnosed(serve, solve):
+    server = serve(["Best", "Best of all", "Go", "Go"], reflection=LESSON)
+    for task in ("Write a slogan for shoes.", "Write a slogan for hats."):
+        solve(task, memory="ads", check=[SHORT, {"type": "text", "banned": ["best"]}])
+    assert "must not use" in server.calls[-1].prompt.partition("The check had said")[2].partition("\n")[0]
+
+
 def test_rows_of_one_template_get_the_lessons_that_fit_their_source_and_finding(serve, solve, monkeypatch):
     monkeypatch.setenv("REDRAFT_EMBEDDINGS", "words")
     shops = {"Kestrel Hardware invoice for hinges": "Kestrel", "Bluebell Florist delivery of tulips": "Bluebell"}
