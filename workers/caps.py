@@ -38,7 +38,7 @@ class Caps:
 
     def allow(self, job: Ledger, batch: Ledger) -> Allowance:
         """The highest token limit that they allow. Raises if there is none, or none yet."""
-        request, pinch = self.request, None
+        request, pinch, thinking = self.request, None, self.model.thinking_tokens
         tokens = wanted = request.max_tokens
         caps = [("job's max_usd", self.job_cap, job), ("batch's budget", batch.cap, batch)]
         floor, ceiling = self._worst_case(0), self._worst_case(wanted)
@@ -47,10 +47,10 @@ class Caps:
             if cap is not None and used + self._worst_case(tokens) > cap:
                 pinch = _at_cap(name, cap, ledger, is_batch=ledger is batch)
                 tokens = math.floor((cap - used - floor) / (ceiling - floor) * wanted) if ceiling > floor else 0
-                if tokens < min(wanted, max(MIN_REPLY_TOKENS, request.cut_off_at + 1)):
+                if tokens < min(wanted, max(thinking + MIN_REPLY_TOKENS, request.cut_off_at + 1)):
                     raise pinch
         # A lower limit lets more calls be under way at once, and most replies fit it.
-        modest = tokens if request.cut_off_at else min(tokens, self.model.reply_tokens)
+        modest = tokens if request.cut_off_at else min(tokens, thinking + self.model.reply_tokens)
         for limit in [modest] if request.can_wait and batch.cap is not None else [tokens, modest]:
             worst = self._worst_case(limit)
             full = [(name, ledger) for name, cap, ledger in caps if cap is not None and ledger.held + worst > cap]

@@ -98,10 +98,13 @@ class _Metered:
         # Even a job that may wait no longer takes the result that has been paid for.
         if (request.can_wait or self._meter.services.retries.has_deferred) and (call := self._own_call(request)):
             self._take_result(self._model.batch_api(), call, request, reply)
-        elif request.can_wait and self._model.has_batch_api:
+        elif request.can_wait and self._has_batch_api():
             self._defer(self._model.batch_api(), request)
         else:
             self._call(replace(request, can_wait=False), reply)
+
+    def _has_batch_api(self) -> bool:
+        return self._model.has_batch_api and self._model.spec.key not in self._meter.models.without_batch_api
 
     def _call(self, request: Request, reply: ModelReply) -> None:
         meter, pace = self._meter, Pace(self._meter.settings, self._model)

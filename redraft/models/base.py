@@ -113,6 +113,8 @@ class Provider(ABC):
     reply_tokens: ClassVar[int]
     usual_context_tokens: ClassVar[int]
     has_batch_api: ClassVar[bool] = False
+    # A fixed budget for thinking, which a reply's token limit has to exceed.
+    thinking_tokens = 0
 
     def __init__(self, spec: ModelSpec):
         self.spec, self.name = spec, spec.name.partition(":")[2].strip()

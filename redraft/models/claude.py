@@ -28,6 +28,9 @@ class Claude(Provider):
     def __init__(self, spec: ModelSpec):
         super().__init__(spec)
         self.surcharge = REGIONAL if spec.extra.get("inference_geo") == "us" else self.surcharge
+        match spec.extra:
+            case {"thinking": {"budget_tokens": int(budget)}}:
+                self.thinking_tokens = budget
 
     def batch_api(self) -> BatchApi:
         return MessageBatches(self.name, self.spec, lambda: self.client)

@@ -6,7 +6,7 @@ from json import JSONDecodeError
 from typing import Any
 
 from redraft.models.base import ModelReply
-from redraft.models.http_errors import classify, no_reply
+from redraft.models.http_errors import classify, no_reply, without_key
 from redraft.schemas.errors import Blocked, Transient
 
 # What finds a cloud's credentials raises errors of its own.
@@ -23,9 +23,8 @@ def classified(model: str, client: Any, reply: ModelReply) -> Iterator[None]:
         # Anthropic does not bill a request that fails on its own side.
         reply.billed = False
         kind = f"{error.type or ''} {error.error_code or ''}"
-        raise classify(
-            model, error.status_code, kind, error.api_message or error.message, error.response.headers
-        ) from None
+        message = without_key(error.api_message or error.message, client)
+        raise classify(model, error.status_code, kind, message, error.response.headers) from None
     except (anthropic.APIConnectionError, JSONDecodeError) as error:
         if not reply.stop:
             raise no_reply(client.base_url.host, error) from None

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from typing import Any
 
 from redraft.models.base import SchemaFailed, TooLong
 from redraft.models.http_client import why_unreachable
@@ -14,9 +15,9 @@ from redraft.schemas.text import one_line
 
 # Account states that arrive as a 400 or a 429, and that no waiting will cure. Some have no code but their text.
 _ACCOUNT_STATE = re.compile(
-    r"spend_limit_reached|organization_on_hold|insufficient_quota|billing_|model_not_found|invalid_api_key"
-    r"|authentication_error|permission_error|not_found_error"
-    r"|credit balance|specified (workspace )?API usage limits|data retention",
+    r"spend_limit_reached|organization_on_hold|insufficient_quota|billing_(?:error|hard_limit|not_active)"
+    r"|model_not_found|invalid_api_key|authentication_error|permission_error|not_found_error"
+    r"|credit balance|specified (workspace )?API usage limits|data retention|pass a valid API key|unexpected endpoint",
     re.IGNORECASE,
 )
 _ABOUT_SCHEMA = re.compile(r"schema|grammar|output_config|response_format|structured output", re.IGNORECASE)
@@ -52,6 +53,12 @@ def classify(model: str, status: int, kind: str, message: str, headers: Mapping[
     if _ABOUT_SCHEMA.search(message) and "effort" not in message:
         return SchemaFailed(described)
     return Blocked(described) if is_unsupported else Permanent(described)
+
+
+def without_key(message: str, client: Any) -> str:
+    """Some servers quote the key that they refuse. A short one is a placeholder, such as `none`."""
+    key = getattr(client, "api_key", None) or ""
+    return message.replace(key, "[key]") if len(key) >= 16 else message
 
 
 def no_reply(host: str, error: Exception) -> Transient:

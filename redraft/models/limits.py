@@ -19,9 +19,13 @@ _RATE_HEADERS = {
     "x-ratelimit-limit-tokens": "tokens",
 }
 _ABOUT_REPLY = re.compile(r"max_?(?:completion_|output_|new_)?tokens|(?:in|for) the completion|output tokens", re.I)
-_WINDOW = re.compile(r"context (?:length|window|limit|size) (?:is|of) (\d+)|\d+ \+ \d+ > (\d+)|\bLimit (\d+)")
-_INPUT = re.compile(r"(\d+) (?:input tokens|in the messages|tokens from the input|of text input)|(\d+) \+ \d+ >")
+_WINDOW = re.compile(
+    r"context (?:length|window|limit|size) (?:is|of) (\d+)|\d+ \+ \d+ > (\d+)|\bLimit (\d+)|\+ \S+ must be <= (\d+)"
+)
+_INPUT = re.compile(r"(\d+) (?:`?inputs?`? tokens|in the messages|tokens from the input|of text input)|(\d+) \+ \d+ >")
 _REQUESTED = re.compile(r"\bRequested (\d+)")
+
+_STATUS = re.compile(r"^(?:Error code: )?4\d\d\b")
 
 
 @dataclass
@@ -34,7 +38,8 @@ class Limits:
     last_output_tokens: int = 0
 
     def max_tokens(self, prompt: Prompt, wanted: int) -> int:
-        return int(min(wanted, self.reply_tokens, max(self.window - prompt.size // 3, FEWEST_TOKENS)))
+        """A long prompt's tokens are not guessed at: a refusal is free, and tells how many they are."""
+        return int(min(wanted, self.reply_tokens, max(self.window - prompt.size // 3, self.window / 2)))
 
     def note_headers(self, headers: Mapping[str, str]) -> None:
         known = dict(self.per_minute)
@@ -46,16 +51,18 @@ class Limits:
 
     def lowered(self, refusal: str, sent: int) -> int | None:
         """A limit that the server may take, if the one that was sent is what it refused."""
-        refusal = re.sub(r"(?<=\d),(?=\d{3})", "", refusal.partition(": ")[2])
+        refusal = re.sub(r"(?<=\d),(?=\d{3})", "", _STATUS.sub("", refusal.partition(": ")[2]))
         window, used = (_first_number(pattern, refusal) for pattern in (_WINDOW, _INPUT))
         used = used or max(_first_number(_REQUESTED, refusal) - sent, 0)
-        if window and used:
-            self.window, lower = window, window - used
+        if window and (used or _ABOUT_REPLY.search(refusal)):
+            # vLLM stops counting at the first token that does not fit.
+            is_counted = used and window - used < sent - 1
+            self.window, lower = window, window - used if is_counted else min(sent, window) // 2
         elif _ABOUT_REPLY.search(refusal):
             stated = [n for n in map(int, re.findall(r"(?<![\w.-])\d+\b", refusal)) if FEWEST_TOKENS <= n < sent]
             lower = max(stated, default=sent // 4)
-            # Without a figure, or with the window's, it may be this prompt that leaves no place.
-            self.reply_tokens = lower if stated and not window else self.reply_tokens
+            # Without a figure, it may be this prompt that leaves no place.
+            self.reply_tokens = lower if stated else self.reply_tokens
         else:
             return None
         return lower if FEWEST_TOKENS <= lower < sent else None

@@ -1,12 +1,13 @@
 """The errors of OpenAI's SDK, as Redraft's."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from json import JSONDecodeError
 from typing import Any
 
 from redraft.models.base import ModelReply
-from redraft.models.http_errors import classify, no_reply
+from redraft.models.http_errors import classify, no_reply, without_key
 from redraft.schemas.errors import RedraftError, Refused
 
 
@@ -23,19 +24,33 @@ def classified(model: str, client: Any, reply: ModelReply) -> Iterator[None]:
     except openai.APIError as error:
         response = error.response if isinstance(error, openai.APIStatusError) else httpx2.Response(200)
         reply.billed = bool(reply.output_bytes)
-        said = {"message": str(error)} | (error.body if isinstance(error.body, dict) else {})
+        said = _fields_of(error.body or str(error))
+        said["message"] = without_key(str(said["message"]), client)
         raise error_of(model, response.status_code, said, response.headers) from None
+
+
+def _fields_of(body: object) -> dict[str, Any]:
+    """Gemini wraps its error in a list, TGI's is a string, and FastAPI calls the message `detail`."""
+    match body:
+        case [inner, *_] | {"error": inner} if inner:
+            return _fields_of(inner)
+        case dict():
+            return body | {"message": body.get("message") or body.get("detail") or str(body)}
+    return {"message": str(body)}
 
 
 def error_of(model: str, status: int, error: dict[str, Any], headers: Any) -> RedraftError:
     # Azure's filter, and OpenAI's, answer a prompt with a 400.
-    if error.get("code") in ("content_filter", "invalid_prompt"):
+    code = str(error.get("code") or "")
+    if code in ("content_filter", "invalid_prompt") or "_policy" in code:
         return Refused(f"{model} declined the task")
-    kind = f"{error.get('type') or ''} {error.get('code') or ''}"
+    # Inside a stream, llama.cpp and gateways give the status as the code.
+    status = int(code) if status == 200 and re.fullmatch(r"4\d\d", code) else status
+    kind = f"{error.get('type') or ''} {code}"
     return classify(model, status, kind, str(error.get("message")), headers)
 
 
 def require_no_refusal(model: str, reply: ModelReply) -> None:
     """Once the reply has ended, since its usage comes last."""
-    if reply.aborted in ("content_filter", "refusal"):
+    if (reply.aborted or "").startswith(("content_filter", "refusal")):
         raise Refused(f"{model} declined the task")

@@ -43,7 +43,8 @@ def _part(part: str | Attachment) -> dict[str, Any]:
 
 def _items(turn: Turn) -> list[dict[str, Any]]:
     reasoning = [block for block in turn.blocks if block.get("type") == "reasoning"]
-    said = [{"role": "assistant", "content": turn.text}] if turn.text else []
+    phase = next((block for block in turn.blocks if "phase" in block), {})
+    said = [{"role": "assistant", "content": turn.text, **phase}] if turn.text else []
     calls = [
         {
             "type": "function_call",
@@ -77,8 +78,11 @@ def take_whole(model: str, response: dict[str, Any], reply: ModelReply) -> None:
         cache_write_tokens=details.get("cache_write_tokens") or 0,
         cache_read_tokens=details.get("cached_tokens") or 0,
     )
-    for item in response.get("output") or []:
-        _take_item(item, reply)
+    output = response.get("output") or []
+    has_answer = any(item.get("phase") == "final_answer" for item in output)
+    for item in output:
+        if not (has_answer and item.get("phase") == "commentary"):
+            _take_item(item, reply)
     match response.get("status"), (response.get("incomplete_details") or {}).get("reason"):
         case "completed", _:
             reply.stop = "done"
@@ -98,5 +102,7 @@ def _take_item(item: dict[str, Any], reply: ModelReply) -> None:
         case {"type": "function_call", "call_id": call_id, "name": name, "arguments": arguments}:
             reply.calls.append(ToolCall(id=call_id, name=name, arguments=arguments))
         case {"type": "message", "content": parts}:
+            if item.get("phase") == "commentary":
+                reply.blocks.append({"type": "message", "phase": "commentary"})
             reply.text += "".join(part["text"] for part in parts if part["type"] == "output_text")
             reply.aborted = "refusal" if any(part["type"] == "refusal" for part in parts) else reply.aborted

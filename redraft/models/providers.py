@@ -55,6 +55,8 @@ class ConnectedModels:
     def __init__(self) -> None:
         self._models: dict[NamedModel, Provider] = {}
         self._lock = threading.Lock()
+        # The keys of those whose server has turned out to have none.
+        self.without_batch_api: set[str] = set()
 
     def __getitem__(self, model: NamedModel) -> Provider:
         with self._lock:

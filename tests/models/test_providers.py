@@ -214,12 +214,23 @@ def test_a_reply_limit_that_the_server_refuses_is_lowered_once_for_all_jobs(serv
         ("input length and `max_tokens` exceed context limit: 190000 + 32768 > 200000", 10_000),
         ("Request too large on tokens per min (TPM): Limit 30000, Requested 33768.", 29_000),
         ("max_tokens is too large", 8192),
+        ('400 {"message": "max_tokens is too large"}', 8192),
+        ("`inputs` tokens + `max_new_tokens` must be <= 32769. Given: 769 `inputs` tokens and 32768", 32_000),
+        ("maximum context length is 32768 tokens. You requested 32768 output tokens and have 609 characters", 16_384),
+        ("maximum context length is 40960 tokens. 32768 output tokens and at least 8193 input tokens", 16_384),
         ("prompt is too long: 250000 tokens > 200000 maximum", None),
         ("This model's maximum context length is 8192 tokens and your request has 8100 input tokens", None),
     ],
 )
 def test_the_limit_is_read_from_the_refusal(refusal, lower):
     assert Limits().lowered(f"a answered 400: {refusal}", 32_768) == lower
+
+
+def test_a_long_prompt_gets_the_reply_limit_that_the_server_says_is_left(serve, solve):
+    refusal = Error(400, "maximum context length is 32768 tokens and your request has 22000 input tokens")
+    server = serve(lambda call: refusal if call.body["max_tokens"] > 10_768 else "Hi")
+    assert solve("yesterday " * 10_000, check=SHORT, model="openai:own").status == "passed"
+    assert server.calls[-1].body["max_tokens"] == 10_768
 
 
 def test_a_prompt_that_the_server_cut_is_no_answer(serve, solve):

@@ -41,6 +41,14 @@ def test_a_job_stops_short_of_its_cap_with_its_best_answer(serve):
     assert result.cost_usd == 0.036
 
 
+def test_a_cap_never_lowers_a_reply_limit_to_less_than_its_thinking_budget(serve, monkeypatch):
+    monkeypatch.setenv("REDRAFT_PRICES", json.dumps({"anthropic:old": {"input": 0, "output": 10}}))
+    serve(["Hi"])
+    model = {"name": "anthropic:old", "extra": {"thinking": {"type": "enabled", "budget_tokens": 10 * CENT}}}
+    with Client() as client:
+        assert client.run("t", check=SHORT, model=model, max_usd=0.09).reason == "budget"
+
+
 def test_an_answer_whose_judge_the_cap_does_not_cover_is_kept_through_a_retry(serve):
     serve(use_all_room(lambda _: "Hi"))
     judged = Job(task="t", check={"type": "judge", "rubric": "Good."}, model=MODEL, max_usd=0.01)

@@ -94,6 +94,14 @@ def test_an_item_for_an_unknown_model_pauses_the_batch_at_once(serve):
     assert (result.reason, "answered 404" in result.detail, len(server.calls)) == ("paused", True, 1)
 
 
+@pytest.mark.parametrize("model", MODELS)
+def test_a_server_with_no_batch_api_is_called_at_once(serve, model):
+    server = serve(lambda _: "Hi")
+    server.batches.on_create = lambda batch: server.batches.created.remove(batch) or Error(404, "not found")
+    assert [result.status for result in run_all(jobs(2, model=model))] == ["passed"] * 2
+    assert [call.stage for call in server.calls] == ["act"] * 2
+
+
 def test_a_limit_on_bytes_splits_a_wave(serve, monkeypatch):
     monkeypatch.setattr(waves, "MAX_BYTES", 2_000)
     server = serve(lambda _: "Hi")
