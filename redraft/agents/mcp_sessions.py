@@ -17,8 +17,6 @@ from redraft.schemas.text import one_line
 START_SECONDS = 60
 MAX_TOOLS = 1_000
 
-# JSON-RPC's codes for a connection that has closed, and for a request that has timed out.
-_NO_REPLY = (-32000, -32001)
 # What the SDK says for an HTTP error that is no message of the server's, such as a gateway's.
 _HTTP_ERROR = "Server returned an error response"
 
@@ -48,25 +46,20 @@ class Session:
             try:
                 self._open()
                 return self._list()
-            except (FileNotFoundError, PermissionError) as error:
-                self.close()
-                raise Blocked(f"the MCP server `{self._server.label}` cannot be started: {error}") from None
-            except Blocked:
-                self.close()
-                raise
             except Exception as error:
                 self.close()
                 raise self._why_down(error) from None
 
     def call(self, name: str, arguments: dict[str, Any], seconds: float) -> Any:
         """Raises ConnectionError if no reply came."""
-        from mcp import MCPError
+        from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
 
         try:
             return self._portal.call(partial(self._client.call_tool, name, arguments, read_timeout_seconds=seconds))
         except Exception as error:
             is_away = self._is_away and str(error) == _HTTP_ERROR
-            if isinstance(error, MCPError) and error.code not in _NO_REPLY and not is_away:
+            has_no_reply = isinstance(error, ConnectionClosedError | RequestTimeoutError)
+            if isinstance(error, MCPError) and not (has_no_reply or is_away):
                 raise
             raise ConnectionError(str(self._why_down(error))) from None
 
@@ -94,7 +87,8 @@ class Session:
             # The SDK adds PATH, HOME and the like, and no key.
             env = {name: os.environ[name] for name in server.env if name in os.environ}
             program, *args = server.command
-            self._log.truncate(0)
+            self._log.seek(0)
+            self._log.truncate()
             return stdio_client(StdioServerParameters(command=program, args=args, env=env, cwd=server.cwd), self._log)
         timeout = httpx2.Timeout(None, connect=10)
         http = new_http_client(httpx2.AsyncClient, timeout=timeout, event_hooks={"response": [self._note]})
@@ -120,6 +114,10 @@ class Session:
     def _why_down(self, error: BaseException) -> Exception:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
+        if isinstance(error, Blocked):
+            return error
+        if isinstance(error, OSError) and error.filename:
+            return Blocked(f"the MCP server `{self._server.label}` cannot be started: {error}")
         if self._status in (401, 403):
             return Blocked(f"the MCP server {self._server.label} answered {self._status}; see its `headers`")
         self._log.seek(0)

@@ -12,6 +12,9 @@ import psutil
 import pytest
 
 from redraft import Client, Job, RedraftError
+from redraft.agents.mcp_sessions import Session
+from redraft.schemas.errors import Transient
+from redraft.schemas.mcp_server import McpServer
 from redraft.testing import ToolUse
 from tests.helpers import SHORT, write
 from tests.services import until
@@ -77,10 +80,39 @@ def test_a_fleets_worker_starts_only_the_servers_that_it_allows(serve, broker, f
     assert (allowed.status, (write(".", {}) / "started").exists()) == ("passed", False)
 
 
-def test_a_server_that_cannot_be_started_pauses_the_batch(serve, solve):
+@pytest.mark.parametrize("program", ["no-such-server", "./no-first-line"])
+def test_a_server_that_cannot_be_started_pauses_the_batch(serve, solve, program):
     serve([])
-    result = solve(check=SHORT, tools={"mcp": {"command": ["no-such-server"]}})
+    (write(".", {"no-first-line": "print()"}) / "no-first-line").chmod(0o755)
+    result = solve(check=SHORT, tools={"mcp": {"command": [program]}})
     assert (result.reason, "cannot be started" in result.detail) == ("paused", True)
+
+
+def test_a_server_that_exits_is_quoted_alike_each_time():
+    session = Session(McpServer(command=[sys.executable, "-m", "no_such_server"]))
+    for _ in range(2):
+        with pytest.raises(Transient, match=r"^[^\0]*No module named no_such_server$"):
+            session.refresh()
+
+
+REFUSING = """
+from mcp import MCPError
+from mcp.server import MCPServer
+
+server = MCPServer("orders")
+
+@server.tool()
+def order() -> str:
+    raise MCPError(-32000, "No such order")
+
+server.run()
+"""
+
+
+def test_a_servers_own_error_goes_to_the_model_whatever_its_code(serve, solve):
+    server = serve([ToolUse("order", {}), "None"])
+    tools = {"mcp": {"command": [sys.executable, "-c", REFUSING]}, "effect": False}
+    assert (solve(check=SHORT, tools=tools).status, "No such order" in server.calls[1].prompt) == ("passed", True)
 
 
 def test_a_row_chooses_no_server(serve):
