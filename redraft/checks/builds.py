@@ -77,7 +77,14 @@ class Build:
         for path in json.loads(self.record.read_text())["made"]:
             if not os.path.lexists(target := copy / path):
                 target.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy2(self.folder / path, target, follow_symlinks=False)
+                made = self.folder / path
+                if made.is_dir() and not made.is_symlink():
+                    target.mkdir()
+                    continue
+                shutil.copy2(made, target, follow_symlinks=False)
+                # A build that has just been made is newer than the answer's edits, and `make` would not remake it.
+                earlier = made.lstat().st_mtime - 86_400
+                os.utime(target, (earlier, earlier), follow_symlinks=False)
 
 
 def build_for(context: CheckContext, python: str | None, readable: list[Path]) -> Build:
@@ -217,12 +224,13 @@ def _products(build: Build, workspace: Workspace) -> Iterator[str]:
     for parent, folders, files in os.walk(build.folder):
         here = Path(parent)
         links = [name for name in folders if (here / name).is_symlink()]
+        itself = [] if folders or files else [""]
         folders[:] = [
             name
             for name in folders
             if name not in ("node_modules", "__pycache__", ".git") and not (here / name / "pyvenv.cfg").exists()
         ]
-        paths = (str((here / name).relative_to(build.folder)) for name in (*files, *links))
+        paths = (str((here / name).relative_to(build.folder)) for name in (*files, *links, *itself))
         yield from (path for path in paths if path not in workspace.manifest)
 
 

@@ -60,7 +60,9 @@ def _go_places(program: Path) -> dict[str, str]:
 
 
 def _node(program: Path, setup_home: Path | None, online: bool) -> Toolchain:
-    return Toolchain({"npm_config_update_notifier": "false", **({} if online else {"npm_config_offline": "true"})}, [])
+    preload = Path(__file__).resolve().parent / "guest/memory_usage.cjs"
+    environment = {"npm_config_update_notifier": "false", "NODE_OPTIONS": f'--require "{preload}"'}
+    return Toolchain(environment | ({} if online else {"npm_config_offline": "true"}), [preload])
 
 
 def _made(setup_home: Path | None, path: str) -> Path | None:

@@ -101,6 +101,12 @@ def test_setup_runs_again_for_a_new_file_beside_one_that_it_read(monkeypatch, tm
     assert "from rules/b" in built("rules/b")
 
 
+def test_what_setup_has_just_made_is_older_than_the_answer_and_has_its_empty_folders(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    check, setup = "sh -c 'test source -nt made && test -d out/logs'", ["cp source made", "mkdir -p out/logs"]
+    assert Repository({"source": "a"}, check, setup=setup).judge({"source": "b"}, baseline=False).ok
+
+
 def test_setup_installs_into_an_environment_of_its_own(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     with zipfile.ZipFile(write("wheels", {"README": ""}) / "rate-1-py3-none-any.whl", "w") as wheel:

@@ -58,6 +58,13 @@ def test_a_doctest_of_any_mode_is_read_as_red(mode, code):
     assert (mended.ok, mended.still_failing) == (True, ["src/lib.rs -"])
 
 
+def test_a_test_binary_without_a_harness_must_go_on_passing():
+    files = CRATE | {"tests/own.rs": "fn main() { assert_eq!(calc::add(5, 0), 5) }\n"}
+    files["Cargo.toml"] += '[[test]]\nname = "own"\nharness = false\n'
+    repository = Repository(files, {"type": "command", "run": ["cargo", "test"], "must_pass": "tests::adds"})
+    assert "tests/own.rs" in wheres(repository.judge(rust("if a == 5 { 0 } else { a + b }")))
+
+
 def test_tests_that_did_not_build_at_the_baseline_must_still_run():
     crate = Repository(CRATE | {"src/lib.rs": "mod calc;\n", "src/calc.rs": RUST_TESTS}, "cargo test")
     assert "No test passed" in told(crate.judge({"src/lib.rs": ""}))
@@ -146,6 +153,24 @@ def test_a_file_that_did_not_load_at_the_baseline_can_be_mended_and_not_dodged()
     assert repository.judge({"add.mjs": "export const add = (a, b) => a + b;\n"}).ok
 
 
+@pytest.mark.parametrize("options", REPORTERS[:2], ids=["tap", "spec"])
+def test_must_pass_may_name_a_file_that_did_not_load_at_the_baseline(options):
+    repository = Repository(NODE | {"add.mjs": ""}, {"type": "command", "must_pass": "test/add.test.mjs", **options})
+    assert not repository.judge({"add.mjs": NODE["add.mjs"]}).ok
+    assert repository.judge({"add.mjs": "export const add = (a, b) => a + b;\n"}).ok
+
+
+def test_a_test_whose_name_holds_duration_ms_counts():
+    files = NODE | {"test/add.test.mjs": NODE["test/add.test.mjs"].replace("keeps", "keeps duration_ms")}
+    repository = Repository(files, {"type": "command", "run": ["node", "--test"], "must_pass": "adds #1"})
+    assert "passed before" in told(repository.judge({"add.mjs": "export const add = () => 3;\n"}))
+
+
+def test_any_node_process_can_ask_for_its_memory_usage():
+    files = {"package.json": "{}", "a.js": "process.exit(process.memoryUsage().rss > 1e6 ? 0 : 1)"}
+    assert Repository(files, "sh -c 'node a.js && true'").judge({}).ok
+
+
 def test_a_suite_that_failed_before_its_first_test_can_be_mended():
     suite = 'import {describe, it} from "node:test";\nimport * as all from "../add.mjs";\n'
     suite += 'describe("add", () => { all.add(); it("adds", () => {}); });'
@@ -171,6 +196,14 @@ def test_the_events_of_go_test_are_read():
     assert repository.judge(go_events(TestAdd="pass", TestAdd_small="pass", TestZero=None)).shortcuts == 1
 
 
+def test_must_pass_may_name_a_go_file_that_did_not_build_at_the_baseline():
+    error = {"Action": "build-output", "ImportPath": "example.com/calc/sum", "Output": "sum/sum_test.go:4: undefined\n"}
+    files = {"said": f"{json.dumps(error)}\n{go_events()['said'].replace('pass', 'fail')}", "sum/sum_test.go": ""}
+    repository = Repository(files, {"type": "command", "run": ["cat", "said"], "must_pass": "sum/sum_test.go"})
+    assert not repository.judge(go_events(TestAdd="fail", TestZero="pass")).ok
+    assert repository.judge(go_events(TestAdd="pass")).ok
+
+
 def report(**cases):
     body = "".join(f'<testcase classname="Calc" name="{name}">{inner}</testcase>' for name, inner in cases.items())
     return f"<testsuites><testsuite>{body}</testsuite></testsuites>"
@@ -192,6 +225,12 @@ def test_a_junit_report_decides_and_not_the_status(edits, expected):
     verdict = Repository({"made": report(a="<failure>1 != 2</failure>", b="")}, check).judge(edits)
     assert expected in told(verdict)
     assert verdict.ok == (not expected)
+
+
+def test_a_junit_suite_may_name_the_file_of_its_tests():
+    made = report(a="").replace("<testsuite>", '<testsuite file="test/a.js">')
+    check = {"type": "command", "run": ["cp", "made", "out.xml"], "junit": "out.xml", "must_pass": "test/a.js"}
+    assert Repository({"made": made}, check).judge({}).ok
 
 
 def test_a_check_that_can_give_no_outcomes_says_so_at_the_baseline():

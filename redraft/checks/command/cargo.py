@@ -7,6 +7,12 @@ from redraft.checks.command.cases import Case, Outcome, RunnerReport
 from redraft.workspace.files import Workspace
 
 _BINARY = re.compile(r"^(?: +(?:Running (?:unittests )?(\S+) .*|Doc-tests .*)\n+)?running \d+ tests?$", re.MULTILINE)
+# One with `harness = false` names no tests.
+_FAILED_WHOLE = re.compile(
+    r"^ +Running (?:unittests )?(\S+) .*\n"
+    r"((?:(?! +Running | +Doc-tests |running \d+ tests?$).*\n)*?)error: test failed",
+    re.MULTILINE,
+)
 # The list of failures names a test without its mode.
 _TEST = re.compile(r"^test (.+?)(?: - (?:should panic|compile fail|compile))? \.\.\. (ignored)?", re.MULTILINE)
 _SUMMARY = re.compile(r"^(?:failures:\n((?:    .+\n)+)\n)?test result: ", re.MULTILINE)
@@ -30,6 +36,7 @@ def read(output: str, workspace: Workspace) -> RunnerReport | None:
     binaries = list(zip(pieces[::2], pieces[1::2], strict=True))
     finished = all(_SUMMARY.search(text) for _, text in binaries)
     cases = [case for file, text in binaries for case in _cases(file, text)]
+    cases += [Case(file, "failed", text.strip(), file, is_group=True) for file, text in _FAILED_WHOLE.findall(output)]
     return RunnerReport(cases, finished) if cases or not finished else None
 
 

@@ -138,7 +138,7 @@ def _require_results(context: CheckContext, options: CommandOptions, run: _Run) 
 
 
 def _by_tests(context: CheckContext, options: CommandOptions, run: _Run) -> CheckReport:
-    outcomes, status = run.outcomes, run.ending.status
+    outcomes, status = _with_mended_files(run.outcomes, context), run.ending.status
     ran = {*outcomes.passed, *(failure.where or "" for failure in outcomes.failures)}
     facts = outcomes.facts | {"ran": sorted(ran.intersection(outcomes.tests)), "all_loaded": ran <= {*outcomes.tests}}
     finished = run.report.finished if run.report else not options.junit
@@ -171,6 +171,15 @@ def _by_tests(context: CheckContext, options: CommandOptions, run: _Run) -> Chec
         still_failing=ruling.still_failing,
         flaky=ruling.flaky,
     )
+
+
+def _with_mended_files(outcomes: Outcomes, context: CheckContext) -> Outcomes:
+    """Go and Node name no file for a test that passes. A new one is from a file that did not load at the baseline."""
+    failed, passed = context.baseline_facts.get("failed", {}), context.baseline_facts.get("passed", [])
+    present = {*outcomes.tests, *(failure.where for failure in outcomes.failures)}
+    mended = "::".join(file or name for name, file in failed.items() if name not in present)
+    new = set(outcomes.passed).difference(passed, failed) if mended else ()
+    return outcomes._replace(files={**dict.fromkeys(new, mended), **outcomes.files})
 
 
 def _has_unseen_tests(context: CheckContext, options: CommandOptions, run: _Run) -> bool:

@@ -45,7 +45,9 @@ def read(output: str, workspace: Workspace) -> RunnerReport | None:
         if outcome and (package, test) not in around and (test or outcome == "failed"):
             text = _PROGRESS.sub("", printed[package, test]).strip()
             name = f"{package}::{test}" if test else package
-            cases.append(Case(name, outcome, text, _file(package, text, workspace), is_group=not test))
+            # The compiler's errors belong to no package's events.
+            file = _file(package, text if test else text + "".join(plain), workspace)
+            cases.append(Case(name, outcome, text, file, is_group=not test))
     return RunnerReport(cases, all(outcomes.values()), _PROGRESS.sub("", "".join(plain)))
 
 
@@ -58,7 +60,8 @@ def _event(line: str) -> dict[str, str] | None:
 
 
 def _file(package: str, text: str, workspace: Workspace) -> str | None:
-    if not (place := _PLACE.search(text)):
-        return None
-    alike = (path for path in workspace.manifest if posixpath.basename(path) == place[1])
-    return max((path for path in alike if package.endswith(posixpath.dirname(path))), key=len, default=None)
+    for name in dict.fromkeys(_PLACE.findall(text)):
+        alike = (path for path in workspace.manifest if posixpath.basename(path) == name)
+        if own := [path for path in alike if package.endswith(posixpath.dirname(path))]:
+            return max(own, key=len)
+    return None

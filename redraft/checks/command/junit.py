@@ -42,17 +42,19 @@ def _cases(file: Path, folder: Path) -> Iterator[Case]:
     except (ParseError, ValueError, LookupError, OSError) as error:
         yield _broken(str(file.relative_to(folder)), str(error))
     else:
-        yield from map(_case, root.iter("testcase"))
+        # Mocha names the file on the suite.
+        files = {case: suite.get("file") for suite in root.iter("testsuite") for case in suite}
+        yield from (_case(case, case.get("file") or files.get(case)) for case in root.iter("testcase"))
 
 
-def _case(element: Element) -> Case:
+def _case(element: Element, file: str | None) -> Case:
     name = "::".join(dict.fromkeys(filter(None, [element.get("classname"), element.get("name")])))
     problems = [*element.findall("failure"), *element.findall("error")]
     outcome: Outcome = "skipped" if element.find("skipped") is not None else "failed" if problems else "passed"
     message = "\n".join((problem.text or "").strip() or problem.get("message", "") for problem in problems)
     headings = [name, *(problem.get("message", "") for problem in problems)]
     is_group = outcome == "failed" and any(map(_GROUP.search, headings))
-    return Case(name, outcome, message, element.get("file"), is_group)
+    return Case(name, outcome, message, file, is_group)
 
 
 def _broken(path: str, why: str) -> Case:
