@@ -64,6 +64,8 @@ HOLDS_TESTS = re.compile(
     re.MULTILINE,
 )
 _VARIABLE = re.compile(r"\w+=")
+_PRELOADS = ("--require", "--import")
+_SCRIPT_RUNNERS = ("npm", "pnpm", "yarn", "npm-run-all", "run-s", "run-p")
 _INTERPRETER = re.compile(r"python[\d.]*|node|bash|sh|ruby|perl|php")
 
 
@@ -100,24 +102,27 @@ def program_of(command: list[str], paths: Collection[str]) -> Iterator[str]:
     if "/" in first:
         yield posixpath.normpath(first)
     if _INTERPRETER.fullmatch(posixpath.basename(first)):
+        rest = [word for before, word in pairwise(command) if before not in _PRELOADS]
         # What follows a script is its own.
         options = list(takewhile(lambda word: posixpath.normpath(word) not in paths, rest))
-        if "-m" in options and (modules := rest[options.index("-m") + 1 :]):
-            yield from (modules[0].replace(".", "/") + end for end in (".py", "/__init__.py", "/__main__.py"))
-        elif not {"--check", "-c", "-n", "-l"}.intersection(options):
+        module = "".join(rest[options.index("-m") + 1 :][:1]) if "-m" in options else ""
+        if module:
+            yield from (module.replace(".", "/") + end for end in (".py", "/__init__.py", "/__main__.py"))
+        if module in ("", "cProfile", "coverage") and not {"--check", "-c", "-n", "-l"}.intersection(options):
             yield from map(posixpath.normpath, rest[len(options) :][:1])
 
 
 def scripts_of(command: list[str], package_json: str) -> list[list[str]]:
-    """The commands of the script that one such as `npm test` runs."""
-    if posixpath.basename(command[0]) not in ("npm", "pnpm", "yarn"):
-        return []
+    """The commands of the scripts that one such as `npm test` runs, and of those that they run in turn."""
+    commands = [command]
     with suppress(ValueError, LookupError, TypeError, AttributeError):
         scripts = json.loads(package_json.removeprefix("\ufeff"))["scripts"]
-        line = next((scripts[word] for word in command[1:] if word in scripts), "")
-        parts = (dropwhile(_VARIABLE.match, shlex.split(part)) for part in re.split(r"&&|\|\|?|;", line))
-        return list(filter(None, map(list, parts)))
-    return []
+        for program, *words in commands:
+            names = words if posixpath.basename(program) in _SCRIPT_RUNNERS else []
+            for line in [scripts.pop(hook + name, "") for name in names for hook in ("pre", "", "post")]:
+                parts = (dropwhile(_VARIABLE.match, shlex.split(part)) for part in re.split(r"&&|\|\|?|;", line))
+                commands += filter(None, map(list, parts))
+    return commands[1:]
 
 
 def settings_named_in(command: list[str]) -> Iterator[str]:

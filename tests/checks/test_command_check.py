@@ -114,11 +114,25 @@ def test_the_script_that_a_task_is_about_may_change():
 
 
 @pytest.mark.parametrize(
-    "command", ["python check.py -n 5", "python check.py -m fast", "python -u check.py -c a.ini", "npm run verify"]
+    "command",
+    [
+        "python check.py -n 5",
+        "python check.py -m fast",
+        "python -u check.py -c a.ini",
+        "python -m cProfile check.py",
+        "npm run verify",
+        "npm test",
+    ],
 )
 def test_a_checks_script_is_protected_whatever_its_arguments(command):
-    files = {"check.py": "assert 0", "package.json": '{"scripts": {"verify": "true && CI=1 python check.py"}}'}
+    scripts = {"verify": "true && CI=1 python check.py", "pretest": "npm run verify", "test": "false && npm test"}
+    files = {"check.py": "assert 0", "package.json": json.dumps({"scripts": scripts})}
     assert "a check's program" in told(Repository(files, command).judge({"check.py": ""}))
+
+
+def test_a_checks_script_is_protected_behind_a_preloaded_module():
+    repository = Repository({"env.js": "", "lint.js": "throw 1"}, "node --require ./env.js lint.js")
+    assert "a check's program" in told(repository.judge({"lint.js": ""}))
 
 
 def test_the_solution_that_a_packages_script_runs_is_not_protected():
