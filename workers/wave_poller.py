@@ -73,19 +73,21 @@ class WavePoller:
 
     def _send(self, wave: AnyRow, provider: Provider, api: BatchApi) -> None:
         if wave.tried_at and self._recover(wave, api):
-            return None
+            return
         if not wave.is_wanted:
-            return waves.dissolve(self._db, wave)
+            waves.dissolve(self._db, wave)
+            return
         items = waves.items_of(self._db, wave)
         waves.change(self._db, wave, due_in=self._settings.lease_seconds, tried_at=NOW)
         try:
             remote_id = api.create(wave.id, items)
         except (Blocked, Permanent) as error:
-            if re.search(" answered 40[45]", str(error)):
-                self._models.without_batch_api.add(wave.model)
-                return waves.dissolve(self._db, wave)
-            raise (BatchTooLarge if " answered 413" in str(error) else BatchRefused)(str(error)) from None
-        return self._rest(wave, _MIN_POLL_SECONDS, remote_id=remote_id)
+            if not re.search(" answered 40[45]", str(error)):
+                raise (BatchTooLarge if " answered 413" in str(error) else BatchRefused)(str(error)) from None
+            self._models.without_batch_api.add(wave.model)
+            waves.dissolve(self._db, wave)
+        else:
+            self._rest(wave, _MIN_POLL_SECONDS, remote_id=remote_id)
 
     def _recover(self, wave: AnyRow, api: BatchApi) -> bool:
         """Look for the batch that an earlier try may have created. False if there is none."""

@@ -33,7 +33,6 @@ _INSTRUCTION = re.compile(
 )
 _NO_CHANGE = re.compile(r"\W*(?:no changes?|unchanged)(?: (?:are |is )?(?:needed|required|made))?(?: here)?\W*", re.I)
 _ALTERNATIVE = re.compile(r"\W*(?:alternatively|optionally)\b.*:\W*", re.I)
-_LABEL_MARKS = re.compile(r"^(?:(\./)|[#/<])")
 _CREATION = re.compile(r"\b(?:create|new|add|save)", re.I)
 _CODE = re.compile(r"(?: {2,}|\t)(?![-*] |\d+\. |\s)|[\w.\[\]\"']+ *[-+]?= |(?:from \S+ )?import \w|[}\])];?$|.*[{;]$")
 
@@ -71,7 +70,7 @@ class Attribution:
         for path, own in named.items():
             if any(map(self._has_garbled_fence, own)) and not self._guard.objection(path):
                 raise unusable("Put only the language on the fence's line, and start the file on the next.", path)
-            if len(labelled) > 1 and any(_ALTERNATIVE.fullmatch(line) for block in own for line in block.before[-2:]):
+            if any(_ALTERNATIVE.fullmatch(line) for block in own[1:] for line in block.before[-2:]):
                 raise unusable("The reply offers a choice of edits. Send only those that are to be made.", path)
         return named
 
@@ -112,9 +111,7 @@ class Attribution:
         starts = {0: path}
         for at, (line, following) in enumerate(pairwise([*lines, ""])):
             in_change = bool(SEARCH.fullmatch(line)) or (in_change and not REPLACE.fullmatch(line))
-            # A script or a list may name other files, though not with the marks that its own label has.
-            is_like_first = _LABEL_MARKS.findall(line) == _LABEL_MARKS.findall(lines[0])
-            opens_whole = is_like_first and not (has_changes or is_prose(starts[0] or ""))
+            opens_whole = not (has_changes or is_prose(starts[0] or "") or _is_content(lines, at))
             opens_file = SEARCH.fullmatch(following) or not (at or path) or opens_whole
             if opens_file and not in_change and not line[0].isspace() and (named := self._labels.file(line)):
                 starts[at] = named
@@ -200,7 +197,7 @@ class Attribution:
             sent = "".join(other.text for other in found if other is not block)
             if is_diff(block):
                 headers = [path.removeprefix("b/") for path in re.findall(r"^\+\+\+ (\S+)", block.text, re.MULTILINE)]
-                is_edit = headers and not sums_up(block, sent)
+                is_edit = headers and not sums_up(block.text, sent)
                 (likely if is_edit else possible).extend((path, block) for path in headers or filter(None, targets))
             elif path := self._version_of(block, mentioned):
                 # A draft may come before the file, and an example may repeat it. Any other version is a second one.
@@ -282,7 +279,8 @@ class Attribution:
         for lines in [block.before for block in found[:1]] + [block.after for block in found]:
             if marker := next(filter(is_marker, lines), None):
                 raise unusable(f"{one_line(marker, 40)!r} stands outside a change. Each change is {FORM}.")
-            if any(line.startswith("@@ -") for line in lines):
+            has_hunk = any(line.startswith("@@ -") for line in lines)
+            if has_hunk and not sums_up("\n".join(lines), "".join(block.text for block in found)):
                 raise unusable("The reply holds a diff. Write the whole file, or SEARCH and REPLACE blocks.")
             if any(map(_SHORT_FENCE.fullmatch, lines)):
                 raise unusable("A fence has only two backticks. Open and close each block with three.")
@@ -309,6 +307,13 @@ def _without_moves(block: Block) -> Block:
     """`DELETE a.py` above a block is not its label."""
     before, after = ([line for line in lines if not is_move(line)] for lines in (block.before, block.after))
     return replace(block, before=before, after=after)
+
+
+def _is_content(lines: list[str], at: int) -> bool:
+    """A script may run another, and a list may name files. Such a line is unlike the label in the block's first."""
+    if lines[at].startswith("./"):
+        return not lines[0].startswith("./")
+    return lines[at][0].isalnum() and not lines[0][0].isalnum() and bool(lines[at - 1].strip())
 
 
 def _is_code(line: str) -> bool:

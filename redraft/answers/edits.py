@@ -18,10 +18,8 @@ from redraft.workspace.edits import answer_of, rearranged
 from redraft.workspace.files import Workspace
 from redraft.workspace.guard import Guard
 
-_INTRODUCTION = re.compile(
-    r"(?:Here|Sure|Below)\b|(?:I|Okay|Certainly|Of course|(?:The )?(?i:updated|corrected))\b.*:$"
-)
-_NO_CHANGE = re.compile(r".{0,200}\bno changes? (?:are |is )?(?:needed|required|necessary)\b.{0,200}", re.I)
+_INTRODUCTION = re.compile(r"(?:Here|Sure|Below)\b|(?:I've|I have|Okay|Certainly|Of course)\b.*:$")
+_NO_CHANGE = re.compile(r".{0,200}\bno changes? (?:are |is )?(?:needed|required|necessary)\W*", re.I)
 
 
 def read_edits(

@@ -20,7 +20,7 @@ _NOTHING = re.compile(
     r"\W*(?:all \w+ \w+ (?:found|present)\W*)?",
     re.IGNORECASE,
 )
-_MALFORMED = re.compile(rf"""\{{\s*["']{GIVE_UP}["']\s*:\s*["'](.*)["']\s*\}}""")
+_MALFORMED = re.compile(rf"""\{{\s*["']{GIVE_UP}["']\s*:\s*["'](?!.*["']\s*:)(.+)["']\s*\}}""")
 
 
 def with_field(schema: dict[str, Any]) -> dict[str, Any]:
@@ -32,13 +32,17 @@ def split(reply: str, job: Job) -> tuple[Reflection | None, str]:
     found = [span for span in spans_of(reply) if isinstance(span.value, dict)] if GIVE_UP in reply else []
     if not found and (malformed := _MALFORMED.fullmatch(reply.strip())):
         return _giving_up(malformed[1]), ""
-    # In a file, such an object may be content.
-    may_be_content = job.answer != "json" and (job.answer == "edits" or job.answer_file)
-    if len(found) != 1 or GIVE_UP not in found[0].value or (may_be_content and not found[0].fills_line):
+    if len(found) != 1 or GIVE_UP not in found[0].value:
         return None, reply
     [span], fields = found, dict(found[0].value)
     said = fields.pop(GIVE_UP)
-    if not said or _NOTHING.fullmatch(str(said)[:100]):
+    is_alone = not fields and span.text == reply.strip()
+    says_nothing = not said or (_NOTHING.fullmatch(str(said)[:100]) and not is_alone)
+    # Within a line of text it may be a file's content, or a quotation of the offer.
+    is_content = says_nothing or job.answer == "edits" or job.answer_file or span.text in OFFER
+    if is_content and not (job.answer == "json" or span.fills_line):
+        return None, reply
+    if says_nothing:
         return None, reply[: span.start] + exact_json.dumps(fields) + reply[span.end :]
     why = said if isinstance(said, str) else fields.get("diagnosis") or fields.get("reason") or ""
     return _giving_up(str(why)), ""

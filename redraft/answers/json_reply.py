@@ -24,10 +24,12 @@ _NO_ANSWER = re.compile(r"^\W*(?:(?:for )?example|draft|format|(?:the )?schema(?
 # What takes back the value above it, or says that it goes on.
 _RETRACTION = re.compile(
     r"^[^\w\n]*+(?:(?:no, |but )?wait[,.!]|oops\b|(?:or rather|actually|corrected):\s*+`"
-    r"|(?:correction:|actually,).*\bshould\b)"
-    r"|(?:^|[^\w\s] ?|\b(?:but|no|so|think|see) )that(?: is|'s| was) wrong\b|^(?:\.\.\.|…).*\bmore\b",
+    r"|(?:correction:|actually,(?=.*\bshould be\b)).*\bshould\b)"
+    r"|\bthat(?: is|'s| was) wrong\b|^(?:\.\.\.|…).*\bmore\b",
     re.I | re.MULTILINE,
 )
+_MENDED = re.compile(r"\b(?:the|an?|one) (?:\S+ ){1,3}that was wrong\b", re.I)
+_RESULT = re.compile(r"\b(?:answer|result) is\W*\Z", re.I)
 _CORRECTION = re.compile(
     r"\W*(?:(?:so|here is|here's|below is)\W+)?(?:(?:the|my) )?"
     r"(?:corrected|correction|final(?= (?:answer|json)|:))"
@@ -43,9 +45,9 @@ def find_json(reply: str, *, having: str | None = None) -> str:
     """
     found = spans_of(reply)
     spans = [span for span in found if not _is_aside(span)]
-    if spans and all(_is_working(span) and not span.ends_line for span in spans):
+    if spans and all(_is_working(span) and not (span.ends_line or _RESULT.search(span.lead)) for span in spans):
         # Of several lists of figures in the middle of sentences, none stands out.
-        spans = [span for span in found if span in spans or (_is_working(span) and "," in span.text)]
+        spans = [span for span in found if not _is_aside(span) or (_is_working(span) and "," in span.text)]
     spans = [span for span in spans if f'"{having}"' in span.text] or spans if having else spans
     if any(span.is_bracketed for span in spans):
         spans = [span for span in spans if not _is_quotation(span)]
@@ -60,7 +62,7 @@ def find_json(reply: str, *, having: str | None = None) -> str:
         raise _invalid(error)
     if len({exact_json.dumps(span.value, sort_keys=True) for span in meant}) > 1:
         raise unusable(f"The reply holds more than one JSON value, and they differ. {_WHAT_TO_SEND}")
-    rest = "" if having else reply[last.end :]
+    rest = "" if having else _MENDED.sub("", reply[last.end :])
     if _RETRACTION.search(rest) or (_NO_ANSWER.search(_label(last)) and re.search(r"\w", rest)):
         raise unusable(f"The reply's words say that its JSON is not the final answer. {_WHAT_TO_SEND}")
     return last.text

@@ -72,11 +72,11 @@ class Labels:
         return next(filter(None, map(self.file, (re.split(r"[:= ]", info[:LINE_CHARS])[-1], info))), None)
 
     def in_sentence(self, line: str) -> list[str]:
-        line = line[:LINE_CHARS]
+        line = re.sub(r"^(\S+):\d\S*$", r"\1", line[:LINE_CHARS])
         quoted = [text for text in re.findall(r"`([^`]+)`", line) if text in self.known]
         for text in quoted:
             line = line.replace(f"`{text}`", "")
-        words = (word.lstrip("(").rstrip(").:;!?") for word in re.split(r"[\s`*'\",<>]+|:\d+", line))
+        words = (word.lstrip("(").rstrip(").:;!?") for word in re.split(r"[\s`*'\",<>]+", line))
         return list(dict.fromkeys([*quoted, *filter(self._is_file, words)]))
 
     def file(self, line: str) -> str | None:

@@ -40,6 +40,8 @@ _PLACEHOLDER = re.compile(
 # These could as well describe code, so they count only where lines have gone and none took their place.
 _HINT = re.compile(rf"^\W*(?:pass\W+)?(?:the |all )?{_OTHERS}\b|\b{_KEPT}|^\W*{_DOTS}|{_DOTS}\W*$", re.IGNORECASE)
 _STUB = re.compile(rf"{_DOTS},?$|\{{ *(?:/\*.*\*/|{_DOTS}) *\}}|: *(?:{_DOTS}|pass +#)")
+_TOP_LEVEL = re.compile(r"^(?!(?:import|from|use|using|package)\b|.*\brequire\b)[A-Za-z_$].*", re.MULTILINE)
+_STATEMENTS = (ast.For, ast.While, ast.With, ast.Try, ast.If, ast.Call)
 _DELETED = re.compile(r"remov|delet|drop|no longer|not need", re.IGNORECASE)
 _HOW = (
     "Send the complete file, or SEARCH and REPLACE blocks. To delete lines, search for them and replace with nothing."
@@ -106,24 +108,33 @@ def snippet_refusal(path: str, old: str, new: str) -> Unusable | None:
     old_tree, new_tree = python_tree(path, old), python_tree(path, new)
     had, has = (definitions("" if is_prose(path) else text) for text in (old, new))
     before, after = ([line for line in stripped_lines(text) if not _is_comment(path, line)] for text in (old, new))
-    # Python has a better test for a function that comes without what stood above it.
-    lacks_head = not old_tree and definitions("\n".join(after[:1])) and not definitions("\n".join(before[:2]))
     if old_tree and new_tree and (lost := _lost_members(old_tree, new_tree)):
         lacks = ", ".join(lost)
     elif not (old_tree and new_tree) and len(had - has) > len(has - had) and 2 * len(had - has) >= len(had):
         lacks = ", ".join(sorted(had - has))
     elif not new.strip() or (new.lstrip("\n")[0] in " \t" and old.lstrip("\r\n")[0] not in " \t" and had):
         lacks = "its start"
-    elif (lacks_head or not (had and has)) and _is_excerpt(before, after) and (not old_tree or shares_words(new, old)):
+    elif has and has <= had and _top_level_lines(old, old_tree) > 1 and not _top_level_lines(new, new_tree):
+        lacks = "its top-level code"
+    elif not (had and has) and _is_excerpt(before, after) and (not old_tree or shares_words(new, old)):
         lacks = f"{len(before) - len(after):,} of its {len(before):,} lines"
     else:
         return None
     return unusable(f"The block is only a part of the file: it lacks {one_line(lacks, 120)}. {_HOW}", path)
 
 
+def _top_level_lines(text: str, tree: ast.Module | None) -> int:
+    """Of code that is neither a definition nor an import. Python's constants count as its members."""
+    if tree:
+        parts = (node.value if isinstance(node, ast.Expr) else node for node in tree.body)
+        return sum((part.end_lineno or 0) - part.lineno + 1 for part in parts if isinstance(part, _STATEMENTS))
+    return sum(not definitions(line) for line in _TOP_LEVEL.findall(text))
+
+
 def _is_excerpt(before: list[str], after: list[str]) -> bool:
-    """Half of the lines are gone, or some are and it starts further down. Brackets alone make no line."""
-    before, after = ([line for line in lines if any(map(str.isalnum, line))] for lines in (before, after))
+    """Half of the lines are gone, or some are and it starts further down, an opening bracket aside."""
+    opening = int(before[:1] == after[:1] == ["{"])
+    before, after = before[opening:], after[opening:]
     starts_late = bool(after) and after[0] in before[2:] and before[0] not in after
     return len(before) - len(after) >= (3 if starts_late else max(len(after), 3))
 

@@ -67,8 +67,6 @@ def members(body: list[ast.stmt], prefix: str = "") -> Iterator[tuple[str, ast.s
                 yield prefix + name, node
             case ast.If(test=ast.Compare(left=ast.Name(id="__name__"))):
                 yield "__main__", node
-            case ast.For() | ast.While() | ast.With() | ast.Expr(value=ast.Call()) if not prefix:
-                yield "its top-level code", node
 
 
 def shape(node: ast.AST) -> list[object]:

@@ -42,9 +42,10 @@ def is_diff(block: Block) -> bool:
     return block.info.lower() in ("diff", "patch") or bool(_DIFF.match(block.text))
 
 
-def sums_up(diff: Block, text: str) -> bool:
-    """Whether a text has all the lines that a diff adds."""
-    return all(line.strip() in text for line in re.findall(r"^\+(?!\+\+)(.*)", diff.text, re.MULTILINE))
+def sums_up(diff: str, text: str) -> bool:
+    """Whether a text has all the lines that a diff adds, but for remarks at their ends."""
+    added = re.findall(r"^\+(?!\+\+)(.*)", diff, re.MULTILINE)
+    return all(re.split(r" (?:#|//) ", line.strip())[0].rstrip() in text for line in added)
 
 
 def rewrite(path: str, found: list[Block], files: Files, *, may_shrink: bool = False) -> str:
@@ -86,7 +87,7 @@ def _without_repeats(path: str, found: list[Block], text: str) -> list[Block]:
 
 
 def _repeats(block: Block, whole: str) -> bool:
-    return sums_up(block, whole) if is_diff(block) else quotes(block.text, whole)
+    return sums_up(block.text, whole) if is_diff(block) else quotes(block.text, whole)
 
 
 def _holds_changes(path: str, text: str, block: Block) -> bool:
@@ -127,7 +128,8 @@ def _whole(path: str, old: str, block: Block, files: Files, may_shrink: bool) ->
     has_signs = any(line.strip() in known and f"-{line}" not in old for line in _CHANGED_LINE.findall(block.text))
     if (is_diff(block) or has_signs) and not path.endswith((".diff", ".patch")):
         raise unusable("The block is a diff. Write the whole file, or SEARCH and REPLACE blocks.", path)
-    if known and _ADDITION.search(" ".join(block.before[-2:])) and known.isdisjoint(stripped_lines(block.text)):
+    is_addition = _ADDITION.search(block.label) or any(map(_ADDITION.match, block.before[-2:]))
+    if known and is_addition and known.isdisjoint(stripped_lines(block.text)):
         raise unusable("The block is only what to add. Write the whole file, or SEARCH and REPLACE blocks.", path)
     new = block.text.removeprefix(_BOM) if block.closed else open_blocks.file_in(path, old, block.text)
     # An empty file too, which a plain patch could not create.

@@ -2,6 +2,7 @@
 
 import ast
 
+from redraft.answers.errors import unusable
 from redraft.answers.outline import members, names_bound, names_used, python_tree
 from redraft.schemas.text import lines_of
 
@@ -18,9 +19,12 @@ def spliced(path: str, old: str, new: str) -> str | None:
             continue
         name = node.name if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) else None
         namesakes = [other for known, other in members(before.body) if known == name]
-        # Decorators that are not retyped may be meant to stay, or to go.
-        if len(namesakes) != 1 or (_decorators(namesakes[0]) and not _decorators(node)):
+        if len(namesakes) != 1:
             return None
+        if _decorators(namesakes[0]) and not _decorators(node):
+            raise unusable(
+                f"The block is only a part of the file, and {name} lacks its decorators. Send all of it.", path
+            )
         places[_span(namesakes[0])] = _span(node)
     for (start, end), (first, last) in sorted(places.items(), reverse=True):
         old_lines[start:end] = new_lines[first:last]

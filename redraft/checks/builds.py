@@ -18,6 +18,7 @@ from redraft.checks.context import CheckContext
 from redraft.checks.programs import environment_in, with_program, with_toolchains
 from redraft.sandbox import process
 from redraft.sandbox.changes import Reads
+from redraft.sandbox.copy import Copy
 from redraft.sandbox.guest.scratch import remove
 from redraft.sandbox.process import Launch, past_limit
 from redraft.schemas.check_spec import has_pytest, split_command
@@ -72,19 +73,19 @@ class Build:
         is_read_alike = all(workspace.digest_of(path) == before for path, before in record["read"].items())
         return is_read_alike and _neighbours(workspace, record["read"]) == record.get("neighbours")
 
-    def copy_products(self, copy: Path) -> None:
+    def copy_products(self, copy: Copy) -> None:
         """All but installed packages, which are lent in place. A check may write to these."""
-        for path in json.loads(self.record.read_text())["made"]:
-            if not os.path.lexists(target := copy / path):
+        record, now = json.loads(self.record.read_text()), time.time()
+        for path in record.get("folders", []):
+            with suppress(FileExistsError, NotADirectoryError):
+                (copy.folder / path).mkdir(parents=True)
+        for path in record["made"]:
+            if not os.path.lexists(target := copy.folder / path):
                 target.parent.mkdir(parents=True, exist_ok=True)
-                made = self.folder / path
-                if made.is_dir() and not made.is_symlink():
-                    target.mkdir()
-                    continue
-                shutil.copy2(made, target, follow_symlinks=False)
-                # A build that has just been made is newer than the answer's edits, and `make` would not remake it.
-                earlier = made.lstat().st_mtime - 86_400
-                os.utime(target, (earlier, earlier), follow_symlinks=False)
+                shutil.copy2(self.folder / path, target, follow_symlinks=False)
+                os.utime(target, (now, now), follow_symlinks=False)
+        # So `make` remakes what depends on the answer, and nothing else.
+        copy.date_edits(now + 0.001)
 
 
 def build_for(context: CheckContext, python: str | None, readable: list[Path]) -> Build:
@@ -167,7 +168,7 @@ def _build(context: CheckContext, shelf: Path, commands: list[list[str]], launch
             for command in commands:
                 _run(context, replace(launch, command=command))
             read = {path: workspace.digest_of(path) for path in reads.take()}
-        record = {"read": read, "neighbours": _neighbours(workspace, read), "made": [*_products(build, workspace)]}
+        record = {"read": read, "neighbours": _neighbours(workspace, read), **_products(build, workspace)}
         (draft := build.place / "draft").write_text(json.dumps(record))
         draft.replace(build.record)
     except BaseException:
@@ -220,18 +221,22 @@ def _run(context: CheckContext, launch: Launch) -> None:
         raise Permanent(f"{why} {told}{remedy}")
 
 
-def _products(build: Build, workspace: Workspace) -> Iterator[str]:
+def _products(build: Build, workspace: Workspace) -> dict[str, list[str]]:
+    """The new files, and the empty folders."""
+    made, empty = list[str](), list[str]()
     for parent, folders, files in os.walk(build.folder):
         here = Path(parent)
+        if not (folders or files):
+            empty.append(str(here.relative_to(build.folder)))
         links = [name for name in folders if (here / name).is_symlink()]
-        itself = [] if folders or files else [""]
         folders[:] = [
             name
             for name in folders
             if name not in ("node_modules", "__pycache__", ".git") and not (here / name / "pyvenv.cfg").exists()
         ]
-        paths = (str((here / name).relative_to(build.folder)) for name in (*files, *links, *itself))
-        yield from (path for path in paths if path not in workspace.manifest)
+        paths = (str((here / name).relative_to(build.folder)) for name in (*files, *links))
+        made += (path for path in paths if path not in workspace.manifest)
+    return {"made": made, "folders": empty}
 
 
 def _discard_unused(shelf: Path) -> None:

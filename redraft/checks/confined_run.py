@@ -62,14 +62,14 @@ class ConfinedOptions(Options):
         return {name: str(value).lower() if isinstance(value, bool) else value for name, value in env.items()}
 
 
-def launch_for(context: CheckContext, options: ConfinedOptions, folder: Path, command: list[str]) -> Launch:
+def launch_for(context: CheckContext, options: ConfinedOptions, copy: Copy, command: list[str]) -> Launch:
     """Also puts into the copy what has stayed behind or been built: installed packages, and the products of `setup`."""
-    original = context.job.workspace
+    original, folder = context.job.workspace, copy.folder
     readable = [on_disk(original, path).resolve() for path in options.readable]
     python, origins = _python(options, original), [original] if original else []
     build = build_for(context, python if python and which(python) else None, readable) if context.job.setup else None
     if build:
-        build.copy_products(folder)
+        build.copy_products(copy)
         origins.insert(0, build.folder)
         if built := _built_python(options, build.folder):
             python, original = built, build.folder

@@ -142,7 +142,7 @@ def stream(
         ) as response,
     ):
         # LM Studio answers a wrong path with a 200.
-        if response.headers.get("content-type", "").startswith("application/json"):
+        if "json" in response.headers.get("content-type", "") and response.read().startswith(b"{"):
             raise openai.APIError("the reply is no stream", response.http_request, body=response.json())
         # As plain JSON: servers leave out fields that the SDK's types promise, and add their own.
         for event in response.parse(to=openai.Stream[object]):

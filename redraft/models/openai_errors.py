@@ -32,17 +32,19 @@ def classified(model: str, client: Any, reply: ModelReply) -> Iterator[None]:
 def _fields_of(body: object) -> dict[str, Any]:
     """Gemini wraps its error in a list, TGI's is a string, and FastAPI calls the message `detail`."""
     match body:
+        case dict() if body.get("message"):
+            return dict(body)
         case [inner, *_] | {"error": inner} if inner:
             return _fields_of(inner)
         case dict():
-            return body | {"message": body.get("message") or body.get("detail") or str(body)}
+            return body | {"message": body.get("detail") or str(body)}
     return {"message": str(body)}
 
 
 def error_of(model: str, status: int, error: dict[str, Any], headers: Any) -> RedraftError:
     # Azure's filter, and OpenAI's, answer a prompt with a 400.
     code = str(error.get("code") or "")
-    if code in ("content_filter", "invalid_prompt") or "_policy" in code:
+    if code in ("content_filter", "invalid_prompt") or ("_policy" in code and status in (200, 400)):
         return Refused(f"{model} declined the task")
     # Inside a stream, llama.cpp and gateways give the status as the code.
     status = int(code) if status == 200 and re.fullmatch(r"4\d\d", code) else status

@@ -56,6 +56,12 @@ class Copy:
             if path in self._marks:
                 self._marks[path] = self._mark(path)
 
+    def date_edits(self, time: float) -> None:
+        for path in filter(self._mark, self._edited):
+            os.utime(self.folder / path, (time, time))
+            if path in self._marks:
+                self._marks[path] = self._mark(path)
+
     def written(self, matters: Callable[[str], bool]) -> list[str]:
         """The files that matter and have been written to since the edits, even if they were then put back."""
         suspects = self._changed if self._knows_all_changes() else self._marks

@@ -86,6 +86,8 @@ def changes(*lines, path="cart.py"):
         whole("cart.py", NEW) + "**Node.js**\n```bash\nnpm test\n```\n",
         whole("cart.py", NEW) + "test_cart.py:5\n```python\nassert net(5) == 3\n```\n",
         whole("cart.py", NEW) + "cart.py\n```diff\n-    return price - 1\n+    return price - 2\n```\n",
+        "This mends test_cart.py:5:\n" + replace("", "price - 1\n", "price - 2\n"),
+        whole("cart.py", NEW) + "In short:\n@@ -2 +2 @@\n-    return price - 1\n+    return price - 2  # was 1\n",
         f'<file path="cart.py">\n```\n{NEW}```\n</file>\n',
     ],
 )
@@ -103,6 +105,7 @@ def test_a_right_answer_is_read_however_it_is_wrapped(reply, fields):
         (whole("cart.py", "def gross(price):\n    return price\n"), "lacks net, tax, show"),
         (whole("cart.py", "    return price - 2\n"), "only a part"),
         (whole("cart.py", ""), "only a part"),
+        (whole("cart.py", FIX + "\n\ndef tax(price):\n    return 0\n\n\nprint(net(3))\n"), "lacks show"),
         (whole("cart.py", NEW.replace("return price // 5", "...")), "leaves part"),
         (whole("cart.py", NEW.replace("return price // 5", "pass  # unchanged")), "leaves part"),
         (whole("cart.py", NEW.replace("return price // 5", '"""Same as before."""')), "leaves part"),
@@ -158,6 +161,8 @@ def test_a_reply_with_two_readings_or_a_part_missing_is_a_finding(reply, message
         (whole("app.js", SCRIPT.replace("1", "4")), "web/app.js", SCRIPT.replace("1", "4")),
         (replace("app.js", "  return 1;\n", "  return 4;\n"), "web/app.js", SCRIPT.replace("1", "4")),
         (whole("NOTICE", "Ours.\n"), "NOTICE", "Ours.\n"),
+        ("I had to add the flag.\n\n" + whole("build.sh", "cc -lm main.c\n"), "build.sh", "cc -lm main.c\n"),
+        ("Optionally, a note:\n" + whole("a.txt", "x\n"), "a.txt", "x\n"),
         (whole("justfile", "all:\n"), "justfile", "all:\n"),
         (whole("build.sh:1", "gcc main.c\n"), "build.sh", "gcc main.c\n"),
         ("```sh\n# run.sh\nmake\n./build.sh\nls\n```\n", "run.sh", "make\n./build.sh\nls\n"),
@@ -194,7 +199,7 @@ def test_an_edit_beside_another_is_not_lost(other, path, text):
         ("--- a/app.ini\n+++ b/app.ini\n@@ -2 +2 @@\n-port = 1\n+port = 2\n", "holds a diff"),
         (whole("script.py", HALF.replace("3", "2")), "lacks its top-level code"),
         (whole("view.py", HALF.replace("3", "LIMIT")), "only a part"),
-        (whole("web/sum.js", "function sum() {\n  return A + B;\n}\n"), "lacks 3 of its 6 lines"),
+        (whole("web/sum.js", "function sum() {\n  return A + B;\n}\n"), "lacks its top-level code"),
         (whole("package.json", '{\n"scripts": {\n"test": "e"\n}\n}\n'), "only a part"),
         (whole("app.js", "return 4;\n"), "web/app.js, or ./app.js"),
         (whole("app.ini", "[app]\nport = 2\n"), "lacks 4 of its 6 lines"),
@@ -218,6 +223,16 @@ def test_one_fence_may_hold_changes_to_several_files():
     pair = "<<<<<<< SEARCH\n{}\n=======\n{}\n>>>>>>> REPLACE".format
     reply = changes(pair("- 1", "- 2"), "", "app.ini", pair("port = 1", "port = 2"))
     assert read(reply, FILES).files == {"cart.py": NEW, "app.ini": FILES["app.ini"].replace("1", "2")}
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [("# cart.py", "-- a.sql"), ("cart.py", "# a.sql"), ("# cart.py", "a.sql")]
+)
+def test_one_fence_may_hold_files_whose_labels_differ_in_their_marks(first, second):
+    assert read(fence(f"{first}\n{NEW}\n{second}\nSELECT 1;\n"), FILES).files == {
+        "cart.py": NEW,
+        "a.sql": "SELECT 1;\n",
+    }
 
 
 def test_a_replacement_gets_the_indent_that_its_search_text_lost():

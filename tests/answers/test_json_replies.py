@@ -44,6 +44,8 @@ WRAPPINGS = [
 # Around an object or a list.
 SENTENCES = [
     "It is @.",
+    "From [3, 1] and the rest, the result is @ as asked.",
+    "@\nActually, this should cover it.",
     "As page two says [2], the answer is @",
     "Each has {name, net}, see [the notes](a.md) and rows[0]:\n@\nThat is all [1].",
     "I wrote [] for none, and added the missing }.\n@",
@@ -147,7 +149,7 @@ def test_of_two_values_neither_is_dropped(one, other, between):
         (f"```python\nrow = {ANSWER}\nrow['net'] = 1\n```", "no JSON value"),
         (f"Well. <think>{DRAFT}", "no JSON value"),
         (f"{DRAFT}\nWait, that has the tax in it.", "not the final answer"),
-        (f"{DRAFT}\nSorry, that is wrong.", "not the final answer"),
+        (f"{DRAFT}\nSorry that was wrong.", "not the final answer"),
         (f"{DRAFT}\nActually, the net should be 7.", "not the final answer"),
         ("The input is [3, 1], which sorts to [1, 3] as asked.", "more than one"),
         (f"{DRAFT}\n... and 40 more rows", "not the final answer"),

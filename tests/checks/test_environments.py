@@ -101,10 +101,11 @@ def test_setup_runs_again_for_a_new_file_beside_one_that_it_read(monkeypatch, tm
     assert "from rules/b" in built("rules/b")
 
 
-def test_what_setup_has_just_made_is_older_than_the_answer_and_has_its_empty_folders(monkeypatch, tmp_path):
+def test_what_setup_has_made_is_older_than_the_answer_alone_and_has_its_empty_folders(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    check, setup = "sh -c 'test source -nt made && test -d out/logs'", ["cp source made", "mkdir -p out/logs"]
-    assert Repository({"source": "a"}, check, setup=setup).judge({"source": "b"}, baseline=False).ok
+    check = "sh -c 'test package.json -nt made && ! test other -nt made && test -d out/logs'"
+    repository = Repository({"package.json": "{}", "other": ""}, check, setup=["touch made", "mkdir -p out/logs"])
+    assert repository.judge({"package.json": '{"name": "a"}'}, baseline=False).ok
 
 
 def test_setup_installs_into_an_environment_of_its_own(monkeypatch, tmp_path):

@@ -198,10 +198,14 @@ def test_the_events_of_go_test_are_read():
 
 def test_must_pass_may_name_a_go_file_that_did_not_build_at_the_baseline():
     error = {"Action": "build-output", "ImportPath": "example.com/calc/sum", "Output": "sum/sum_test.go:4: undefined\n"}
-    files = {"said": f"{json.dumps(error)}\n{go_events()['said'].replace('pass', 'fail')}", "sum/sum_test.go": ""}
+    files = {
+        "said": f"{json.dumps(error)}\n{go_events()['said'].replace('pass', 'fail')}",
+        "sum/sum_test.go": "TestAdd",
+    }
     repository = Repository(files, {"type": "command", "run": ["cat", "said"], "must_pass": "sum/sum_test.go"})
-    assert not repository.judge(go_events(TestAdd="fail", TestZero="pass")).ok
-    assert repository.judge(go_events(TestAdd="pass")).ok
+    for test, is_its_own in [("TestAdd", True), ("TestOther", False)]:
+        said = go_events(**{test: "pass"})["said"].replace("sum_test.go", "")
+        assert repository.judge({"said": said}).ok == is_its_own
 
 
 def report(**cases):

@@ -50,6 +50,7 @@ def answer_with(exits, monkeypatch):
         ((403, [{"error": {"message": f"Consumer {KEY} is suspended"}}]), "paused", "Consumer [key] is"),
         ((200, {"error": "Unexpected endpoint or method."}), "paused", "Unexpected endpoint"),
         ((422, {"error": "No such input"}), "invalid_request", "No such input"),
+        ((400, {"error": {"error": "Bad Request", "message": "No such input"}}), "invalid_request", "No such input"),
         ((400, {"detail": "No such input"}), "invalid_request", "No such input"),
         ([{"error": {"code": 400, "message": "No such input"}}], "invalid_request", "No such input"),
         ([{"error": {"code": "bio_policy", "message": "No."}}], "refused", "declined"),

@@ -156,7 +156,13 @@ def test_a_model_may_say_that_the_source_lacks_what_is_asked(serve, solve, reply
 
 
 @pytest.mark.parametrize(
-    "reply", ['I cannot. {"give_up": "No date."}', '{"give_up": "No date."} Sorry.', '{"give_up": "No "due" date."}']
+    "reply",
+    [
+        '{"give_up": "Not applicable"}',
+        'I cannot. {"give_up": "No date."}',
+        '{"give_up": "No date."} Sorry.',
+        '{"give_up": "No "due" date."}',
+    ],
 )
 def test_giving_up_among_other_words_never_passes_as_text(serve, solve, reply):
     serve([reply])
@@ -168,6 +174,12 @@ def test_to_say_that_nothing_is_missing_is_not_to_give_up(serve, solve, said):
     serve([f'{{"total": 1, "give_up": "{said}"}}'])
     result = solve(sources={"doc": {"text": "1"}}, check={"type": "schema", "schema": {"type": "object"}})
     assert (result.status, result.answer) == ("passed", {"total": 1})
+
+
+@pytest.mark.parametrize("reply", ['40. {"give_up": false}', '40, so not {"give_up": "what is missing"}.'])
+def test_a_text_that_only_mentions_giving_up_stays_as_it_is(serve, solve, reply):
+    serve([reply])
+    assert solve(sources={"doc": {"text": "40"}}, check={"type": "text", "max_chars": 99}).answer == reply
 
 
 def test_that_field_is_no_part_of_an_answer_unless_the_job_asks_for_it(serve, solve):

@@ -112,7 +112,7 @@ def _run(context: CheckContext, options: CommandOptions) -> _Run:
     workspace = context.workspace or NO_WORKSPACE
     context.deadline.allow(context.timeout)
     with context.borrow_copy() as copy:
-        launch = with_program(launch_for(context, options, copy.folder, runners.thorough(options.run) or options.run))
+        launch = with_program(launch_for(context, options, copy, runners.thorough(options.run) or options.run))
         stdin = "" if context.job.answer == "edits" else context.answer.text
         if options.junit:
             junit.discard(copy.folder, options.junit)
@@ -174,12 +174,13 @@ def _by_tests(context: CheckContext, options: CommandOptions, run: _Run) -> Chec
 
 
 def _with_mended_files(outcomes: Outcomes, context: CheckContext) -> Outcomes:
-    """Go and Node name no file for a test that passes. A new one is from a file that did not load at the baseline."""
-    failed, passed = context.baseline_facts.get("failed", {}), context.baseline_facts.get("passed", [])
-    present = {*outcomes.tests, *(failure.where for failure in outcomes.failures)}
-    mended = "::".join(file or name for name, file in failed.items() if name not in present)
-    new = set(outcomes.passed).difference(passed, failed) if mended else ()
-    return outcomes._replace(files={**dict.fromkeys(new, mended), **outcomes.files})
+    """Go and Node name no file for a test that passes. One that did not load at the baseline shows its tests' names."""
+    present, files = {*outcomes.tests, *(failure.where for failure in outcomes.failures)}, dict(outcomes.files)
+    new = set(outcomes.passed).difference(context.baseline_facts.get("passed", []))
+    for name, file in context.baseline_facts.get("failed", {}).items():
+        if name not in present and (text := (context.workspace or NO_WORKSPACE).text(file or name)):
+            files = {test: file or name for test in new if re.split("::| > ", test)[-1].split("/")[0] in text} | files
+    return outcomes._replace(files=files)
 
 
 def _has_unseen_tests(context: CheckContext, options: CommandOptions, run: _Run) -> bool:

@@ -91,7 +91,7 @@ def _run(context: CheckContext, options: PytestOptions, hidden: list[str]) -> _R
     with context.borrow_copy(reveal=hidden) as copy:
         # Stops pytest's search for a configuration from climbing out of the scratch folder.
         (copy.folder.parent / "pytest.ini").touch()
-        launch = launch_for(context, options, copy.folder, _arguments(context, options))
+        launch = launch_for(context, options, copy, _arguments(context, options))
         traced = options.must_pass if context.is_baseline and not hidden else None
         launch = replace(launch, guest="pytest", only=_test_files(hidden), traced=traced)
         ending, touched = run_watched(context, copy, launch)
