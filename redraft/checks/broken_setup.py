@@ -32,8 +32,14 @@ _REMEDIES = {
     r"^(?:\S*sh: (?:(?:line )?\d+: )?|make(?:\[\d+\])?: )\S+: (?:(?:command )?not found|No such file or directory)"
     r"|rustup could not choose|toolchain '.*' is not installed|linker `.*` not found": _INSTALL,
     r"no matching package named|but --offline was specified|failed to download `|disabled by GOPROXY=off"
-    r"|missing go\.sum entry|ENOTCACHED": "fetch the dependencies where the check runs, or give the job a `setup`",
-    r"(?:\[Errno 13\] Permission denied: |EACCES: permission denied, \w+ )'/[^']+'": (
+    r"|missing go\.sum entry|ENOTCACHED|Could not transfer artifact|in offline mode and the artifact": (
+        "fetch the dependencies where the check runs, or give the job a `setup`"
+    ),
+    r"NameResolutionError|EAI_AGAIN|dns error": "a check has no network unless it has `network: true`",
+    r"The current CMakeCache\.txt directory .* is different": "run `cmake` in the check, not in `setup`",
+    r"AddressSanitizer failed to allocate|LeakSanitizer has encountered a fatal error": "build without the sanitizer",
+    r"^(?!.*\bWARN\b).*(?:\[Errno 13\] Permission denied: b?|EACCES: permission denied, \w+ )'/[^']+'"
+    r"|^make(?:\[\d+\])?: [\w-]+: Permission denied|AccessDeniedException: /": (
         "a check can read only what `readable` names outside its copy, and write only to that copy and $TMPDIR"
     ),
     r"socket\.py(?:\"?, line |:)\d+.*\n(?:.*\n){1,4}?.*PermissionError: .*|(?:listen|connect) E(?:ACCES|PERM).*"
@@ -75,7 +81,7 @@ def _is_at(wanted: str, behind: str) -> bool:
 def _missing(context: CheckContext, told: str) -> Iterator[str]:
     for name in dict.fromkeys([*_PYTHON_MODULE.findall(told), *_NODE_PACKAGE.findall(told)]):
         if context.workspace and not _is_for_the_answer(name.partition(".")[0], context, context.workspace):
-            hint = "If the model is to write or replace it, name it in the task"
+            hint = "If it is, name its interpreter as `python`. If the model is to write it, name it in the task"
             yield f"the check needs {name!r}, which is not installed; {_INSTALL}. {hint}"
 
 

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from shutil import which
@@ -86,9 +87,13 @@ def launch_for(context: CheckContext, options: ConfinedOptions, copy: Copy, comm
         tools=[packages / ".bin" for packages in lent if packages.parent in origins],
         readable=[*readable, *(packages.resolve() for packages in lent)],
     )
-    return (
-        with_toolchains(launch, context.workspace, build.home if build else None) if options.runs_programs else launch
-    )
+    if not options.runs_programs:
+        return launch
+    # For `uv run`, `poetry run` and a Makefile's `.venv/bin/mypy`.
+    if original and (environment := environment_in(original)):
+        with suppress(FileExistsError):
+            (folder / environment.name).symlink_to(environment)
+    return with_toolchains(launch, context.workspace, build.home if build else None)
 
 
 def _python(options: ConfinedOptions, folder: Path | None) -> str | None:

@@ -34,7 +34,9 @@ def with_program(launch: Launch) -> Launch:
         raise Permanent(f"cannot run {name}: there is no such program in the workspace or on the worker's PATH")
     program = Path(found).absolute()
     # The interpreter says what its environment needs, and what is installed there from the workspace.
-    if (program.parent.parent / "pyvenv.cfg").exists() and not program.is_relative_to(launch.folder):
+    is_installed = (program.parent.parent / "pyvenv.cfg").exists() and not program.is_relative_to(launch.folder)
+    # These two run the project's own environment.
+    if is_installed and program.name not in ("uv", "poetry"):
         launch = replace(launch, python=str(program.with_name("python")))
     # A program in the workspace's own bin/ must not open the folders beside it, which may hold hidden files.
     needed = [
@@ -46,8 +48,11 @@ def with_program(launch: Launch) -> Launch:
 def with_toolchains(launch: Launch, workspace: Workspace | None, setup_home: Path | None = None) -> Launch:
     names = {posixpath.basename(path) for path in (launch.command[0], *(workspace.manifest if workspace else ()))}
     needed = toolchains.needed_by(names, setup_home, online=launch.network is True)
+    # Java heeds neither $HOME nor $TMPDIR.
+    home = launch.folder.parent / "tmp"
+    java = {"JAVA_TOOL_OPTIONS": f'-Duser.home="{home}" -Djava.io.tmpdir="{home}"'}
     return replace(
         launch,
-        environment=needed.environment | dict(launch.environment),
+        environment=java | needed.environment | dict(launch.environment),
         readable=[*launch.readable, *needed.readable],
     )

@@ -182,7 +182,7 @@ def run(launch: Launch, settings: Settings, deadline: Deadline) -> Ending:
 def past_limit(ending: Ending, launch: Launch, subject: str) -> str | None:
     return {
         "time": f"{subject} did not finish in {launch.seconds:g} s. Look for an endless loop.",
-        "memory": f"{subject} used more than {launch.memory_mb:,} MB of memory.",
+        "memory": f"{subject} used more than {launch.memory_mb:,} MB of memory, its `memory_mb`.",
         "processes": f"{subject} started more than {MAX_PROCESSES} processes, or too many threads.",
         "output": f"{subject} printed more than {MAX_OUTPUT_BYTES >> 20} MB.",
     }.get(ending.exceeded or "")
@@ -246,6 +246,10 @@ def _import_roots(launch: Launch, runner: Runner) -> list[str]:
                 with suppress(FileExistsError):
                     link.symlink_to(place)
             roots.append(place.parent if place.name == name else copy.parent / "packages")
+    for project, modules in runner.local_installs.items():
+        if project.is_relative_to(original):
+            places = [copy / project.relative_to(original) / folder for folder in ("src", "lib", "python", "")]
+            roots += [place for place in places if any((place / module).exists() for module in modules)][:1]
     if not (copy / "src/__init__.py").exists() and any(copy.glob("src/*/__init__.py")):
         roots.append(copy / "src")
     return list(dict.fromkeys(map(str, roots)))

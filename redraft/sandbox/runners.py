@@ -13,8 +13,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from importlib.metadata import Distribution
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from redraft.sandbox import readable_paths
 from redraft.sandbox.guest import boot
@@ -88,6 +90,18 @@ class Runner:
             *readable_paths.real(modules),
             *(path for entry in self.outside_entries for path in readable_paths.importable(entry)),
         ]
+
+    @cached_property
+    def local_installs(self) -> dict[Path, list[str]]:
+        """The folders that were installed from, though not in editable mode, and the modules that each gave."""
+        installs = {}
+        for file in (file for entry in self.path for file in entry.glob("*.dist-info/direct_url.json")):
+            with suppress(OSError, ValueError, LookupError):
+                origin = json.loads(file.read_bytes())
+                if not origin["dir_info"].get("editable"):
+                    modules = [str(path) for path in Distribution.at(file.parent).files or () if path.suffix == ".py"]
+                    installs[Path(unquote(urlsplit(origin["url"]).path)).resolve()] = modules
+        return installs
 
     @property
     def is_current(self) -> bool:

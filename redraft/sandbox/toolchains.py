@@ -1,7 +1,8 @@
-"""What Cargo, Go and Node need from the worker's home, which a check does not get."""
+"""What Cargo, Go, Node, Maven and Python's project managers need from the worker's home, which a check does not get."""
 
 import json
 import os
+import re
 import subprocess
 from collections.abc import Collection
 from functools import cache
@@ -20,6 +21,7 @@ class Toolchain(NamedTuple):
 def needed_by(names: Collection[str], setup_home: Path | None, *, online: bool) -> Toolchain:
     """For a program and the names of its workspace's files. Offline, packages come from `setup` or the worker's."""
     kinds = {("cargo", "Cargo.toml"): _cargo, ("go", "go.mod"): _go, ("node", "package.json"): _node}
+    kinds |= {("mvn", "pom.xml"): _maven, ("uv", "uv.lock"): _uv, ("poetry", "poetry.lock"): _poetry}
     whole = Toolchain({}, [])
     for (name, marker), kind in kinds.items():
         if (name in names or marker in names) and (program := which(name)):
@@ -38,9 +40,7 @@ def _cargo(program: Path, setup_home: Path | None, online: bool) -> Toolchain:
     if online:
         return Toolchain(environment, readable)
     home = _made(setup_home, ".cargo") or Path(os.environ.get("CARGO_HOME") or owner / ".cargo")
-    # Cargo does not start without its settings. Its credentials have a file of their own, as a rule.
-    settings = [file for file in (home / "config.toml", home / "config") if file.is_file()]
-    readable += [home / "registry", home / "git", *(file for file in settings if b"token" not in file.read_bytes())]
+    readable += [home / "registry", home / "git", *_without_secrets(home / "config.toml", home / "config")]
     return Toolchain(environment | {"CARGO_HOME": str(home), "CARGO_NET_OFFLINE": "true"}, readable)
 
 
@@ -62,7 +62,41 @@ def _go_places(program: Path) -> dict[str, str]:
 def _node(program: Path, setup_home: Path | None, online: bool) -> Toolchain:
     preload = Path(__file__).resolve().parent / "guest/memory_usage.cjs"
     environment = {"npm_config_update_notifier": "false", "NODE_OPTIONS": f'--require "{preload}"'}
-    return Toolchain(environment | ({} if online else {"npm_config_offline": "true"}), [preload])
+    if online:
+        return Toolchain(environment, [preload])
+    # Where Corepack keeps pnpm and Yarn.
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "node/corepack")
+    corepack = _made(setup_home, ".cache/node/corepack") or Path(os.environ.get("COREPACK_HOME") or usual)
+    environment |= {"npm_config_offline": "true"} | ({"COREPACK_HOME": str(corepack)} if corepack.is_dir() else {})
+    return Toolchain(environment, [preload, corepack, *_without_secrets(Path("/usr/etc/npmrc"), Path("/etc/npmrc"))])
+
+
+def _maven(program: Path, setup_home: Path | None, online: bool) -> Toolchain:
+    conf = Path("/etc/maven")
+    readable = [conf / "m2.conf", conf / "logging", conf / "toolchains.xml", *_without_secrets(conf / "settings.xml")]
+    if online:
+        return Toolchain({}, readable)
+    repository = _made(setup_home, ".m2/repository") or Path.home() / ".m2/repository"
+    return Toolchain({"MAVEN_OPTS": f"-Dmaven.repo.local={repository}"}, [*readable, repository])
+
+
+def _uv(program: Path, setup_home: Path | None, online: bool) -> Toolchain:
+    return Toolchain({} if online else {"UV_NO_SYNC": "1"}, [])
+
+
+def _poetry(program: Path, setup_home: Path | None, online: bool) -> Toolchain:
+    return Toolchain({"POETRY_VIRTUALENVS_IN_PROJECT": "true"}, [])
+
+
+def _without_secrets(*settings: Path) -> list[Path]:
+    """A tool may not start without its settings. Its credentials have a file of their own, as a rule."""
+    files = (file for file in settings if os.access(file, os.R_OK) and file.is_file())
+    texts = {file: re.sub(rb"(?s)<!--.*?-->", b"", file.read_bytes()) for file in files}
+    return [
+        file
+        for file, text in texts.items()
+        if not re.search(rb"(?i)token|pass(?:word|phrase)|_auth|//[^/]*:[^/]*@", text)
+    ]
 
 
 def _made(setup_home: Path | None, path: str) -> Path | None:

@@ -1,6 +1,9 @@
 """The copy behaves like the original, and a set-up that is broken costs nothing."""
 
+import json
+import os
 import socket
+import venv
 import zipfile
 from pathlib import Path
 
@@ -39,6 +42,8 @@ def test_own_server():
         ({}, {"check": "python -m absent_linter"}, "'absent_linter', which is not installed"),
         ({"a.test.js": "require('left-pad')"}, {"check": "node --test"}, "'left-pad', which is not installed"),
         ({}, {"check": "cargo test"}, "does not fit this folder: could not find `Cargo.toml`"),
+        ({}, {"check": "node -e 'throw Error(`getaddrinfo EAI_AGAIN`)'"}, "a check has no network"),
+        ({"conftest.py": "import os; os.listdir(b'/proc')"}, {}, "can read only what `readable` names"),
         ({}, {"setup": "sh -c 'echo no such version; exit 3'"}, "ended with status 3: no such version"),
     ],
 )
@@ -58,6 +63,56 @@ def test_an_import_that_an_answer_can_mend_goes_to_the_model(serve, solve, shop,
     write(shop, {"orders/total.py": code})
     serve([RIGHT])
     assert solve(**FIX_THE_SHOP | {"task": task}).status == "passed"
+
+
+def test_a_warning_of_a_denied_file_is_no_broken_set_up(serve, solve, shop):
+    serve([RIGHT])
+    write(shop, {"warn.sh": "echo \" WARN  EACCES: permission denied, open '/etc/npmrc'\"; python -m pytest >/dev/null"})
+    assert solve(**FIX_THE_SHOP | {"check": "sh warn.sh"}).status == "passed"
+
+
+def environment_at(folder):
+    """Returns its site-packages."""
+    venv.create(folder, symlinks=True)
+    return next(Path(folder).glob("lib/*/site-packages"))
+
+
+@pytest.mark.parametrize("source", ["libs/core", "libs/core/src"])
+def test_the_edited_copy_is_imported_before_one_that_was_installed_from_it(source):
+    origin = json.dumps({"url": Path("repo/libs/core").resolve().as_uri(), "dir_info": {}})
+    installed = {"core-1.dist-info/direct_url.json": origin, "core-1.dist-info/RECORD": "rate.py,,\n"}
+    write(environment_at("repo/.venv"), installed | {"rate.py": "VAT = 1\n"})
+    repository = Repository({f"{source}/rate.py": "VAT = 1\n"}, "python -c 'import rate; assert rate.VAT == 1'")
+    assert (repository.baseline.ok, repository.judge({f"{source}/rate.py": "VAT = 2\n"}).ok) == (True, False)
+
+
+def test_uv_finds_the_projects_environment_though_it_has_one_of_its_own(monkeypatch, tmp_path):
+    environment_at(tools := tmp_path / "tools")
+    uv = '#!/bin/sh\ntest "$UV_NO_SYNC" && exec .venv/bin/python -c "import rate"\n'
+    (write(tools, {"bin/uv": uv}) / "bin/uv").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tools}/bin:{os.environ['PATH']}")
+    write(environment_at("repo/.venv"), {"rate.py": ""})
+    assert Repository({"a.py": ""}, "uv run mypy").baseline.ok
+
+
+def test_a_program_of_an_npm_workspace_is_the_edited_one():
+    program = write("repo", {"lib/cli.js": "#!/usr/bin/env node\n", "node_modules/.bin/.keep": ""}) / "lib/cli.js"
+    program.chmod(0o755)
+    Path("repo/node_modules/.bin/cli").symlink_to("../../lib/cli.js")
+    repository = Repository({"package.json": "{}"}, "sh -c node_modules/.bin/cli")
+    assert "is 42" in told(repository.judge({"lib/cli.js": "#!/usr/bin/env node\nthrow `is ${6 * 7}`\n"}))
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_readable"),
+    [("[net]\nretry = 1\n", True), ("token = 'a'\n", False), ("index = 'https://me:secret@mirror/'\n", False)],
+)
+def test_a_toolchains_settings_are_lent_unless_they_hold_a_secret(monkeypatch, settings, is_readable):
+    monkeypatch.setenv("CARGO_HOME", str(write("cargo", {"config.toml": settings}).resolve()))
+    assert (
+        Repository({"Cargo.toml": ""}, "sh -c 'cat $CARGO_HOME/config.toml'").judge({}, baseline=False).ok
+        == is_readable
+    )
 
 
 def test_checks_get_their_variables():
