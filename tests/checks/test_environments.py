@@ -67,7 +67,7 @@ def test_an_import_that_an_answer_can_mend_goes_to_the_model(serve, solve, shop,
 
 def test_a_warning_of_a_denied_file_is_no_broken_set_up(serve, solve, shop):
     serve([RIGHT])
-    write(shop, {"warn.sh": "echo \" WARN  EACCES: permission denied, open '/etc/npmrc'\"; python -m pytest >/dev/null"})
+    write(shop, {"warn.sh": "echo \" WARN  EACCES: permission denied, open '/npmrc'\"; python -m pytest >/dev/null"})
     assert solve(**FIX_THE_SHOP | {"check": "sh warn.sh"}).status == "passed"
 
 
@@ -99,7 +99,7 @@ def test_a_program_of_an_npm_workspace_is_the_edited_one():
     program = write("repo", {"lib/cli.js": "#!/usr/bin/env node\n", "node_modules/.bin/.keep": ""}) / "lib/cli.js"
     program.chmod(0o755)
     Path("repo/node_modules/.bin/cli").symlink_to("../../lib/cli.js")
-    repository = Repository({"package.json": "{}"}, "sh -c node_modules/.bin/cli")
+    repository = Repository({"package.json": "{}", ".gitignore": "node_modules"}, "sh -c node_modules/.bin/cli")
     assert "is 42" in told(repository.judge({"lib/cli.js": "#!/usr/bin/env node\nthrow `is ${6 * 7}`\n"}))
 
 
