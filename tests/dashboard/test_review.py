@@ -10,6 +10,7 @@ from redraft import Client
 from tests import documents
 from tests.browser import dashboard, fits
 from tests.helpers import SHORT, write
+from tests.services import until
 
 CHECKS = [{"type": "schema", "schema": {"type": "object", "required": ["shop", "total"]}}, {"type": "grounded"}]
 
@@ -39,7 +40,8 @@ def test_a_batch_of_receipts_goes_from_four_fifths_to_all_finished(serve, page):
     total = page.get_by_label("total", exact=True)
     expect(total).to_be_focused()
     expect(total).to_have_accessible_description(re.compile("7 does not appear"))
-    page.wait_for_function("document.querySelector('.source img').naturalWidth > 500")
+    # Playwright's own wait evaluates text in the page, which the page's policy forbids.
+    until(lambda: page.evaluate("document.querySelector('.source img').naturalWidth") > 500)
     total.fill("8")
     page.keyboard.press("Control+Enter")
     expect(page.get_by_role("status")).to_have_text("Your answer does not pass.")
