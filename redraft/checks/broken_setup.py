@@ -35,8 +35,13 @@ _REMEDIES = {
     r"|missing go\.sum entry|ENOTCACHED|Could not transfer artifact|in offline mode and the artifact": (
         "fetch the dependencies where the check runs, or give the job a `setup`"
     ),
-    r"NameResolutionError|EAI_AGAIN|dns error": "a check has no network unless it has `network: true`",
-    r"The current CMakeCache\.txt directory .* is different": "run `cmake` in the check, not in `setup`",
+    r"Failed to resolve '.*' \(\[Errno|getaddrinfo EAI_AGAIN \w|failed to lookup address information": (
+        "a check has no network unless it has `network: true`"
+    ),
+    r"Unable to create directory '.*\.venv'": "the virtual environment is read-only, so run a target that only uses it",
+    r"The current CMakeCache\.txt directory .* is different|cmake does not have permission to read it": (
+        "run `cmake` in the check, not in `setup`"
+    ),
     r"AddressSanitizer failed to allocate|LeakSanitizer has encountered a fatal error": "build without the sanitizer",
     r"^(?!.*\bWARN\b).*(?:\[Errno 13\] Permission denied: b?|EACCES: permission denied, \w+ )'/[^']+'"
     r"|^make(?:\[\d+\])?: [\w-]+: Permission denied|AccessDeniedException: /": (
@@ -81,8 +86,9 @@ def _is_at(wanted: str, behind: str) -> bool:
 def _missing(context: CheckContext, told: str) -> Iterator[str]:
     for name in dict.fromkeys([*_PYTHON_MODULE.findall(told), *_NODE_PACKAGE.findall(told)]):
         if context.workspace and not _is_for_the_answer(name.partition(".")[0], context, context.workspace):
-            hint = "If it is, name its interpreter as `python`. If the model is to write it, name it in the task"
-            yield f"the check needs {name!r}, which is not installed; {_INSTALL}. {hint}"
+            hint = "If the model is to write or replace it, name it in the task"
+            elsewhere = ", or name another interpreter as `python`" * (name in _PYTHON_MODULE.findall(told))
+            yield f"the check needs {name!r}, which is not installed; {_INSTALL}{elsewhere}. {hint}"
 
 
 def _is_for_the_answer(name: str, context: CheckContext, workspace: Workspace) -> bool:

@@ -24,7 +24,7 @@ from redraft.sandbox.process import Launch, past_limit
 from redraft.schemas.check_spec import has_pytest, split_command
 from redraft.schemas.errors import Permanent
 from redraft.schemas.text import digest, one_line
-from redraft.workspace.files import Workspace, folders_of
+from redraft.workspace.files import Workspace, backdate_if_compiled, folders_of
 from redraft.workspace.guard import Guard
 from redraft.workspace.protected_files import DEPENDENCY_LISTS
 
@@ -84,7 +84,9 @@ class Build:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(self.folder / path, target, follow_symlinks=False)
                 os.utime(target, (now, now), follow_symlinks=False)
-        # So `make` remakes what depends on the answer, and nothing else.
+                if not target.is_symlink():
+                    backdate_if_compiled(target)
+        # So `make` remakes what depends on the answer, but fetches nothing again.
         copy.date_edits(now + 0.001)
 
 
@@ -216,7 +218,7 @@ def _run(context: CheckContext, launch: Launch) -> None:
         raise Permanent(f"setup: {error}") from None
     if ending.exceeded or ending.status:
         why = past_limit(ending, launch, name) or f"{name} ended with status {ending.status}:"
-        told = one_line(ending.output.strip()[-600:], 600)
+        told = one_line(ending.output.strip()[-350:], 350)
         remedy = " If it needs that path, list it under the check's `readable`." * ("Permission denied" in told)
         raise Permanent(f"{why} {told}{remedy}")
 

@@ -84,15 +84,16 @@ def launch_for(context: CheckContext, options: ConfinedOptions, copy: Copy, comm
         environment=options.env,
         memory_mb=options.memory_mb,
         original=original,
+        edited=[*context.answer.files, *context.answer.deleted, *context.answer.renamed],
         tools=[packages / ".bin" for packages in lent if packages.parent in origins],
         readable=[*readable, *(packages.resolve() for packages in lent)],
     )
     if not options.runs_programs:
         return launch
-    # For `uv run`, `poetry run` and a Makefile's `.venv/bin/mypy`.
-    if original and (environment := environment_in(original)):
+    # For `uv run`, `poetry run` and a Makefile's `.venv/bin/mypy`. With the network, they make their own.
+    if original and (original / ".venv/pyvenv.cfg").exists() and options.network is not True:
         with suppress(FileExistsError):
-            (folder / environment.name).symlink_to(environment)
+            (folder / ".venv").symlink_to(original / ".venv")
     return with_toolchains(launch, context.workspace, build.home if build else None)
 
 

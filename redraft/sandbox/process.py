@@ -56,6 +56,8 @@ class Launch:
     kept_bytes: int = 100_000
     # The folder that the copy was made from. It stays out of reach, and imports from it go to the copy.
     original: Path | None = None
+    # The paths in which the copy differs from it.
+    edited: Sequence[str] = ()
     # Folders to put first on the PATH.
     tools: Sequence[Path] = ()
     readable: Sequence[Path] = ()
@@ -248,11 +250,20 @@ def _import_roots(launch: Launch, runner: Runner) -> list[str]:
             roots.append(place.parent if place.name == name else copy.parent / "packages")
     for project, modules in runner.local_installs.items():
         if project.is_relative_to(original):
-            places = [copy / project.relative_to(original) / folder for folder in ("src", "lib", "python", "")]
-            roots += [place for place in places if any((place / module).exists() for module in modules)][:1]
+            roots += _source_root(launch, copy / project.relative_to(original), modules)
     if not (copy / "src/__init__.py").exists() and any(copy.glob("src/*/__init__.py")):
         roots.append(copy / "src")
     return list(dict.fromkeys(map(str, roots)))
+
+
+def _source_root(launch: Launch, project: Path, modules: list[str]) -> list[Path]:
+    """Of a project that is installed too. If its build added modules, it is imported as built until it is edited."""
+    tops = {module.partition("/")[0] for module in modules}
+    for root in (project / folder for folder in ("src", "lib", "python", "")):
+        is_edited = any((launch.folder / path).is_relative_to(root / top) for path in launch.edited for top in tops)
+        if is_edited or (modules and all((root / module).exists() for module in modules)):
+            return [root]
+    return []
 
 
 def _access(launch: Launch, runner: Runner, settings: Settings) -> dict[str, list[Path]]:

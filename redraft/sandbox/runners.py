@@ -99,7 +99,8 @@ class Runner:
             with suppress(OSError, ValueError, LookupError):
                 origin = json.loads(file.read_bytes())
                 if not origin["dir_info"].get("editable"):
-                    modules = [str(path) for path in Distribution.at(file.parent).files or () if path.suffix == ".py"]
+                    files = map(str, Distribution.at(file.parent).files or ())
+                    modules = [path for path in files if path.endswith((".py", ".so")) and not path.startswith("..")]
                     installs[Path(unquote(urlsplit(origin["url"]).path)).resolve()] = modules
         return installs
 

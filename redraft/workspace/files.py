@@ -118,6 +118,12 @@ def _write(file: Path, content: bytes, kind: str) -> None:
     file.write_bytes(content)
     if kind == "executable":
         file.chmod(0o755)
-    # Files come in any order, and make must not take an old program for newer than its source.
-    if file.suffix in _COMPILED or (kind == "executable" and b"\0" in content[:8_000]):
-        os.utime(file, (an_hour_ago := time.time() - 3_600, an_hour_ago))
+    if kind == "executable" or file.suffix in _COMPILED:
+        backdate_if_compiled(file)
+
+
+def backdate_if_compiled(file: Path) -> None:
+    """Files come in any order, and make must not take an old program for newer than its source."""
+    with file.open("rb") as opened:
+        if file.suffix in _COMPILED or (os.access(file, os.X_OK) and b"\0" in opened.read(8_000)):
+            os.utime(file, (an_hour_ago := time.time() - 3_600, an_hour_ago))

@@ -42,7 +42,7 @@ def test_own_server():
         ({}, {"check": "python -m absent_linter"}, "'absent_linter', which is not installed"),
         ({"a.test.js": "require('left-pad')"}, {"check": "node --test"}, "'left-pad', which is not installed"),
         ({}, {"check": "cargo test"}, "does not fit this folder: could not find `Cargo.toml`"),
-        ({}, {"check": "node -e 'throw Error(`getaddrinfo EAI_AGAIN`)'"}, "a check has no network"),
+        ({}, {"check": "node -e 'throw Error(`getaddrinfo EAI_AGAIN db`)'"}, "a check has no network"),
         ({"conftest.py": "import os; os.listdir(b'/proc')"}, {}, "can read only what `readable` names"),
         ({}, {"setup": "sh -c 'echo no such version; exit 3'"}, "ended with status 3: no such version"),
     ],
@@ -57,7 +57,12 @@ def test_a_broken_set_up_ends_the_job_before_any_call(serve, solve, shop, files,
 
 @pytest.mark.parametrize(
     ("code", "task"),
-    [("import colections", "Fix it."), ("import rates", "Write rates.py."), ("import orders.x", "Fix.")],
+    [
+        ("assert 0, 'EAI_AGAIN is a NameResolutionError'", "Fix it."),
+        ("import colections", "Fix it."),
+        ("import rates", "Write rates.py."),
+        ("import orders.x", "Fix."),
+    ],
 )
 def test_an_import_that_an_answer_can_mend_goes_to_the_model(serve, solve, shop, code, task):
     write(shop, {"orders/total.py": code})
@@ -84,6 +89,19 @@ def test_the_edited_copy_is_imported_before_one_that_was_installed_from_it(sourc
     write(environment_at("repo/.venv"), installed | {"rate.py": "VAT = 1\n"})
     repository = Repository({f"{source}/rate.py": "VAT = 1\n"}, "python -c 'import rate; assert rate.VAT == 1'")
     assert (repository.baseline.ok, repository.judge({f"{source}/rate.py": "VAT = 2\n"}).ok) == (True, False)
+
+
+def test_a_project_whose_build_added_modules_is_imported_as_built_until_it_is_edited():
+    origin = json.dumps({"url": Path("repo/lib").resolve().as_uri(), "dir_info": {}})
+    installed = {"a-1.dist-info/direct_url.json": origin, "a-1.dist-info/RECORD": "a/__init__.py,,\na/built.py,,\n"}
+    write(environment_at("repo/.venv"), installed | {"a/__init__.py": "", "a/built.py": ""})
+    repository = Repository({"lib/a/__init__.py": "", "b.py": ""}, "python -c 'import a.built'")
+    assert [repository.judge({path: "x = 1"}).ok for path in ("b.py", "lib/a/__init__.py")] == [True, False]
+
+
+def test_an_environment_that_tools_would_walk_into_is_not_in_the_copy():
+    environment_at("repo/env")
+    assert Repository({"a.py": ""}, "test ! -e env").baseline.ok
 
 
 def test_uv_finds_the_projects_environment_though_it_has_one_of_its_own(monkeypatch, tmp_path):
@@ -158,8 +176,8 @@ def test_setup_runs_again_for_a_new_file_beside_one_that_it_read(monkeypatch, tm
 
 def test_what_setup_has_made_is_older_than_the_answer_alone_and_has_its_empty_folders(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    check = "sh -c 'test package.json -nt made && ! test other -nt made && test -d out/logs'"
-    repository = Repository({"package.json": "{}", "other": ""}, check, setup=["touch made", "mkdir -p out/logs"])
+    check = "sh -c 'test package.json -nt made && ! test other -nt made && test other -nt a.o && test -d out/logs'"
+    repository = Repository({"package.json": "{}", "other": ""}, check, setup=["touch made a.o", "mkdir -p out/logs"])
     assert repository.judge({"package.json": '{"name": "a"}'}, baseline=False).ok
 
 

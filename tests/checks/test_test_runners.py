@@ -246,6 +246,12 @@ def test_a_check_that_can_give_no_outcomes_says_so_at_the_baseline():
         Repository({"a": ""}, {"type": "command", "run": ["true"], "junit": "../out.xml"})
 
 
+def test_progress_does_not_crowd_out_a_failure():
+    progress = " ✓ adds\n[ 4%] Building C object a.o\n" * 200
+    repository = Repository({"said": f"{progress}wanted 3\n{progress}"}, "sh -c 'cat said; false'")
+    assert "wanted 3" in told(repository.baseline)
+
+
 def test_warnings_do_not_crowd_out_a_failure_that_names_no_file():
     warnings = "".join(f"a.c:{n}:5: warning: unused variable\n    {n} | int x;\n      |     ^\n" for n in range(1, 99))
     repository = Repository({"a.c": "", "said": f"{warnings}sum was 4, not 5\n{warnings}"}, "sh -c 'cat said; exit 1'")

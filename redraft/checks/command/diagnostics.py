@@ -23,7 +23,7 @@ _WARNING = re.compile(
 # Lines that say nothing about the answer: a runtime's own stack frames, progress, and how long a test took.
 _CHATTER = re.compile(
     r"^(?:.*\bnode:[\w/]+:\d+.*|[ #\u2139]*duration_ms:? [\d.e-]+| +(?:Compiling|Finished|Locking) \S+ .*"
-    r"|Picked up JAVA_TOOL_OPTIONS: .*)\n",
+    r"|Picked up JAVA_TOOL_OPTIONS: .*| +✓ .*|\[ *\d+%\] (?:Building|Built|Linking) .*)\n",
     re.MULTILINE,
 )
 _OUTPUT_CHARS = 1_900
