@@ -212,7 +212,7 @@ def _run(context: CheckContext, launch: Launch) -> None:
     context.deadline.allow(launch.seconds)
     name = f"setup: `{one_line(' '.join(launch.command), 100)}`"
     try:
-        launch = with_program(with_toolchains(replace(launch, tools=tools), context.workspace))
+        launch = with_program(with_toolchains(replace(launch, tools=tools), context))
         ending = process.run(launch, context.settings, context.deadline)
     except Permanent as error:
         raise Permanent(f"setup: {error}") from None

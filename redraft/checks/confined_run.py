@@ -94,7 +94,7 @@ def launch_for(context: CheckContext, options: ConfinedOptions, copy: Copy, comm
     if original and (original / ".venv/pyvenv.cfg").exists() and options.network is not True:
         with suppress(FileExistsError):
             (folder / ".venv").symlink_to(original / ".venv")
-    return with_toolchains(launch, context.workspace, build.home if build else None)
+    return with_toolchains(launch, context, build.home if build else None)
 
 
 def _python(options: ConfinedOptions, folder: Path | None) -> str | None:

@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from shutil import which
 
+from redraft.checks.context import CheckContext
 from redraft.sandbox import readable_paths, toolchains
 from redraft.sandbox.process import Launch
 from redraft.schemas.errors import Permanent
-from redraft.workspace.files import Workspace
 
 
 def on_disk(folder: Path | None, path: str) -> Path:
@@ -45,14 +45,19 @@ def with_program(launch: Launch) -> Launch:
     return replace(launch, command=[str(program), *args], readable=[*launch.readable, *needed])
 
 
-def with_toolchains(launch: Launch, workspace: Workspace | None, setup_home: Path | None = None) -> Launch:
+def with_toolchains(launch: Launch, context: CheckContext, setup_home: Path | None = None) -> Launch:
+    workspace = context.workspace
     names = {posixpath.basename(path) for path in (launch.command[0], *(workspace.manifest if workspace else ()))}
     needed = toolchains.needed_by(names, setup_home, online=launch.network is True)
-    # Java heeds neither $HOME nor $TMPDIR.
-    home = launch.folder.parent / "tmp"
-    java = {"JAVA_TOOL_OPTIONS": f'-Duser.home="{home}" -Djava.io.tmpdir="{home}"'}
+    java = {} if context.settings.sandbox == "none" else {"JAVA_TOOL_OPTIONS": _java_options(launch)}
     return replace(
         launch,
         environment=java | needed.environment | dict(launch.environment),
         readable=[*launch.readable, *needed.readable],
     )
+
+
+def _java_options(launch: Launch) -> str:
+    """Java heeds neither $TMPDIR nor $HOME. It keeps the worker's home if Maven's settings there are readable."""
+    scratch, has_settings = launch.folder.parent / "tmp", (Path.home() / ".m2").resolve() in launch.readable
+    return f'-Djava.io.tmpdir="{scratch}"' + f' -Duser.home="{scratch}"' * (not has_settings)

@@ -95,7 +95,7 @@ def _without_secrets(*settings: Path) -> list[Path]:
     return [
         file
         for file, text in texts.items()
-        if not re.search(rb"(?i)token|pass(?:word|phrase)|_auth|//[^/]*:[^/]*@", text)
+        if not re.search(rb"(?i)token|pass(?:word|phrase)|_auth|//[^/\s]*:[^/\s]*@", text)
     ]
 
 

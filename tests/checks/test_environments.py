@@ -133,6 +133,13 @@ def test_a_toolchains_settings_are_lent_unless_they_hold_a_secret(monkeypatch, s
     )
 
 
+@pytest.mark.parametrize("readable", [[], ["~/.m2"]])
+def test_java_is_given_a_home_that_it_can_write_to_unless_mavens_settings_are_lent(readable):
+    check = {"type": "command", "run": ["sh", "-c", "echo $JAVA_TOOL_OPTIONS; false"], "readable": readable}
+    said = told(Repository({"a": ""}, check).baseline)
+    assert ("java.io.tmpdir" in said, "user.home" in said) == (True, not readable)
+
+
 def test_checks_get_their_variables():
     test = "import os, time\n\ndef test_it():\n    assert (os.environ['DEBUG'], time.tzname[0]) == ('true', 'JST')\n"
     assert Repository({"test_it.py": test}, {"type": "pytest", "env": {"DEBUG": True, "TZ": "JST-9"}}).baseline.ok
