@@ -57,7 +57,7 @@ def classify(model: str, status: int, kind: str, message: str, headers: Mapping[
 
 def without_key(message: str, client: Any) -> str:
     """Some servers quote the key that they refuse. A short one is a placeholder, such as `none`."""
-    key = getattr(client, "api_key", None) or ""
+    key = str(getattr(client, "api_key", ""))
     return message.replace(key, "[key]") if len(key) >= 16 else message
 
 

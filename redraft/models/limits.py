@@ -24,7 +24,6 @@ _WINDOW = re.compile(
 )
 _INPUT = re.compile(r"(\d+) (?:`?inputs?`? tokens|in the messages|tokens from the input|of text input)|(\d+) \+ \d+ >")
 _REQUESTED = re.compile(r"\bRequested (\d+)")
-
 _STATUS = re.compile(r"^(?:Error code: )?4\d\d\b")
 
 
@@ -38,7 +37,7 @@ class Limits:
     last_output_tokens: int = 0
 
     def max_tokens(self, prompt: Prompt, wanted: int) -> int:
-        """A long prompt's tokens are not guessed at: a refusal is free, and tells how many they are."""
+        """The guess at a prompt's tokens takes at most half the window: a refusal is free, and tells their number."""
         return int(min(wanted, self.reply_tokens, max(self.window - prompt.size // 3, self.window / 2)))
 
     def note_headers(self, headers: Mapping[str, str]) -> None:

@@ -27,6 +27,7 @@ _UNKNOWN_WINDOW = 16_000
 _SHARE_FOR_FILES, _MOST_FOR_FILES = 3 / 8, 30_000
 # No server cuts a prompt to less.
 _SMALLEST_CUT = 1_000
+_ERROR_BODY = re.compile(rb'\s*\{\s*"error"\s*:(?!\s*null)')
 
 
 class OpenAICompatible(Provider):
@@ -142,8 +143,8 @@ def stream(
         ) as response,
     ):
         # LM Studio answers a wrong path with a 200.
-        if "json" in response.headers.get("content-type", "") and response.read().startswith(b"{"):
-            raise openai.APIError("the reply is no stream", response.http_request, body=response.json())
+        if "json" in response.headers.get("content-type", "") and _ERROR_BODY.match(response.read()):
+            raise openai.APIError("an error", response.http_request, body=response.json())
         # As plain JSON: servers leave out fields that the SDK's types promise, and add their own.
         for event in response.parse(to=openai.Stream[object]):
             wire.take_event(name, event, reply)
