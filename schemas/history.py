@@ -81,6 +81,11 @@ class Attempt(BaseModel):
         return self.answer is not None, is_honest, checks_passed, self.signal.score
 
 
+def best_of(attempts: list[Attempt]) -> Attempt | None:
+    """The one that passed most checks, then scored highest; of equals, the latest."""
+    return max(reversed(attempts), key=lambda attempt: attempt.rank, default=None)
+
+
 class Correction(BaseModel):
     """A person's answer to a job that had ended. The job then stands on it, and no model makes another."""
 
@@ -267,10 +272,8 @@ class History(BaseModel):
 
     @property
     def best(self) -> Attempt | None:
-        """The attempt that passed most checks, then scored highest; of equals, the latest."""
         saved = [self.saved] if self.saved and self.saved.answer else []
-        checked = [attempt for attempt in (*saved, *self.attempts) if attempt.checked]
-        return max(reversed(checked), key=lambda attempt: attempt.rank, default=None)
+        return best_of([attempt for attempt in (*saved, *self.attempts) if attempt.checked])
 
     def finish(self, attempt: Attempt) -> None:
         """End the attempt under way. Its checks come next."""

@@ -2,7 +2,7 @@
 
 from redraft.agents.recall import recall
 from redraft.schemas.conversation import Note
-from redraft.schemas.history import Reflection
+from redraft.schemas.history import Reflection, best_of
 from redraft.schemas.text import one_line
 from redraft.store import memories
 from redraft.tasks.work import Work
@@ -47,9 +47,9 @@ def _lesson(work: Work, reflection: Reflection) -> str:
     """With the source and the finding, by which a row is told from others of its template."""
     history = work.history
     texts = (source.text for source in history.inputs.put_into(work.job).sources.values())
-    failed = [attempt for attempt in (history.saved, *history.attempts) if attempt and attempt.failure]
     # The diagnosis was of the best attempt so far, which need not be the last.
-    failure = max(reversed(failed), key=lambda attempt: attempt.rank).failure if failed else None
+    diagnosed = best_of([attempt for attempt in (history.saved, *history.attempts) if attempt and attempt.failure])
+    failure = diagnosed and diagnosed.failure
     parts = {
         "For the task “{}”": one_line(work.job.task, 100),
         " and a source that starts “{}”": one_line(next(filter(None, texts), "")[:500], 100),

@@ -21,6 +21,8 @@ from redraft.sandbox.changes import Reads
 from redraft.sandbox.copy import Copy
 from redraft.sandbox.guest.scratch import remove
 from redraft.sandbox.process import Launch, past_limit
+from redraft.sandbox.readable_paths import can_read
+from redraft.sandbox.toolchains import cache_home
 from redraft.schemas.check_spec import has_pytest, split_command
 from redraft.schemas.errors import Permanent
 from redraft.schemas.text import digest, one_line
@@ -118,7 +120,7 @@ def build_for(context: CheckContext, python: str | None, readable: list[Path]) -
 
 def _shelves() -> Path:
     """Not in Redraft's home: that often lies in the user's repository, whose settings tools would find above them."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "redraft/builds"
+    return cache_home().resolve() / "redraft/builds"
 
 
 def _commands(setup: list[str], python: str, *, needs_pytest: bool) -> list[list[str]]:
@@ -194,16 +196,12 @@ def _with_registries(launch: Launch, home: Path) -> Launch:
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(path)
     settings += map(Path, _SYSTEM_SETTINGS)
-    texts = [file.read_text("latin-1") for path in settings for file in (path, *path.glob("*")) if _can_read(file)]
+    texts = [file.read_text("latin-1") for path in settings for file in (path, *path.glob("*")) if can_read(file)]
     # A certificate, or a folder of packages.
     named = [Path(path) for text in (*environment.values(), *texts) for path in _LOCAL_PATH.findall(text)]
     readable = [path.resolve() for path in (*launch.readable, *settings, *named)]
     limits = replace(launch, memory_mb=_MEMORY_MB, file_bytes=_FILE_BYTES)
     return replace(limits, network=True, environment=environment, readable=readable)
-
-
-def _can_read(file: Path) -> bool:
-    return os.access(file, os.R_OK) and file.is_file()
 
 
 def _run(context: CheckContext, launch: Launch) -> None:

@@ -84,7 +84,7 @@ def launch_for(context: CheckContext, options: ConfinedOptions, copy: Copy, comm
         environment=options.env,
         memory_mb=options.memory_mb,
         original=original,
-        edited=[*context.answer.files, *context.answer.deleted, *context.answer.renamed],
+        edited=copy.edited,
         tools=[packages / ".bin" for packages in lent if packages.parent in origins],
         readable=[*readable, *(packages.resolve() for packages in lent)],
     )

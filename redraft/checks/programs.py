@@ -59,5 +59,5 @@ def with_toolchains(launch: Launch, context: CheckContext, setup_home: Path | No
 
 def _java_options(launch: Launch) -> str:
     """Java heeds neither $TMPDIR nor $HOME. It keeps the worker's home if Maven's settings there are readable."""
-    scratch, has_settings = launch.folder.parent / "tmp", (Path.home() / ".m2").resolve() in launch.readable
-    return f'-Djava.io.tmpdir="{scratch}"' + f' -Duser.home="{scratch}"' * (not has_settings)
+    has_settings = (Path.home() / ".m2").resolve() in launch.readable
+    return f'-Djava.io.tmpdir="{launch.home}"' + f' -Duser.home="{launch.home}"' * (not has_settings)

@@ -27,7 +27,7 @@ class Copy:
         self._marks: dict[str, _Mark | None] = {}
         self._changes: Changes | None = None
         self._changed: set[str] = set()
-        self._edited: Collection[str] = ()
+        self.edited: Collection[str] = ()
         self._janitor: subprocess.Popen[bytes] | None = None
 
     def fill(self, *, watched: bool) -> None:
@@ -41,7 +41,7 @@ class Copy:
             self._start_watching()
 
     def edit(self, changed: Mapping[str, File | None]) -> None:
-        self._edited = changed.keys()
+        self.edited = changed.keys()
         for path, new in changed.items():
             file = self.folder / path
             if new:
@@ -53,14 +53,12 @@ class Copy:
                 # As git does. Python would import an empty folder.
                 for folder in takewhile(lambda above: above != self.folder and not any(above.iterdir()), file.parents):
                     folder.rmdir()
-            if path in self._marks:
-                self._marks[path] = self._mark(path)
+        self._mark_edits()
 
     def date_edits(self, time: float) -> None:
-        for path in filter(self._mark, self._edited):
+        for path in filter(self._mark, self.edited):
             os.utime(self.folder / path, (time, time))
-            if path in self._marks:
-                self._marks[path] = self._mark(path)
+        self._mark_edits()
 
     def written(self, matters: Callable[[str], bool]) -> list[str]:
         """The files that matter and have been written to since the edits, even if they were then put back."""
@@ -130,12 +128,16 @@ class Copy:
         self.workspace.write_to(self.folder, paths)
         self._marks.update((path, self._mark(path)) for path in paths)
 
+    def _mark_edits(self) -> None:
+        """So that they do not count as written by the check."""
+        self._marks.update({path: self._mark(path) for path in self.edited if path in self._marks})
+
     def _differs(self, path: str) -> bool:
         if self._mark(path) != self._marks[path]:
             return True
         # On tmpfs, a write through a memory map may leave the change time as it was.
         file = self.folder / path
-        is_as_stored = path not in self._edited and not file.is_symlink()
+        is_as_stored = path not in self.edited and not file.is_symlink()
         return is_as_stored and digest(file.read_bytes()) != self.workspace.digest_of(path)
 
     def _mark(self, path: str) -> _Mark | None:

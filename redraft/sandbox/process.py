@@ -8,7 +8,7 @@ import socket
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -57,10 +57,15 @@ class Launch:
     # The folder that the copy was made from. It stays out of reach, and imports from it go to the copy.
     original: Path | None = None
     # The paths in which the copy differs from it.
-    edited: Sequence[str] = ()
+    edited: Collection[str] = ()
     # Folders to put first on the PATH.
     tools: Sequence[Path] = ()
     readable: Sequence[Path] = ()
+
+    @property
+    def home(self) -> Path:
+        """Its $HOME and its $TMPDIR."""
+        return self.folder.parent / "tmp"
 
 
 @dataclass(frozen=True)
@@ -141,8 +146,8 @@ def run(launch: Launch, settings: Settings, deadline: Deadline) -> Ending:
     wanted = {"sandbox": abi, "loopback": abi and launch.network == "loopback", "pytest": launch.guest == "pytest"}
     purposes = tuple(purpose for purpose, is_wanted in wanted.items() if is_wanted)
     scratch, seal = launch.folder.parent, secrets.token_hex(8)
-    for name in ("tmp", "shm"):
-        (scratch / name).mkdir(exist_ok=True)
+    for folder in (launch.home, scratch / "shm"):
+        folder.mkdir(exist_ok=True)
     (scratch / "stdin").write_text(launch.stdin, "utf-8", "replace")
     with runners.borrow(launch.python, purposes, deadline) as runner, ExitStack() as stack:
         output, record = (stack.enter_context(_Pipe(kept)) for kept in (launch.kept_bytes, MAX_OUTPUT_BYTES))
@@ -201,7 +206,7 @@ def _orders(launch: Launch) -> dict[str, Any]:
     scratch = launch.folder.parent
     return {
         "scratch": str(scratch),
-        "writable": [str(path) for path in (launch.folder, scratch / "tmp", scratch / "shm")],
+        "writable": [str(path) for path in (launch.folder, launch.home, scratch / "shm")],
         "shared_memory": str(scratch / "shm"),
         "memory_bytes": launch.memory_mb * 2**20,
         "processes": MAX_PROCESSES,
@@ -211,7 +216,7 @@ def _orders(launch: Launch) -> dict[str, Any]:
 
 def _task(launch: Launch, runner: Runner, seal: str) -> dict[str, Any]:
     """For the runner's child."""
-    home, roots = str(launch.folder.parent / "tmp"), _import_roots(launch, runner)
+    home, roots = str(launch.home), _import_roots(launch, runner)
     path = [*map(str, launch.tools), str(Path(launch.python).parent), os.environ.get("PATH", os.defpath)]
     environment = runners.ENVIRONMENT | {"PATH": os.pathsep.join(path), "HOME": home, "TMPDIR": home}
     environment |= launch.environment
@@ -274,7 +279,7 @@ def _access(launch: Launch, runner: Runner, settings: Settings) -> dict[str, lis
     return {
         "readable": [scratch, *readable_paths.without(wanted, private)],
         "listable": [entry for entry in runner.outside_entries if not any(p.is_relative_to(entry) for p in private)],
-        "writable": [launch.folder, scratch / "tmp"],
+        "writable": [launch.folder, launch.home],
     }
 
 

@@ -56,5 +56,9 @@ def without(paths: Iterable[Path], private: Collection[Path]) -> Iterator[Path]:
             yield from without((child for child in path.iterdir() if not child.is_symlink()), private)
 
 
+def can_read(file: Path) -> bool:
+    return os.access(file, os.R_OK) and file.is_file()
+
+
 def real(paths: Iterable[Path]) -> list[Path]:
     return list(dict.fromkeys(path.resolve() for path in paths if os.access(path, os.F_OK)))

@@ -12,6 +12,9 @@ from typing import NamedTuple
 
 from redraft.sandbox import readable_paths
 
+_SECRET = re.compile(rb"token|pass(?:word|phrase)|_auth|//[^/\s]*:[^/\s]*@", re.IGNORECASE)
+_XML_COMMENT = re.compile(rb"<!--.*?-->", re.DOTALL)
+
 
 class Toolchain(NamedTuple):
     environment: dict[str, str]
@@ -29,6 +32,10 @@ def needed_by(names: Collection[str], setup_home: Path | None, *, online: bool) 
             whole.environment.update(part.environment)
             whole.readable.extend(readable_paths.real([*readable_paths.program(Path(program)), *part.readable]))
     return whole
+
+
+def cache_home() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 
 
 def _cargo(program: Path, setup_home: Path | None, online: bool) -> Toolchain:
@@ -65,7 +72,7 @@ def _node(program: Path, setup_home: Path | None, online: bool) -> Toolchain:
     if online:
         return Toolchain(environment, [preload])
     # Where Corepack keeps pnpm and Yarn.
-    usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "node/corepack")
+    usual = cache_home() / "node/corepack"
     corepack = _made(setup_home, ".cache/node/corepack") or Path(os.environ.get("COREPACK_HOME") or usual)
     environment |= {"npm_config_offline": "true"} | ({"COREPACK_HOME": str(corepack)} if corepack.is_dir() else {})
     return Toolchain(environment, [preload, corepack, *_without_secrets(Path("/usr/etc/npmrc"), Path("/etc/npmrc"))])
@@ -90,13 +97,8 @@ def _poetry(program: Path, setup_home: Path | None, online: bool) -> Toolchain:
 
 def _without_secrets(*settings: Path) -> list[Path]:
     """A tool may not start without its settings. Its credentials have a file of their own, as a rule."""
-    files = (file for file in settings if os.access(file, os.R_OK) and file.is_file())
-    texts = {file: re.sub(rb"(?s)<!--.*?-->", b"", file.read_bytes()) for file in files}
-    return [
-        file
-        for file, text in texts.items()
-        if not re.search(rb"(?i)token|pass(?:word|phrase)|_auth|//[^/\s]*:[^/\s]*@", text)
-    ]
+    files = filter(readable_paths.can_read, settings)
+    return [file for file in files if not _SECRET.search(_XML_COMMENT.sub(b"", file.read_bytes()))]
 
 
 def _made(setup_home: Path | None, path: str) -> Path | None:
