@@ -24,7 +24,7 @@ _NO_ANSWER = re.compile(r"^\W*(?:(?:for )?example|draft|format|(?:the )?schema(?
 # What takes back the value above it, or says that it goes on.
 _RETRACTION = re.compile(
     r"^[^\w\n]*+(?:(?:no, |but )?wait[,.!]|oops\b|(?:or rather|actually|corrected):\s*+`"
-    r"|(?:correction:|actually,(?=.*\bshould be\b)).*\bshould\b)"
+    r"|correction:.*\bshould\b|actually,.*\bshould be\b)"
     r"|\bthat(?: is|'s| was) wrong\b|^(?:\.\.\.|…).*\bmore\b",
     re.I | re.MULTILINE,
 )

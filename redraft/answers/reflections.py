@@ -54,9 +54,10 @@ def split_reflection(reply: str, job: Job, known: str) -> tuple[Reflection | Non
     if merged := [span for span in spans if _fields_of(span) & foreign - {"plan"}]:
         return _unmerged(reply, merged[0], job, foreign, known)
     if _is_prose(job) and "diagnosis" in foreign and _HEADING.match(reply):
-        words = _IN_WORDS.match(reply)
-        plan, *answer = re.split(rf"\n{_ANSWER_LABEL}", words[2] if words else "", maxsplit=1, flags=re.IGNORECASE)
-        if not (words and answer):
+        if not (words := _IN_WORDS.match(reply)):
+            raise _inseparable()
+        plan, *answer = re.split(rf"\n{_ANSWER_LABEL}", words[2], maxsplit=1, flags=re.IGNORECASE)
+        if not answer:
             raise _inseparable()
         return _reflection({"diagnosis": words[1], "plan": plan}), answer[0].lstrip()
     return None, reply

@@ -104,6 +104,8 @@ def _changed(path: str, text: str, original: str, block: Block, newline: str) ->
     try:
         return apply_changes(path, text, block.text, newline)
     except Unusable:
+        if original == text:
+            raise
         with suppress(Unusable):
             anew = apply_changes(path, original, block.text, newline)
             if not _drops_a_change(original, text, anew, block):

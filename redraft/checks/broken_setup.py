@@ -84,10 +84,11 @@ def _is_at(wanted: str, behind: str) -> bool:
 
 
 def _missing(context: CheckContext, told: str) -> Iterator[str]:
-    for name in dict.fromkeys([*_PYTHON_MODULE.findall(told), *_NODE_PACKAGE.findall(told)]):
+    modules = _PYTHON_MODULE.findall(told)
+    for name in dict.fromkeys([*modules, *_NODE_PACKAGE.findall(told)]):
         if context.workspace and not _is_for_the_answer(name.partition(".")[0], context, context.workspace):
             hint = "If the model is to write or replace it, name it in the task"
-            elsewhere = ", or name another interpreter as `python`" * (name in _PYTHON_MODULE.findall(told))
+            elsewhere = ", or name another interpreter as `python`" * (name in modules)
             yield f"the check needs {name!r}, which is not installed; {_INSTALL}{elsewhere}. {hint}"
 
 

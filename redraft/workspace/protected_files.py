@@ -98,7 +98,7 @@ def _branches(tree: Any, prefix: str, wanted: re.Pattern[str]) -> Iterator[tuple
 
 def program_of(command: list[str], paths: Collection[str]) -> Iterator[str]:
     """The files that are, or could shadow, the program that a command runs."""
-    first, *rest = command
+    first = command[0]
     if "/" in first:
         yield posixpath.normpath(first)
     if _INTERPRETER.fullmatch(posixpath.basename(first)):

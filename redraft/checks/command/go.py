@@ -40,15 +40,15 @@ def read(output: str, workspace: Workspace) -> RunnerReport | None:
     around = {
         (package, test[:end]) for package, test in failed for end in range(len(test)) if not end or test[end] == "/"
     }
-    cases = []
+    cases, everything = [], "".join(plain)
     for (package, test), outcome in outcomes.items():
         if outcome and (package, test) not in around and (test or outcome == "failed"):
             text = _PROGRESS.sub("", printed[package, test]).strip()
             name = f"{package}::{test}" if test else package
             # The compiler's errors belong to no package's events.
-            file = _file(package, text if test else text + "".join(plain), workspace)
+            file = _file(package, text if test else text + everything, workspace)
             cases.append(Case(name, outcome, text, file, is_group=not test))
-    return RunnerReport(cases, all(outcomes.values()), _PROGRESS.sub("", "".join(plain)))
+    return RunnerReport(cases, all(outcomes.values()), _PROGRESS.sub("", everything))
 
 
 def _event(line: str) -> dict[str, str] | None:
