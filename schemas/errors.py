@@ -7,6 +7,9 @@ from difflib import get_close_matches
 class RedraftError(Exception):
     """The base of Redraft's errors. The message names the cause and, where there is one, the next move."""
 
+    # Of the provider's response, if that is what it tells of.
+    http_status: int | None = None
+
 
 class InputError(RedraftError, ValueError):
     """A job, a file or an argument is wrong. Nothing was submitted."""

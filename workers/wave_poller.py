@@ -1,7 +1,6 @@
 """Sending waves to the providers' batch APIs, and fetching their results. It takes no worker's slot."""
 
 import json
-import re
 from contextlib import closing, suppress
 from decimal import Decimal
 from typing import Any
@@ -82,8 +81,8 @@ class WavePoller:
         try:
             remote_id = api.create(wave.id, items)
         except (Blocked, Permanent) as error:
-            if not re.search(" answered 40[45]", str(error)):
-                raise (BatchTooLarge if " answered 413" in str(error) else BatchRefused)(str(error)) from None
+            if error.http_status not in (404, 405):
+                raise (BatchTooLarge if error.http_status == 413 else BatchRefused)(str(error)) from None
             self._models.without_batch_api.add(wave.model)
             waves.dissolve(self._db, wave)
         else:
@@ -134,7 +133,7 @@ class WavePoller:
     def _after(self, wave: AnyRow, error: RedraftError) -> None:
         failing_since = wave.failing_since or wave.now
         if not isinstance(error, Transient) or wave.now - failing_since > self._settings.outage_seconds:
-            is_gone = " answered 404" in str(error)
+            is_gone = error.http_status == 404
             if is_gone and not wave.is_wanted:
                 return waves.write_off(self._db, wave)
             remedy = "; if the provider has lost this wave, `cancel` the batch and `retry` it to send its calls anew"

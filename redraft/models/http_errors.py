@@ -38,6 +38,12 @@ _SECRET = re.compile(r"\bsk-[\w*-]{8,}")
 
 def classify(model: str, status: int, kind: str, message: str, headers: Mapping[str, str]) -> RedraftError:
     """`kind` holds the error's type and code. An error inside a stream has the status 200."""
+    error = _error(model, status, kind, message, headers)
+    error.http_status = status
+    return error
+
+
+def _error(model: str, status: int, kind: str, message: str, headers: Mapping[str, str]) -> RedraftError:
     said = _SECRET.sub("[key]", one_line(message, 400))
     described = f"{model} answered {kind.strip() or 'an error' if status == 200 else status}: {said}"
     if status in (401, 402, 403, 404, 405) or _ACCOUNT_STATE.search(f"{kind} {message}"):
