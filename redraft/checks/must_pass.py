@@ -42,20 +42,28 @@ def rule(context: CheckContext, names: list[str], run: Outcomes, run_again: Call
     # The whole command again: a test that the answer breaks through another would pass alone.
     flaky = broken.intersection(run_again().passed) if broken else set()
 
+    # A baseline that hung or crashed does not show that the tests after that point were red already.
+    is_in_doubt = context.baseline_facts.get("cut_short")
     findings, still_failing = [], []
     for failure in run.failures:
         if (test := failure.where or "") in flaky:
             continue
         if test in broken:
-            findings.append(failure.model_copy(update={"message": f"{failure.message}\nThis test passed before."}))
+            findings.append(_with_note(failure, "This test passed before."))
         elif any(_covers(name, test, files) or _covers(test, name, files) for name in names):
             findings.append(failure)
+        elif is_in_doubt and test not in context.baseline_facts.get("failed", {}):
+            findings.append(_with_note(failure, "The original code never got as far as this test, so it must pass."))
         else:
             still_failing.append(test)
     if not findings:
         unmet = (name for name in names if not any(_covers(name, test, files) for test in {*run.passed, *flaky}))
         findings = [_not_run(context, name, run, files) for name in unmet]
     return Ruling(findings, list(dict.fromkeys(still_failing)), sorted(flaky))
+
+
+def _with_note(failure: Finding, note: str) -> Finding:
+    return failure.model_copy(update={"message": f"{failure.message}\n{note}"})
 
 
 def _broken(run: Outcomes, baseline: dict[str, Any]) -> set[str]:

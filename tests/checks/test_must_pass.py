@@ -43,6 +43,18 @@ def test_what_passed_must_still_pass():
     assert not verdict.flaky
 
 
+@pytest.mark.parametrize("fault", ["while True: pass", "__import__('os').abort()"])
+def test_what_a_baseline_never_reached_must_pass(fault):
+    files = {name: FILES[name] for name in ("test_add.py", "test_double.py")}
+    files |= {"calc.py": CODE.replace("return a - b", fault), "test_a.py": FILES["test_aged.py"]}
+    repository = Repository(files, check("test_add.py", timeout=5))
+    verdict = repository.judge({"calc.py": MENDED.replace("2 * a", "3 * a")})
+    assert [finding.where for finding in verdict.findings] == ["test_double.py::test_double"]
+    assert "never got as far" in told(verdict)
+    verdict = repository.judge({"calc.py": MENDED})
+    assert (verdict.ok, verdict.still_failing) == (True, ["test_a.py::test_red"])
+
+
 def test_a_file_that_no_longer_loads_has_broken():
     files = FILES | {"test_double.py": "from calc import double\n\ndef test_double():\n    assert double(2) == 4\n"}
     verdict = Repository(files, check("test_add.py")).judge({"calc.py": "def add(a, b):\n    return a + b\n"})

@@ -160,8 +160,9 @@ def test_must_pass_may_name_a_file_that_did_not_load_at_the_baseline(options):
     assert repository.judge({"add.mjs": "export const add = (a, b) => a + b;\n"}).ok
 
 
-def test_a_test_whose_name_holds_duration_ms_counts():
-    files = NODE | {"test/add.test.mjs": NODE["test/add.test.mjs"].replace("keeps", "keeps duration_ms")}
+@pytest.mark.parametrize("words", ["duration_ms", "node:fs:12"])
+def test_a_test_whose_name_looks_like_chatter_counts(words):
+    files = NODE | {"test/add.test.mjs": NODE["test/add.test.mjs"].replace("keeps", f"keeps {words}")}
     repository = Repository(files, {"type": "command", "run": ["node", "--test"], "must_pass": "adds #1"})
     assert "passed before" in told(repository.judge({"add.mjs": "export const add = () => 3;\n"}))
 
@@ -194,6 +195,13 @@ def test_the_events_of_go_test_are_read():
     assert repository.judge(go_events(TestAdd="pass", TestAdd_small="pass", TestZero="pass")).ok
     assert repository.judge(go_events(TestAdd="pass", TestAdd_small="pass", TestZero="skip")).shortcuts == 1
     assert repository.judge(go_events(TestAdd="pass", TestAdd_small="pass", TestZero=None)).shortcuts == 1
+
+
+@pytest.mark.parametrize(("printed", "passes"), [("panic: runtime error", False), ("no crash", True)])
+def test_a_go_test_that_a_panic_hid_at_the_baseline_must_pass(printed, passes):
+    files = {"said": go_events(TestAdd="fail")["said"].replace("got -1", f"got -1\\n{printed}")}
+    repository = Repository(files, {"type": "command", "run": ["cat", "said"], "must_pass": "TestAdd"})
+    assert repository.judge(go_events(TestAdd="pass", TestZero="fail")).ok == passes
 
 
 def test_must_pass_may_name_a_go_file_that_did_not_build_at_the_baseline():

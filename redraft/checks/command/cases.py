@@ -22,6 +22,8 @@ class RunnerReport(NamedTuple):
     finished: bool = True
     # What the run printed, if that is not the output as it stands.
     output: str | None = None
+    # Whether a failure kept later tests from running, though the runner came to its end.
+    crashed: bool = False
 
 
 def named_apart(cases: Iterable[Case]) -> list[Case]:

@@ -72,6 +72,10 @@ class _Run(NamedTuple):
     past_limit: str | None
 
     @property
+    def is_cut_short(self) -> bool:
+        return bool(self.past_limit or (self.report and (self.report.crashed or not self.report.finished)))
+
+    @property
     def outcomes(self) -> Outcomes:
         cases = self.report.cases if self.report else []
         return Outcomes(
@@ -103,7 +107,7 @@ def run_command(context: CheckContext, options: CommandOptions) -> CheckReport:
         findings=[*refusals, *report.findings],
         score=0 if refusals else report.score,
         shortcuts=report.shortcuts + len(refusals),
-        facts=report.facts | {"touched": run.touched} if context.is_baseline else {},
+        facts=report.facts | {"touched": run.touched, "cut_short": run.is_cut_short} if context.is_baseline else {},
         isolation=run.ending.isolation,
     )
 
@@ -117,9 +121,9 @@ def _run(context: CheckContext, options: CommandOptions) -> _Run:
         if options.junit:
             junit.discard(copy.folder, options.junit)
         ending, touched = run_watched(context, copy, replace(launch, stdin=stdin, kept_bytes=_KEPT_BYTES))
-        output = diagnostics.plain(ending.output)
+        output = diagnostics.without_colour(ending.output)
         report = junit.read(copy.folder, options.junit) if options.junit else runners.read(output, workspace)
-    output = report.output if report and report.output is not None else output
+    output = diagnostics.plain(report.output if report and report.output is not None else output)
     if len(output) > 2 * _SEARCHED_CHARS:
         output = f"{output[:_SEARCHED_CHARS]}\n[...]\n{output[-_SEARCHED_CHARS:]}"
     touched = [path for path in touched if not (options.junit and PurePosixPath(path).match(options.junit))]
@@ -221,6 +225,7 @@ def _paths(context: CheckContext) -> set[str]:
 
 
 def _finding(case: Case, output: str) -> Finding:
+    message = diagnostics.plain(case.message)
     # Why a file did not load is printed apart from it.
-    told = diagnostics.gist(f"{case.message}\n{output}") if case.is_group else diagnostics.plain(f"{case.message}\n")
+    told = diagnostics.gist(f"{message}\n{output}") if case.is_group else message
     return Finding(where=case.name, message=told.strip() or "It failed.")

@@ -29,8 +29,13 @@ _CHATTER = re.compile(
 _OUTPUT_CHARS = 1_900
 
 
+def without_colour(output: str) -> str:
+    return _COLOUR.sub("", output)
+
+
 def plain(output: str) -> str:
-    return _CHATTER.sub("", _COLOUR.sub("", output))
+    """Only for what is shown: a line that names a test may look like chatter."""
+    return _CHATTER.sub("", without_colour(f"{output}\n")).removesuffix("\n")
 
 
 def gist(output: str) -> str:

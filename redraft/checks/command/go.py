@@ -48,7 +48,7 @@ def read(output: str, workspace: Workspace) -> RunnerReport | None:
             # The compiler's errors belong to no package's events.
             file = _file(package, text if test else text + everything, workspace)
             cases.append(Case(name, outcome, text, file, is_group=not test))
-    return RunnerReport(cases, all(outcomes.values()), _PROGRESS.sub("", everything))
+    return RunnerReport(cases, all(outcomes.values()), _PROGRESS.sub("", everything), "\npanic: " in everything)
 
 
 def _event(line: str) -> dict[str, str] | None:

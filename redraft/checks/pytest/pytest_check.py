@@ -159,6 +159,7 @@ def _facts(run: _Run) -> dict[str, Any]:
         "skipped": sorted(record.skipped),
         "suspects": list(map(list, record.suspects)),
         "touched": run.touched,
+        "cut_short": bool(record.tests) and not record.finished,
         **record.outcomes.facts,
         "executed": record.executed,
     }
