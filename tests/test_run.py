@@ -79,6 +79,13 @@ def echo(call):
 
 
 @pytest.mark.parametrize("library", [pandas, polars])
+def test_a_32_bit_float_reaches_the_prompt_as_it_was_written(serve, library):
+    server = serve(["Fine."])
+    redraft.run("It costs {{ price }}!", rows=library.DataFrame({"price": np.float32([19.99])}), check=SHORT)
+    assert "It costs 19.99!" in server.calls[0].prompt
+
+
+@pytest.mark.parametrize("library", [pandas, polars])
 def test_a_frame_comes_back_in_order_with_its_answers(serve, capsys, library):
     serve(echo)
     day = datetime.date(2026, 1, 2)

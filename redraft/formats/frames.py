@@ -32,10 +32,15 @@ def rows_of(frame: Any) -> list[dict[str, Any]]:
     names = list(map(str, frame.columns))
     if len(set(names)) < len(names):
         raise InputError("rows: two of the frame's columns have one name")
+    # A 32-bit float goes by way of its text, or 19.99 would become 19.989999771118164.
     if _is_polars(frame):
-        lines = frame.iter_rows()
+        import polars
+
+        lines = frame.with_columns(polars.col(polars.Float32).cast(str).cast(float)).iter_rows()
     else:
-        lines = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
+        narrow = frame.select_dtypes("float32").columns
+        wide = frame.astype(dict.fromkeys(narrow, "string")).astype(dict.fromkeys(narrow, "Float64"))
+        lines = wide.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
     return [dict(zip(names, map(as_json, line), strict=True)) for line in lines]
 
 

@@ -1,6 +1,7 @@
 """A workbook's sheet of the jobs that need a person, as it is written and as it comes back."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -41,7 +42,7 @@ class Review(NamedTuple):
 def header(users: list[str]) -> list[str]:
     """Each of ours has one prefix more than any of the user's of that name, and is known by that when it comes back."""
     longest = _most_prefixed(map(column_key, users))
-    return [*users, *(f"redraft_{longest[name]}" if name in longest else name for name in COLUMNS)]
+    return [*_told_apart(users), *(f"redraft_{longest[name]}" if name in longest else name for name in COLUMNS)]
 
 
 def cells_of(line: ResultLine) -> list[Any]:
@@ -84,6 +85,14 @@ def _our_columns(file: Path) -> dict[str, str]:
     """What the sheet calls each."""
     names = next((record.fields for record in read_xlsx(file, ["as_exported"], NAME) if record.fields), ())
     return _most_prefixed([*COLUMNS, *names])
+
+
+def _told_apart(names: list[str]) -> Iterator[str]:
+    """A row may have both `ID` and `id`, and a table with those could not be read back."""
+    seen = Counter[str]()
+    for name in names:
+        seen[key := column_key(name)] += 1
+        yield name if seen[key] == 1 else f"{name} ({seen[key]})"
 
 
 def _most_prefixed(names: Iterable[str]) -> dict[str, str]:

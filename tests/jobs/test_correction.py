@@ -119,7 +119,9 @@ def test_an_old_sheet_undoes_nothing_accepts_nothing_unseen_and_is_not_overwritt
     assert [file.read_bytes() for file in Path().glob("out.edited-*.xlsx")] == [before]
 
 
-@pytest.mark.parametrize("row", [{"redraft_answer": "Hi"}, {"answer": "Hi", "redraft_answer": "Ho"}, {}])
+@pytest.mark.parametrize(
+    "row", [{"redraft_answer": "Hi"}, {"answer": "Hi", "redraft_answer": "Ho"}, {"ID": 1, "id": 2}, {}]
+)
 def test_a_sheet_that_nobody_has_touched_corrects_nothing(serve, row):
     serve(["Page\x0cone _x000C_"])
     write_jobs({"task": "Greet.", "check": SHORT, "max_attempts": 1, "row": row})
