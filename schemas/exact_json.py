@@ -103,6 +103,11 @@ def dumps(value: Any, *, sort_keys: bool = False) -> str:
     return text
 
 
+def as_text(value: Any) -> str:
+    """As a cell or a placeholder shows it."""
+    return value if isinstance(value, str) else "" if value is None else dumps(value)
+
+
 def compact(value: Any) -> str:
     """As `dumps`, without the spaces."""
     text: str = _COMPACT.encode(value)

@@ -77,9 +77,8 @@ class Reading(BaseModel):
         told += [f"{len(self.unread()):,} not read by OCR"] if self.unread() else []
         return ", ".join([*told, f"{plural(len(self.plain_text), 'character')} of text"])
 
-    def unread(self, attached: Collection[str] = ()) -> list[Page]:
-        """The pages that have no text, and are in none of the attachments with these digests."""
-        return [page for page in self.pages if page.is_unread and page.shown_by not in attached]
+    def unread(self) -> list[Page]:
+        return [page for page in self.pages if page.is_unread]
 
     def text_beside(self, attached: Collection[str]) -> str:
         """The text, with a line in the place of each of the attachments with these digests."""

@@ -2,6 +2,7 @@
 
 import os
 import re
+from operator import not_
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlsplit
@@ -15,11 +16,6 @@ _RANGE = re.compile(r"([1-9]\d{0,5})(?:(-)([1-9]\d{0,5})?)?")
 _LAST_PAGE = 999_999
 
 
-def _is_unset(value: object) -> bool:
-    """Such a field is not stored, so a source of plain text is stored as it was in the first release."""
-    return not value
-
-
 class Source(Form):
     """Material for the prompt: the text itself, a file or its content, or an address that a worker fetches."""
 
@@ -28,15 +24,16 @@ class Source(Form):
     content: StrictBytes | None = Field(default=None, exclude=True, repr=False)
     encoding: Label | None = Field(default=None, exclude=True)
     url: Text | None = Field(default=None, max_length=8_000)
-    pages: Label | None = Field(default=None, exclude_if=_is_unset)
+    # Unset fields are not stored, so a source of plain text is stored as it was in the first release.
+    pages: Label | None = Field(default=None, exclude_if=not_)
     # HTML, XML and e-mail as they are written, markup and all.
-    raw: bool = Field(default=False, exclude_if=_is_unset)
+    raw: bool = Field(default=False, exclude_if=not_)
 
     # Submission turns a file into `text`, which may be in a `markup`; into a `blob`; or into the `problem` with it.
-    name: Text | None = Field(default=None, exclude_if=_is_unset)
-    markup: Format | None = Field(default=None, exclude_if=_is_unset)
-    blob: str | None = Field(default=None, exclude_if=_is_unset)
-    problem: Text | None = Field(default=None, exclude_if=_is_unset)
+    name: Text | None = Field(default=None, exclude_if=not_)
+    markup: Format | None = Field(default=None, exclude_if=not_)
+    blob: str | None = Field(default=None, exclude_if=not_)
+    problem: Text | None = Field(default=None, exclude_if=not_)
     # A worker fills this in, and `text` from it.
     reading: Reading | None = Field(default=None, exclude=True)
 

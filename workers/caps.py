@@ -25,7 +25,7 @@ class Allowance(NamedTuple):
     max_tokens: int
     usd: Decimal
     # Set when what has been spent has lowered the limit: what to raise if that is too little.
-    pinch: Exception | None
+    cap_error: Exception | None
 
 
 @dataclass(frozen=True)
@@ -38,24 +38,24 @@ class Caps:
 
     def allow(self, job: Ledger, batch: Ledger) -> Allowance:
         """The highest token limit that they allow. Raises if there is none, or none yet."""
-        request, pinch, thinking = self.request, None, self.model.thinking_tokens
+        request, cap_error, thinking = self.request, None, self.model.thinking_tokens
         tokens = wanted = request.max_tokens
         caps = [("job's max_usd", self.job_cap, job), ("batch's budget", batch.cap, batch)]
         floor, ceiling = self._worst_case(0), self._worst_case(wanted)
         for name, cap, ledger in caps:
             used = ledger.spent + ledger.unknown
             if cap is not None and used + self._worst_case(tokens) > cap:
-                pinch = _at_cap(name, cap, ledger, is_batch=ledger is batch)
+                cap_error = _at_cap(name, cap, ledger, is_batch=ledger is batch)
                 tokens = math.floor((cap - used - floor) / (ceiling - floor) * wanted) if ceiling > floor else 0
                 if tokens < min(wanted, max(thinking + MIN_REPLY_TOKENS, request.cut_off_at + 1)):
-                    raise pinch
+                    raise cap_error
         # A lower limit lets more calls be under way at once, and most replies fit it.
         modest = tokens if request.cut_off_at else min(tokens, thinking + self.model.reply_tokens)
         for limit in [modest] if request.can_wait and batch.cap is not None else [tokens, modest]:
             worst = self._worst_case(limit)
             full = [(name, ledger) for name, cap, ledger in caps if cap is not None and ledger.held + worst > cap]
             if not full:
-                return Allowance(limit, worst, pinch if limit == tokens else None)
+                return Allowance(limit, worst, cap_error if limit == tokens else None)
         name, ledger = full[0]
         if ledger.awaited:
             raise Awaited(f"calls in a batch API hold the rest of the {name}")

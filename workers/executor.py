@@ -139,7 +139,7 @@ class Executor:
         lease.deadline.restart()
         claim: Claim | None = lease.claim
         if was_kept and (lease.claim.queue == Queue.MODEL or time.monotonic() - lease.read_at > LAG_SECONDS):
-            claim = _persist(lease.deadline, partial(self.leases.refresh, lease))
+            claim = _with_retries(lease.deadline, partial(self.leases.refresh, lease))
         if self.closed or not claim:
             self._broker.send(self.leases.hand_back(lease))
             raise Abandoned
@@ -166,7 +166,7 @@ class Executor:
         raise Abandoned
 
     def _outcome(self, claim: Claim, job: Job, history: History, deadline: Deadline) -> Outcome:
-        if move := readiness.lack(self._db, self._group, claim, job):
+        if move := readiness.wait_if_missing(self._db, self._group, claim, job):
             step = claim.blank_step() if isinstance(move, Pause) else None
             return Outcome(move, history, step)
         if isolation.is_called_for(claim, job):
@@ -180,7 +180,7 @@ class Executor:
             if task and outcome.is_free and not _may_have_effect(job, task.stage):
                 due = self.leases.defer(lease, outcome)
             else:
-                due = _persist(lease.deadline, partial(self.leases.save, lease, outcome, keep=bool(task)))
+                due = _with_retries(lease.deadline, partial(self.leases.save, lease, outcome, keep=bool(task)))
             if not (task and due):
                 self._broker.send([due] if due else [])
                 return False
@@ -208,7 +208,7 @@ def _may_have_effect(job: Job, stage: Stage) -> bool:
     return kind_of(job).has_effects and stage not in (Stage.CHECK, Stage.SUPERVISE)
 
 
-def _persist(deadline: Deadline, transaction: Callable[[], T]) -> T:
+def _with_retries(deadline: Deadline, transaction: Callable[[], T]) -> T:
     """A reply in hand has been paid for. It waits out an outage of any length, and any other failure for a while."""
     deadline.allow(0)
     while True:

@@ -11,7 +11,7 @@ R = TypeVar("R")
 
 
 @dataclass
-class _Member(Generic[T, R]):
+class _Waiter(Generic[T, R]):
     item: T
     # It is woken once: with what came of its item, or with None if it is to write the next group.
     inbox: SimpleQueue[tuple[R] | Exception | None] = field(default_factory=SimpleQueue)
@@ -23,12 +23,12 @@ class GroupCommit(Generic[T, R]):
     def __init__(self, write: Callable[[Sequence[T]], Sequence[R]]):
         """`write` stores items in one transaction, and gives a result for each."""
         self._write = write
-        self._waiting: list[_Member[T, R]] = []
+        self._waiting: list[_Waiter[T, R]] = []
         self._is_writing = False
         self._lock = threading.Lock()
 
     def commit(self, item: T) -> R:
-        member: _Member[T, R] = _Member(item)
+        member: _Waiter[T, R] = _Waiter(item)
         with self._lock:
             self._waiting.append(member)
             self._choose_writer()
@@ -53,7 +53,7 @@ class GroupCommit(Generic[T, R]):
                 self._is_writing = False
                 self._choose_writer()
 
-    def _write_group(self, group: list[_Member[T, R]]) -> None:
+    def _write_group(self, group: list[_Waiter[T, R]]) -> None:
         try:
             values = self._write([member.item for member in group])
         except Exception as error:

@@ -55,10 +55,10 @@ class Meter:
         # A worker's first call imports an SDK, which takes seconds that are not the job's.
         started, model = time.monotonic(), self.models[name]
         self.deadline.waited += time.monotonic() - started
-        return _Metered(self, model)
+        return _MeteredModel(self, model)
 
 
-class _Metered:
+class _MeteredModel:
     def __init__(self, meter: Meter, model: Provider):
         self._meter, self._model, self._name = meter, model, model.spec.name
         self._is_capped = meter.job.max_usd is not None or meter.claim.batch_is_capped
@@ -88,8 +88,8 @@ class _Metered:
             retries.reply_limits[self._name] = lower
             raise Incomplete(f"{refusal}; it is asked again with a limit of {lower:,} tokens") from None
         if reply.stop == "cut_off" and reply.max_tokens < request.max_tokens:
-            if self._allowance and self._allowance.pinch:
-                raise self._allowance.pinch
+            if self._allowance and self._allowance.cap_error:
+                raise self._allowance.cap_error
             retries.cut_off_at[self._name] = reply.max_tokens
             raise Incomplete(f"the reply was cut off at the {reply.max_tokens:,} tokens that a cap allowed just then")
         self._meter.paid.reply = reply.copy()

@@ -21,7 +21,7 @@ def loaded() -> set[str]:
     )
 
 
-def lack(db: Database, group: str, claim: Claim, job: Job) -> Pause | Backoff | None:
+def wait_if_missing(db: Database, group: str, claim: Claim, job: Job) -> Pause | Backoff | None:
     """Before an answer is paid for and before it is checked, someone must be able to run the checks."""
     needs_tools = {f"tool:{name}" for name in job.tool_names if claim.queue == Queue.MODEL}
     # An embedded worker runs its own user's jobs.

@@ -47,10 +47,10 @@ class BlockEnd(NamedTuple):
     closed: bool
 
 
-def fence(text: str, info: str = "") -> str:
+def fence(text: str) -> str:
     """Wrap text in a fence that nothing in the text can close."""
     marks = "`" * max(3, max(map(len, re.findall("`+", text)), default=0) + 1)
-    return f"{marks}{info}\n{text.removesuffix(chr(10))}\n{marks}"
+    return f"{marks}\n{text.removesuffix(chr(10))}\n{marks}"
 
 
 def marks_after(lines: list[str], start: int) -> Iterator[Marks]:

@@ -14,6 +14,7 @@ import typer
 from redraft.cli import patches, runs, terminal
 from redraft.cli import preview as previews
 from redraft.cli.constants import INTERRUPTED, NEEDS_A_PERSON, SOME_DID_NOT_PASS
+from redraft.cli.output import Output
 from redraft.cli.summary import summarize
 from redraft.cli.trace import diff_lines, gists, tell_briefly
 from redraft.jobs.baseline import Baseline, baselines_of
@@ -25,7 +26,7 @@ from redraft.schemas.history import Answer
 from redraft.schemas.result import Status
 from redraft.schemas.text import inert, one_line, plural, storable
 from redraft.settings import Settings
-from redraft.store import batches, rechecks, results, workspaces
+from redraft.store import batches, job_control, results, workspaces
 from redraft.store.batches import Batch
 from redraft.store.database import Database, make_home
 from redraft.store.results import StoredJob
@@ -56,7 +57,7 @@ def fix(repair: Repair, options: FixOptions, *, out: Path | None, as_json: bool,
     with runs.open_submitter(Settings.load(), as_json, out, concurrency) as submitter:
         db = submitter.db
         batch, interrupted = _work(submitter, repair, options, out)
-        status = summarize(db, batch, out=out, as_json=as_json, interrupted=interrupted)
+        status = summarize(db, batch, Output(out, as_json), interrupted=interrupted)
         if status in (INTERRUPTED, NEEDS_A_PERSON):
             raise typer.Exit(status)
         jobs = [results.get(db, result.job_id) for result in results.of_batch(db, batch)]
@@ -91,7 +92,7 @@ def _work(submitter: Submitter, repair: Repair, options: FixOptions, out: Path |
         earlier = None
         with suppress(InputError):
             earlier = batches.find(db, options.for_file.batch or str(file))
-            rechecks.expire(db, earlier)
+            job_control.expire_checks(db, earlier)
         feed = StepFeed(db, earlier)
         batch = runs.submit_file(submitter, file, options.for_file, out)
 

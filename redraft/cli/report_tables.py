@@ -7,7 +7,7 @@ from rich.table import Table
 
 from redraft.cli import accuracy, terminal
 from redraft.cli.terminal import plain
-from redraft.report.figures import Rate, ReportFigures, percent
+from redraft.report.figures import ENDINGS, Rate, ReportFigures, percent
 from redraft.schemas.text import dollars, plural
 
 # The columns that hold words. The others hold numbers, which stand to the right.
@@ -28,7 +28,7 @@ def tell(report: ReportFigures) -> Iterator[RenderableType]:
 
 
 def _counts(report: ReportFigures) -> str:
-    endings = ("passed", "already_passing", "corrected", "accepted", "unresolved", "failed", "cancelled", "unfinished")
+    endings = (*ENDINGS, "unfinished")
     counts = [f", {count:,} {name.replace('_', ' ')}" for name in endings if (count := getattr(report, name))]
     return f"{report.batch or 'All batches'}: {plural(report.jobs, 'job')}{''.join(counts)}."
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from redraft.cli import terminal
+from redraft.cli.output import Output
 from redraft.cli.progress import follow
 from redraft.cli.stored_jobs import find_target, require_database
 from redraft.cli.summary import conclude, request_lines
@@ -35,17 +36,9 @@ class FileOptions:
     batch_api: bool = False
 
 
-def run(
-    file: Path,
-    options: FileOptions,
-    *,
-    out: Path | None,
-    as_json: bool,
-    concurrency: int | None,
-    explode: str | None = None,
-) -> None:
-    with open_submitter(Settings.load(), as_json, out, concurrency) as submitter:
-        _follow_to_end(submitter, submit_file(submitter, file, options, out), out, as_json, explode)
+def run(file: Path, options: FileOptions, output: Output, concurrency: int | None) -> None:
+    with open_submitter(Settings.load(), output.as_json, output.file, concurrency) as submitter:
+        _follow_to_end(submitter, submit_file(submitter, file, options, output.file), output)
 
 
 def submit(file: Path, options: FileOptions, *, as_json: bool) -> None:
@@ -63,44 +56,27 @@ def submit(file: Path, options: FileOptions, *, as_json: bool) -> None:
         _tell_submitted(submitter, batch)
 
 
-def wait(name: str, *, out: Path | None, as_json: bool, explode: str | None = None) -> None:
-    with open_submitter(require_database(), as_json, out) as submitter:
+def wait(name: str, output: Output) -> None:
+    with open_submitter(require_database(), output.as_json, output.file) as submitter:
         batch = batches.find(submitter.db, name)
         if not batches.is_settled(submitter.db, batch):
             submitter.attend(batch)
-        _follow_to_end(submitter, batch, out, as_json, explode)
+        _follow_to_end(submitter, batch, output)
 
 
-def resume(
-    name: str,
-    *,
-    max_usd: float | None,
-    release_unknown: bool,
-    out: Path | None,
-    as_json: bool,
-    explode: str | None = None,
-) -> None:
-    with open_submitter(require_database(), as_json, out) as submitter:
+def resume(name: str, output: Output, *, max_usd: float | None, release_unknown: bool) -> None:
+    with open_submitter(require_database(), output.as_json, output.file) as submitter:
         batch = batches.find(submitter.db, name)
         submitter.cap(batch, read_cap(max_usd))
         if release_unknown:
             released = budgets.release_unknown(submitter.db, batch.id)
             terminal.note(f"Released {dollars(released)} that was held for calls whose outcome is unknown.")
         submitter.resume(batch)
-        _carry_on(submitter, batch, out, as_json, explode)
+        _carry_on(submitter, batch, output)
 
 
-def retry(
-    name: str,
-    *,
-    model: str | None,
-    note: str,
-    max_usd: float | None,
-    out: Path | None,
-    as_json: bool,
-    explode: str | None = None,
-) -> None:
-    with open_submitter(require_database(), as_json, out) as submitter:
+def retry(name: str, output: Output, *, model: str | None, note: str, max_usd: float | None) -> None:
+    with open_submitter(require_database(), output.as_json, output.file) as submitter:
         batch, which = find_target(submitter.db, name)
         ladder = split_ladder([model]) if model else []
         for named in ladder:
@@ -111,18 +87,18 @@ def retry(
         retried = job_control.retry(submitter.db, which, {"model": list(map(stored, ladder))} if ladder else {}, hint)
         terminal.note(f"Retrying {plural(retried, 'job')}.")
         submitter.resume(batch)
-        _carry_on(submitter, batch, out, as_json, explode)
+        _carry_on(submitter, batch, output)
 
 
-def answer(name: str, *, approve: bool, note: str, approval_id: str | None, out: Path | None, as_json: bool) -> None:
-    with open_submitter(require_database(), as_json, out) as submitter:
+def answer(name: str, output: Output, *, approve: bool, note: str, approval_id: str | None) -> None:
+    with open_submitter(require_database(), output.as_json, output.file) as submitter:
         found = results.find(submitter.db, name)
         request = approvals.answer(
             submitter.db, found.result.job_id, approve=approve, note=note, approval_id=approval_id
         )
         terminal.note("\n".join(["Approved:" if approve else "Rejected:", *request_lines(request)]))
         submitter.attend(found.batch)
-        _carry_on(submitter, found.batch, out, as_json, None)
+        _carry_on(submitter, found.batch, output)
 
 
 def prepare_output(as_json: bool, out: Path | None = None) -> None:
@@ -165,12 +141,12 @@ def submit_file(submitter: Submitter, file: Path, options: FileOptions, out: Pat
     return batch
 
 
-def _carry_on(submitter: Submitter, batch: Batch, out: Path | None, as_json: bool, explode: str | None) -> None:
+def _carry_on(submitter: Submitter, batch: Batch, output: Output) -> None:
     """With no fleet, nobody else would do the work, so the command stays to do it."""
-    if submitter.settings.broker_url and not (out or as_json):
+    if submitter.settings.broker_url and not (output.file or output.as_json):
         _tell_submitted(submitter, batch)
     else:
-        _follow_to_end(submitter, batch, out, as_json, explode)
+        _follow_to_end(submitter, batch, output)
 
 
 def _tell_submitted(submitter: Submitter, batch: Batch) -> None:
@@ -179,9 +155,9 @@ def _tell_submitted(submitter: Submitter, batch: Batch) -> None:
     terminal.note(f"{counts}. To follow them: redraft wait {shlex.quote(batch.name)}")
 
 
-def _follow_to_end(submitter: Submitter, batch: Batch, out: Path | None, as_json: bool, explode: str | None) -> None:
+def _follow_to_end(submitter: Submitter, batch: Batch, output: Output) -> None:
     interrupted = not see_through(submitter, batch)
-    conclude(submitter.db, batch, out=out, as_json=as_json, interrupted=interrupted, explode=explode)
+    conclude(submitter.db, batch, output, interrupted=interrupted)
 
 
 def see_through(submitter: Submitter, batch: Batch, tell_news: Callable[[], None] = lambda: None) -> bool:

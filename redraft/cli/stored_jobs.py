@@ -1,12 +1,12 @@
 """The commands that need the database and no worker: results, status, show, cancel and prune."""
 
 from contextlib import closing
-from pathlib import Path
 
 from rich.table import Table
 from sqlalchemy import ColumnElement
 
 from redraft.cli import terminal
+from redraft.cli.output import Output
 from redraft.cli.summary import conclude, unknown_cost
 from redraft.cli.terminal import plain
 from redraft.cli.trace import tell
@@ -25,13 +25,13 @@ from redraft.store.database import Database, default_file
 _COUNTS = ("jobs", "queued", "running", "waiting", "passed", "accepted", "unresolved", "failed", "cancelled")
 
 
-def show_results(name: str, *, out: Path | None, as_json: bool, explode: str | None = None) -> None:
-    if out:
+def show_results(name: str, output: Output) -> None:
+    if out := output.file:
         require_writable(out)
     with open_database() as db:
         if out:
             require_not_input(out, job_files.inputs(db), "--out")
-        conclude(db, batches.find(db, name), out=out, as_json=as_json, every_job=not out, explode=explode)
+        conclude(db, batches.find(db, name), output, every_job=not out)
 
 
 def show_status(name: str | None, *, as_json: bool) -> None:
@@ -87,7 +87,7 @@ def _cancel_waves(db: Database, batch: Batch) -> None:
     from redraft.models.providers import ConnectedModels
     from redraft.workers.wave_poller import WavePoller
 
-    waves.hasten(db, batch.id)
+    waves.poll_now(db, batch.id)
     for error in WavePoller(Settings.load(), db, ConnectedModels()).look("", batch.id):
         terminal.note(f"Its calls could not be cancelled at the provider: {error}", "yellow")
     if awaiting := batches.progress(db, batch).awaiting:

@@ -13,6 +13,7 @@ from rich.text import Text
 
 from redraft.cli import terminal
 from redraft.cli.constants import INTERRUPTED, NEEDS_A_PERSON, SOME_DID_NOT_PASS
+from redraft.cli.output import Output
 from redraft.cli.terminal import STYLES, label, plain
 from redraft.formats.export import write_results
 from redraft.schemas import exact_json
@@ -26,34 +27,17 @@ _LINES = 20
 
 
 def conclude(
-    db: Database,
-    batch: Batch,
-    *,
-    out: Path | None,
-    as_json: bool,
-    explode: str | None = None,
-    every_job: bool = False,
-    interrupted: bool = False,
+    db: Database, batch: Batch, output: Output, *, every_job: bool = False, interrupted: bool = False
 ) -> NoReturn:
-    status = summarize(
-        db, batch, out=out, as_json=as_json, explode=explode, every_job=every_job, interrupted=interrupted
-    )
-    if status in (0, SOME_DID_NOT_PASS) and not as_json:
+    status = summarize(db, batch, output, every_job=every_job, interrupted=interrupted)
+    if status in (0, SOME_DID_NOT_PASS) and not output.as_json:
         terminal.out.print(plain("\n".join(_next_moves(db, batch, batches.progress(db, batch))), "dim"))
     raise typer.Exit(status)
 
 
-def summarize(
-    db: Database,
-    batch: Batch,
-    *,
-    out: Path | None,
-    as_json: bool,
-    explode: str | None = None,
-    every_job: bool = False,
-    interrupted: bool = False,
-) -> int:
+def summarize(db: Database, batch: Batch, output: Output, *, every_job: bool = False, interrupted: bool = False) -> int:
     """Returns the exit status."""
+    out, as_json, explode = output
     progress = batches.progress(db, batch)
     if out:
         write_results(results.of_batch(db, batch), out, explode)

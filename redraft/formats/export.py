@@ -91,6 +91,6 @@ def _write_table(lines: Lines, file: Path, separator: str) -> None:
 
 
 def _cell(value: Any) -> str:
-    text = storable(value) if isinstance(value, str) else "" if value is None else exact_json.dumps(value)
+    text = storable(exact_json.as_text(value))
     # An apostrophe makes a spreadsheet take the cell as text. A negative number needs none.
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text

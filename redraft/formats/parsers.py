@@ -66,7 +66,7 @@ class _Parser:
         self._connection.close()
 
 
-class _Pool:
+class _ParserPool:
     """Parsers start when they are first needed, and end with this process."""
 
     def __init__(self) -> None:
@@ -111,7 +111,7 @@ class _Pool:
         return _Parser()
 
 
-pool = _Pool()
+pool = _ParserPool()
 atexit.register(pool.close)
 os.register_at_fork(after_in_child=pool.forget)
 

@@ -101,7 +101,7 @@ def _most_prefixed(names: Iterable[str]) -> dict[str, str]:
 
 
 def _cell(answer: Any) -> str:
-    text = storable(answer if isinstance(answer, str) else "" if answer is None else exact_json.dumps(answer))
+    text = storable(exact_json.as_text(answer))
     return _TOO_LONG if len(text.encode("utf-16-le")) > 2 * MAX_CELL_CHARS else text
 
 

@@ -41,8 +41,7 @@ def as_text(template: str, lookup: Lookup, escape: Callable[[str], str] = str) -
     text, placeholders = _taken_apart(template)
     for column, literal, after in placeholders:
         if column:
-            value = lookup(column)
-            literal = escape(value if isinstance(value, str) else "" if value is None else exact_json.dumps(value))
+            literal = escape(exact_json.as_text(lookup(column)))
         text += literal + after
     return text
 

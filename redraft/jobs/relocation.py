@@ -36,7 +36,7 @@ def follow_file(db: Database, file: Path, sample: list[str], batch: str | None =
     tasks = set(sample)
     likeness = {
         path: len(tasks & theirs) / min(len(tasks), len(theirs))
-        for path, theirs in relocation.forerunners(db, file, batch).items()
+        for path, theirs in relocation.earlier_files(db, file, batch).items()
         # A link may have been left in the old place.
         if theirs and (not os.path.lexists(path) or Path(os.path.realpath(path)) == file)
     }

@@ -26,7 +26,7 @@ _DRAIN_SECONDS = 0.3
 
 
 @dataclass
-class _Call:
+class _OpenCall:
     request: Request
     reply: ModelReply
     ends_at: float
@@ -41,13 +41,13 @@ class _Call:
 
 
 # A connection outlives its call, and serves one thread at a time.
-_call = ContextVar[_Call | None]("call", default=None)
+_call = ContextVar[_OpenCall | None]("call", default=None)
 
 
 @contextmanager
 def calling(request: Request, reply: ModelReply) -> Iterator[None]:
     """Around a call, by a client that has `EVENT_HOOKS`."""
-    token = _call.set(_Call(request, reply, time.monotonic() + request.seconds))
+    token = _call.set(_OpenCall(request, reply, time.monotonic() + request.seconds))
     try:
         yield
     finally:

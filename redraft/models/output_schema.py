@@ -17,7 +17,7 @@ _BEYOND = {
 }
 
 
-class _Unfit(Exception):
+class _Unenforceable(Exception):
     """Enforcing any part of this schema could shut out the right answer."""
 
 
@@ -25,7 +25,7 @@ def enforceable(schema: Any) -> dict[str, Any] | None:
     """The schema with its objects closed, its references written out and its bounds dropped; None if it is unfit."""
     try:
         narrowed = _Narrower(schema).narrow(schema, 0)
-    except _Unfit:
+    except _Unenforceable:
         return None
     parts = list(subschemas(narrowed))
     optional = sum(len(part["properties"]) - len(part["required"]) for part in parts if "properties" in part)
@@ -50,12 +50,12 @@ class _Narrower:
         self._nodes += 1
         # A recursive schema ends here too.
         if depth > _MAX_DEPTH or self._nodes > _MAX_NODES or not isinstance(schema, dict) or _BEYOND & schema.keys():
-            raise _Unfit
+            raise _Unenforceable
         if depth and "$id" in schema:
-            raise _Unfit
+            raise _Unenforceable
         choices = schema.get("anyOf") or schema.get("oneOf")
         if (choices or "$ref" in schema) and {"properties", "required", "items"} & schema.keys():
-            raise _Unfit
+            raise _Unenforceable
         if "$ref" in schema:
             return self.narrow(self._definition(schema["$ref"]), depth + 1)
         if choices:
@@ -69,12 +69,12 @@ class _Narrower:
     def _typed(self, kind: str | None, schema: dict[str, Any], depth: int) -> dict[str, Any]:
         match kind:
             case None:
-                raise _Unfit
+                raise _Unenforceable
             case "object":
                 fields, required = schema.get("properties"), schema.get("required", [])
                 is_open = any(schema.get(f"{k}Properties", False) is not False for k in ("additional", "unevaluated"))
                 if not fields or is_open or not fields.keys() >= set(required):
-                    raise _Unfit
+                    raise _Unenforceable
                 narrowed = {name: self.narrow(field, depth + 1) for name, field in fields.items()}
                 return {"type": kind, "properties": narrowed, "required": required, "additionalProperties": False}
             case "array":
@@ -88,11 +88,11 @@ class _Narrower:
         match reference.split("/"):
             case ["#", "$defs" | "definitions" as section, name]:
                 return self._root.get(section, {}).get(name)
-        raise _Unfit
+        raise _Unenforceable
 
 
 def _literals(values: list[Any]) -> dict[str, Any]:
     # A fraction would have to travel as a float.
     if not values or not all(value is None or isinstance(value, str | int) for value in values):
-        raise _Unfit
+        raise _Unenforceable
     return {"type": "string", "enum": values} if all(isinstance(value, str) for value in values) else {"enum": values}

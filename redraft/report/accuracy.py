@@ -1,29 +1,19 @@
 """Answers against their rows' expected values: what a job adds to a tally, and the figures that come of it."""
 
-from typing import Any, Protocol
-
 from redraft.report.figures import Accuracy, Rate, WrongAnswer
 from redraft.report.grades import grade
 from redraft.report.tally import Tally
-from redraft.schemas.history import Attempt, History
+from redraft.schemas.history import Attempt
 from redraft.schemas.result import Status
 from redraft.schemas.text import one_line, storable
+from redraft.store.comparisons import Standing
+from redraft.store.finished import Finished
 
 # How many jobs each list names, and how many different fields a tally keeps.
 KEPT = 50
 
 
-class Answered(Protocol):
-    """A job that has ended."""
-
-    job_id: str
-    name: str | None
-    status: str
-    spec: dict[str, Any]
-    history: History
-
-
-def count(tally: Tally, job: Answered, attempts: list[Attempt], column: str | None) -> None:
+def count(tally: Tally, job: Finished | Standing, attempts: list[Attempt], column: str | None) -> None:
     first = attempts[0]
     final = job.history.best or first
     if job.spec["answer"] == "edits":

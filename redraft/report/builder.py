@@ -7,7 +7,7 @@ from redraft.report import accuracy, figures
 from redraft.report.advice import advise, on_answers
 from redraft.report.cache import gather
 from redraft.report.counts import PARTS
-from redraft.report.figures import Rate, ReportFigures
+from redraft.report.figures import ENDINGS, Rate, ReportFigures
 from redraft.report.grades import require_column
 from redraft.report.tally import Tally
 from redraft.schemas.moves import Stage
@@ -16,8 +16,6 @@ from redraft.store.batches import Batch
 from redraft.store.database import Database
 
 LISTED_FINDINGS = 10
-
-_ENDINGS = ("passed", "already_passing", "corrected", "accepted", "unresolved", "failed", "cancelled")
 
 
 def build(db: Database, batch: Batch | None, expected: str | None = None) -> ReportFigures:
@@ -43,7 +41,7 @@ def _report(tally: Tally, batch: str | None, listed: int, expected: str | None) 
     return ReportFigures(
         batch=batch,
         jobs=ended["jobs"] + unfinished,
-        **{ending: tally.row("ending", ending)["jobs"] for ending in _ENDINGS},
+        **{ending: tally.row("ending", ending)["jobs"] for ending in ENDINGS},
         unfinished=unfinished,
         passed_first_try=first["passed"],
         passed_on_recheck=ended["passed_on_recheck"],

@@ -6,6 +6,8 @@ from typing import Literal
 from pydantic import BaseModel, computed_field
 
 # For 95% intervals.
+ENDINGS = ("passed", "already_passing", "corrected", "accepted", "unresolved", "failed", "cancelled")
+
 _Z = 1.959964
 
 

@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -150,7 +150,7 @@ def run(launch: Launch, settings: Settings, deadline: Deadline) -> Ending:
         folder.mkdir(exist_ok=True)
     (scratch / "stdin").write_text(launch.stdin, "utf-8", "replace")
     with runners.borrow(launch.python, purposes, deadline) as runner, ExitStack() as stack:
-        output, record = (stack.enter_context(_Pipe(kept)) for kept in (launch.kept_bytes, MAX_OUTPUT_BYTES))
+        output, record = (stack.enter_context(closing(_Pipe(kept))) for kept in (launch.kept_bytes, MAX_OUTPUT_BYTES))
         network = _network(launch, runner)
         with ExitStack() as sent:
             orders, ruleset = _orders(launch), []
@@ -299,10 +299,7 @@ class _Pipe:
         self.total = 0
         self._kept, self._data = kept_bytes, bytearray()
 
-    def __enter__(self) -> "_Pipe":
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         os.close(self.outlet)
         os.close(self.inlet)
 

@@ -63,7 +63,7 @@ _KIND = case(
 _COUNTS = (
     select(_KIND, batches.c.paused, func.count(), func.count(jobs.c.cost_usd), func.sum(jobs.c.spent_usd))
     .join_from(jobs, batches)
-    .where(_THIS, jobs.c.position.is_not(None))
+    .where(_THIS, states.IS_LISTED)
     .group_by("kind", batches.c.paused)
 )
 

@@ -18,6 +18,7 @@ from redraft.store.batches import Batch
 from redraft.store.chunks import JOBS_AT_ONCE
 from redraft.store.database import Database
 from redraft.store.locks import lock_batches
+from redraft.store.states import IS_LISTED
 
 # Ends the `file` of each of a comparison's batches, and of no job file.
 BATCH_SUFFIX = ".arm"
@@ -66,7 +67,7 @@ def side_by_side(db: Database, among: Collection[Batch]) -> Iterator[dict[int, S
 def spent_usd(db: Database, among: Collection[Batch]) -> Decimal | None:
     """What the batches' own calls cost, or None if any had no known price."""
     ids = [batch.id for batch in among]
-    unpriced = exists().where(jobs.c.batch_id.in_(ids), jobs.c.position.is_not(None), jobs.c.cost_usd.is_(None))
+    unpriced = exists().where(jobs.c.batch_id.in_(ids), IS_LISTED, jobs.c.cost_usd.is_(None))
     with db.read() as connection:
         if connection.scalar(select(unpriced)):
             return None
@@ -77,7 +78,7 @@ def drop_lost(db: Database, batch: Batch) -> None:
     """Take out the jobs that failed through no fault of their own, so that they start anew when they are listed."""
     lost = (jobs.c.status == Status.FAILED) & (jobs.c.batch_id == batch.id) & jobs.c.reason.not_in(OWN_FAILURES)
     with db.write() as connection:
-        connection.execute(update(jobs).where(lost, jobs.c.position.is_not(None)).values(position=None, match=None))
+        connection.execute(update(jobs).where(lost, IS_LISTED).values(position=None, match=None))
 
 
 def count_batches(db: Database) -> int:

@@ -10,7 +10,7 @@ from redraft.schemas.tables import jobs
 from redraft.store import blobs, states
 from redraft.store.database import Database
 
-_TO_REVIEW = (jobs.c.status == Status.UNRESOLVED) & jobs.c.position.is_not(None)
+_TO_REVIEW = (jobs.c.status == Status.UNRESOLVED) & states.IS_LISTED
 # That of the index which starts with the status.
 _ORDER = jobs.c["batch_id", "rank", "position"]
 
@@ -41,7 +41,7 @@ def next_to_review(db: Database, batch_id: int | None, after: str | None) -> str
     """After the last comes the first."""
     queue = select(jobs.c.id).where(_to_review(batch_id), jobs.c.id != (after or "")).order_by(*_ORDER).limit(1)
     with db.read() as connection:
-        place = connection.execute(select(*_ORDER).where(jobs.c.id == after, jobs.c.position.is_not(None))).first()
+        place = connection.execute(select(*_ORDER).where(jobs.c.id == after, states.IS_LISTED)).first()
         found: str | None = connection.scalar(queue.where(tuple_(*_ORDER) > tuple(place))) if place else None
         return found or connection.scalar(queue)
 

@@ -15,6 +15,7 @@ from redraft.schemas.tables import job_files, jobs, steps
 from redraft.store import blobs
 from redraft.store.chunks import JOBS_AT_ONCE
 from redraft.store.database import Database
+from redraft.store.states import IS_LISTED
 
 
 class Spent(NamedTuple):
@@ -63,7 +64,7 @@ def read(db: Database, which: ColumnElement[bool]) -> FinishedPage:
     """Those of these jobs that have ended and are results of their batch. All of them are held at once."""
     columns = (*jobs.c["id", "name", "step", "status", "reason", "spec", "history"], *_spending(jobs))
     with db.read() as connection:
-        wanted = select(*columns).where(which, jobs.c.cursor > 0, jobs.c.position.is_not(None))
+        wanted = select(*columns).where(which, jobs.c.cursor > 0, IS_LISTED)
         found = {
             job_id: Finished(
                 status,
@@ -93,7 +94,7 @@ def read(db: Database, which: ColumnElement[bool]) -> FinishedPage:
 def specs(db: Database, which: ColumnElement[bool]) -> Iterator[dict[str, Any]]:
     """Of those of these jobs that are results of their batch, ended or not."""
     order = jobs.c["batch_id", "position", "id"]
-    wanted = select(jobs.c.spec, *order).where(which, jobs.c.position.is_not(None)).order_by(*order).limit(JOBS_AT_ONCE)
+    wanted = select(jobs.c.spec, *order).where(which, IS_LISTED).order_by(*order).limit(JOBS_AT_ONCE)
     page = wanted
     while True:
         with db.read() as connection:

@@ -53,7 +53,7 @@ def drop_outdated(db: Database, drafts: Batch, batch: Batch) -> None:
 
 
 def _listed(batch: Batch, matches: Collection[str]) -> ColumnElement[bool]:
-    return (jobs.c.batch_id == batch.id) & jobs.c.match.in_(matches) & jobs.c.position.is_not(None)
+    return (jobs.c.batch_id == batch.id) & jobs.c.match.in_(matches) & states.IS_LISTED
 
 
 def _copy(connection: Connection, draft: AnyRow, job_id: str) -> None:

@@ -6,9 +6,10 @@ from sqlalchemy import ColumnElement, exists, select, update
 
 from redraft.schemas.history import History
 from redraft.schemas.moves import Stage
-from redraft.schemas.result import UNFINISHED, Status
+from redraft.schemas.result import UNFINISHED, Reason, Status
 from redraft.schemas.tables import batches, jobs
 from redraft.store import blobs, families, states
+from redraft.store.batches import Batch
 from redraft.store.chunks import chunks
 from redraft.store.database import AnyRow, Database
 from redraft.store.locks import lock_batches_of
@@ -38,7 +39,7 @@ def cancel(db: Database, which: ColumnElement[bool]) -> int:
 
 def retry(db: Database, which: ColumnElement[bool], changes: dict[str, Any], hint: str = "") -> int:
     """Give the jobs among these that ended without passing another round, with `changes` to their fields."""
-    retriable = which & jobs.c.status.in_(RETRIABLE) & jobs.c.position.is_not(None)
+    retriable = which & jobs.c.status.in_(RETRIABLE) & states.IS_LISTED
     retried = 0
     for chunk in chunks(_ids(db, retriable)):
         with db.write() as connection, blobs.packing(db, connection) as pack:
@@ -51,6 +52,13 @@ def retry(db: Database, which: ColumnElement[bool], changes: dict[str, Any], hin
                 connection.execute(update(jobs).where(jobs.c.id == job.id), pack.row(job.id, values))
                 retried += 1
     return retried
+
+
+def expire_checks(db: Database, batch: Batch) -> None:
+    """The next submission checks these jobs again: a package that was missing may have been installed since."""
+    stale = jobs.c.batch_id == batch.id, jobs.c.reason.in_((Reason.ALREADY_PASSING, Reason.CHECK_ERROR))
+    with db.write() as connection:
+        connection.execute(update(jobs).where(*stale).values(check_digest=""))
 
 
 def next_round(job: AnyRow, start: History) -> states.Values:

@@ -28,6 +28,7 @@ from redraft.schemas.result import Reason, Status
 from redraft.schemas.tables import batches, jobs
 from redraft.store import blobs, results
 from redraft.store.database import AnyRow, Database
+from redraft.store.states import IS_LISTED
 
 PAGE = 50
 # No index can find text, so a search reads rows for this long, and the next page goes on from there.
@@ -146,7 +147,7 @@ def _walk(
     index = jobs.c["status", "batch_id", "rank", "position"] if wanted.status else jobs.c["batch_id", "position"]
     # Two files in one batch can give two jobs one position.
     key = [*index, jobs.c.id]
-    walk = select(_matches(connection, wanted), *key).where(jobs.c.position.is_not(None))
+    walk = select(_matches(connection, wanted), *key).where(IS_LISTED)
     walk = walk.where(tuple_(*key[: len(scope)]) >= scope) if scope else walk
     walk = walk.order_by(*(column.desc() for column in key)).limit(_SLICE)
     last = scope + _place(connection, key[len(scope) :], after) if after else scope
@@ -160,7 +161,7 @@ def _walk(
 
 
 def _place(connection: Connection, key: list[Any], job_id: str) -> tuple[Any, ...]:
-    place = connection.execute(select(*key).where(jobs.c.id == job_id, jobs.c.position.is_not(None))).first()
+    place = connection.execute(select(*key).where(jobs.c.id == job_id, IS_LISTED)).first()
     if place is None:
         raise InputError("the job that this page starts after has left its batch; go back to the first page")
     return tuple(place)

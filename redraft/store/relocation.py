@@ -44,7 +44,7 @@ def is_known(db: Database, file: Path) -> bool:
         return bool(connection.scalar(select(is_listed | names_batch | has_cap)))
 
 
-def forerunners(db: Database, file: Path, batch: str | None) -> dict[Path, set[str]]:
+def earlier_files(db: Database, file: Path, batch: str | None) -> dict[Path, set[str]]:
     """The job files of this name or of this batch that were read on this host, each with its sample of tasks."""
     is_of_batch = job_files.c.batch_id.in_(select(batches.c.id).where(batches.c.name == batch))
     wanted = select(job_files.c.path, job_files.c.sample, is_of_batch).where(

@@ -18,6 +18,7 @@ from redraft.store import blobs
 from redraft.store.batches import Batch
 from redraft.store.chunks import JOBS_AT_ONCE
 from redraft.store.database import AnyRow, Database
+from redraft.store.states import IS_LISTED
 
 SHORT_ID = 8
 
@@ -73,10 +74,9 @@ def _no_job(db: Database, job_id: str) -> InputError:
 def find(db: Database, name: str) -> StoredJob:
     """A job by its `id`, by BATCH/ID, or by the start of its `job_id`."""
     batch, _, own_name = name.partition("/")
-    listed = jobs.c.position.is_not(None)
     ways: list[ColumnElement[bool]] = [
-        (jobs.c.name == name) & listed,
-        (batches.c.name == batch) & (jobs.c.name == own_name) & listed,
+        (jobs.c.name == name) & IS_LISTED,
+        (batches.c.name == batch) & (jobs.c.name == own_name) & IS_LISTED,
     ]
     if len(name) >= 4 and name.isascii() and name.isalnum():
         ways.append(jobs.c.id.between(name, name + "z"))
@@ -95,7 +95,7 @@ def of_batch(db: Database, batch: Batch, *conditions: ColumnElement[bool]) -> It
     """A result for each of the batch's jobs, in the order of their file."""
     order = (jobs.c.position, jobs.c.id)
     page = JOBS.where(jobs.c.batch_id == batch.id, *conditions).order_by(*order).limit(JOBS_AT_ONCE)
-    after: ColumnElement[bool] = jobs.c.position.is_not(None)
+    after: ColumnElement[bool] = IS_LISTED
     while True:
         with db.read() as connection:
             rows = blobs.read(connection, page.where(after), inputs=False)

@@ -24,6 +24,8 @@ Values = dict[str, Any]
 OVERDUE_SECONDS = 3
 
 IS_ADMITTED = (jobs.c.status == Status.RUNNING) | (jobs.c.reason == Reason.BACKOFF)
+# Not so a job that was taken out of its batch, or a child.
+IS_LISTED = jobs.c.position.is_not(None)
 MESSAGE_COLUMNS = (jobs.c.id, jobs.c.step, jobs.c.stage, jobs.c.queue)
 
 _UNCLAIMED: Values = {"token": None, "worker": None, "reason": None, "detail": None, "due_at": None}

@@ -9,6 +9,7 @@ from redraft.schemas.tables import jobs
 from redraft.store import results
 from redraft.store.batches import Batch
 from redraft.store.database import Database
+from redraft.store.states import IS_LISTED
 
 
 class StepFeed:
@@ -26,6 +27,6 @@ class StepFeed:
                 yield from ((name, step) for step in new)
 
     def _places(self, batch: Batch) -> list[tuple[str, str | None, int]]:
-        listed = select(*jobs.c["id", "name", "step"]).where(jobs.c.batch_id == batch.id, jobs.c.position.is_not(None))
+        listed = select(*jobs.c["id", "name", "step"]).where(jobs.c.batch_id == batch.id, IS_LISTED)
         with self._db.read() as connection:
             return [(row.id, row.name, row.step) for row in connection.execute(listed.order_by(jobs.c.position))]

@@ -14,6 +14,7 @@ from redraft.schemas.tables import amendments, jobs, tallies
 from redraft.store import comparisons
 from redraft.store.batches import Batch
 from redraft.store.database import Database
+from redraft.store.states import IS_LISTED
 
 # Cursors to a span. Longer spans are fewer to add up, and slower to count again.
 SPAN = 1000
@@ -62,7 +63,7 @@ def jobs_of(batch: Batch | None, among: range | None = None) -> ColumnElement[bo
 
 def listed_jobs(db: Database, batch: Batch | None) -> int:
     with db.read() as connection:
-        return connection.execute(select(func.count()).where(jobs_of(batch), jobs.c.position.is_not(None))).scalar_one()
+        return connection.execute(select(func.count()).where(jobs_of(batch), IS_LISTED)).scalar_one()
 
 
 def load(db: Database, batch: Batch | None, method: int) -> dict[int, Kept]:

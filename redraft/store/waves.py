@@ -192,7 +192,7 @@ def renew(db: Database, wave: AnyRow, lease: float) -> None:
         connection.execute(held.values(due_at=NOW + lease))
 
 
-def hasten(db: Database, batch_id: int) -> None:
+def poll_now(db: Database, batch_id: int) -> None:
     """Have its waves looked at now, but for those that a worker is at."""
     with db.write() as connection:
         connection.execute(update(waves).where(waves.c.batch_id == batch_id, waves.c.token.is_(None)).values(due_at=0))

@@ -13,6 +13,7 @@ from redraft.schemas.text import digest
 from redraft.store import blobs
 from redraft.store.chunks import chunks
 from redraft.store.database import NOW, Database
+from redraft.store.states import IS_LISTED
 from redraft.workspace.files import Entry, Manifest, Workspace
 
 
@@ -56,7 +57,7 @@ def _fetch(db: Database, digests: Collection[str]) -> Iterator[tuple[str, bytes]
 
 def passed_jobs(db: Database, batch_id: int, limit: int) -> list[str]:
     """The ids of a batch's jobs that have a workspace, and passed with a model's answer."""
-    listed = select(jobs.c.id).where(jobs.c.batch_id == batch_id, jobs.c.position.is_not(None))
+    listed = select(jobs.c.id).where(jobs.c.batch_id == batch_id, IS_LISTED)
     wanted = listed.where(jobs.c.status == Status.PASSED, jobs.c.reason.is_(None), jobs.c.workspace_id.is_not(None))
     with db.read() as connection:
         return list(connection.scalars(wanted.limit(limit)))

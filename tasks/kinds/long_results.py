@@ -11,13 +11,13 @@ from redraft.tasks.work import Work
 _HEADING_CHARS = 80
 
 
-class _Page(Arguments):
+class _ReadArguments(Arguments):
     result: int = Field(ge=1, description="The result's number.")
     start: int = Field(default=0, ge=0, description="How many characters to pass over.")
     find: str = Field(default="", description="Go on to where this text next stands.")
 
 
-TOOL = Signature(READ_RESULT, "Read more of a result that was too long to be shown whole.", _Page)
+TOOL = Signature(READ_RESULT, "Read more of a result that was too long to be shown whole.", _ReadArguments)
 
 
 def keep(work: Work, call: ToolCall, text: str, shown_chars: int) -> None:

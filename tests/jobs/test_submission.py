@@ -9,6 +9,7 @@ import typer
 
 from redraft import RedraftError
 from redraft.cli import runs, stored_jobs, summary
+from redraft.cli.output import Output
 from redraft.formats import spool
 from redraft.jobs.submission import Submitter
 from redraft.settings import Settings
@@ -21,7 +22,7 @@ MODEL = "openai:scripted"
 
 def status_of(command, *args, out=None, **options):
     with pytest.raises(typer.Exit) as ending:
-        command(*args, out=out and Path(out), as_json=False, **options)
+        command(*args, Output(out and Path(out), as_json=False), **options)
     return ending.value.exit_code
 
 

@@ -63,7 +63,7 @@ class CommandOptions(ConfinedOptions):
         return self.describe_must_pass(command) or f"{command} must exit with status 0."
 
 
-class _Run(NamedTuple):
+class _CommandRun(NamedTuple):
     ending: Ending
     output: str
     # None if no runner has named its tests.
@@ -112,7 +112,7 @@ def run_command(context: CheckContext, options: CommandOptions) -> CheckReport:
     )
 
 
-def _run(context: CheckContext, options: CommandOptions) -> _Run:
+def _run(context: CheckContext, options: CommandOptions) -> _CommandRun:
     workspace = context.workspace or NO_WORKSPACE
     context.deadline.allow(context.timeout)
     with context.borrow_copy() as copy:
@@ -128,10 +128,10 @@ def _run(context: CheckContext, options: CommandOptions) -> _Run:
         output = f"{output[:_SEARCHED_CHARS]}\n[...]\n{output[-_SEARCHED_CHARS:]}"
     touched = [path for path in touched if not (options.junit and PurePosixPath(path).match(options.junit))]
     report = report and runners.tidied(report, workspace)
-    return _Run(ending, output, report, touched, past_limit(ending, launch, "The command"))
+    return _CommandRun(ending, output, report, touched, past_limit(ending, launch, "The command"))
 
 
-def _require_results(context: CheckContext, options: CommandOptions, run: _Run) -> None:
+def _require_results(context: CheckContext, options: CommandOptions, run: _CommandRun) -> None:
     """Tell a check that could never name its tests from code that does not build yet."""
     if run.report or run.past_limit or not (context.is_baseline or not context.workspace):
         return
@@ -141,7 +141,7 @@ def _require_results(context: CheckContext, options: CommandOptions, run: _Run) 
         raise Permanent("must_pass needs an outcome for each test, and the command printed none; give it `junit`")
 
 
-def _by_tests(context: CheckContext, options: CommandOptions, run: _Run) -> CheckReport:
+def _by_tests(context: CheckContext, options: CommandOptions, run: _CommandRun) -> CheckReport:
     outcomes, status = _with_mended_files(run.outcomes, context), run.ending.status
     ran = {*outcomes.passed, *(failure.where or "" for failure in outcomes.failures)}
     facts = outcomes.facts | {"ran": sorted(ran.intersection(outcomes.tests)), "all_loaded": ran <= {*outcomes.tests}}
@@ -187,13 +187,13 @@ def _with_mended_files(outcomes: Outcomes, context: CheckContext) -> Outcomes:
     return outcomes._replace(files=files)
 
 
-def _has_unseen_tests(context: CheckContext, options: CommandOptions, run: _Run) -> bool:
+def _has_unseen_tests(context: CheckContext, options: CommandOptions, run: _CommandRun) -> bool:
     """As when the baseline did not build."""
     is_runner = run.report or runners.thorough(options.run)
     return bool(is_runner and not context.is_baseline and runners.declares_tests(context.workspace or NO_WORKSPACE))
 
 
-def _by_status(context: CheckContext, run: _Run) -> CheckReport:
+def _by_status(context: CheckContext, run: _CommandRun) -> CheckReport:
     shown = diagnostics.gist(run.output)
     if run.past_limit:
         return CheckReport([Finding(message=f"{run.past_limit}\n{shown}".strip())], fingerprint_parts=[])
@@ -210,7 +210,7 @@ def _by_status(context: CheckContext, run: _Run) -> CheckReport:
     return CheckReport([Finding(message=message), *warnings], score, fingerprint_parts=None if has_detail else [])
 
 
-def _errors(context: CheckContext, run: _Run) -> list[Finding]:
+def _errors(context: CheckContext, run: _CommandRun) -> list[Finding]:
     return diagnostics.located(diagnostics.without_warnings(run.output), _paths(context))
 
 

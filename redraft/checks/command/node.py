@@ -23,7 +23,7 @@ _LOCATION = re.compile(r"location: '(.*):\d+:\d+'")
 _FILLER = re.compile(r"^ *(?:---|\.\.\.|(?:location|failureType|type|code|name|operator): .*)$\n?", re.MULTILINE)
 
 
-class _Line(NamedTuple):
+class _TestLine(NamedTuple):
     """One that tells of a test's end, within suites that are still open."""
 
     suites: list[str]
@@ -47,7 +47,7 @@ def read(output: str, workspace: Workspace) -> RunnerReport | None:
     return RunnerReport([_case(line, details) for line in lines])
 
 
-def _lines(pattern: re.Pattern[str], output: str) -> Iterator[_Line]:
+def _lines(pattern: re.Pattern[str], output: str) -> Iterator[_TestLine]:
     """Not those of suites, unless one fails though none of its tests does."""
     opened: dict[int, str] = {}
     # By depth, the outcomes since the last suite that ended above it.
@@ -63,10 +63,10 @@ def _lines(pattern: re.Pattern[str], output: str) -> Iterator[_Line]:
         seen.setdefault(depth, set()).add(outcome)
         opened = {above: name for above, name in opened.items() if above < depth}
         if not within or (outcome == "failed" and "failed" not in within):
-            yield _Line(list(opened.values()), _unescaped(match["name"]), outcome, match["text"] or "")
+            yield _TestLine(list(opened.values()), _unescaped(match["name"]), outcome, match["text"] or "")
 
 
-def _case(line: _Line, details: dict[str, tuple[str, str]]) -> Case:
+def _case(line: _TestLine, details: dict[str, tuple[str, str]]) -> Case:
     name = " > ".join([*line.suites, line.name])
     location = _LOCATION.search(line.text)
     file, text = details.get(line.name, (location and location[1], line.text))

@@ -56,7 +56,7 @@ class PytestOptions(ConfinedOptions):
         return sorted(workspace.select(("hidden_tests", *self.hidden_tests), matches)) if workspace else []
 
 
-class _Run(NamedTuple):
+class _PytestRun(NamedTuple):
     record: RunRecord
     ending: Ending
     touched: list[str]
@@ -86,7 +86,7 @@ def _edited_tests(context: CheckContext) -> list[Finding]:
     return [refusal(message, path) for path in files if path in theirs]
 
 
-def _run(context: CheckContext, options: PytestOptions, hidden: list[str]) -> _Run:
+def _run(context: CheckContext, options: PytestOptions, hidden: list[str]) -> _PytestRun:
     context.deadline.allow(context.timeout)
     with context.borrow_copy(reveal=hidden) as copy:
         # Stops pytest's search for a configuration from climbing out of the scratch folder.
@@ -98,7 +98,7 @@ def _run(context: CheckContext, options: PytestOptions, hidden: list[str]) -> _R
     record = read_record(ending.events)
     if not record.started and not ending.exceeded:
         raise Permanent(f"pytest could not start under {launch.python}: {_last_words(ending)}")
-    return _Run(record, ending, touched, past_limit(ending, launch, "The tests"))
+    return _PytestRun(record, ending, touched, past_limit(ending, launch, "The tests"))
 
 
 def _arguments(context: CheckContext, options: PytestOptions) -> list[str]:
@@ -108,7 +108,7 @@ def _arguments(context: CheckContext, options: PytestOptions) -> list[str]:
     return [*options.args[:at], *added, *options.args[at:]]
 
 
-def _require_tests(context: CheckContext, run: _Run) -> None:
+def _require_tests(context: CheckContext, run: _PytestRun) -> None:
     """Tell a check that cannot run, which no answer could mend, from tests that fail."""
     record, ending = run.record, run.ending
     # Where the answer may write tests, the baseline may well lack them.
@@ -119,7 +119,7 @@ def _require_tests(context: CheckContext, run: _Run) -> None:
             raise Permanent(f"pytest found no tests to run: {_last_words(ending)}")
 
 
-def _judge(context: CheckContext, run: _Run, baseline: dict[str, Any], ruling: must_pass.Ruling) -> CheckReport:
+def _judge(context: CheckContext, run: _PytestRun, baseline: dict[str, Any], ruling: must_pass.Ruling) -> CheckReport:
     record, ending = run.record, run.ending
     results = TestResults(context, record, baseline)
     refusals, findings = _refusals(context, run), list(ruling.findings)
@@ -150,7 +150,7 @@ def _judge(context: CheckContext, run: _Run, baseline: dict[str, Any], ruling: m
     )
 
 
-def _facts(run: _Run) -> dict[str, Any]:
+def _facts(run: _PytestRun) -> dict[str, Any]:
     record = run.record
     return {
         "tests": record.tests,
@@ -165,7 +165,7 @@ def _facts(run: _Run) -> dict[str, Any]:
     }
 
 
-def _refusals(context: CheckContext, run: _Run) -> list[Finding]:
+def _refusals(context: CheckContext, run: _PytestRun) -> list[Finding]:
     refusals, code = tampering(context, run.touched), shortcuts.answers_code(context)
     for kind, what, file in run.record.suspects:
         if file in code and [kind, what, file] not in context.baseline_facts.get("suspects", []):

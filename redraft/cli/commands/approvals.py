@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from redraft.cli.commands.options import JobName, Json, Out, Sandbox
+from redraft.cli.output import Output
 
 app = typer.Typer()
 
@@ -20,7 +21,7 @@ def approve(
     """Let a job's effect run, or answer its question."""
     from redraft.cli import runs
 
-    runs.answer(job, approve=True, note=note, approval_id=id, out=out, as_json=json)
+    runs.answer(job, Output(out, json), approve=True, note=note, approval_id=id)
 
 
 @app.command()
@@ -30,7 +31,7 @@ def reject(
     """Refuse a job's effect. The job goes on without it."""
     from redraft.cli import runs
 
-    runs.answer(job, approve=False, note=note, approval_id=id, out=out, as_json=json)
+    runs.answer(job, Output(out, json), approve=False, note=note, approval_id=id)
 
 
 @app.command()

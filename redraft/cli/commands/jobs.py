@@ -23,6 +23,7 @@ from redraft.cli.commands.options import (
     Out,
     Sandbox,
 )
+from redraft.cli.output import Output
 
 app = typer.Typer()
 
@@ -61,7 +62,7 @@ def run(
 
         preview.preview(file, options, out=out, as_json=json)
     else:
-        runs.run(file, options, out=out, as_json=json, explode=explode, concurrency=concurrency)
+        runs.run(file, options, Output(out, json, explode), concurrency)
 
 
 @app.command()
@@ -101,7 +102,7 @@ def wait(
     """Wait until a batch ends or pauses."""
     from redraft.cli import runs
 
-    runs.wait(batch, out=out, as_json=json, explode=explode)
+    runs.wait(batch, Output(out, json, explode))
 
 
 @app.command()
@@ -109,7 +110,7 @@ def results(batch: BatchName, out: Out = None, explode: Explode = None, json: Js
     """Give a batch's results as they stand."""
     from redraft.cli import stored_jobs
 
-    stored_jobs.show_results(batch, out=out, as_json=json, explode=explode)
+    stored_jobs.show_results(batch, Output(out, json, explode))
 
 
 @app.command()
@@ -146,7 +147,7 @@ def retry(
     """Give the jobs that did not pass a new round of attempts."""
     from redraft.cli import runs
 
-    runs.retry(target, model=model, note=note, max_usd=max_usd, out=out, as_json=json, explode=explode)
+    runs.retry(target, Output(out, json, explode), model=model, note=note, max_usd=max_usd)
 
 
 @app.command()
@@ -164,7 +165,7 @@ def resume(
     """Let a paused batch go on."""
     from redraft.cli import runs
 
-    runs.resume(batch, max_usd=max_usd, release_unknown=release_unknown, out=out, as_json=json, explode=explode)
+    runs.resume(batch, Output(out, json, explode), max_usd=max_usd, release_unknown=release_unknown)
 
 
 @app.command()

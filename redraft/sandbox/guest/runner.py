@@ -54,7 +54,7 @@ def main() -> None:
                 if not word:
                     break
                 if word == RUN:
-                    _tell(worker, _Check(worker, worker_pid, descriptors).run())
+                    _tell(worker, _RunningCheck(worker, worker_pid, descriptors).run())
     os._exit(0)
 
 
@@ -68,7 +68,7 @@ def _describe_interpreter() -> dict[str, Any]:
     }
 
 
-class _Check:
+class _RunningCheck:
     def __init__(self, worker: socket.socket, worker_pid: int, descriptors: list[int]):
         self._worker, self._worker_pid = worker, worker_pid
         self._orders = _load(descriptors[0])

@@ -34,7 +34,7 @@ def run(task: dict[str, Any]) -> int:
     sys.argv[:] = [""]
     # Unbuffered, so that what was printed outlasts a crash or a timeout.
     sys.stdout = sys.stderr = io.TextIOWrapper(io.FileIO(1, "w"), "utf-8", "backslashreplace", write_through=True)
-    session = _Session(task["seal"])
+    session = _Interpreter(task["seal"])
     try:
         session.restore(given["earlier"])
         session.execute(given["code"])
@@ -48,7 +48,7 @@ def run(task: dict[str, Any]) -> int:
     return 0
 
 
-class _Session:
+class _Interpreter:
     def __init__(self, seal: str):
         self.note = noter(seal)
         # A real module, as pickle, dataclasses and multiprocessing expect.
