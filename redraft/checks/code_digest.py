@@ -12,7 +12,7 @@ from typing import Any
 
 from redraft.checks import loaded_source
 from redraft.checks.code_origin import file_of, found_by_name, module_of
-from redraft.checks.reachable_code import codes_in, users_parts
+from redraft.checks.reachable_code import PLAIN, Global, codes_in
 from redraft.schemas.text import digest
 
 ADDRESS = re.compile(" at 0x[0-9a-f]+")
@@ -24,13 +24,18 @@ def code_digest(check: Callable[..., Any]) -> str:
     return digest(file.read_bytes() if (file := file_of(part)) else outline(part))
 
 
-def helpers_digest(check: Callable[..., Any], own_digest: str) -> str:
-    """Of the user's other files that it takes bases, fields, validators or functions from. Empty if there are none."""
-    parts = users_parts(check)
+def helpers_digest(parts: list[Any], own_digest: str) -> str:
+    """Of the user's other files that a check takes bases, fields, validators or functions from, or empty."""
     sources = [source for _, source in set(map(_source_of, parts)) if digest(source) != own_digest]
     # Old code must not pass for the file that it no longer matches.
     sources += {b"outdated" + outline(part) for part in parts if _is_outdated(part)}
     return digest(b"".join(sorted(sources))) if sources else ""
+
+
+def globals_digest(named: list[Global]) -> str:
+    """Of those that are now a number or a text, such as a limit that a notebook has changed. Empty if none is."""
+    values = {repr((name, scope[name])) for scope, name in named if name in scope and type(scope[name]) in PLAIN}
+    return digest("".join(sorted(values))) if values else ""
 
 
 def _is_outdated(part: Any) -> bool:

@@ -1,5 +1,6 @@
 """The user's own code that a check can reach."""
 
+import dis
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -9,6 +10,8 @@ from types import BuiltinMethodType, CodeType, FunctionType, MemberDescriptorTyp
 from typing import Any
 
 from redraft.checks.code_origin import file_of, is_from_library
+
+Global = tuple[dict[str, Any], str]
 
 PLAIN = {str, bytes, int, float, bool, type(None), Decimal}
 _CONTAINERS = (dict, list, tuple, set, frozenset)
@@ -56,6 +59,20 @@ def users_parts(check: Callable[..., Any]) -> list[Any]:
                 if issubclass(kind, type) and name.startswith("__") and inspect.isroutine(value):
                     names.add(name)
     return parts
+
+
+def globals_read(parts: list[Any]) -> list[Global]:
+    """Not those that their code also sets, such as a counter, nor `__file__` and the like."""
+    uses = [
+        (part.__globals__, step.argval, step.opname == "LOAD_GLOBAL")
+        for part in parts
+        if type(part) is FunctionType
+        for code in codes_in(part.__code__)
+        for step in dis.get_instructions(code)
+        if step.opname in ("LOAD_GLOBAL", "STORE_GLOBAL")
+    ]
+    written = {name for _, name, is_read in uses if not is_read}
+    return [(scope, name) for scope, name, _ in uses if name not in written and not name.startswith("__")]
 
 
 def _contents(found: Any) -> Iterable[Any]:

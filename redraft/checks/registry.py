@@ -14,12 +14,13 @@ from typing import Any, TypeVar, get_type_hints, overload
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from redraft.checks import loaded_source
-from redraft.checks.code_digest import code_digest, helpers_digest
+from redraft.checks.code_digest import code_digest, globals_digest, helpers_digest
 from redraft.checks.context import CheckContext
 from redraft.checks.identity import identity_digest
 from redraft.checks.imports import is_same_definition
 from redraft.checks.options import Options
 from redraft.checks.pydantic_models import options_for
+from redraft.checks.reachable_code import Global, globals_read, users_parts
 from redraft.schemas.callable_spec import CallableSpec
 from redraft.schemas.check_spec import CheckSpec
 from redraft.schemas.errors import InputError, unknown
@@ -47,15 +48,17 @@ class Check:
     code_digest: str
     # The last object given that is equal to the function and holds the same, so that it is compared only once.
     twin: Callable[..., Any] | None = None
-    _helpers: tuple[object, str] | None = None
+    _helpers: tuple[object, str, list[Global]] | None = None
 
     @property
     def helpers_digest(self) -> str:
         """Not taken at registration: a helper may be defined further down its file, or be reloaded by the user."""
         if not self._helpers or self._helpers[0] != loaded_source.version():
-            found = helpers_digest(self.function, self.code_digest)
-            self._helpers = loaded_source.version(), found
-        return self._helpers[1]
+            parts = users_parts(self.function)
+            found = helpers_digest(parts, self.code_digest)
+            self._helpers = loaded_source.version(), found, globals_read(parts)
+        _, of_code, named = self._helpers
+        return of_code + globals_digest(named)
 
     def is_of(self, function: Callable[..., Any]) -> bool:
         """Methods are made anew at each use, and are equal only if bound to one object. Others' `==` may be loose."""

@@ -201,3 +201,14 @@ run()
     write(".", {"lib.py": "N = 100\ndef short(answer): return len(answer) < N", "mine.py": mine, "main.py": program})
     statuses = [subprocess.check_output([sys.executable, "main.py"], text=True).split() for _ in range(2)]
     assert statuses == [["passed", "passed"], ["unresolved", "unresolved"]]
+
+
+def test_an_answer_is_checked_again_when_a_global_limit_changes_but_not_a_counter(serve):
+    server, notebook = serve(["Good day", "Hi"], reflection="Too long."), {"limit": 10, "calls": 0}
+    exec("def fits(answer):\n    global calls\n    calls += 1\n    return len(answer) <= limit", notebook)
+    job = {"check": notebook["fits"], "batch": "posts", "id": "a"}
+    with Client() as client:
+        assert [client.run("Greet.", **job).answer for _ in range(2)] == ["Good day"] * 2
+        assert notebook["calls"] == 1
+        notebook["limit"] = 5
+        assert (client.run("Greet.", **job).answer, stages(server)) == ("Hi", ["act", "reflect", "fix"])
