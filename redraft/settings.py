@@ -1,5 +1,6 @@
 """The REDRAFT_* environment variables."""
 
+import re
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlsplit
@@ -67,9 +68,8 @@ class Settings(BaseSettings):
     @field_validator("broker_url")
     @classmethod
     def _require_redis(cls, url: str | None) -> str | None:
-        servers = [urlsplit(server) for server in url.split(";")] if url else []
-        if any(server.scheme not in _REDIS_SCHEMES or server.port == 0 for server in servers):
-            raise ValueError("must be a Redis URL, such as redis://localhost:6379/0")
+        if url and not all(map(_is_redis, url.split(";"))):
+            raise ValueError("must be a Redis URL, such as redis://localhost:6379/0, with any password percent-encoded")
         return url
 
     @classmethod
@@ -85,3 +85,13 @@ class Settings(BaseSettings):
             name = next(name for name in _BY_MODEL if f'"{name}"' in str(error))
             example = f'{{"openai:NAME": {_BY_MODEL[name]}}}'
             raise SetupError(f"REDRAFT_{name.upper()} must be JSON, such as {example}") from None
+
+
+def _is_redis(url: str) -> bool:
+    try:
+        server = urlsplit(url)
+        has_database = server.scheme == "redis+socket" or re.fullmatch(r"/?\d*/?", server.path)
+        return server.scheme in _REDIS_SCHEMES and server.port != 0 and bool(has_database)
+    except ValueError:
+        # Its message may quote a piece of the password.
+        return False

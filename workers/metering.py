@@ -4,13 +4,14 @@ import json
 import time
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from socket import gethostname
 from typing import NoReturn
 
 from redraft.models import billing
 from redraft.models.base import BatchApi, Model, ModelReply, Provider, Request, TooLong
 from redraft.models.providers import ConnectedModels
 from redraft.schemas.deadline import Deadline
-from redraft.schemas.errors import Deferred, Incomplete, Transient
+from redraft.schemas.errors import Blocked, Deferred, Incomplete, Transient
 from redraft.schemas.job import Job
 from redraft.schemas.model_spec import NamedModel
 from redraft.schemas.moves import Stage
@@ -53,7 +54,12 @@ class Meter:
 
     def __getitem__(self, name: NamedModel) -> Model:
         # A worker's first call imports an SDK, which takes seconds that are not the job's.
-        started, model = time.monotonic(), self.models[name]
+        started = time.monotonic()
+        try:
+            model = self.models[name]
+        except Blocked as error:
+            # Whoever reads this may well have the key in their own shell.
+            raise Blocked(f"on the worker at {gethostname()}, {error}") if self.settings.broker_url else error from None
         self.deadline.waited += time.monotonic() - started
         return _MeteredModel(self, model)
 

@@ -31,7 +31,7 @@ for group in (jobs, repairs, approvals, reports, memory, fleet):
 
 def main() -> None:
     _collect_seldom()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _stop_on_signals()
     streams.guard()
     try:
         _run()
@@ -53,6 +53,20 @@ def _run() -> None:
         # All is saved. A normal exit would wait for a local model to finish its token.
         sys.stdout.flush()
         os._exit(INTERRUPTED)
+
+
+def _stop_on_signals() -> None:
+    """As on Ctrl-C, but only once: a service manager and `up` may both send one, and a second would end the grace."""
+    first = threading.Lock()
+
+    def interrupt(*_: object) -> None:
+        if first.acquire(blocking=False):
+            raise KeyboardInterrupt
+
+    signal.signal(signal.SIGTERM, interrupt)
+    # Unless it runs under nohup.
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, interrupt)
 
 
 def _collect_seldom() -> None:

@@ -74,7 +74,8 @@ def up(*, workers: int, worker_args: list[str], address: str, port: int, dashboa
 
         terminal.note(f"Flower: http://{address}:{port}/tasks", "bold")
         if not settings.broker_url:
-            terminal.note("To send jobs here from another shell:")
+            also = " that has the same REDRAFT_DATABASE_URL" if settings.database_url else ""
+            terminal.note(f"To send jobs here from another shell{also}:")
             variables = {"REDRAFT_BROKER_URL": url, "REDRAFT_HOME": str(settings.home)}
             terminal.out.print(
                 terminal.plain("export " + " ".join(f"{n}={shlex.quote(v)}" for n, v in variables.items()))

@@ -15,10 +15,11 @@ from redraft.formats.overwriting import require_not_input
 from redraft.jobs import relocation
 from redraft.schemas import exact_json
 from redraft.schemas.errors import InputError, SetupError
+from redraft.schemas.moves import Queue
 from redraft.schemas.tables import jobs
 from redraft.schemas.text import dollars, plural
 from redraft.settings import Settings
-from redraft.store import batches, job_control, job_files, results, retention, traces, waves
+from redraft.store import batches, job_control, job_files, results, retention, traces, waves, worker_groups
 from redraft.store.batches import Batch
 from redraft.store.database import Database, default_file
 
@@ -39,7 +40,9 @@ def show_status(name: str | None, *, as_json: bool) -> None:
         terminal.note("No batches yet. `redraft run FILE` starts one.")
         return
     with open_database() as db:
-        counted = [batches.progress(db, b) for b in ([batches.find(db, name)] if name else batches.listing(db))]
+        listed = [batches.find(db, name)] if name else batches.listing(db)
+        counted = [batches.progress(db, batch) for batch in listed]
+        unserved = {b.name: worker_groups.unserved(db, b.id) for b in listed if not batches.is_settled(db, b)}
     if as_json:
         terminal.print_json(exact_json.dumps(progress.model_dump()) for progress in counted)
         return
@@ -54,12 +57,20 @@ def show_status(name: str | None, *, as_json: bool) -> None:
     for progress in counted:
         if progress.unknown_usd:
             terminal.out.print(plain(f"{progress.batch}: {unknown_cost(progress.unknown_usd)}"))
+        if queues := unserved.get(progress.batch):
+            terminal.out.print(plain(f"{progress.batch} is waiting for {_missing_worker(queues)}", "yellow"))
         if progress.waiting_for:
             terminal.out.print(plain(f"{progress.batch} is waiting to try again: {progress.waiting_for}", "yellow"))
         if progress.awaiting:
             terminal.out.print(plain(f"{progress.batch} is waiting for {progress.awaiting}", "yellow"))
         if progress.paused:
             terminal.out.print(plain(f"{progress.batch} is paused: {progress.paused}", "magenta"))
+
+
+def _missing_worker(queues: list[Queue]) -> str:
+    if Settings.load().broker_url:
+        return f"a worker of the {', '.join(queues)} queue; start one with `redraft worker`"
+    return "a process to run it, such as `redraft wait`"
 
 
 def show_job(name: str, *, as_json: bool, full: bool) -> None:

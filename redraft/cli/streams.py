@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+import threading
 from contextlib import suppress
 from functools import cache
 from typing import Any, BinaryIO, TextIO
@@ -19,7 +20,10 @@ class _Outlet(io.FileIO):
         try:
             return len(data) if self.failure and self.fileno() != 2 else super().write(data)
         except BrokenPipeError:
-            raise
+            # A reader that has left, such as `head`, ends the command's own output, but no log and no user's check.
+            if self.fileno() != 2 and threading.current_thread() is threading.main_thread():
+                raise
+            return len(data)
         except OSError as error:
             self.failure = error
             return len(data)

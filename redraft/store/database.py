@@ -173,6 +173,9 @@ def _connect_postgresql(url: URL, lease_seconds: float) -> Engine:
         engine = create_engine(
             url.set(drivername="postgresql+psycopg"),
             connect_args={"connect_timeout": 10, "tcp_user_timeout": 30_000, "keepalives_idle": 20},
+            # Whatever the server's defaults are.
+            client_encoding="utf8",
+            isolation_level="READ COMMITTED",
             pool_pre_ping=True,
             pool_size=10,
             max_overflow=0,

@@ -75,6 +75,8 @@ def upgrade(connection: Connection) -> None:
 
 def _create(connection: Connection) -> None:
     """What all migrations would make, in a fraction of their time."""
+    if connection.dialect.name == "postgresql" and (used := connection.scalar(text("SHOW server_encoding"))) != "UTF8":
+        raise SetupError(f"the database is in {used}, which cannot hold every reply; use one made with ENCODING 'UTF8'")
     tables.metadata.create_all(connection, checkfirst=False)
     connection.execute(insert(tables.database).values(identity=uuid.uuid4().hex, last_cursor=0))
     for statement in (*_AMENDMENT_TRIGGER[connection.dialect.name], *_VERSION):

@@ -103,6 +103,7 @@ def test_an_interrupted_run_loses_nothing_and_the_same_command_carries_on(serve,
     output, _ = process.communicate(timeout=30)
     assert process.returncode == status
     assert [result["attempts"] for result in json_lines(output)] == ([1] if status == 130 else [])
+    assert "waiting for a process to run it" in redraft("status").stdout or stop == signal.SIGKILL
 
     gate.open()
     assert json_lines(redraft(*command).stdout)[0]["status"] == "passed"
@@ -192,7 +193,9 @@ def test_a_file_that_a_check_left_open_is_flushed_at_exit(serve):
         (["run", "jobs.jsonl"], {"REDRAFT_LEASE_SECONDS": "soon"}, "REDRAFT_LEASE_SECONDS"),
         (["run", "jobs.jsonl"], {"REDRAFT_BROKER_URL": "localhost"}, "must be a Redis URL"),
         (["run", "jobs.jsonl"], {"REDRAFT_DATABASE_URL": "sqlite:///jobs.jsonl"}, "not a database"),
-        (["run", "jobs.jsonl"], {"REDRAFT_BROKER_URL": "redis://127.0.0.1:abc/0"}, "REDRAFT_BROKER_URL: Port"),
+        (["run", "jobs.jsonl"], {"REDRAFT_BROKER_URL": "redis://127.0.0.1:abc/0"}, "must be a Redis URL"),
+        (["run", "jobs.jsonl"], {"REDRAFT_BROKER_URL": "redis://127.0.0.1:1/abc"}, "must be a Redis URL"),
+        (["run", "jobs.jsonl"], {"REDRAFT_BROKER_URL": "redis://:hunter2/x@127.0.0.1:1/0"}, "percent-encoded"),
         (["run", "jobs.jsonl", *QUICK], {"OPENAI_BASE_URL": "localhost:11434"}, "must be an address"),
         (["run", "jobs.jsonl", *QUICK], {"OPENAI_API_KEY": "\u201ckey\u201d"}, "curly quote"),
         (["submit", "jobs.jsonl"], {}, "set REDRAFT_BROKER_URL"),
@@ -206,7 +209,7 @@ def test_bad_input_is_one_line_and_exit_status_2(monkeypatch, args, variables, m
         monkeypatch.setenv(name, value)
     ran = redraft(*args)
     assert (ran.returncode, ran.stdout, len(ran.stderr.splitlines())) == (2, "", 1)
-    assert message in ran.stderr
+    assert (message in ran.stderr, "hunter2" in ran.stderr) == (True, False)
 
 
 def test_one_bad_line_submits_nothing(serve):

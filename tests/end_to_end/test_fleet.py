@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import shutil
 import signal
+import subprocess
 from contextlib import suppress
 from pathlib import Path
 
@@ -36,7 +38,9 @@ def test_submit_wait_and_results_with_workers_that_share_no_folder(serve, either
     shutil.rmtree(shop)
     assert json_lines(redraft("status", "jobs", "--json").stdout)[0]["queued"] == 1
 
-    models, others = start_worker("--queues", "model"), start_worker("--queues", "check,control")
+    models = start_worker("--queues", "model")
+    assert "waiting for a worker of the check, control queue" in redraft("status").stdout
+    others = start_worker("--queues", "check,control")
     assert redraft("wait", "jobs").returncode == 0
     [result] = json_lines(redraft("results", "jobs", "--json").stdout)
     assert (result["status"], result["attempts"]) == ("passed", 2)
@@ -136,16 +140,34 @@ def test_workers_outlast_a_restart_of_redis(serve, broker, start_worker):
     assert (worker.poll(), len(server.calls)) == (None, 2)
 
 
-def test_sigterm_lets_a_running_step_finish(serve, start_worker):
+@pytest.mark.parametrize("first", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_lets_a_running_step_finish_though_another_follows(serve, start_worker, first):
     serve(gate := Gate("Hi"))
     worker = start_worker()
     with Client() as client:
         handle = client.submit(WORD)
         gate.wait_for_caller()
-        worker.terminate()
+        os.kill(worker.pid, first)
         assert "Stopping" in worker.stderr.readline()
+        worker.terminate()
         gate.open()
         assert (worker.wait(30), handle.result().attempts) == (0, 1)
+
+
+def test_a_check_may_print_after_the_workers_log_has_closed(serve, broker, spawn):
+    serve(["Hi"])
+    write(".", {"loud.py": "import redraft\n@redraft.check\ndef loud(answer): print(answer, flush=True)\n"})
+    worker = spawn("worker", "--import", "loud.py", stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    assert "is ready" in worker.stdout.readline()
+    worker.stdout.close()
+    with Client() as client:
+        assert client.submit(Job(task="Greet.", check={"type": "loud"})).wait(60).status == "passed"
+
+
+def test_a_pause_says_that_it_is_a_worker_that_lacks_its_key(start_worker):
+    start_worker()
+    with Client() as client:
+        assert re.search("on the worker at .*ANTHROPIC_API_KEY", client.run("Greet.", check=SHORT).detail)
 
 
 def test_a_client_with_another_database_is_refused(serve, start_worker, monkeypatch):

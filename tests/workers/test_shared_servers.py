@@ -177,6 +177,27 @@ def test_a_broker_url_that_cannot_work_says_why(url, cause, closed_port):
         Client(broker_url=url.format(closed_port.removeprefix("http://")))
 
 
+@pytest.mark.parametrize("url", ["redis://{}/0", "redis://:wrong@{}/0", "redis://:hunter2@{}/99"])
+def test_a_login_that_redis_refuses_is_no_outage(exits, url):
+    server = exits.enter_context(Redis("--requirepass", "hunter2", password="hunter2"))
+    with pytest.raises(SetupError, match="refuses REDRAFT_BROKER_URL"):
+        Client(broker_url=url.format(f"127.0.0.1:{server.port}"))
+
+
+@pytest.mark.parametrize("encoding", ["LATIN1", "SQL_ASCII"])
+def test_a_new_database_must_be_in_utf_8(postgres, encoding):
+    with psycopg.connect(postgres.url(), autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {encoding} ENCODING '{encoding}' TEMPLATE template0")
+    with pytest.raises(SetupError, match=f"is in {encoding}"):
+        Client(database_url=postgres.url(encoding.lower()))
+
+
+def test_the_servers_default_isolation_is_not_taken(postgres):
+    url = f"{postgres.new_database()}?options=-cdefault_transaction_isolation%3Dserializable"
+    with closing(Database(Settings.load(database_url=url))) as db, db.write() as connection:
+        assert connection.scalar(text("SHOW transaction_isolation")) == "read committed"
+
+
 def test_a_fleet_follows_sentinel_to_the_new_master(serve, start_worker, exits, monkeypatch):
     server = serve(gate := Gate("Hi"))
     login = ["--requirepass", "hunter2", "--masterauth", "hunter2", "--repl-diskless-sync-delay", 0]

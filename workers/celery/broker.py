@@ -63,7 +63,7 @@ class Broker:
 
         Returns False if Redis cannot be reached.
         """
-        from redis import Redis
+        from redis import AuthenticationError, Redis
 
         with self._lock:
             try:
@@ -78,6 +78,8 @@ class Broker:
                         f"the certificate of the Redis at {self} is not trusted ({untrusted[1].strip(' .')}); add "
                         "?ssl_ca_certs=FILE to REDRAFT_BROKER_URL, or ?ssl_cert_reqs=none to trust any"
                     ) from None
+                if isinstance(error.__cause__, AuthenticationError) or "DB index" in self.cause:
+                    raise SetupError(f"the Redis at {self} refuses REDRAFT_BROKER_URL: {self.cause}") from None
                 return False
         if paired and paired.decode() != db.identity:
             raise SetupError(
