@@ -1,6 +1,6 @@
 """A step's one model call, and its record."""
 
-from redraft.models.base import ModelReply, Request, SchemaFailed
+from redraft.models.base import ModelReply, Request, SchemaFailed, TooLong
 from redraft.models.thinking import without_thinking
 from redraft.schemas import exact_json
 from redraft.schemas.errors import Incomplete, Refused
@@ -37,7 +37,7 @@ def ask(work: Work, prompt: Prompt, *, judge: NamedModel | None = None, seconds:
             raise
         history.retries.without_schema.append(step.model)
         raise Incomplete(f"{error}; it is asked again without structured output") from None
-    except Refused as error:
+    except (Refused, TooLong) as error:
         later = [at for at in range(history.ladder_place, len(job.model)) if job.model[at] != work.model]
         if judge or not later:
             raise

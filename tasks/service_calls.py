@@ -1,9 +1,11 @@
 """A step's calls to what may be down or throttled: a model, a source's host, a tool or a check."""
 
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 
 from sqlalchemy.exc import DBAPIError
 
@@ -14,6 +16,10 @@ from redraft.store import service_health
 from redraft.store.database import Database
 from redraft.store.service_health import Permit
 
+log = logging.getLogger("redraft")
+
+# A shorter outage is not worth a warning.
+_QUIET_SECONDS = 3
 # For each error that another job has got over. So a service that fails often fails no job by chance.
 _MORE_RETRIES = 3
 
@@ -107,6 +113,14 @@ class ServiceCalls:
             )
             fault.down_seconds, fault.more_retries = blame.down_seconds, _MORE_RETRIES * blame.most_survived
             self.retries.failing_since = self.retries.failing_since or blame.at
+            if blame.down_seconds and blame.down_seconds >= _QUIET_SECONDS and not fault.is_throttled:
+                _warn_once(call.service, round(blame.at - blame.down_seconds, 1))
+
+
+@lru_cache
+def _warn_once(service: str, down_since: float) -> None:
+    """A program would otherwise wait for an hour in silence. The error's own words may quote a job, and stay out."""
+    log.warning("Jobs are waiting for %s, which keeps failing; `redraft status` says why.", service)
 
 
 def _why_not(turn: Permit) -> str:

@@ -30,6 +30,7 @@ class Session:
         self._exits, self._is_open, self._status = ExitStack(), False, 0
         # Whether the last message that got an HTTP error may get through later.
         self._is_away = False
+        self._has_answered = False
         self._log = tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115
         # As the server listed them last.
         self.tools: list[Any] = []
@@ -75,7 +76,7 @@ class Session:
         self._portal = self._exits.enter_context(start_blocking_portal())
         client = Client(self._transport(), cache=None, validate_tool_results=False, read_timeout_seconds=START_SECONDS)
         self._client = self._exits.enter_context(self._portal.wrap_async_context_manager(client))
-        self._is_open = True
+        self._is_open = self._has_answered = True
 
     def _transport(self) -> Any:
         import httpx2
@@ -122,6 +123,9 @@ class Session:
             return Blocked(f"the MCP server {self._server.label} answered {self._status}; see its `headers`")
         self._log.seek(0)
         said = one_line(f"{why_unreachable(error)} {self._log.read()[-300:]}", 400)
+        # One that has never worked here lacks a package or a setting, which no waiting will cure.
+        if self._server.command and not self._has_answered:
+            return Blocked(f"the MCP server `{self._server.label}` cannot be started: {said}")
         return Transient(f"the MCP server `{self._server.label}` is down: {said}")
 
 

@@ -34,13 +34,16 @@ class _Remark(NamedTuple):
 
 
 def doctor(*, as_json: bool, live: bool, model: str | None) -> None:
-    remarks = list(_examine(live, model))
-    if as_json:
-        print_json(json.dumps(remark._asdict()) for remark in remarks)
-    else:
-        for subject, status, detail in remarks:
+    statuses = set()
+    # Each as it comes, since a live call may take minutes.
+    for remark in _examine(live, model):
+        subject, status, detail = remark
+        statuses.add(status)
+        if as_json:
+            print_json([json.dumps(remark._asdict())])
+        else:
             out.print(Text.assemble((f"{status:<8}", _STYLES[status]), f"{subject:<10}", plain(detail)))
-    if any(remark.status == "error" for remark in remarks):
+    if "error" in statuses:
         sys.exit(BAD_INPUT)
 
 
@@ -59,10 +62,10 @@ def _examine(live: bool, named: str | None) -> Iterator[_Remark]:
 
 
 def _called(model: NamedModel, settings: Settings) -> Iterator[_Remark]:
-    probes = list(probe(model, settings.prices))
-    for one in probes:
+    costs = []
+    for one in probe(model, settings.prices):
+        costs.append(one.cost_usd)
         yield _Remark("model", "ok" if not one.problem else "error" if one.is_error else "warning", f"{model}: {one}")
-    costs = [one.cost_usd for one in probes]
     yield _Remark("cost", "ok", f"{model}: {dollars(None if None in costs else sum(filter(None, costs), Decimal(0)))}")
 
 

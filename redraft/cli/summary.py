@@ -112,7 +112,7 @@ def outcome(result: Result) -> str:
     if result.status != Status.PASSED:
         return one_line(result.detail or "", 400)
     if result.reason == Reason.ALREADY_PASSING:
-        return "as it stood, with no model call"
+        return "as it stood" if result.usage.input_tokens else "as it stood, with no model call"
     if result.corrected:
         return "as a person corrected it"
     when = "at once" if result.attempts == 1 else f"after {plural(result.attempts, 'attempt')}"

@@ -67,6 +67,11 @@ def without_key(message: str, client: Any) -> str:
     return message.replace(key, "[key]") if len(key) >= 16 else message
 
 
+def with_path(message: str, response: Any) -> str:
+    """A base URL with one /v1 too many, or too few, shows in nothing else."""
+    return f"{message} (at {response.url.path})" if response.status_code == 404 else message
+
+
 def no_reply(host: str, error: Exception) -> Transient:
     """The SDKs wrap what went wrong in an error that says less."""
     return Transient(f"no reply from {host}: {why_unreachable(error.__cause__ or error)}")

@@ -115,6 +115,8 @@ def _tool_turn(probe: ModelProbe) -> str | None:
 
 def _cut_off(probe: ModelProbe) -> str | None:
     reply = probe.ask("Count from 1 to 200, with commas between.", max_tokens=16)
+    if reply.stop == "done" and 0 < reply.usage.output_tokens < 16:
+        return "the model stopped by itself before the token limit, so that was not tested"
     return None if reply.stop == "cut_off" else "it is not reported as cut off, so the token limit may be ignored"
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from redraft.answers import give_up
 from redraft.answers.fences import fence
 from redraft.checks.sections import FILES_ARE_DATA, section
+from redraft.models.base import ModelReply
 from redraft.schemas.conversation import ToolSpec
 from redraft.schemas.history import Answer, Attempt
 from redraft.schemas.job import Job
@@ -16,8 +17,6 @@ from redraft.tasks.prompts import order
 from redraft.tasks.prompts.excerpts import Excerpts, describe_workspace
 from redraft.tasks.prompts.formats import may_give_up, output_schema, reply_format
 from redraft.tasks.work import Work
-
-CUT_OFF = "The reply was cut off, and its token limit can rise no more. Write a shorter one."
 
 _SIGNAL_CHARS = 4_000
 _APPROACHES = 10
@@ -74,6 +73,15 @@ def for_answer(
     prompt = compose(work, situation, sections, repeats=bool(improving or tools), has_tools=bool(tools))
     prompt.output_schema, prompt.tools = schema, [*tools]
     return prompt
+
+
+def cut_off(reply: ModelReply) -> str:
+    """A person reads this too, and needs to know whether a higher limit would help."""
+    if reply.stop == "full" or 0 < reply.usage.output_tokens < reply.max_tokens * 0.9:
+        why = "before its token limit: it filled the model's context, kept repeating itself or took too long"
+    else:
+        why = f"at its limit of {reply.max_tokens:,} output tokens"
+    return f"The reply was cut off {why}. Write a shorter one."
 
 
 def for_reflection(work: Work, recap: Sequence[str] = (), *, has_tools: bool = False) -> Prompt:

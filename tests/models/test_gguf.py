@@ -13,6 +13,7 @@ import pytest
 
 from redraft import Client, Job
 from redraft.models.local import gguf
+from redraft.models.local.engine import loops
 from redraft.schemas.errors import Blocked, RedraftError
 from tests.helpers import ROOT, SHORT, json_lines, trace, write, write_jobs
 from tests.services import until
@@ -52,6 +53,10 @@ def test_a_reply_that_loops_is_stopped_and_its_tokens_count(calls, solve):
     [call] = (step for step in trace(result.job_id) if step.model)
     assert (result.reason, "cut off" in result.detail, len(calls())) == ("max_attempts", True, 1)
     assert (call.usage.input_tokens, call.usage.output_tokens) == (10, len(call.reply))
+
+
+def test_a_list_of_equal_items_is_no_loop_until_it_is_three_passages_long():
+    assert [loops([*"0, " * items]) for items in (31, 79, 90)] == [False, False, True]
 
 
 def test_a_server_that_died_is_started_again(calls):

@@ -188,6 +188,23 @@ def test_a_window_with_no_place_for_a_longer_reply_is_a_cut_off(serve, solve):
     assert (result.status, "cut off" in result.detail) == ("unresolved", True)
 
 
+@pytest.mark.parametrize(("tokens", "cause"), [(100, "at its limit of 100 output"), (7, "the model's context")])
+def test_a_cut_off_says_whether_a_higher_limit_would_help(serve, solve, tokens, cause):
+    serve([Reply("He", stop_reason="max_tokens", output_tokens=tokens)])
+    assert cause in solve(check=SHORT, max_output_tokens=100, max_attempts=1).detail
+
+
+def test_a_prompt_that_is_too_long_goes_to_the_next_model(serve, solve):
+    server = serve([Error(400, "the request exceeds the available context size"), "Hi"])
+    result = solve(check=SHORT, model=["openai:small", "openai:large"])
+    assert (result.status, result.attempts, server.calls[-1].body["model"]) == ("passed", 1, "large")
+
+
+def test_an_unknown_address_is_told_with_its_path(serve, solve):
+    serve([Error(404, "File Not Found")])
+    assert "File Not Found (at /v1/messages)" in solve(check=SHORT).detail
+
+
 def test_resampling_gives_no_feedback(serve, solve):
     server = serve(["Good day", "Hi"])
     solve(check=SHORT, reflect="resample")

@@ -195,3 +195,11 @@ def test_an_outage_takes_nothing_from_a_jobs_timeout(serve, solve):
 
     serve(script)
     assert solve(check=SHORT, timeout=5).status == "passed"
+
+
+def test_a_program_that_waits_for_a_model_is_told_once(caplog, closed_port):
+    with Client() as client:
+        for task in ("One.", "Two."):
+            client.submit(Job(task=task, check=SHORT, model={"name": "openai:away", "base_url": closed_port}))
+        [told] = until(lambda: [message for message in caplog.messages if "Jobs are waiting" in message])
+    assert "openai:away" in told

@@ -9,6 +9,7 @@ from redraft.schemas.errors import Blocked
 from redraft.schemas.model_spec import ModelSpec
 from redraft.schemas.text import one_line
 
+_PASSAGE_TOKENS = 80
 _SAMPLING = {"temperature": 0.7, "top_p": 0.9}
 
 
@@ -31,10 +32,10 @@ def sampling(request: Request, spec: ModelSpec) -> dict[str, float] | None:
     return _SAMPLING if request.attempt > 1 and request.stage in ("act", "fix") else None
 
 
-def loops(tokens: Sequence[object], length: int = 80) -> bool:
+def loops(tokens: Sequence[object]) -> bool:
     """Whether a long passage has just come for the third time. The model would go on to its token limit."""
-    tail = tokens[-length:]
-    return sum(tokens[at : at + length] == tail for at, token in enumerate(tokens) if token == tail[0]) >= 3
+    whole, passage = ("".join(map("{}\0".format, part)) for part in (tokens, tokens[-_PASSAGE_TOKENS:]))
+    return whole.count(passage) >= 3
 
 
 def cannot_load(name: str, cause: str) -> Blocked:
