@@ -11,7 +11,10 @@ from redraft.schemas.step import GIVE_UP
 from redraft.schemas.text import shorten, storable
 
 OFFER = f'Only if the sources do not hold what is asked, make nothing up: reply {{"{GIVE_UP}": "what is missing"}}.'
-OFFER_AS_FIELD = f'Only if the sources do not hold what is asked, add the field "{GIVE_UP}", saying what is missing.'
+# A small model writes every field that it is offered, so it needs a way to say nothing there.
+OFFER_AS_FIELD = (
+    f'Leave the field "{GIVE_UP}" null, unless the sources do not hold what is asked. Then say there what is missing.'
+)
 
 _MAX_CHARS = 1_500
 # What models write in the field when they have nothing to say there.
@@ -24,7 +27,7 @@ _MALFORMED = re.compile(rf"""\{{\s*["']{GIVE_UP}["']\s*:\s*["'](?!.*["']\s*:)(.+
 
 
 def with_field(schema: dict[str, Any]) -> dict[str, Any]:
-    return schema | {"properties": schema["properties"] | {GIVE_UP: {"type": "string"}}}
+    return schema | {"properties": schema["properties"] | {GIVE_UP: {"type": ["string", "null"]}}}
 
 
 def split(reply: str, job: Job) -> tuple[Reflection | None, str]:

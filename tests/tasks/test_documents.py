@@ -152,7 +152,8 @@ def test_a_model_may_say_that_the_source_lacks_what_is_asked(serve, solve, reply
     schema = {"type": "object", "properties": {"total": {"type": "number"}}, "required": ["total"]}
     result = solve(sources={"doc": {"text": "A poem."}}, check={"type": "schema", "schema": schema})
     assert (result.status, result.reason, result.detail) == ("unresolved", "gave_up", "the model gave up: No total.")
-    assert "give_up" in server.calls[0].body["output_config"]["format"]["schema"]["properties"]
+    offered = server.calls[0].body["output_config"]["format"]["schema"]["properties"]["give_up"]
+    assert offered == {"anyOf": [{"type": "string"}, {"type": "null"}]}
 
 
 @pytest.mark.parametrize(
