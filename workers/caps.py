@@ -4,6 +4,7 @@ import math
 import random
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from typing import NamedTuple
 
 from redraft.models import billing, prices
@@ -45,10 +46,11 @@ class Caps:
         for name, cap, ledger in caps:
             used = ledger.spent + ledger.unknown
             if cap is not None and used + self._worst_case(tokens) > cap:
-                cap_error = _at_cap(name, cap, ledger, is_batch=ledger is batch)
+                at_cap = partial(_at_cap, f"the {name} of {dollars(cap)}", ledger, is_batch=ledger is batch)
                 tokens = math.floor((cap - used - floor) / (ceiling - floor) * wanted) if ceiling > floor else 0
                 if tokens < min(wanted, max(thinking + MIN_REPLY_TOKENS, request.cut_off_at + 1)):
-                    raise cap_error
+                    raise at_cap(f"another call, with {dollars(ledger.spent)} spent")
+                cap_error = at_cap(f"a whole reply: one was cut off at the {tokens:,} tokens that were left")
         # A lower limit lets more calls be under way at once, and most replies fit it.
         modest = tokens if request.cut_off_at else min(tokens, thinking + self.model.reply_tokens)
         for limit in [modest] if request.can_wait and batch.cap is not None else [tokens, modest]:
@@ -76,10 +78,10 @@ class Caps:
         return worst and worst * self.price_factor
 
 
-def _at_cap(name: str, cap: Decimal, ledger: Ledger, *, is_batch: bool) -> Exception:
-    why = f"the {name} of {dollars(cap)} does not cover another call, with {dollars(ledger.spent)} spent"
+def _at_cap(cap: str, ledger: Ledger, wanted: str, *, is_batch: bool) -> Exception:
+    why = f"{cap} does not cover {wanted}"
     remedy = "resume it with a higher --max-usd"
     if ledger.unknown:
-        why += f" and {dollars(ledger.unknown)} held for calls whose outcome is unknown"
+        why += f", and {dollars(ledger.unknown)} is held for calls whose outcome is unknown"
         remedy += ", or with --release-unknown"
     return Blocked(f"{why}; {remedy}") if is_batch else OverBudget(why)

@@ -57,11 +57,7 @@ class Dialect:
 
     def output_format(self, schema: dict[str, Any]) -> dict[str, Any]:
         if self.needs_strict and GIVE_UP in schema["properties"].keys() - {*schema["required"]}:
-            nullable = {GIVE_UP: {"anyOf": [schema["properties"][GIVE_UP], {"type": "null"}]}}
-            schema = schema | {
-                "properties": schema["properties"] | nullable,
-                "required": [*schema["required"], GIVE_UP],
-            }
+            schema = schema | {"required": [*schema["required"], GIVE_UP]}
         # OpenAI's strict mode knows no optional field, no untyped enum and no `uri` format.
         strict = all(
             len(part.get("properties", ())) == len(part.get("required", ()))

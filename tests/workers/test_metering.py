@@ -69,8 +69,9 @@ def test_a_retry_that_is_refused_leaves_the_cap(serve):
 def test_a_reply_that_the_cap_cut_off_is_not_asked_for_again(serve):
     server = serve(lambda _: Reply("He", stop_reason="max_tokens", output_tokens=1))
     with Client() as client:
-        assert client.submit(job(max_usd=0.006)).wait(60).reason == "budget"
-    assert len(server.calls) == 1
+        result = client.submit(job(max_usd=0.006)).wait(60)
+    assert (result.reason, len(server.calls)) == ("budget", 1)
+    assert f"cut off at the {server.calls[0].body['max_tokens']:,} tokens" in result.detail
 
 
 def test_a_reply_that_anothers_reservation_cut_off_is_asked_for_again_at_no_attempt(serve):
