@@ -61,7 +61,9 @@ def _main(module, args, env, outputs):
     for descriptor, output in enumerate(outputs, 1):
         os.dup2(output.fileno(), descriptor)
         output.close()
+    # Whatever started the tests may ignore these.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     sys.argv[1:], sys.path[0], tempfile.tempdir = args, str(Path.cwd()), None
     try:
         runpy.run_module(module, run_name="__main__", alter_sys=True)

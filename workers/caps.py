@@ -50,7 +50,7 @@ class Caps:
                 tokens = math.floor((cap - used - floor) / (ceiling - floor) * wanted) if ceiling > floor else 0
                 if tokens < min(wanted, max(thinking + MIN_REPLY_TOKENS, request.cut_off_at + 1)):
                     raise at_cap(f"another call, with {dollars(ledger.spent)} spent")
-                cap_error = at_cap(f"a whole reply: one was cut off at the {tokens:,} tokens that were left")
+                cap_error = at_cap(f"a whole reply: one was cut off, with {tokens:,} tokens allowed")
         # A lower limit lets more calls be under way at once, and most replies fit it.
         modest = tokens if request.cut_off_at else min(tokens, thinking + self.model.reply_tokens)
         for limit in [modest] if request.can_wait and batch.cap is not None else [tokens, modest]:
@@ -82,6 +82,6 @@ def _at_cap(cap: str, ledger: Ledger, wanted: str, *, is_batch: bool) -> Excepti
     why = f"{cap} does not cover {wanted}"
     remedy = "resume it with a higher --max-usd"
     if ledger.unknown:
-        why += f", and {dollars(ledger.unknown)} is held for calls whose outcome is unknown"
+        why += f" and {dollars(ledger.unknown)} held for calls whose outcome is unknown"
         remedy += ", or with --release-unknown"
     return Blocked(f"{why}; {remedy}") if is_batch else OverBudget(why)

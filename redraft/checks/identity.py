@@ -7,7 +7,7 @@ from typing import Any
 
 from redraft.checks.code_digest import ADDRESS, steps
 from redraft.checks.code_origin import found_by_name, is_from_library
-from redraft.checks.reachable_code import PLAIN, closure_of
+from redraft.checks.reachable_code import ANNOTATE, PLAIN, closure_of
 from redraft.schemas.text import digest
 
 # What marks a client, a pool or a lock, whose insides differ from run to run.
@@ -56,6 +56,7 @@ def _definition(value: Any, state: Callable[[Any], str]) -> str:
     if isinstance(value, type):
         fields = {key: list(field.__repr_args__()) for key, field in getattr(value, "model_fields", {}).items()}
         members = {key: member for key, member in vars(value).items() if callable(member) or key[:2] != "__"}
+        members.pop(ANNOTATE, None)
         return name + state([value.__bases__, members, fields])
     return f"{name}{steps(value.__code__)}{state([closure_of(value), value.__defaults__, value.__kwdefaults__])}"
 

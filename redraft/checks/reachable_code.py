@@ -14,6 +14,9 @@ from redraft.checks.code_origin import file_of, is_from_library
 Global = tuple[dict[str, Any], str]
 
 PLAIN = {str, bytes, int, float, bool, type(None), Decimal}
+# From Python 3.14 a class has this function, which holds all of the class's namespace.
+ANNOTATE = "__annotate_func__"
+
 _CONTAINERS = (dict, list, tuple, set, frozenset)
 # Where wrappers that have no __dict__ for it keep what they call.
 _WRAPPED = {
@@ -98,7 +101,8 @@ def _contents(found: Any) -> Iterable[Any]:
 def _attributes(owner: Any) -> list[tuple[str, Any]]:
     kind, found = type(owner), dict[str, Any]()
     if issubclass(kind, type):
-        return [(name, value) for name, value in vars(owner).copy().items() if not _is_generated(value, owner)]
+        members = vars(owner).copy().items()
+        return [(name, value) for name, value in members if name != ANNOTATE and not _is_generated(value, owner)]
     # It may have none, or be a proxy with nothing behind it yet.
     with suppress(Exception):
         found |= object.__getattribute__(owner, "__dict__")

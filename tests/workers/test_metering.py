@@ -71,7 +71,7 @@ def test_a_reply_that_the_cap_cut_off_is_not_asked_for_again(serve):
     with Client() as client:
         result = client.submit(job(max_usd=0.006)).wait(60)
     assert (result.reason, len(server.calls)) == ("budget", 1)
-    assert f"cut off at the {server.calls[0].body['max_tokens']:,} tokens" in result.detail
+    assert f"cut off, with {server.calls[0].body['max_tokens']:,} tokens" in result.detail
 
 
 def test_a_reply_that_anothers_reservation_cut_off_is_asked_for_again_at_no_attempt(serve):

@@ -34,6 +34,11 @@ def run(task: dict[str, Any]) -> int:
     sys.argv[:] = [""]
     # Unbuffered, so that what was printed outlasts a crash or a timeout.
     sys.stdout = sys.stderr = io.TextIOWrapper(io.FileIO(1, "w"), "utf-8", "backslashreplace", write_through=True)
+    if sys.version_info >= (3, 14):
+        import multiprocessing
+
+        # Only a fork has the snippet's definitions, and that is the default no more.
+        multiprocessing.set_start_method("fork", force=True)
     session = _Interpreter(task["seal"])
     try:
         session.restore(given["earlier"])
