@@ -34,7 +34,8 @@ def _messages(prompt: Prompt, dialect: Dialect) -> list[Any]:
     if prompt.attachments or (prompt.cache_at and dialect.has_breakpoints):
         marks = BREAKPOINT if dialect.has_breakpoints else {}
         opening = [_part(part) | (marks if is_marked else {}) for part, is_marked in prompt.parts()]
-    system = f"{prompt.system} {HOW_TO_CALL}" if prompt.tools and dialect.explains_tools else prompt.system
+    # llama.cpp goes by the model's template, and some say how to call a tool only if there is no system prompt.
+    system = f"{prompt.system} {HOW_TO_CALL}" if prompt.tools and dialect.is_llama_cpp else prompt.system
     messages: list[Any] = [{"role": "system", "content": system}, {"role": "user", "content": opening}]
     for turn in prompt.turns:
         messages.append(_as_received(turn))

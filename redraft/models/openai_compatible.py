@@ -80,8 +80,8 @@ class OpenAICompatible(Provider):
         _ = self.client.chat.completions.with_streaming_response
 
     def complete(self, request: Request, reply: ModelReply) -> None:
-        if request.prompt.tools and self._listing().get("owned_by") == "llamacpp":
-            self.dialect = replace(self.dialect, explains_tools=True)
+        if (request.prompt.tools or request.prompt.output_schema) and self._listing().get("owned_by") == "llamacpp":
+            self.dialect = replace(self.dialect, is_llama_cpp=True)
         sent_as = self.dialect
         try:
             for _ in stream(self.client, self.name, sent_as, request, reply):

@@ -1,6 +1,7 @@
 """What differs between the servers and models that speak OpenAI's protocols."""
 
 import re
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -20,8 +21,7 @@ class Dialect:
     has_breakpoints: bool = False
     # Whether a schema is enforced only if it has no optional field.
     needs_strict: bool = False
-    # llama.cpp goes by the model's template, and some say how to call a tool only if there is no system prompt.
-    explains_tools: bool = False
+    is_llama_cpp: bool = False
 
     @classmethod
     def of(cls, name: str, spec: ModelSpec, *, is_hosted: bool) -> Self:
@@ -58,6 +58,8 @@ class Dialect:
     def output_format(self, schema: dict[str, Any]) -> dict[str, Any]:
         if self.needs_strict and GIVE_UP in schema["properties"].keys() - {*schema["required"]}:
             schema = schema | {"required": [*schema["required"], GIVE_UP]}
+        if self.is_llama_cpp:
+            schema = _nullable_as_required(schema)
         # OpenAI's strict mode knows no optional field, no untyped enum and no `uri` format.
         strict = all(
             len(part.get("properties", ())) == len(part.get("required", ()))
@@ -66,3 +68,12 @@ class Dialect:
             for part in subschemas(schema)
         )
         return {"name": "answer", "schema": schema, "strict": strict}
+
+
+def _nullable_as_required(schema: dict[str, Any]) -> dict[str, Any]:
+    """llama.cpp allows optional fields only after all others, by when a model has passed them over."""
+    for part in subschemas(schema := deepcopy(schema)):
+        for name, field in part.get("properties", {}).items():
+            if {"type": "null"} in field.get("anyOf", []) and name not in (*part["required"], GIVE_UP):
+                part["required"].append(name)
+    return schema

@@ -264,6 +264,16 @@ def test_a_servers_list_of_models_tells_the_window_and_whether_to_explain_tools(
     assert ("To call a tool" in call.body["messages"][0]["content"]) == is_told_how
 
 
+@pytest.mark.parametrize(("owner", "required"), [("llamacpp", ["city", "email"]), ("vllm", ["city"])])
+def test_llama_cpp_is_made_to_write_each_field_that_may_be_null(serve, solve, owner, required):
+    server = serve(['{"email": null, "city": "Porto"}'])
+    server.models.append({"id": "own", "owned_by": owner})
+    fields = {"email": {"type": ["string", "null"]}, "phone": {"type": "string"}, "city": {"type": "string"}}
+    schema = {"type": "object", "properties": fields, "required": ["city"]}
+    solve(check={"type": "schema", "schema": schema}, sources={"s": {"text": "Porto"}}, model="openai:own")
+    assert server.calls[0].body["response_format"]["json_schema"]["schema"]["required"] == required
+
+
 def test_limits_are_learnt_from_headers_and_kept_apart(serve):
     limits = {"input-tokens": (10**9, 10**9), "output-tokens": (60_000, 100)}
     headers = {

@@ -48,7 +48,7 @@ class LlamaCpp:
 
     def generate(self, request: Request, reply: ModelReply) -> None:
         assert self._server is not None
-        sampled, dialect = sampling(request, self._spec), Dialect(self._spec, explains_tools=True)
+        sampled, dialect = sampling(request, self._spec), Dialect(self._spec, is_llama_cpp=True)
         decoding: dict[str, Any] = {**sampled, "seed": request.attempt} if sampled else {"temperature": 0}
         ends_at, tokens = time.monotonic() + request.seconds, list[str]()
         chunks = stream(self._server.client, self._name, dialect, request, reply, timings_per_token=True, **decoding)
