@@ -12,6 +12,7 @@ REPLACE = re.compile(r"\s*(?:[>+]{3,} ?REPLACE|>{5,} ?(?i:rep[a-z]{0,8}|updated)
 FENCE = re.compile(r"(?P<indent> *)(?P<marks>`{3,}+|~{3,}+)(?P<info>[^`]*)")
 
 # What the prompt's examples hold in place of text. Small models copy it.
+EXAMPLE_PATH = "path/to/file"
 EXAMPLE_FILE = "the complete corrected file"
 EXAMPLE_REPLACEMENT = "the lines to put in their place"
 

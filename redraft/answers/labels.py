@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection
 from functools import lru_cache
 
+from redraft.answers.fences import EXAMPLE_PATH
 from redraft.answers.outline import LINE_CHARS
 from redraft.workspace.files import folders_of
 
@@ -55,6 +56,8 @@ class Labels:
         bare = _CLOSING.sub("", line[opening.end() :]).rstrip("*`'\": ")
         if known := next((path for path in (line, bare) if path in self.known), None):
             return known
+        if bare == EXAMPLE_PATH:
+            return None
         folder, _, name = bare.replace("\\", "/").rpartition("/")
         if not _PATH.fullmatch(bare) or not (_FILE_NAME.fullmatch(name) or (folder and bare.islower())):
             return None

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from redraft.answers.errors import unusable
 from redraft.answers.json_reply import find_json
 from redraft.answers.permission import refusal_of, require_permission
+from redraft.answers.prose import read_prose
 from redraft.schemas.history import Answer
 from redraft.schemas.job import Job
 from redraft.workspace.files import Workspace
@@ -19,14 +20,15 @@ def read_answer(
     *,
     shown_whole: Callable[[str], bool] = lambda _: True,
     test_files: Collection[str] = (),
+    findings: str = "",
 ) -> Answer:
-    """Read a reply to a prompt that showed `base`. `test_files` are those that the baseline ran. Raises Unusable."""
+    """Read a reply to a prompt that showed `base` and `findings`. `test_files` ran at the baseline. Raises Unusable."""
     if not reply.strip():
         raise unusable("The reply is empty.")
     if job.answer == "json":
         return as_answer(find_json(reply), job, workspace)
     if not workspace or not (job.answer == "edits" or job.answer_file):
-        return Answer(text=reply)
+        return Answer(text=read_prose(reply, job, base, findings))
     # Late, since they are slow to import and most jobs have no workspace.
     from redraft.answers.edits import read_edits, read_file
     from redraft.answers.rewrite import Files

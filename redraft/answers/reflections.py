@@ -10,6 +10,10 @@ from redraft.schemas.history import Reflection
 from redraft.schemas.job import Job
 from redraft.schemas.text import shorten, storable
 
+# What the prompt's example holds. A copy of it says nothing, and must not become a lesson.
+EXAMPLE_DIAGNOSIS = "the defect in the answer that makes the check fail"
+EXAMPLE_PLAN = "the change that will mend it"
+
 _MAX_CHARS = 1_500
 _MAX_PREAMBLE_CHARS = 300
 _FIELDS = {"diagnosis", "plan", "give_up"}
@@ -162,4 +166,4 @@ def _reflection(fields: dict[str, Any]) -> Reflection:
 
 def _text(value: Any) -> str:
     text = " ".join(map(str, value)) if isinstance(value, list) else str(value or "")
-    return shorten(storable(text.strip()), _MAX_CHARS)
+    return "" if text in (EXAMPLE_DIAGNOSIS, EXAMPLE_PLAN) else shorten(storable(text.strip()), _MAX_CHARS)

@@ -107,14 +107,15 @@ def _read(work: Work, improving: Attempt | None, reply: ModelReply) -> Answer:
         raise unusable("The reply holds half of a surrogate pair. Write each character whole.")
     if file_requests.requested(work, reply.text):
         raise unusable("No more files can be shown for this attempt. Answer with what you have.")
-    unseen = cache(partial(prompts.unseen_files, work, improving))
+    unseen, shown = cache(partial(prompts.unseen_files, work, improving)), prompts.shown_attempt(work, improving)
     return read_answer(
         reply.text,
         work.job,
         work.workspace,
-        prompts.starting_point(work, improving),
+        shown.answer if shown else None,
         shown_whole=lambda path: path not in unseen(),
         test_files=work.test_files,
+        findings=" ".join(map(str, shown.signal.findings)) if shown else "",
     )
 
 

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from redraft.answers import give_up
 from redraft.answers.fences import fence
+from redraft.answers.reflections import EXAMPLE_DIAGNOSIS, EXAMPLE_PLAN
 from redraft.checks.sections import FILES_ARE_DATA, section
 from redraft.models.base import ModelReply
 from redraft.schemas.conversation import ToolSpec
-from redraft.schemas.history import Answer, Attempt
+from redraft.schemas.history import Attempt
 from redraft.schemas.job import Job
 from redraft.schemas.signal import Finding
 from redraft.schemas.step import Prompt
@@ -36,7 +37,7 @@ _TOOLS_OFFER = (
     "A reply that calls none is your answer."
 )
 _REFLECTION = (
-    '{"diagnosis": "the defect in the answer that makes the check fail", "plan": "the change that will mend it"}. '
+    f'{{"diagnosis": "{EXAMPLE_DIAGNOSIS}", "plan": "{EXAMPLE_PLAN}"}}. '
     'Add "give_up": true only if no honest answer can pass: '
     "the task or its sources contradict the check, or the sources lack what is asked."
 )
@@ -49,7 +50,7 @@ def for_answer(
     situation, (_, unseen, in_part) = _situation(work, improving, recap)
     sections = []
     how = [reply_format(work.job, work.workspace, in_part)]
-    if improving and (reflection := work.history.current.reflection):
+    if improving and (reflection := work.history.current.reflection) and (reflection.diagnosis or reflection.plan):
         sections.append(section("Diagnosis and plan", fence(f"{reflection.diagnosis}\n{reflection.plan}".strip())))
     if not improving and work.job.answer == "edits" and len(work.job.task) <= _RESTATED_CHARS:
         # After many files, a small model has forgotten it, and sends them back as they were.
@@ -107,10 +108,9 @@ def compose(work: Work, situation: list[str], rest: list[str], *, repeats: bool,
     return Prompt(system=system, user=user, cache_at=cache_at, attachments=files)
 
 
-def starting_point(work: Work, improving: Attempt | None) -> Answer | None:
-    """The answer that the prompt shows, and that the reply's edits go on top of."""
-    shown = _shown(work, improving)
-    return shown.answer if shown else None
+def shown_attempt(work: Work, improving: Attempt | None) -> Attempt | None:
+    """The one that the prompt shows, and whose answer the reply's edits go on top of."""
+    return improving if improving and improving.answer else work.history.baseline
 
 
 def unseen_files(work: Work, improving: Attempt | None) -> frozenset[str]:
@@ -118,22 +118,18 @@ def unseen_files(work: Work, improving: Attempt | None) -> frozenset[str]:
 
 
 def _where_the_fault_is(work: Work, improving: Attempt | None) -> str:
-    shown = _shown(work, improving)
+    shown = shown_attempt(work, improving)
     return _TESTS_ARE_RIGHT if work.job.answer == "edits" and not work.job.unprotect and shown and shown.failure else ""
-
-
-def _shown(work: Work, improving: Attempt | None) -> Attempt | None:
-    return improving if improving and improving.answer else work.history.baseline
 
 
 def _situation(work: Work, improving: Attempt | None, recap: Sequence[str] = ()) -> tuple[list[str], Excerpts]:
     """Where the task stands; and what that shows of the workspace."""
-    job, shown = work.job, _shown(work, improving)
+    job, shown = work.job, shown_attempt(work, improving)
     findings = shown.signal.findings if shown else []
     sections = []
     excerpts = Excerpts()
     if work.workspace:
-        excerpts = describe_workspace(work, work.workspace, starting_point(work, improving), findings)
+        excerpts = describe_workspace(work, work.workspace, shown.answer if shown else None, findings)
         sections += [section("Limits", _limits(job)), section("Workspace", excerpts.text)]
     sections += recap
     if shown and shown.answer and not job.answer_file:

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from redraft.answers import give_up
-from redraft.answers.fences import EXAMPLE_FILE, EXAMPLE_REPLACEMENT
+from redraft.answers.fences import EXAMPLE_FILE, EXAMPLE_PATH, EXAMPLE_REPLACEMENT
 from redraft.checks import registry
 from redraft.models.output_schema import enforceable
 from redraft.schemas.job import Job
@@ -56,7 +56,7 @@ def reply_format(job: Job, workspace: Workspace | None, in_part: str | None) -> 
     if workspace and job.answer == "edits":
         # Small models copy the example's path, so it is one that the task names.
         named = [word for word in re.findall(r"[\w./-]*\w", job.task) if word in workspace.manifest]
-        whole_files = _WHOLE_FILES_FORMAT.format(path=named[0] if named else "path/to/file")
+        whole_files = _WHOLE_FILES_FORMAT.format(path=named[0] if named else EXAMPLE_PATH)
         has_long_file = any(entry.size > _LONG_FILE_BYTES for entry in workspace.manifest.values())
         return f"{whole_files}\n\n{_SEARCH_OFFER}" if has_long_file else whole_files
     if job.answer == "json":

@@ -445,3 +445,9 @@ def test_damage_to_a_fence_or_a_marker_gives_the_same_answer_or_a_finding(paths,
 def test_a_line_copied_from_the_prompts_example_is_never_written(reply):
     with pytest.raises(Unusable, match="the example's line"):
         read(reply, FILES)
+
+
+def test_the_examples_path_is_no_file():
+    assert read(whole("path/to/file", NEW), FILES).files == {"cart.py": NEW}
+    with pytest.raises(Unusable):
+        read(whole("path/to/file", "Something else.\n"), FILES)

@@ -67,7 +67,10 @@ class CitationsOptions(Options):
 
 @check
 def citations(context: CheckContext, options: CitationsOptions, ask: Ask) -> CheckReport:
-    cited = [found for found in walk(exact_json.loads(context.answer.text)) if _is_citation(*found)]
+    values = list(walk(exact_json.loads(context.answer.text)))
+    if blank := [dotted(place) for place, value in values if _is_blank(place, value)]:
+        return CheckReport([Finding(message="This says nothing. Write it out.", where=where) for where in blank])
+    cited = [found for found in values if _is_citation(*found)]
     if not cited:
         return CheckReport(
             [Finding(message="The answer cites nothing. Give citations, each with a source and a quote.")]
@@ -111,6 +114,11 @@ def citations(context: CheckContext, options: CitationsOptions, ask: Ask) -> Che
     if report.findings:
         return replace(report, score=report.score / 2)
     return replace(consult(context, ask, options.judge, _RUBRIC, {}), score=0.5)
+
+
+def _is_blank(place: Place, value: Any) -> bool:
+    """As when the form's own dots are copied."""
+    return (place == ("answer",) or place[-1:] == ("claim",)) and isinstance(value, str) and not value.strip(". …")
 
 
 def _is_citation(place: Place, value: Any) -> bool:

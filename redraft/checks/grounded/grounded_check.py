@@ -98,7 +98,8 @@ def grounded(context: CheckContext, options: GroundedOptions) -> CheckReport:
                 message += f" {evidence.advice(value, labels, _name(place))}"
             findings.append(Finding(message=message, where=dotted(place), found=shown(value)))
     if not findings and not held:
-        return CheckReport([Finding(message=f"The answer has no value for {', '.join(options.fields)}.")])
+        wanted = "any field" if options.fields == ["*"] else ", ".join(options.fields)
+        return CheckReport([Finding(message=f"The answer has no value for {wanted}.")])
     return score_rules([*findings, *[None] * held])
 
 

@@ -1,0 +1,34 @@
+"""A text answer. Small models copy into it the prompt's fence, and even its words."""
+
+import re
+
+from redraft.answers.errors import unusable
+from redraft.schemas.history import Answer
+from redraft.schemas.job import Job
+
+# A finding quotes the word that is required, so a reply that repeats it would pass.
+PROMPTS_WORDS = (
+    "Reply with the text alone",
+    "Correct the answer so that the check passes",
+    "Why the check fails",
+    'The text must contain "',
+)
+
+_OPENING = re.compile(r"\s*```[ \t]*\r?\n")
+_ABOUT_FENCES = re.compile(r"```|fence|code.?block|backtick|markdown", re.IGNORECASE)
+
+
+def read_prose(reply: str, job: Job, base: Answer | None, findings: str) -> str:
+    """Of a reply to a prompt that showed `base` in a fence, with its `findings`. Raises Unusable."""
+    for words in PROMPTS_WORDS:
+        if words in reply and not any(words in (text or "") for text in _users_texts(job)):
+            raise unusable("The reply repeats its instructions. Send only the text that the task asks for.")
+    if not (base and (opening := _OPENING.match(reply))):
+        return reply
+    inside = reply[opening.end() :].rstrip().removesuffix("\n```").rstrip()
+    is_wanted = "```" in f"{inside}{job.draft}" or _ABOUT_FENCES.search(f"{job.task} {job.system} {findings}")
+    return reply if is_wanted or not inside else inside
+
+
+def _users_texts(job: Job) -> list[str | None]:
+    return [job.task, job.system, job.draft, *(source.text for source in job.sources.values())]
