@@ -90,7 +90,7 @@ class Settings(BaseSettings):
 def _is_redis(url: str) -> bool:
     try:
         server = urlsplit(url)
-        has_database = server.scheme == "redis+socket" or re.fullmatch(r"/?\d*/?", server.path)
+        has_database = server.scheme == "redis+socket" or re.fullmatch(r"/*\d*", server.path)
         return server.scheme in _REDIS_SCHEMES and server.port != 0 and bool(has_database)
     except ValueError:
         # Its message may quote a piece of the password.

@@ -1,8 +1,10 @@
 """This process's connections to MCP servers, through the official SDK. Each is made once, and shared by all jobs."""
 
+import math
 import os
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -17,6 +19,7 @@ from redraft.schemas.text import one_line
 START_SECONDS = 60
 MAX_TOOLS = 1_000
 
+_FIRST_START_SECONDS = 5
 # What the SDK says for an HTTP error that is no message of the server's, such as a gateway's.
 _HTTP_ERROR = "Server returned an error response"
 
@@ -30,7 +33,8 @@ class Session:
         self._exits, self._is_open, self._status = ExitStack(), False, 0
         # Whether the last message that got an HTTP error may get through later.
         self._is_away = False
-        self._has_answered = False
+        # Infinite once it has answered.
+        self._must_start_by = time.monotonic() + _FIRST_START_SECONDS
         self._log = tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115
         # As the server listed them last.
         self.tools: list[Any] = []
@@ -76,7 +80,7 @@ class Session:
         self._portal = self._exits.enter_context(start_blocking_portal())
         client = Client(self._transport(), cache=None, validate_tool_results=False, read_timeout_seconds=START_SECONDS)
         self._client = self._exits.enter_context(self._portal.wrap_async_context_manager(client))
-        self._is_open = self._has_answered = True
+        self._is_open, self._must_start_by = True, math.inf
 
     def _transport(self) -> Any:
         import httpx2
@@ -124,7 +128,7 @@ class Session:
         self._log.seek(0)
         said = one_line(f"{why_unreachable(error)} {self._log.read()[-300:]}", 400)
         # One that has never worked here lacks a package or a setting, which no waiting will cure.
-        if self._server.command and not self._has_answered:
+        if self._server.command and time.monotonic() > self._must_start_by:
             return Blocked(f"the MCP server `{self._server.label}` cannot be started: {said}")
         return Transient(f"the MCP server `{self._server.label}` is down: {said}")
 

@@ -56,7 +56,7 @@ class Labels:
         bare = _CLOSING.sub("", line[opening.end() :]).rstrip("*`'\": ")
         if known := next((path for path in (line, bare) if path in self.known), None):
             return known
-        if bare == EXAMPLE_PATH:
+        if posixpath.splitext(bare)[0] == EXAMPLE_PATH:
             return None
         folder, _, name = bare.replace("\\", "/").rpartition("/")
         if not _PATH.fullmatch(bare) or not (_FILE_NAME.fullmatch(name) or (folder and bare.islower())):

@@ -10,23 +10,22 @@ from redraft.schemas.job import Job
 PROMPTS_WORDS = (
     "Reply with the text alone",
     "Correct the answer so that the check passes",
-    "Why the check fails",
     'The text must contain "',
 )
 
-_OPENING = re.compile(r"\s*```[ \t]*\r?\n")
-_ABOUT_FENCES = re.compile(r"```|fence|code.?block|backtick|markdown", re.IGNORECASE)
+_OPENING = re.compile(r"\s*```(?:text)?[ \t]*\r?\n")
+_ABOUT_FENCES = re.compile(r"```|\bfence|code.?block|backtick|markdown", re.IGNORECASE)
 
 
 def read_prose(reply: str, job: Job, base: Answer | None, findings: str) -> str:
     """Of a reply to a prompt that showed `base` in a fence, with its `findings`. Raises Unusable."""
     for words in PROMPTS_WORDS:
-        if words in reply and not any(words in (text or "") for text in _users_texts(job)):
+        if words in reply and not any(words.lower() in (text or "").lower() for text in _users_texts(job)):
             raise unusable("The reply repeats its instructions. Send only the text that the task asks for.")
     if not (base and (opening := _OPENING.match(reply))):
         return reply
     inside = reply[opening.end() :].rstrip().removesuffix("\n```").rstrip()
-    is_wanted = "```" in f"{inside}{job.draft}" or _ABOUT_FENCES.search(f"{job.task} {job.system} {findings}")
+    is_wanted = "```" in f"{inside}{base.text}" or _ABOUT_FENCES.search(f"{job.task} {job.system} {findings}")
     return reply if is_wanted or not inside else inside
 
 

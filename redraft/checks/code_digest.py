@@ -33,9 +33,15 @@ def helpers_digest(parts: list[Any], own_digest: str) -> str:
 
 
 def globals_digest(named: list[Global]) -> str:
-    """Of those that are now a number or a text, such as a limit that a notebook has changed. Empty if none is."""
-    values = {repr((name, scope[name])) for scope, name in named if name in scope and type(scope[name]) in PLAIN}
-    return digest("".join(sorted(values))) if values else ""
+    """Of those that are now a number or a text, such as a limit. Empty if none is."""
+    found = {_digest_of(name, scope[name]) for scope, name in named if name in scope and type(scope[name]) in PLAIN}
+    return "".join(sorted(found))
+
+
+@lru_cache(typed=True)
+def _digest_of(name: str, value: object) -> str:
+    """It is asked for each job, and a text may be long."""
+    return digest(f"{name} {value!r}")
 
 
 def _is_outdated(part: Any) -> bool:

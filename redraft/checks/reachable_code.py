@@ -65,17 +65,17 @@ def users_parts(check: Callable[..., Any]) -> list[Any]:
 
 
 def globals_read(parts: list[Any]) -> list[Global]:
-    """Not those that their code also sets, such as a counter, nor `__file__` and the like."""
+    """Of a notebook's functions, which have no file to hold their constants. Not those that they set, as a counter."""
     uses = [
         (part.__globals__, step.argval, step.opname == "LOAD_GLOBAL")
         for part in parts
-        if type(part) is FunctionType
+        if type(part) is FunctionType and not file_of(part)
         for code in codes_in(part.__code__)
         for step in dis.get_instructions(code)
         if step.opname in ("LOAD_GLOBAL", "STORE_GLOBAL")
     ]
     written = {name for _, name, is_read in uses if not is_read}
-    return [(scope, name) for scope, name, _ in uses if name not in written and not name.startswith("__")]
+    return [(scope, name) for scope, name, _ in uses if name not in written]
 
 
 def _contents(found: Any) -> Iterable[Any]:

@@ -64,9 +64,9 @@ def _stop_on_signals() -> None:
             raise KeyboardInterrupt
 
     signal.signal(signal.SIGTERM, interrupt)
-    # Unless it runs under nohup.
+    # A closed terminal, unless under nohup. By way of SIGTERM, for which a web server has a handler of its own.
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-        signal.signal(signal.SIGHUP, interrupt)
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
 
 
 def _collect_seldom() -> None:

@@ -99,6 +99,7 @@ class OpenAICompatible(Provider):
 
     def _listing(self) -> dict[str, Any]:
         """What a server of one's own says of the model."""
+        import httpx2
         import openai
 
         if self._listed is None and not self.is_hosted:
@@ -106,9 +107,9 @@ class OpenAICompatible(Provider):
                 listed = self.client.get("/models", cast_to=object, options={"timeout": 10})["data"]
                 [ours] = [one for one in listed if one["id"] == self.name] or listed
                 self._listed = ours | (ours.get("meta") or {})
-            except openai.APIConnectionError:
-                # It is asked again when it is back.
-                pass
+            except openai.APIConnectionError as error:
+                # One that is down is asked again when it is back, but not one that leaves the question unanswered.
+                self._listed = {} if isinstance(error.__cause__, httpx2.ReadTimeout) else None
             except (openai.APIError, LookupError, TypeError, ValueError):
                 self._listed = {}
         return self._listed or {}

@@ -5,9 +5,9 @@ from typing import Literal
 
 from pydantic import BaseModel, computed_field
 
-# For 95% intervals.
 ENDINGS = ("passed", "already_passing", "corrected", "accepted", "unresolved", "failed", "cancelled")
 
+# For 95% intervals.
 _Z = 1.959964
 
 

@@ -11,6 +11,7 @@ from redraft.schemas.tables import jobs, reservations, steps
 from redraft.store import blobs, states
 from redraft.store.batches import Batch
 from redraft.store.chunks import chunks
+from redraft.store.comparisons import OWN_FAILURES
 from redraft.store.database import AnyRow, Database
 
 _COPIED = ("history", "attempts", "cost_usd", *Usage.model_fields)
@@ -27,7 +28,8 @@ def share(db: Database, drafts: Batch, batch: Batch, with_fallback: Collection[s
     """Start each of the batch's untouched jobs where its ended twin in `drafts` stands.
 
     The job gets the twin's trace, usage and cost. The batch's own spending, which its cap is held to, does not grow.
-    A refusal is no end for the matches `with_fallback`, which have another model to ask: those start by themselves.
+    A refusal or too long a prompt is no end for the matches `with_fallback`, which have another model to ask. Those
+    start by themselves.
     """
     with db.read() as connection:
         matches = connection.scalars(select(jobs.c.match).where(jobs.c.batch_id == batch.id, _UNTOUCHED)).all()
@@ -38,7 +40,7 @@ def share(db: Database, drafts: Batch, batch: Batch, with_fallback: Collection[s
             # Locked, so that pruning cannot free their blobs before the copies use them.
             twins = select(jobs).where(_listed(drafts, heirs), jobs.c.status.not_in(UNFINISHED)).order_by(jobs.c.id)
             for draft in connection.execute(twins.with_for_update()).all():
-                if draft.reason != Reason.REFUSED or draft.match not in with_fallback:
+                if draft.reason not in OWN_FAILURES or draft.match not in with_fallback:
                     _copy(connection, draft, heirs[draft.match])
                     blobs.share(db, connection, draft.id, with_job=heirs[draft.match])
 

@@ -75,7 +75,9 @@ def upgrade(connection: Connection) -> None:
 
 def _create(connection: Connection) -> None:
     """What all migrations would make, in a fraction of their time."""
-    if connection.dialect.name == "postgresql" and (used := connection.scalar(text("SHOW server_encoding"))) != "UTF8":
+    used = connection.scalar(text("SHOW server_encoding")) if connection.dialect.name == "postgresql" else "UTF8"
+    # SQL_ASCII keeps whatever bytes it is given.
+    if used not in ("UTF8", "SQL_ASCII"):
         raise SetupError(f"the database is in {used}, which cannot hold every reply; use one made with ENCODING 'UTF8'")
     tables.metadata.create_all(connection, checkfirst=False)
     connection.execute(insert(tables.database).values(identity=uuid.uuid4().hex, last_cursor=0))

@@ -13,7 +13,7 @@ import pytest
 
 from redraft import Client, Job, RedraftError
 from redraft.agents.mcp_sessions import Session
-from redraft.schemas.errors import Blocked
+from redraft.schemas.errors import Transient
 from redraft.schemas.mcp_server import McpServer
 from redraft.testing import ToolUse
 from tests.helpers import SHORT, write
@@ -88,10 +88,17 @@ def test_a_server_that_cannot_be_started_pauses_the_batch(serve, solve, program)
     assert (result.reason, "cannot be started" in result.detail) == ("paused", True)
 
 
-def test_a_server_that_exits_as_it_starts_is_no_outage_and_is_quoted_alike_each_time():
+def test_a_server_that_keeps_exiting_as_it_starts_pauses_the_batch(serve, solve):
+    serve([])
+    result = solve(check=SHORT, tools={"mcp": {"command": [sys.executable, "-m", "no_such_server"]}})
+    assert (result.reason, "No module named no_such_server" in result.detail) == ("paused", True)
+
+
+def test_a_server_that_exits_is_quoted_alike_each_time(monkeypatch):
+    monkeypatch.setattr("redraft.agents.mcp_sessions._FIRST_START_SECONDS", 600)
     session = Session(McpServer(command=[sys.executable, "-m", "no_such_server"]))
     for _ in range(2):
-        with pytest.raises(Blocked, match=r"^[^\0]*No module named no_such_server$"):
+        with pytest.raises(Transient, match=r"^[^\0]*No module named no_such_server$"):
             session.refresh()
 
 

@@ -447,7 +447,8 @@ def test_a_line_copied_from_the_prompts_example_is_never_written(reply):
         read(reply, FILES)
 
 
-def test_the_examples_path_is_no_file():
-    assert read(whole("path/to/file", NEW), FILES).files == {"cart.py": NEW}
+@pytest.mark.parametrize("path", ["path/to/file", "path/to/file.py"])
+def test_the_examples_path_is_no_file(path):
+    assert read(whole(path, NEW), FILES).files == {"cart.py": NEW}
     with pytest.raises(Unusable):
-        read(whole("path/to/file", "Something else.\n"), FILES)
+        read(whole(path, "Something else.\n"), FILES)

@@ -17,6 +17,7 @@ FENCED = "```\nFrom Acme.\n```"
     [
         (FENCED, {"draft": "From us."}, "From Acme."),
         ("```\nFrom Acme.\n", {"draft": "From us."}, "From Acme."),
+        ("```text\nFrom Acme.\n```", {"draft": "From us.", "system": "For the defence."}, "From Acme."),
         (FENCED, {}, FENCED),
         (FENCED, {"draft": "```\nFrom us.\n```"}, FENCED),
         (FENCED, {"draft": "From us.", "system": "Use a code block."}, FENCED),
@@ -36,7 +37,7 @@ def test_a_reply_does_not_pass_by_repeating_its_finding(serve, solve):
 
 
 def test_those_words_may_come_from_a_source(serve, solve):
-    serve([said := "Why the check fails: Acme is down."])
+    serve([said := "Reply with the text alone, says Acme."])
     assert solve(check=ACME, sources={"log": {"text": said}}).answer == said
 
 

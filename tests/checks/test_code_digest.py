@@ -203,7 +203,16 @@ run()
     assert statuses == [["passed", "passed"], ["unresolved", "unresolved"]]
 
 
-def test_an_answer_is_checked_again_when_a_global_limit_changes_but_not_a_counter(serve):
+def test_a_files_globals_count_only_as_they_are_written(define):
+    def digests():
+        source = "import redraft, uuid\nRUN = uuid.uuid4().hex\n@redraft.check\ndef logged(answer): print(RUN)"
+        runpy.run_path(str(write(".", {"script.py": source}) / "script.py"), run_name="__main__")
+        return (found := registry.find("logged")).code_digest, found.helpers_digest
+
+    assert digests() == digests()
+
+
+def test_an_answer_is_checked_again_when_a_notebooks_limit_changes_but_not_a_counter(serve):
     server, notebook = serve(["Good day", "Hi"], reflection="Too long."), {"limit": 10, "calls": 0}
     exec("def fits(answer):\n    global calls\n    calls += 1\n    return len(answer) <= limit", notebook)
     job = {"check": notebook["fits"], "batch": "posts", "id": "a"}

@@ -55,6 +55,12 @@ def test_what_a_baseline_never_reached_must_pass(fault):
     assert (verdict.ok, verdict.still_failing) == (True, ["test_a.py::test_red"])
 
 
+def test_after_a_crash_at_import_every_test_must_pass():
+    files = {name: FILES[name] for name in ("test_add.py", "test_double.py")} | {"calc.py": "import os; os.abort()"}
+    verdict = Repository(files, check("test_add.py")).judge({"calc.py": MENDED.replace("2 * a", "3 * a")})
+    assert [finding.where for finding in verdict.findings] == ["test_double.py::test_double"]
+
+
 def test_a_file_that_no_longer_loads_has_broken():
     files = FILES | {"test_double.py": "from calc import double\n\ndef test_double():\n    assert double(2) == 4\n"}
     verdict = Repository(files, check("test_add.py")).judge({"calc.py": "def add(a, b):\n    return a + b\n"})

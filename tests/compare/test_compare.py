@@ -262,8 +262,9 @@ def test_models_share_a_draft_where_their_ladders_start_alike(server, broker):
     assert (drafts, comparison.advice) == ({f"no retry, {A}": 1, f"no retry, {B}": 2}, [])
 
 
-def test_a_ladder_goes_on_from_a_model_that_declines_its_draft(serve):
-    serve(lambda call: Reply(stop_reason="refusal") if call.model.endswith("a") else reply("fine"))
+@pytest.mark.parametrize("no", [Reply(stop_reason="refusal"), Error(400, "prompt is too long")])
+def test_a_ladder_goes_on_from_a_model_that_declines_its_draft(serve, no):
+    serve(lambda call: no if call.model.endswith("a") else reply("fine"))
     write_jobs(job("declined"))
     assert [arm.final.count for arm in compare(A, f"{A},{B}").arms] == [0, 1]
 

@@ -184,12 +184,15 @@ def test_a_login_that_redis_refuses_is_no_outage(exits, url):
         Client(broker_url=url.format(f"127.0.0.1:{server.port}"))
 
 
-@pytest.mark.parametrize("encoding", ["LATIN1", "SQL_ASCII"])
-def test_a_new_database_must_be_in_utf_8(postgres, encoding):
+def test_a_new_database_must_hold_any_text(serve, postgres):
+    serve(["日本"])
     with psycopg.connect(postgres.url(), autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {encoding} ENCODING '{encoding}' TEMPLATE template0")
-    with pytest.raises(SetupError, match=f"is in {encoding}"):
-        Client(database_url=postgres.url(encoding.lower()))
+        for encoding in ("latin1", "sql_ascii"):
+            connection.execute(f"CREATE DATABASE {encoding} ENCODING '{encoding}' TEMPLATE template0")
+    with pytest.raises(SetupError, match="is in LATIN1"):
+        Client(database_url=postgres.url("latin1"))
+    with Client(database_url=postgres.url("sql_ascii")) as client:
+        assert client.run("Où?", id="é", check=SHORT).answer == "日本"
 
 
 def test_the_servers_default_isolation_is_not_taken(postgres):

@@ -118,7 +118,8 @@ def citations(context: CheckContext, options: CitationsOptions, ask: Ask) -> Che
 
 def _is_blank(place: Place, value: Any) -> bool:
     """As when the form's own dots are copied."""
-    return (place == ("answer",) or place[-1:] == ("claim",)) and isinstance(value, str) and not value.strip(". …")
+    is_of_form = place == ("answer",) or place[-3::2] == ("citations", "claim")
+    return is_of_form and isinstance(value, str) and not value.strip(". …\n")
 
 
 def _is_citation(place: Place, value: Any) -> bool:

@@ -159,7 +159,7 @@ def _facts(run: _PytestRun) -> dict[str, Any]:
         "skipped": sorted(record.skipped),
         "suspects": list(map(list, record.suspects)),
         "touched": run.touched,
-        "cut_short": bool(record.tests) and not record.finished,
+        "cut_short": not record.finished,
         **record.outcomes.facts,
         "executed": record.executed,
     }
