@@ -5,11 +5,18 @@ import json
 import pytest
 
 from redraft import RedraftError
+from redraft.cli.summary import outcome
 from redraft.testing import Error, Reply
 from tests.helpers import SHORT, stages, trace
 from tests.verdicts import opinion, said, verdict
 
 JUDGE = {"type": "judge", "rubric": "Be clear.", "model": "anthropic:claude-opus-5-6", "min_scores": {"clarity": 8}}
+
+
+def test_a_draft_that_a_judge_passes_is_not_said_to_have_cost_no_call(serve, solve):
+    serve([opinion(clarity=9)])
+    assert outcome(solve(check=JUDGE, draft="Monday")) == "as it stood"
+    assert outcome(solve(check=SHORT, draft="Hi")) == "as it stood, with no model call"
 
 
 def test_code_applies_the_thresholds_and_the_judges_words_reach_the_fix(serve, solve):

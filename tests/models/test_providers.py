@@ -297,6 +297,12 @@ def test_the_dry_run_goes_by_earlier_runs(serve):
     assert "Likely cost: $20.00, going by 2 earlier jobs" in redraft("run", "jobs.jsonl", "--dry-run").stdout
 
 
+@pytest.mark.parametrize(("tokens", "told"), [(5, "stopped by itself"), (500, "may be ignored")])
+def test_the_doctor_blames_no_server_for_a_short_reply(serve, tokens, told):
+    serve(lambda _: Reply("1, 2", output_tokens=tokens))
+    assert told in json_lines(redraft("doctor", "--live", "--json").stdout)[-2]["detail"]
+
+
 def test_the_doctor_says_what_works_and_what_it_cost(serve):
     serve([MILLION, "Five.", ToolUse("get_code", {"door": "cellar"}), "7391", Reply("1, 2", stop_reason="max_tokens")])
     ran = redraft("doctor", "--live", "--json", "--model", '{"name": "anthropic:claude-sonnet-5-6", "effort": "low"}')
