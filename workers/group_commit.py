@@ -28,11 +28,11 @@ class GroupCommit(Generic[T, R]):
         self._lock = threading.Lock()
 
     def commit(self, item: T) -> R:
-        member: _Waiter[T, R] = _Waiter(item)
+        waiter: _Waiter[T, R] = _Waiter(item)
         with self._lock:
-            self._waiting.append(member)
+            self._waiting.append(waiter)
             self._choose_writer()
-        while (result := member.inbox.get()) is None:
+        while (result := waiter.inbox.get()) is None:
             self._write_waiting()
         if isinstance(result, Exception):
             raise result
@@ -55,14 +55,14 @@ class GroupCommit(Generic[T, R]):
 
     def _write_group(self, group: list[_Waiter[T, R]]) -> None:
         try:
-            values = self._write([member.item for member in group])
+            values = self._write([waiter.item for waiter in group])
         except Exception as error:
             if len(group) == 1:
                 group[0].inbox.put(error)
             else:
                 # What one item causes is for its own thread alone to meet.
-                for member in group:
-                    self._write_group([member])
+                for waiter in group:
+                    self._write_group([waiter])
         else:
-            for member, value in zip(group, values, strict=True):
-                member.inbox.put((value,))
+            for waiter, value in zip(group, values, strict=True):
+                waiter.inbox.put((value,))

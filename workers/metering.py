@@ -58,8 +58,10 @@ class Meter:
         try:
             model = self.models[name]
         except Blocked as error:
+            if not self.settings.broker_url:
+                raise
             # Whoever reads this may well have the key in their own shell.
-            raise Blocked(f"on the worker at {gethostname()}, {error}") if self.settings.broker_url else error from None
+            raise Blocked(f"on the worker at {gethostname()}, {error}") from None
         self.deadline.waited += time.monotonic() - started
         return _MeteredModel(self, model)
 

@@ -1,6 +1,6 @@
 """A reply as the kind of answer that its job asks for."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 
 from redraft.answers.errors import unusable
 from redraft.answers.json_reply import find_json
@@ -8,6 +8,7 @@ from redraft.answers.permission import refusal_of, require_permission
 from redraft.answers.prose import read_prose
 from redraft.schemas.history import Answer
 from redraft.schemas.job import Job
+from redraft.schemas.signal import Finding
 from redraft.workspace.files import Workspace
 from redraft.workspace.guard import Guard
 
@@ -20,7 +21,7 @@ def read_answer(
     *,
     shown_whole: Callable[[str], bool] = lambda _: True,
     test_files: Collection[str] = (),
-    findings: str = "",
+    findings: Sequence[Finding] = (),
 ) -> Answer:
     """Read a reply to a prompt that showed `base` and `findings`. `test_files` ran at the baseline. Raises Unusable."""
     if not reply.strip():

@@ -42,10 +42,10 @@ def show_status(name: str | None, *, as_json: bool) -> None:
     with open_database() as db:
         listed = [batches.find(db, name)] if name else batches.listing(db)
         counted = [batches.progress(db, batch) for batch in listed]
+        if as_json:
+            terminal.print_json(exact_json.dumps(progress.model_dump()) for progress in counted)
+            return
         unserved = {b.name: worker_groups.unserved(db, b.id) for b in listed if not batches.is_settled(db, b)}
-    if as_json:
-        terminal.print_json(exact_json.dumps(progress.model_dump()) for progress in counted)
-        return
     shown = [name for name in _COUNTS if name in ("jobs", "passed") or any(getattr(p, name) for p in counted)]
     table = Table(box=None, pad_edge=False)
     table.add_column("batch", overflow="fold")

@@ -6,7 +6,7 @@ from json import JSONDecodeError
 from typing import Any
 
 from redraft.models.base import ModelReply
-from redraft.models.http_errors import classify, no_reply, with_path, without_key
+from redraft.models.http_errors import as_shown, classify, no_reply
 from redraft.schemas.errors import Blocked, Transient
 
 # What finds a cloud's credentials raises errors of its own.
@@ -23,11 +23,11 @@ def classified(model: str, client: Any, reply: ModelReply) -> Iterator[None]:
         # Anthropic does not bill a request that fails on its own side.
         reply.billed = False
         kind = f"{error.type or ''} {error.error_code or ''}"
-        message = with_path(without_key(error.api_message or error.message, client), error.response)
+        message = as_shown(error.api_message or error.message, client, error.response)
         raise classify(model, error.status_code, kind, message, error.response.headers) from None
     except (anthropic.APIConnectionError, JSONDecodeError) as error:
         if not reply.stop:
-            raise no_reply(client.base_url.netloc.decode(), error) from None
+            raise no_reply(client, error) from None
     except Exception as error:
         is_from_cloud = type(error).__module__.startswith(_CLOUD_LIBRARIES)
         if is_from_cloud and (reply.billed or type(error).__name__ in ("TransportError", "EndpointConnectionError")):

@@ -61,20 +61,18 @@ def _error(model: str, status: int, kind: str, message: str, headers: Mapping[st
     return Blocked(described) if is_unsupported else Permanent(described)
 
 
-def without_key(message: str, client: Any) -> str:
-    """Some servers quote the key that they refuse. A short one is a placeholder, such as `none`."""
-    key = str(getattr(client, "api_key", ""))
-    return message.replace(key, "[key]") if len(key) >= 16 else message
-
-
-def with_path(message: str, response: Any) -> str:
-    """A base URL with one /v1 too many, or too few, shows in nothing else."""
+def as_shown(message: str, client: Any, response: Any) -> str:
+    """A server's message, for a person."""
+    # Some servers quote the key that they refuse. A short one is a placeholder, such as `none`.
+    if len(key := str(getattr(client, "api_key", ""))) >= 16:
+        message = message.replace(key, "[key]")
+    # A base URL with one /v1 too many, or too few, shows in nothing else.
     return f"{message} (at {response.url.path})" if response.status_code == 404 else message
 
 
-def no_reply(host: str, error: Exception) -> Transient:
+def no_reply(client: Any, error: Exception) -> Transient:
     """The SDKs wrap what went wrong in an error that says less."""
-    return Transient(f"no reply from {host}: {why_unreachable(error.__cause__ or error)}")
+    return Transient(f"no reply from {client.base_url.netloc.decode()}: {why_unreachable(error.__cause__ or error)}")
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

@@ -7,7 +7,7 @@ from json import JSONDecodeError
 from typing import Any
 
 from redraft.models.base import ModelReply
-from redraft.models.http_errors import classify, no_reply, with_path, without_key
+from redraft.models.http_errors import as_shown, classify, no_reply
 from redraft.schemas.errors import RedraftError, Refused
 
 
@@ -20,12 +20,12 @@ def classified(model: str, client: Any, reply: ModelReply) -> Iterator[None]:
         yield
     except (openai.APIConnectionError, httpx2.TransportError, JSONDecodeError) as error:
         if not reply.stop:
-            raise no_reply(client.base_url.netloc.decode(), error) from None
+            raise no_reply(client, error) from None
     except openai.APIError as error:
         response = error.response if isinstance(error, openai.APIStatusError) else httpx2.Response(200)
         reply.billed = bool(reply.output_bytes)
         said = _fields_of(error.body or str(error))
-        said["message"] = with_path(without_key(str(said["message"]), client), response)
+        said["message"] = as_shown(str(said["message"]), client, response)
         raise error_of(model, response.status_code, said, response.headers) from None
 
 

@@ -115,7 +115,7 @@ def _read(work: Work, improving: Attempt | None, reply: ModelReply) -> Answer:
         shown.answer if shown else None,
         shown_whole=lambda path: path not in unseen(),
         test_files=work.test_files,
-        findings=" ".join(map(str, shown.signal.findings)) if shown else "",
+        findings=shown.signal.findings if shown else (),
     )
 
 

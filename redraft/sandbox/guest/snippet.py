@@ -39,17 +39,17 @@ def run(task: dict[str, Any]) -> int:
 
         # Only a fork has the snippet's definitions, and that is the default no more.
         multiprocessing.set_start_method("fork", force=True)
-    session = _Interpreter(task["seal"])
+    interpreter = _Interpreter(task["seal"])
     try:
-        session.restore(given["earlier"])
-        session.execute(given["code"])
+        interpreter.restore(given["earlier"])
+        interpreter.execute(given["code"])
     except BaseException as error:
         if isinstance(error, SystemExit) and not error.code:
             return 0
-        session.note("raised", traceback=_traceback(error))
+        interpreter.note("raised", traceback=_traceback(error))
         return 1
     finally:
-        session.note_changes()
+        interpreter.note_changes()
     return 0
 
 
