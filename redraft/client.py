@@ -83,7 +83,7 @@ class Client:
         """The handle of a job that any process submitted. An unfinished job that nobody runs is carried on."""
         stored = results.get(self._submitter.db, job_id)
         if stored.result.status in UNFINISHED:
-            self._submitter.attend(stored.batch)
+            self._submitter.ensure_served(stored.batch)
         return Handle(job_id, self._submitter)
 
     def map(self, jobs: Iterable[Job], *, batch: str | None = None) -> Iterator[Result]:
@@ -104,7 +104,7 @@ class Client:
             if added or settled:
                 changed_at = time.monotonic()
             else:
-                self._submitter.nap(_poll_seconds(changed_at))
+                self._submitter.sleep(_poll_seconds(changed_at))
 
     def finished(self, *, after: int | None = None, batch: str | None = None, follow: bool = False) -> Iterator[Result]:
         """Results in finishing order, from just after the one whose `cursor` is `after`. None is skipped.
@@ -119,7 +119,7 @@ class Client:
             elif not follow:
                 return
             else:
-                self._submitter.nap(_POLL_SECONDS)
+                self._submitter.sleep(_POLL_SECONDS)
 
     def set_budget(self, batch: str, max_usd: float | None) -> None:
         """Cap all that a batch spends, or with None lift its cap. The batch need not exist yet."""
@@ -218,7 +218,7 @@ class Handle:
         """Return when the job ends or needs a person. On TimeoutError the job is still running."""
         started = time.monotonic()
         while not (result := self._settled(started, timeout)):
-            self._submitter.nap(_poll_seconds(started))
+            self._submitter.sleep(_poll_seconds(started))
         return result
 
     async def wait_async(self, timeout: float | None = None) -> Result:
@@ -248,20 +248,20 @@ class Handle:
         corrections.add(
             db, self.job_id, correction_of(db, stored, text, accept=accept, note=note), stored.result.cursor
         )
-        self._submitter.attend(stored.batch)
+        self._submitter.ensure_served(stored.batch)
         return self.wait()
 
     def retry(self, note: str = "") -> bool:
         """Give a job that did not pass another round, in which the model sees the note. False if it needs none."""
         self._submitter.require_open()
         retried = job_control.retry(self._submitter.db, job_table.c.id == self.job_id, {}, approvals.require_note(note))
-        self._submitter.attend(results.get(self._submitter.db, self.job_id).batch)
+        self._submitter.ensure_served(results.get(self._submitter.db, self.job_id).batch)
         return retried == 1
 
     def _answer(self, approve: bool, note: str, approval_id: str | None) -> None:
         self._submitter.require_open()
         approvals.answer(self._submitter.db, self.job_id, approve=approve, note=note, approval_id=approval_id)
-        self._submitter.attend(results.get(self._submitter.db, self.job_id).batch)
+        self._submitter.ensure_served(results.get(self._submitter.db, self.job_id).batch)
 
     def _settled(self, started: float, timeout: float | None) -> Result | None:
         if settled := _unless_away(results.settled, self._submitter.db, [self.job_id]):

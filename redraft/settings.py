@@ -58,7 +58,7 @@ class Settings(BaseSettings):
         if not (self.database_url or "").startswith("sqlite:///"):
             return []
         name = make_url(self.database_url or "").database
-        return [Path(f"{name}{ending}").resolve() for ending in ("", "-wal", "-shm")]
+        return [Path(f"{name}{suffix}").resolve() for suffix in ("", "-wal", "-shm")]
 
     @field_validator("home")
     @classmethod

@@ -32,7 +32,7 @@ class ToolCall(BaseModel):
 
     @property
     def sendable_arguments(self) -> dict[str, Any]:
-        """A provider refuses a request that gives it back arguments which are no sound JSON object."""
+        """A provider refuses a request that gives it back arguments which are no valid JSON object."""
         try:
             arguments = json.loads(self.arguments)
             json.dumps(arguments, allow_nan=False, ensure_ascii=False).encode()

@@ -4,7 +4,7 @@ import math
 import threading
 import time
 
-from redraft.schemas.errors import Abandoned, NotYet
+from redraft.schemas.errors import Abandoned, RetryLater
 
 
 class Deadline:
@@ -40,7 +40,7 @@ class Deadline:
         """Before a call starts."""
         self.raise_if_abandoned()
         if self.stops_at < math.inf:
-            raise NotYet(0, "its worker was stopping")
+            raise RetryLater(0, "its worker was stopping")
 
     @property
     def abandoned(self) -> bool:

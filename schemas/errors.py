@@ -59,7 +59,7 @@ class Abandoned(BaseException):
     """The step has been cancelled or handed back. Not an Exception, so that no handler swallows it."""
 
 
-class NotYet(BaseException):
+class RetryLater(BaseException):
     """A rate limit or a budget lets no call through just now. The step waits, and leaves no trace."""
 
     def __init__(self, seconds: float, why: str):

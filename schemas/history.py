@@ -133,7 +133,7 @@ class PlanRun(BaseModel):
     objection: str | None = None
 
 
-class Shared(BaseModel):
+class SharedPrefix(BaseModel):
     """What a job's prompt has in common with those of the jobs that were submitted before it."""
 
     sources: list[str] = Field(default_factory=list)
@@ -149,7 +149,7 @@ class Inputs(BaseModel):
     check_code: dict[str, str] = Field(default_factory=dict)
     # A digest of its plan and its agents. Their checks cannot judge a saved answer, so a change voids that.
     parts: str = ""
-    shared: Shared | None = None
+    shared: SharedPrefix | None = None
     # The text of each `url` source.
     fetched: dict[str, str] = Field(default_factory=dict)
     # What was read from each source that is a document.

@@ -31,11 +31,11 @@ class PlanStep(Form):
         return {"name": data.get("tool", "step"), **data} if isinstance(data, dict) else data
 
     @model_validator(mode="after")
-    def _require_sound_arguments(self) -> Self:
+    def _require_valid_arguments(self) -> Self:
         if both := self.args.keys() & self.inputs.keys():
             raise ValueError(f"step {self.name!r} has {min(both)!r} in both args and inputs")
-        if strangers := [name for name in self.fixed if name not in self.args]:
-            raise ValueError(f"step {self.name!r} has {strangers[0]!r} in fixed, but not in args")
+        if unknown_names := [name for name in self.fixed if name not in self.args]:
+            raise ValueError(f"step {self.name!r} has {unknown_names[0]!r} in fixed, but not in args")
         require_json(self.args)
         return self
 

@@ -52,7 +52,7 @@ class Attachment(BaseModel):
 
     @property
     def plain_name(self) -> str:
-        """Its own name is in the text, as data, and may lack the ending that a server goes by."""
+        """Its own name is in the text, as data, and may lack the suffix that a server goes by."""
         return f"{self.digest[:8]}.{self.media_type.partition('/')[2]}"
 
 

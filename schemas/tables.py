@@ -28,7 +28,7 @@ def _sparse_index(column: str) -> Index:
     return index
 
 
-class Metered(Row):
+class UsageRow(Row):
     input_tokens: int = Field(default=0, sa_type=BigInteger)
     output_tokens: int = Field(default=0, sa_type=BigInteger)
     cache_write_tokens: int = Field(default=0, sa_type=BigInteger)
@@ -85,7 +85,7 @@ class JobFileRow(Row, table=True):
     adding_until: float | None = Field(sa_type=Double)
 
 
-class JobRow(Metered, table=True):
+class JobRow(UsageRow, table=True):
     __tablename__ = "redraft_jobs"
     __table_args__ = (
         Index("ix_redraft_jobs_match", "batch_id", "match", unique=True),
@@ -143,7 +143,7 @@ class JobRow(Metered, table=True):
     sent_at: float | None = Field(sa_type=Double)
 
 
-class StepRow(Metered, table=True):
+class StepRow(UsageRow, table=True):
     __tablename__ = "redraft_steps"
 
     job_id: str = Field(primary_key=True, foreign_key="redraft_jobs.id", ondelete="CASCADE")

@@ -56,8 +56,8 @@ def lines_of(text: str) -> list[str]:
 
 
 def plural(count: int, noun: str) -> str:
-    ending = "" if count == 1 else "es" if noun.endswith("ch") else "s"
-    return f"{count:,} {noun}{ending}"
+    suffix = "" if count == 1 else "es" if noun.endswith("ch") else "s"
+    return f"{count:,} {noun}{suffix}"
 
 
 def dollars(amount: float | Decimal | None) -> str:

@@ -67,8 +67,8 @@ def _add_verdicts(work: Work, attempt: Attempt, answer: Answer) -> Run | None:
 
 def _is_due(work: Work, attempt: Attempt, spec: CheckSpec) -> bool:
     # Tests run at the baseline even behind a failed check: attempts are held to the tests found there.
-    takes_stock = attempt is work.history.baseline and registry.built_in_options(spec).takes_stock
-    return spec.advisory or takes_stock or not attempt.failure
+    lists_tests = attempt is work.history.baseline and registry.built_in_options(spec).lists_tests
+    return spec.advisory or lists_tests or not attempt.failure
 
 
 def _verdict(work: Work, answer: Answer, position: int, *, is_baseline: bool) -> Verdict:
@@ -80,7 +80,7 @@ def _verdict(work: Work, answer: Answer, position: int, *, is_baseline: bool) ->
         )
         verdict = _run(work, spec, context)
         if is_baseline:
-            registry.built_in_options(spec).require_sound(context, verdict.findings)
+            registry.built_in_options(spec).require_working_setup(context, verdict.findings)
         return verdict
     except Exception as error:
         if not spec.advisory or isinstance(error, Incomplete | Blocked) or why_full(error):

@@ -12,10 +12,10 @@ from redraft.schemas.disk import why_full
 from redraft.schemas.errors import (
     Blocked,
     Incomplete,
-    NotYet,
     OverBudget,
     RedraftError,
     Refused,
+    RetryLater,
     Throttled,
     ToolFailed,
     Transient,
@@ -39,7 +39,7 @@ def classify(error: Exception, stage: Stage) -> Fault:
     if why := why_full(error):
         return Fault(kind="account", stage=stage, message=one_line(storable(why), 600))
     if isinstance(error, DBAPIError) and is_outage(error) and not users_frames(error):
-        raise NotYet(1, "the database was away")
+        raise RetryLater(1, "the database was away")
     if transient := error if isinstance(error, Transient) else as_transient(error):
         wait, is_throttled = seconds_of(transient.retry_after), isinstance(transient, Throttled)
         return Fault(kind="transient", stage=stage, message=message, retry_after=wait, is_throttled=is_throttled)

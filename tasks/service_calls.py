@@ -10,7 +10,7 @@ from functools import lru_cache
 from sqlalchemy.exc import DBAPIError
 
 from redraft.schemas.deadline import Deadline
-from redraft.schemas.errors import NotYet
+from redraft.schemas.errors import RetryLater
 from redraft.schemas.history import Fault, Retries
 from redraft.store import service_health
 from redraft.store.database import Database
@@ -48,7 +48,7 @@ class ServiceCalls:
     def calling(
         self, service: str, *, request_seconds: float = 0, token_seconds: float = 0, favoured: bool = False
     ) -> Iterator[ServiceCall]:
-        """Wait for a turn, or raise NotYet. What the call raises is for `note_fault`, once it is classified."""
+        """Wait for a turn, or raise RetryLater. What the call raises is for `note_fault`, once it is classified."""
         turn = Permit(True)
         if self.is_paced or request_seconds or token_seconds:
             turn = service_health.take_turn(
@@ -61,7 +61,7 @@ class ServiceCalls:
             )
             if not turn.taken:
                 cause = f": {self.retries.last_transient}" if self.retries.last_transient else ""
-                raise NotYet(turn.seconds, f"{service} {_why_not(turn)}{cause}")
+                raise RetryLater(turn.seconds, f"{service} {_why_not(turn)}{cause}")
             self.deadline.sleep(turn.seconds)
             self.deadline.waited += turn.seconds
         self._unanswered = call = ServiceCall(service, turn, time.monotonic())

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from redraft.models import billing, prices
 from redraft.models.base import Provider, Request
-from redraft.schemas.errors import Blocked, NotYet, OverBudget
+from redraft.schemas.errors import Blocked, OverBudget, RetryLater
 from redraft.schemas.text import dollars
 from redraft.settings import Settings
 from redraft.store.budgets import Ledger
@@ -18,7 +18,7 @@ from redraft.store.budgets import Ledger
 MIN_REPLY_TOKENS = 500
 
 
-class Awaited(Exception):
+class CapReserved(Exception):
     """Calls in a batch API hold the rest of a cap, and may do so for hours."""
 
 
@@ -60,8 +60,8 @@ class Caps:
                 return Allowance(limit, worst, cap_error if limit == tokens else None)
         name, ledger = full[0]
         if ledger.awaited:
-            raise Awaited(f"calls in a batch API hold the rest of the {name}")
-        raise NotYet(random.uniform(0.1, 0.5), f"calls under way hold the rest of the {name}")
+            raise CapReserved(f"calls in a batch API hold the rest of the {name}")
+        raise RetryLater(random.uniform(0.1, 0.5), f"calls under way hold the rest of the {name}")
 
     def unlimited(self) -> Allowance:
         """With no cap. Its worst case still counts toward one that is set while the call is in a batch API."""

@@ -18,7 +18,7 @@ from sqlalchemy.exc import DBAPIError
 from redraft.checks import registry
 from redraft.models.providers import ConnectedModels
 from redraft.schemas.deadline import Deadline
-from redraft.schemas.errors import Abandoned, Deferred, NotYet
+from redraft.schemas.errors import Abandoned, Deferred, RetryLater
 from redraft.schemas.fields import explain
 from redraft.schemas.history import History
 from redraft.schemas.job import Job
@@ -37,7 +37,7 @@ from redraft.workers import isolation, readiness
 from redraft.workers.celery.broker import Broker
 from redraft.workers.celery.consumer import Consumer, LocalTask
 from redraft.workers.leases import LAG_SECONDS, Lease, Leases
-from redraft.workers.metering import Meter, Paid
+from redraft.workers.metering import Meter, StepCost
 from redraft.workspace.files import Workspace
 
 log = logging.getLogger("redraft")
@@ -149,7 +149,7 @@ class Executor:
         return lease.job
 
     def _parse(self, lease: Lease, claim: Claim) -> Job:
-        """It was sound when it was stored, so what this version cannot read was written by a newer one."""
+        """It was valid when it was stored, so what this version cannot read was written by a newer one."""
         try:
             lease.history = History.model_validate(claim.history)
             job = Job.model_validate(claim.spec)
@@ -169,7 +169,7 @@ class Executor:
         if move := readiness.wait_if_missing(self._db, self._group, claim, job):
             step = claim.blank_step() if isinstance(move, Pause) else None
             return Outcome(move, history, step)
-        if isolation.is_called_for(claim, job):
+        if isolation.is_needed(claim, job):
             return isolation.run(partial(_run_stage_afresh, self._settings, claim), claim, job, deadline)
         return _run_stage(self._settings, self._db, self.models, self._load_workspace, claim, job, history, deadline)
 
@@ -235,7 +235,7 @@ def _run_stage(
     deadline: Deadline,
 ) -> Outcome:
     started, step = time.monotonic(), claim.blank_step()
-    paid = Paid()
+    paid = StepCost()
     workspace = load_workspace(claim.workspace_id) if claim.workspace_id else None
     while True:
         services = ServiceCalls(db, claim.batch_id, history.retries, deadline, claim.is_paced)
@@ -264,7 +264,7 @@ def _run_stage(
             raise
         except Deferred as why:
             return Outcome(Wait(claim.stage, Reason.BATCH_API, str(why)), work.history, step=None)
-        except NotYet as wait:
+        except RetryLater as wait:
             if not paid.reply:
                 backoff = Backoff(claim.stage, wait.seconds, wait.why, claim.queue)
                 return Outcome(backoff, work.history, step=None, reserved=paid.reserved)

@@ -32,7 +32,7 @@ from redraft.tasks.model_call import CALL_SECONDS
 LOST_LEASES = 2
 
 
-def is_called_for(claim: Claim, job: Job) -> bool:
+def is_needed(claim: Claim, job: Job) -> bool:
     # The supervisor works only on what its worker has read already.
     is_suspect = claim.lost_leases >= LOST_LEASES and claim.stage != Stage.SUPERVISE
     # A check or a tool that is defined in the host program's own script exists in no other process.

@@ -24,12 +24,12 @@ from redraft.store.database import AnyRow, Database
 from redraft.store.waves import NewCall
 from redraft.tasks.model_call import CALL_SECONDS
 from redraft.tasks.service_calls import ServiceCalls
-from redraft.workers.caps import Allowance, Awaited, Caps
+from redraft.workers.caps import Allowance, CapReserved, Caps
 from redraft.workers.pacing import Pace
 
 
 @dataclass
-class Paid:
+class StepCost:
     """What a step has cost so far. It outlasts a stage that has to run again before anything could be saved."""
 
     reserved: bool = False
@@ -50,7 +50,7 @@ class Meter:
     job: Job
     deadline: Deadline
     services: ServiceCalls
-    paid: Paid
+    paid: StepCost
 
     def __getitem__(self, name: NamedModel) -> Model:
         # A worker's first call imports an SDK, which takes seconds that are not the job's.
@@ -164,7 +164,7 @@ class _MeteredModel:
         meter.paid.reserved = True
         try:
             budgets.reserve(meter.db, claim.token, claim.job_id, claim.batch_id, amount)
-        except Awaited as why:
+        except CapReserved as why:
             self._hold(request, why)
         assert self._allowance
         return replace(request, max_tokens=self._allowance.max_tokens)
@@ -203,11 +203,11 @@ class _MeteredModel:
         meter, claim = self._meter, self._meter.claim
         try:
             waves.add(meter.db, claim.token, claim.job_id, claim.batch_id, make, is_capped=self._is_capped)
-        except Awaited as why:
+        except CapReserved as why:
             self._hold(request, why)
         self._wait(f"its call is in the batch API of {self._name}")
 
-    def _hold(self, request: Request, why: Awaited) -> NoReturn:
+    def _hold(self, request: Request, why: CapReserved) -> NoReturn:
         meter, claim, held = self._meter, self._meter.claim, self._new_call(request)._replace(state=call_states.HELD)
         waves.add(meter.db, claim.token, claim.job_id, claim.batch_id, lambda *_: held, is_capped=False)
         self._wait(str(why))

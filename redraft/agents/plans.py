@@ -23,7 +23,7 @@ def source_of(reference: str) -> str:
     return reference.partition(".")[0]
 
 
-def require_sound(steps: Sequence[PlanStep]) -> None:
+def require_valid(steps: Sequence[PlanStep]) -> None:
     earlier: list[str] = []
     for step in steps:
         if step.name in earlier:

@@ -31,7 +31,7 @@ def amend(run: PlanRun, command: Retry | Replan, job: Job) -> None:
         _require_inputs_kept(step, job.plan)
         _require_fixed_kept(step, job.plan)
     amended = [*steps[:start], *(_with_own_rules(step, job.plan) for step in rest)]
-    plans.require_sound(amended)
+    plans.require_valid(amended)
     _require_steps_in_place(amended, job.plan)
     _require_checked_data(amended, job.plan)
     for step in job.plan:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from redraft.sandbox import process
-from redraft.sandbox.process import Ending, Launch, NoSandbox
+from redraft.sandbox.process import CompletedRun, Launch, NoSandbox
 from redraft.schemas.deadline import Deadline
 from redraft.schemas.errors import Blocked
 from redraft.schemas.text import one_line, shorten, storable
@@ -33,31 +33,33 @@ _Kept = dict[str, list[str]]
 
 
 @dataclass(frozen=True)
-class Ran:
+class PythonResult:
     output: str
     failed: bool
     # For the next call. Empty before the first.
     definitions: str
 
 
-def run(code: str, definitions: str, settings: Settings, deadline: Deadline) -> Ran:
+def run(code: str, definitions: str, settings: Settings, deadline: Deadline) -> PythonResult:
     if settings.sandbox == "none":
         raise _unconfined("REDRAFT_SANDBOX is none. Unset it, or leave out --sandbox none")
     if len(code) > MAX_CODE_CHARS:
-        return Ran(f"The code has {len(code):,} characters, and may have {MAX_CODE_CHARS:,}.", True, definitions)
+        return PythonResult(
+            f"The code has {len(code):,} characters, and may have {MAX_CODE_CHARS:,}.", True, definitions
+        )
     kept = _load(definitions)
     given = json.dumps({"code": code, "earlier": {name: source for name, (_, source) in kept.items()}})
     deadline.allow(SECONDS)
     with process.scratch_folder() as folder:
         launch = Launch(["python"], folder, SECONDS, guest="snippet", stdin=given)
         try:
-            ending = process.run(launch, settings, deadline)
+            completed = process.run(launch, settings, deadline)
         except NoSandbox as error:
             raise _unconfined(f"there is none here: {error.cause}") from None
-    printed = shorten(ending.output.rstrip(), MAX_OUTPUT_CHARS)
-    remarks = shorten("\n".join([*_update(kept, ending.events), _failure(ending, launch)]), MAX_OUTPUT_CHARS // 2)
+    printed = shorten(completed.output.rstrip(), MAX_OUTPUT_CHARS)
+    remarks = shorten("\n".join([*_update(kept, completed.events), _failure(completed, launch)]), MAX_OUTPUT_CHARS // 2)
     output = _anywhere(f"{printed}\n{remarks}".strip("\n"), folder)
-    return Ran(output, bool(ending.status or ending.exceeded), json.dumps(kept) if kept else "")
+    return PythonResult(output, bool(completed.status or completed.exceeded), json.dumps(kept) if kept else "")
 
 
 def defined(definitions: str) -> list[str]:
@@ -101,14 +103,14 @@ def _keep(kept: _Kept, name: str, signature: str, source: str) -> bool:
     return name in kept
 
 
-def _failure(ending: Ending, launch: Launch) -> str:
-    if limit := process.past_limit(ending, launch, "The code"):
+def _failure(completed: CompletedRun, launch: Launch) -> str:
+    if limit := process.past_limit(completed, launch, "The code"):
         return limit
-    if raised := [event for event in ending.events if event.get("event") == "raised"]:
+    if raised := [event for event in completed.events if event.get("event") == "raised"]:
         return str(raised[-1].get("traceback"))
-    if ending.status < 0:
-        return f"Python crashed: {signal.strsignal(-ending.status)}."
-    return f"Python ended with status {ending.status}." if ending.status else ""
+    if completed.status < 0:
+        return f"Python crashed: {signal.strsignal(-completed.status)}."
+    return f"Python ended with status {completed.status}." if completed.status else ""
 
 
 def _anywhere(output: str, folder: Path) -> str:

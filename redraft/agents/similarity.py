@@ -7,7 +7,7 @@ import unicodedata
 # Chinese and Japanese have no spaces, so there each two neighbouring characters count as a word.
 _WORD = re.compile(r"(?=([\u3040-\u9fff]{2}))|([^\W_\u3040-\u9fff]{2,})")
 _ACCENT = re.compile("[\u0300-\u036f]")
-_ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|ies|es|(?<!s)s|e|y)$")
+_SUFFIX = re.compile(r"(?<=\w{3})(?:ing|ed|ies|es|(?<!s)s|e|y)$")
 _COMMON = """
     about after all also always an and any are as at be because been before but by can could did do does each for from
     had has have he her his how if in instead into is it its just may me more most must my never no not of on one only
@@ -30,4 +30,4 @@ def _cosine(some: set[str], others: set[str]) -> float:
 
 def _words(text: str) -> set[str]:
     plain = _ACCENT.sub("", unicodedata.normalize("NFKD", text.casefold()))
-    return {_ENDING.sub("", word) for word in set(map("".join, _WORD.findall(plain))) - _COMMON_WORDS}
+    return {_SUFFIX.sub("", word) for word in set(map("".join, _WORD.findall(plain))) - _COMMON_WORDS}

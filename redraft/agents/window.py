@@ -76,7 +76,7 @@ class Window:
         for turn in self._conversation.retold:
             chars = self.chars_each(turn)
             told += [f"You wrote:\n{fence(shorten(turn.text, chars))}"] if turn.text.strip() else []
-            told += [tell(call, chars) for call in turn.calls]
+            told += [describe(call, chars) for call in turn.calls]
         return "\n\n".join(told)
 
     def chars_each(self, turn: Turn) -> int:
@@ -84,7 +84,7 @@ class Window:
         return min(RESULT_CHARS, max(self._max_chars // max(5, 2 * calls + 1), 100))
 
 
-def tell(call: ToolCall, chars: int) -> str:
+def describe(call: ToolCall, chars: int) -> str:
     return f"You called:\n{fence(f'{call.name} {shorten(call.arguments, chars)}')}\n{_result(call, chars)}"
 
 

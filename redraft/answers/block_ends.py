@@ -4,14 +4,14 @@ import re
 from itertools import chain, islice, pairwise
 
 from redraft.answers.errors import unusable
-from redraft.answers.fences import FENCE, SEARCH, BlockEnd, Marks, marks_after
+from redraft.answers.fences import FENCE, SEARCH, BlockEnd, FenceLine, fence_lines_after
 from redraft.answers.labels import Labels
 from redraft.answers.outline import LINE_CHARS, is_prose, is_sentence, python_tree
 
 UNCLEAR_END = "It is not clear where the file ends. Send all of it between two lines of four backticks."
 
 _MAX_FENCES_IN_STRINGS = 100
-_ENDINGS = {"python": ".py", "py": ".py", "markdown": ".md", "md": ".md"}
+_SUFFIXES = {"python": ".py", "py": ".py", "markdown": ".md", "md": ".md"}
 _WORDS = re.compile(r"(?:#{2,} |[-*] |\d+\. |\*\*).*|[^\W\d_][\w ,'\u2019]*[.:]?|-{3,}")
 
 
@@ -34,7 +34,7 @@ class BlockEndFinder:
             return BlockEnd(start + 2, closed=not inner["info"].strip())
         mentioned = self._labels.in_sentence(before[-1]) if before else []
         path = labelled or self._labels.in_info(opening["info"].strip()) or fenced or self._labels.file(first)
-        path = path or _ENDINGS.get(opening["info"].strip().lower()) or (mentioned[0] if mentioned else self._default)
+        path = path or _SUFFIXES.get(opening["info"].strip().lower()) or (mentioned[0] if mentioned else self._default)
         holds_changes = any(map(SEARCH.fullmatch, (first, second)))
         return self._end(lines, start, path, holds_changes=holds_changes)
 
@@ -42,8 +42,8 @@ class BlockEndFinder:
         # In these a fence can be nothing but the reply's own.
         is_strict = holds_changes or path.endswith(".py")
         past_strings = _past_strings(lines, start, path)
-        inner: list[Marks] = []
-        for marks, following in pairwise(chain(marks_after(lines, start), [None])):
+        inner: list[FenceLine] = []
+        for marks, following in pairwise(chain(fence_lines_after(lines, start), [None])):
             assert marks is not None
             if marks.at < past_strings:
                 continue
@@ -68,13 +68,13 @@ class BlockEndFinder:
             elif is_labelled:
                 return BlockEnd(label, closed=False)
             else:
-                raise unusable(UNCLEAR_END, None if path in _ENDINGS.values() else path)
+                raise unusable(UNCLEAR_END, None if path in _SUFFIXES.values() else path)
         return BlockEnd(len(lines), closed=False)
 
     def _is_label(self, line: str) -> bool:
         return not line.startswith((" ", "\t", "- ", "# ")) and self._labels.file(line) is not None
 
-    def _opens(self, lines: list[str], marks: Marks, following: Marks, path: str) -> bool:
+    def _opens(self, lines: list[str], marks: FenceLine, following: FenceLine, path: str) -> bool:
         """Whether two bare fences are laid out as a block inside the file."""
         if marks.indent > 0 and following.indent == marks.indent:
             return True
@@ -83,7 +83,7 @@ class BlockEndFinder:
         holds_code = last.strip() and not last.rstrip().endswith(":") and not self._labels.path(last)
         return bool(is_prose(path) and _is_announced(lines, marks.at) and holds_code and is_shut)
 
-    def _closes(self, lines: list[str], marks: Marks, following: Marks, path: str) -> bool:
+    def _closes(self, lines: list[str], marks: FenceLine, following: FenceLine, path: str) -> bool:
         """Whether what stands between two bare fences is the reply's own text."""
         between = [line.rstrip()[:LINE_CHARS] for line in lines[marks.at + 1 : following.at] if line.strip()]
         if not between:
@@ -107,7 +107,7 @@ def _is_announced(lines: list[str], at: int) -> bool:
 def _past_strings(lines: list[str], start: int, path: str) -> int:
     """The first fence that is in no Python string."""
     quotes, counted = 0, start
-    for marks in islice(marks_after(lines, start), _MAX_FENCES_IN_STRINGS if path.endswith(".py") else 0):
+    for marks in islice(fence_lines_after(lines, start), _MAX_FENCES_IN_STRINGS if path.endswith(".py") else 0):
         quotes += sum(line.count('"""') + line.count("'''") for line in lines[counted : marks.at])
         if quotes % 2 == 0:
             return marks.at if counted > start and python_tree(path, "".join(lines[start + 1 : marks.at])) else 0

@@ -32,7 +32,7 @@ class Block:
         return self.before[-1].strip() if self.before else ""
 
 
-class Marks(NamedTuple):
+class FenceLine(NamedTuple):
     """A line that could close a block, or open one inside it."""
 
     at: int
@@ -54,7 +54,7 @@ def fence(text: str) -> str:
     return f"{marks}\n{text.removesuffix(chr(10))}\n{marks}"
 
 
-def marks_after(lines: list[str], start: int) -> Iterator[Marks]:
+def fence_lines_after(lines: list[str], start: int) -> Iterator[FenceLine]:
     """Those that are as long as the fence at `start`. Any in a SEARCH block, or indented far, are content."""
     opening = FENCE.fullmatch(lines[start])
     assert opening is not None
@@ -64,13 +64,13 @@ def marks_after(lines: list[str], start: int) -> Iterator[Marks]:
         if found and found["marks"].startswith(opening["marks"]):
             indent = len(found["indent"]) - len(opening["indent"])
             if indent < 4:
-                yield Marks(at, indent, len(found["marks"]) - len(opening["marks"]), bare=not found["info"].strip())
+                yield FenceLine(at, indent, len(found["marks"]) - len(opening["marks"]), bare=not found["info"].strip())
         at = _past_replace(lines, at) if SEARCH.fullmatch(lines[at]) else at + 1
 
 
 def _balanced_end(lines: list[str], start: int, _before: list[str]) -> BlockEnd:
     depth = 0
-    for marks in marks_after(lines, start):
+    for marks in fence_lines_after(lines, start):
         depth += -1 if marks.bare else 1
         if depth < 0:
             return BlockEnd(marks.at, closed=True)

@@ -23,7 +23,7 @@ _FILE_NAME = re.compile(
     r"|LICEN[CS]E|README|CHANGELOG|CODEOWNERS|VERSION|NOTICE|AUTHORS|COPYING|CNAME"
 )
 # In a sentence, `math.floor` is no file.
-_ENDINGS = frozenset(
+_SUFFIXES = frozenset(
     """
     c cc cfg conf cpp cs css csv go h hpp html ini java js json jsx kt md mjs php py rb rs rst sh sql swift toml ts tsx
     txt vue xml yaml yml
@@ -94,5 +94,5 @@ class Labels:
         return [other for other in found if f"/{other.casefold()}".endswith(f"/{folded}")]
 
     def _is_file(self, word: str) -> bool:
-        stem, _, ending = word.rpartition(".")
-        return bool(self.namesakes(word) or (stem and ending in _ENDINGS and "://" not in word and stem != "Node"))
+        stem, _, suffix = word.rpartition(".")
+        return bool(self.namesakes(word) or (stem and suffix in _SUFFIXES and "://" not in word and stem != "Node"))

@@ -28,7 +28,7 @@ def _objection(typed: str, guard: Guard, text: str | None) -> Finding | None:
     objection = guard.objection(path) if path else "it is not a path inside the workspace"
     if path and not objection and text is not None:
         try:
-            objection = guard.objection_to_text(path, text)
+            objection = guard.why_text_is_refused(path, text)
         except (ValueError, RecursionError) as error:
             raise unusable(f"The file is malformed: {error}", path) from None
     if not objection:

@@ -54,7 +54,7 @@ _REMEDIES = {
 }
 
 
-def require_sound(context: CheckContext, findings: list[Finding]) -> None:
+def require_working_setup(context: CheckContext, findings: list[Finding]) -> None:
     """Raises Permanent. A draft is an answer, and its errors are its own."""
     if context.workspace and findings and context.job.draft is None:
         told = "\n".join(f"{finding.message}\n{finding.found or ''}" for finding in findings)
@@ -77,7 +77,7 @@ def _stayed_behind(context: CheckContext, told: str) -> Iterator[str]:
 
 
 def _is_at(wanted: str, behind: str) -> bool:
-    """A module has an ending that its name lacks, and may lie under src/. A folder stays behind whole."""
+    """A module has a suffix that its name lacks, and may lie under src/. A folder stays behind whole."""
     if behind.endswith("/") and wanted.startswith(behind):
         return True
     return bool(re.search(rf"(?:^|/){re.escape(wanted)}(?:/|\.[^/]*)?$", behind))

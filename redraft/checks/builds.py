@@ -17,7 +17,7 @@ from pathlib import Path
 from redraft.checks.context import CheckContext
 from redraft.checks.programs import environment_in, with_program, with_toolchains
 from redraft.sandbox import process
-from redraft.sandbox.changes import Reads
+from redraft.sandbox.changes import ReadWatcher
 from redraft.sandbox.copy import Copy
 from redraft.sandbox.guest.scratch import remove
 from redraft.sandbox.process import Launch, past_limit
@@ -108,17 +108,17 @@ def build_for(context: CheckContext, python: str | None, readable: list[Path]) -
         sorted(hidden),
         [(p, workspace.digest_of(p)) for p in sorted(lists)],
     ]
-    shelf = _shelves() / digest(json.dumps(given))[:16]
-    if not (build := _find(shelf, workspace)):
-        with _locked(shelf, context):
-            build = _find(shelf, workspace) or _build(
-                context, shelf, commands, Launch([], shelf, SECONDS, python, readable=readable)
+    cache = _cache_root() / digest(json.dumps(given))[:16]
+    if not (build := _find(cache, workspace)):
+        with _locked(cache, context):
+            build = _find(cache, workspace) or _build(
+                context, cache, commands, Launch([], cache, SECONDS, python, readable=readable)
             )
     build.record.touch()
     return build
 
 
-def _shelves() -> Path:
+def _cache_root() -> Path:
     """Not in Redraft's home: that often lies in the user's repository, whose settings tools would find above them."""
     return cache_home().resolve() / "redraft/builds"
 
@@ -132,19 +132,19 @@ def _commands(setup: list[str], python: str, *, needs_pytest: bool) -> list[list
     return [[python, "-m", "venv", ".venv"], *commands, *pytest]
 
 
-def _find(shelf: Path, workspace: Workspace) -> Build | None:
-    builds = (Build(record.parent) for record in shelf.glob("*/built.json"))
+def _find(cache: Path, workspace: Workspace) -> Build | None:
+    builds = (Build(record.parent) for record in cache.glob("*/built.json"))
     return next((build for build in builds if build.fits(workspace)), None)
 
 
 @contextmanager
-def _locked(shelf: Path, context: CheckContext) -> Iterator[None]:
+def _locked(cache: Path, context: CheckContext) -> Iterator[None]:
     """Against this worker's other checks, and other workers on this machine."""
     began = time.monotonic()
-    _shelves().mkdir(mode=0o700, parents=True, exist_ok=True)
-    shelf.mkdir(exist_ok=True)
+    _cache_root().mkdir(mode=0o700, parents=True, exist_ok=True)
+    cache.mkdir(exist_ok=True)
     try:
-        with (shelf / "lock").open("w") as lock:
+        with (cache / "lock").open("w") as lock:
             while True:
                 with suppress(BlockingIOError):
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -157,18 +157,18 @@ def _locked(shelf: Path, context: CheckContext) -> Iterator[None]:
         context.deadline.allow(context.timeout)
 
 
-def _build(context: CheckContext, shelf: Path, commands: list[list[str]], launch: Launch) -> Build:
+def _build(context: CheckContext, cache: Path, commands: list[list[str]], launch: Launch) -> Build:
     workspace = context.workspace
     assert workspace
-    _discard_unused(shelf)
-    build = Build(Path(tempfile.mkdtemp(dir=shelf)))
+    _discard_unused(cache)
+    build = Build(Path(tempfile.mkdtemp(dir=cache)))
     try:
         paths = workspace.manifest.keys() - Guard(context.job, workspace).hidden_files()
         for folder in sorted({"", *folders_of(paths)}):
             (build.folder / folder).mkdir()
         workspace.write_to(build.folder, paths)
         launch = _with_registries(replace(launch, folder=build.folder), build.home)
-        with closing(Reads(build.folder, paths)) as reads:
+        with closing(ReadWatcher(build.folder, paths)) as reads:
             for command in commands:
                 _run(context, replace(launch, command=command))
             read = {path: workspace.digest_of(path) for path in reads.take()}
@@ -211,12 +211,12 @@ def _run(context: CheckContext, launch: Launch) -> None:
     name = f"setup: `{one_line(' '.join(launch.command), 100)}`"
     try:
         launch = with_program(with_toolchains(replace(launch, tools=tools), context))
-        ending = process.run(launch, context.settings, context.deadline)
+        completed = process.run(launch, context.settings, context.deadline)
     except Permanent as error:
         raise Permanent(f"setup: {error}") from None
-    if ending.exceeded or ending.status:
-        why = past_limit(ending, launch, name) or f"{name} ended with status {ending.status}:"
-        told = one_line(ending.output.strip()[-350:], 350)
+    if completed.exceeded or completed.status:
+        why = past_limit(completed, launch, name) or f"{name} ended with status {completed.status}:"
+        told = one_line(completed.output.strip()[-350:], 350)
         remedy = " If it needs that path, list it under the check's `readable`." * ("Permission denied" in told)
         raise Permanent(f"{why} {told}{remedy}")
 
@@ -239,13 +239,13 @@ def _products(build: Build, workspace: Workspace) -> dict[str, list[str]]:
     return {"made": made, "folders": empty}
 
 
-def _discard_unused(shelf: Path) -> None:
-    """Old builds, and on the shelf that we have locked, those whose worker died."""
-    for record in _shelves().glob("*/*/built.json"):
+def _discard_unused(cache: Path) -> None:
+    """Old builds, and in the cache that we have locked, those whose worker died."""
+    for record in _cache_root().glob("*/*/built.json"):
         with suppress(FileNotFoundError):
             if record.stat().st_mtime < time.time() - KEPT_DAYS * 86_400:
                 record.unlink()
                 remove(record.parent)
-    for place in shelf.glob("*/"):
+    for place in cache.glob("*/"):
         if place.is_dir() and not Build(place).record.exists():
             remove(place)

@@ -18,7 +18,7 @@ from redraft.checks.programs import environment_in, on_disk, with_toolchains
 from redraft.checks.shortcuts import refusal
 from redraft.sandbox import process
 from redraft.sandbox.copy import Copy
-from redraft.sandbox.process import Ending, Launch
+from redraft.sandbox.process import CompletedRun, Launch
 from redraft.schemas.fields import Count, OneOrMore, Text
 from redraft.schemas.signal import Finding
 from redraft.schemas.text import shorten
@@ -42,8 +42,8 @@ class ConfinedOptions(Options):
         named = shorten(", ".join(self.must_pass), 1_000)
         return named and f"Under {command}, these must pass, and so must every test that passes now: {named}."
 
-    def require_sound(self, context: CheckContext, findings: list[Finding]) -> None:
-        broken_setup.require_sound(context, findings)
+    def require_working_setup(self, context: CheckContext, findings: list[Finding]) -> None:
+        broken_setup.require_working_setup(context, findings)
 
     @field_validator("network", mode="before")
     @classmethod
@@ -114,16 +114,16 @@ def _built_python(options: ConfinedOptions, folder: Path) -> str | None:
     return str(environment / "bin/python") if (environment := environment_in(folder)) else None
 
 
-def run_watched(context: CheckContext, copy: Copy, launch: Launch) -> tuple[Ending, list[str]]:
+def run_watched(context: CheckContext, copy: Copy, launch: Launch) -> tuple[CompletedRun, list[str]]:
     """Also returns the protected files that the run wrote to, even if it then put them back."""
-    ending = process.run(launch, context.settings, context.deadline)
+    completed = process.run(launch, context.settings, context.deadline)
     if not context.workspace:
-        return ending, []
+        return completed, []
     guard = Guard(context.job, context.workspace)
     # Pytest would load one that appeared, while it was collecting, in a folder that it had yet to enter.
     conftests = copy.added("conftest.py", {*context.answer.files, *context.answer.renamed})
     must_stay = partial(_must_stay, guard)
-    return ending, [*copy.written(must_stay), *filter(must_stay, conftests)]
+    return completed, [*copy.written(must_stay), *filter(must_stay, conftests)]
 
 
 def _must_stay(guard: Guard, path: str) -> bool:

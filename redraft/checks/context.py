@@ -67,9 +67,9 @@ class CheckReport:
     flaky: list[str] = field(default_factory=list)
 
 
-def score_rules(rulings: Iterable[Finding | None]) -> CheckReport:
+def score_rules(findings_by_rule: Iterable[Finding | None]) -> CheckReport:
     """Of rules that each give a finding, or None where they hold."""
-    listed = list(rulings)
+    listed = list(findings_by_rule)
     return CheckReport([finding for finding in listed if finding], score=listed.count(None) / len(listed))
 
 

@@ -26,17 +26,17 @@ class Outcomes(NamedTuple):
         return {"passed": sorted(self.passed), "failed": {test: self.files.get(test) for test in failed}}
 
 
-class Ruling(NamedTuple):
+class Triage(NamedTuple):
     # The failures that count.
     findings: list[Finding]
     still_failing: list[str]
     flaky: list[str]
 
 
-def rule(context: CheckContext, names: list[str], run: Outcomes, run_again: Callable[[], Outcomes]) -> Ruling:
+def triage(context: CheckContext, names: list[str], run: Outcomes, run_again: Callable[[], Outcomes]) -> Triage:
     """Without `names`, every failure counts."""
     if not names:
-        return Ruling(list(run.failures), [], [])
+        return Triage(list(run.failures), [], [])
     files = {**context.baseline_facts.get("failed", {}), **run.files}
     broken = set() if context.is_baseline else _broken(run, context.baseline_facts)
     # The whole command again: a test that the answer breaks through another would pass alone.
@@ -59,7 +59,7 @@ def rule(context: CheckContext, names: list[str], run: Outcomes, run_again: Call
     if not findings:
         unmet = (name for name in names if not any(_covers(name, test, files) for test in {*run.passed, *flaky}))
         findings = [_not_run(context, name, run, files) for name in unmet]
-    return Ruling(findings, list(dict.fromkeys(still_failing)), sorted(flaky))
+    return Triage(findings, list(dict.fromkeys(still_failing)), sorted(flaky))
 
 
 def _with_note(failure: Finding, note: str) -> Finding:

@@ -48,11 +48,11 @@ class Options(Form):
         """The models that it names, beyond the job's own."""
         return []
 
-    def require_sound(self, context: CheckContext, findings: list[Finding]) -> None:
+    def require_working_setup(self, context: CheckContext, findings: list[Finding]) -> None:
         """Given what it found at the baseline. Raises Permanent if no answer could mend that."""
 
     @property
-    def takes_stock(self) -> bool:
+    def lists_tests(self) -> bool:
         """Whether attempts are held to the tests that it finds at the baseline."""
         return False
 

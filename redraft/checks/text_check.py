@@ -51,14 +51,14 @@ def text(context: CheckContext, options: TextOptions) -> CheckReport:
     answer = unicodedata.normalize("NFC", context.answer.text)
     words = unicodedata.normalize("NFC", _with_unescaped(answer)) if "\\" in answer else answer
     folded = fold(words)
-    rulings = [
+    findings_by_rule = [
         *([_at_least(answer, options.min_chars)] if options.min_chars else []),
         *([_at_most(answer, options.max_chars)] if options.max_chars is not None else []),
         *(_required(words, wanted) for wanted in options.required),
         *(_banned(words if _is_typography(word) else folded, word) for word in options.banned),
         *(_matches(answer, pattern) for pattern in options.matches),
     ]
-    return score_rules(rulings)
+    return score_rules(findings_by_rule)
 
 
 def _with_unescaped(answer: str) -> str:

@@ -18,7 +18,7 @@ from redraft.schemas.signal import Finding
 T = TypeVar("T")
 
 
-class Overdue(Permanent):
+class CodeTimeout(Permanent):
     """The code has not returned, and may still be running."""
 
 
@@ -34,7 +34,7 @@ def in_time(label: str, seconds: float, deadline: Deadline, code: Callable[[], T
         while wait([outcome], timeout=0.1).not_done:
             deadline.raise_if_abandoned()
             if time.monotonic() > ends_at:
-                raise Overdue(f"{label} did not return in {seconds:g} s; raise its timeout")
+                raise CodeTimeout(f"{label} did not return in {seconds:g} s; raise its timeout")
     finally:
         if stoppable and not outcome.done():
             thread.stop()

@@ -46,8 +46,8 @@ def main() -> None:
 def _run() -> None:
     try:
         app(prog_name="redraft")
-    except SystemExit as ending:
-        if ending.code != INTERRUPTED:
+    except SystemExit as system_exit:
+        if system_exit.code != INTERRUPTED:
             streams.require_written()
             raise
         # All is saved. A normal exit would wait for a local model to finish its token.

@@ -12,7 +12,7 @@ from redraft.cli import terminal
 from redraft.cli.constants import BAD_INPUT, SOME_DID_NOT_PASS
 from redraft.cli.runs import prepare_output
 from redraft.cli.terminal import plain
-from redraft.cli.trace import tell_verdicts
+from redraft.cli.trace import render_verdicts
 from redraft.jobs.baseline import Baseline, baselines_of
 from redraft.schemas import exact_json
 from redraft.schemas.text import plural
@@ -45,7 +45,7 @@ def show(file: Path, *, encoding: str | None, limit: int | None, as_json: bool) 
             terminal.out.print(line)
         if job.workspace and workspace not in told:
             told.add(workspace)
-            for line in _tell_left_behind(job.workspace, behind):
+            for line in _render_left_behind(job.workspace, behind):
                 terminal.out.print(line)
     raise typer.Exit(status)
 
@@ -66,14 +66,14 @@ def _tell(baseline: Baseline, name: str) -> Iterator[Text]:
     words, style, _ = _OUTCOMES[baseline.outcome]
     yield Text.assemble(plain(f"{name} ", "bold"), (words, style))
     if baseline.start:
-        yield from tell_verdicts(baseline.start.verdicts)
+        yield from render_verdicts(baseline.start.verdicts)
     if baseline.error:
         yield plain(f"    check_error: {baseline.error}")
     if baseline.start and baseline.skipped:
         yield plain(f"    Not run, since a model would be called: {', '.join(baseline.skipped)}", "dim")
 
 
-def _tell_left_behind(folder: Path, behind: Mapping[str, str]) -> Iterator[Text]:
+def _render_left_behind(folder: Path, behind: Mapping[str, str]) -> Iterator[Text]:
     yield plain(f"{'Stayed' if behind else 'Nothing stayed'} behind in {folder}", "bold")
     by_reason: dict[str, list[str]] = {}
     for path, why in sorted(behind.items()):

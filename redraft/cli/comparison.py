@@ -12,7 +12,7 @@ from redraft.cli.comparison_tables import print_comparison
 from redraft.cli.constants import INTERRUPTED, NEEDS_A_PERSON, SOME_DID_NOT_PASS
 from redraft.cli.progress import follow
 from redraft.cli.runs import prepare_output
-from redraft.cli.summary import how_to_answer, tell_interrupted
+from redraft.cli.summary import how_to_answer, print_interrupted
 from redraft.compare.arms import batches_of, read_variants
 from redraft.compare.experiment import Experiment
 from redraft.compare.figures import Comparison
@@ -73,7 +73,7 @@ def _follow(submitter: Submitter, batch: Batch) -> None:
 
 def _conclude(comparison: Comparison, *, interrupted: bool) -> int:
     if interrupted:
-        tell_interrupted()
+        print_interrupted()
         return INTERRUPTED
     for batch, why in comparison.paused.items():
         terminal.note(f"{batch} is paused: {why}", "magenta")

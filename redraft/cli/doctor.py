@@ -27,7 +27,7 @@ from redraft.workers.celery.broker import Broker
 _STYLES = {"ok": "green", "warning": "yellow", "error": "bold red"}
 
 
-class _Remark(NamedTuple):
+class _Diagnostic(NamedTuple):
     subject: str
     status: Literal["ok", "warning", "error"]
     detail: str
@@ -47,13 +47,13 @@ def doctor(*, as_json: bool, live: bool, model: str | None) -> None:
         sys.exit(BAD_INPUT)
 
 
-def _examine(live: bool, named: str | None) -> Iterator[_Remark]:
+def _examine(live: bool, named: str | None) -> Iterator[_Diagnostic]:
     try:
         settings = Settings.load(model=named)
     except SetupError as error:
-        yield _Remark("settings", "error", str(error))
+        yield _Diagnostic("settings", "error", str(error))
         return
-    yield _Remark("settings", "ok", f"home is {settings.home}")
+    yield _Diagnostic("settings", "ok", f"home is {settings.home}")
     yield from _sandbox(settings)
     yield from _store(settings)
     for model in dict.fromkeys(split_ladder([settings.model])):
@@ -61,41 +61,45 @@ def _examine(live: bool, named: str | None) -> Iterator[_Remark]:
         yield from _called(model, settings) if live and remark.status == "ok" else [remark]
 
 
-def _called(model: NamedModel, settings: Settings) -> Iterator[_Remark]:
+def _called(model: NamedModel, settings: Settings) -> Iterator[_Diagnostic]:
     costs = []
     for one in probe(model, settings.prices):
         costs.append(one.cost_usd)
-        yield _Remark("model", "ok" if not one.problem else "error" if one.is_error else "warning", f"{model}: {one}")
-    yield _Remark("cost", "ok", f"{model}: {dollars(None if None in costs else sum(filter(None, costs), Decimal(0)))}")
+        yield _Diagnostic(
+            "model", "ok" if not one.problem else "error" if one.is_error else "warning", f"{model}: {one}"
+        )
+    yield _Diagnostic(
+        "cost", "ok", f"{model}: {dollars(None if None in costs else sum(filter(None, costs), Decimal(0)))}"
+    )
 
 
-def _sandbox(settings: Settings) -> Iterator[_Remark]:
+def _sandbox(settings: Settings) -> Iterator[_Diagnostic]:
     if settings.sandbox == "none":
-        yield _Remark("sandbox", "warning", "none: a model's code runs with all of your rights")
+        yield _Diagnostic("sandbox", "warning", "none: a model's code runs with all of your rights")
         return
     remark = _attempt("sandbox", lambda: sandbox.require(settings))
     yield remark
     if remark.status == "ok":
-        yield from (_Remark("sandbox", "warning", caveat) for caveat in sandbox.caveats())
+        yield from (_Diagnostic("sandbox", "warning", caveat) for caveat in sandbox.caveats())
 
 
-def _store(settings: Settings) -> Iterator[_Remark]:
+def _store(settings: Settings) -> Iterator[_Diagnostic]:
     if not (settings.database_url or settings.broker_url or settings.home.exists()):
         # Looking must not leave a home folder behind.
-        yield _Remark("database", "ok", f"{default_file(settings)} will be made by the first run")
+        yield _Diagnostic("database", "ok", f"{default_file(settings)} will be made by the first run")
     else:
         try:
             db = Database(settings)
         except SetupError as error:
-            yield _Remark("database", "error", str(error))
+            yield _Diagnostic("database", "error", str(error))
             return
         with closing(db):
-            yield _Remark("database", "ok", str(db))
+            yield _Diagnostic("database", "ok", str(db))
             if settings.broker_url:
                 yield _attempt("broker", lambda: _reach_broker(settings, db))
                 yield _attempt("workers", lambda: _count_workers(settings, db))
     if not settings.broker_url:
-        yield _Remark("broker", "ok", "none is set, so `run` starts a worker of its own")
+        yield _Diagnostic("broker", "ok", "none is set, so `run` starts a worker of its own")
 
 
 def _reach_broker(settings: Settings, db: Database) -> str:
@@ -114,19 +118,19 @@ def _count_workers(settings: Settings, db: Database) -> str:
     return ", ".join(f"{queue} x{slots[queue]}" for queue in Queue)
 
 
-def _model(model: NamedModel, *, on_fleet: bool) -> _Remark:
+def _model(model: NamedModel, *, on_fleet: bool) -> _Diagnostic:
     try:
         providers.preflight(model)
     except RedraftError as error:
         # On a fleet it is the workers that need credentials.
-        return _Remark(
+        return _Diagnostic(
             "model", "warning" if on_fleet and isinstance(error, SetupError) else "error", f"{model}: {error}"
         )
-    return _Remark("model", "ok", f"{model} is set up; it was not called")
+    return _Diagnostic("model", "ok", f"{model} is set up; it was not called")
 
 
-def _attempt(subject: str, examine: Callable[[], str]) -> _Remark:
+def _attempt(subject: str, examine: Callable[[], str]) -> _Diagnostic:
     try:
-        return _Remark(subject, "ok", examine())
+        return _Diagnostic(subject, "ok", examine())
     except RedraftError as error:
-        return _Remark(subject, "error", str(error))
+        return _Diagnostic(subject, "error", str(error))

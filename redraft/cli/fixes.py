@@ -16,7 +16,7 @@ from redraft.cli import preview as previews
 from redraft.cli.constants import INTERRUPTED, NEEDS_A_PERSON, SOME_DID_NOT_PASS
 from redraft.cli.output import Output
 from redraft.cli.summary import summarize
-from redraft.cli.trace import diff_lines, gists, tell_briefly
+from redraft.cli.trace import diff_lines, gists, render_briefly
 from redraft.jobs.baseline import Baseline, baselines_of
 from redraft.jobs.repair import DEFAULT_TASK, Repair
 from redraft.jobs.submission import Submitter
@@ -96,12 +96,12 @@ def _work(submitter: Submitter, repair: Repair, options: FixOptions, out: Path |
         feed = StepFeed(db, earlier)
         batch = runs.submit_file(submitter, file, options.for_file, out)
 
-    def tell_news() -> None:
-        for job, step in feed.news(batch):
-            for line in tell_briefly(step, job):
+    def on_poll() -> None:
+        for job, step in feed.new_steps(batch):
+            for line in render_briefly(step, job):
                 terminal.err.print(line)
 
-    return batch, not runs.see_through(submitter, batch, tell_news)
+    return batch, not runs.follow_and_close(submitter, batch, on_poll)
 
 
 def _jobs(repair: Repair, options: FixOptions, out: Path | None) -> list[dict[str, Any]]:

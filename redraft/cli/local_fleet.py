@@ -38,7 +38,7 @@ class Service:
     start_at: float = 0
     delay: float = 0.5
 
-    def tend(self) -> None:
+    def start_if_due(self) -> None:
         """Start it if it is due. One that keeps dying is given longer each time."""
         now = time.monotonic()
         if self.process and (status := self.process.poll()) is not None:
@@ -82,7 +82,7 @@ def up(*, workers: int, worker_args: list[str], address: str, port: int, dashboa
             )
         while True:
             for service in (*redis, *others):
-                service.tend()
+                service.start_if_due()
             time.sleep(0.2)
 
 
@@ -125,7 +125,7 @@ def _start_redis(stack: ExitStack, socket_file: Path) -> Service:
     redis = Service("Redis", [program, *(word for name, value in options.items() for word in (f"--{name}", value))])
     stack.callback(_stop, [redis])
     for _ in range(200):
-        redis.tend()
+        redis.start_if_due()
         with socket.socket(socket.AF_UNIX) as probe:
             if probe.connect_ex(str(socket_file)) == 0:
                 return redis

@@ -20,8 +20,8 @@ _REST_SECONDS = 0.05
 _LOOK_SECONDS = 0.5
 
 
-def follow(submitter: Submitter, batch: Batch, tell_news: Callable[[], None] = lambda: None) -> None:
-    """Return when the batch has ended or paused. `tell_news` is called now and then, and at the end."""
+def follow(submitter: Submitter, batch: Batch, on_poll: Callable[[], None] = lambda: None) -> None:
+    """Return when the batch has ended or paused. `on_poll` is called now and then, and at the end."""
     columns = SpinnerColumn(), BarColumn(24), MofNCompleteColumn(), TimeElapsedColumn()
     text = TextColumn("{task.description}", markup=False)
     with Bar(*columns, text, console=terminal.err, transient=True, disable=not terminal.err.is_terminal) as bar:
@@ -30,9 +30,9 @@ def follow(submitter: Submitter, batch: Batch, tell_news: Callable[[], None] = l
             looked_at = time.monotonic()
             try:
                 if batches.is_settled(submitter.db, batch):
-                    return tell_news()
+                    return on_poll()
                 if (now := time.monotonic()) >= count_at:
-                    tell_news()
+                    on_poll()
                     progress = batches.progress(submitter.db, batch)
                     display.update(progress, _notice(submitter, batch, progress, now - display.started))
                     # Counting a large batch takes a while, and gets a thirtieth of the time.
@@ -40,9 +40,9 @@ def follow(submitter: Submitter, batch: Batch, tell_news: Callable[[], None] = l
                     count_at = now + 0.2 + min(30 * (time.monotonic() - now), progress.jobs / 1000, 30)
             except OperationalError:
                 submitter.db.require_present()
-                display.tell("The database is away; waiting for it.")
+                display.print("The database is away; waiting for it.")
             time.sleep(_REST_SECONDS)
-            submitter.nap(min(looked_at - display.started, _LOOK_SECONDS), looked_at=looked_at)
+            submitter.sleep(min(looked_at - display.started, _LOOK_SECONDS), looked_at=looked_at)
 
 
 class _Display:
@@ -56,11 +56,11 @@ class _Display:
         self._bar.update(self._task, total=progress.jobs, completed=done, description=described)
         if self._bar.disable and time.monotonic() - self._logged_at > _LOG_SECONDS:
             self._logged_at = time.monotonic()
-            self.tell(f"{done:,}/{progress.jobs:,} done: {described}")
+            self.print(f"{done:,}/{progress.jobs:,} done: {described}")
         if notice:
-            self.tell(notice)
+            self.print(notice)
 
-    def tell(self, line: str) -> None:
+    def print(self, line: str) -> None:
         if line not in self._told:
             self._told.add(line)
             terminal.note(line, "yellow")

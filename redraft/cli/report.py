@@ -6,7 +6,7 @@ from pathlib import Path
 from rich.table import Table
 
 from redraft.cli import terminal
-from redraft.cli.report_tables import tell
+from redraft.cli.report_tables import render
 from redraft.cli.stored_jobs import open_database
 from redraft.formats.overwriting import require_not_input
 from redraft.report.builder import build
@@ -31,7 +31,7 @@ def show_report(name: str | None, *, as_json: bool, html: Path | None, expected:
     if as_json:
         terminal.print_json([exact_json.dumps(figures.model_dump())])
     else:
-        for part in tell(figures):
+        for part in render(figures):
             terminal.out.print(part, soft_wrap=not isinstance(part, Table))
     if html:
         terminal.note(f"The report is in {html}.")

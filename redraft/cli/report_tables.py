@@ -7,14 +7,14 @@ from rich.table import Table
 
 from redraft.cli import accuracy, terminal
 from redraft.cli.terminal import plain
-from redraft.report.figures import ENDINGS, Rate, ReportFigures, percent
+from redraft.report.figures import OUTCOMES, Rate, ReportFigures, percent
 from redraft.schemas.text import dollars, plural
 
 # The columns that hold words. The others hold numbers, which stand to the right.
 _WORDS = ("", "model", "stopped as", "why", "finding", "error", "stage", "commonest", "judge", "expected")
 
 
-def tell(report: ReportFigures) -> Iterator[RenderableType]:
+def render(report: ReportFigures) -> Iterator[RenderableType]:
     yield plain(_counts(report), "bold")
     yield from map(plain, _totals(report))
     for table in (*_outcomes(report), *_troubles(report), *_quality(report)):
@@ -28,8 +28,8 @@ def tell(report: ReportFigures) -> Iterator[RenderableType]:
 
 
 def _counts(report: ReportFigures) -> str:
-    endings = (*ENDINGS, "unfinished")
-    counts = [f", {count:,} {name.replace('_', ' ')}" for name in endings if (count := getattr(report, name))]
+    outcomes = (*OUTCOMES, "unfinished")
+    counts = [f", {count:,} {name.replace('_', ' ')}" for name in outcomes if (count := getattr(report, name))]
     return f"{report.batch or 'All batches'}: {plural(report.jobs, 'job')}{''.join(counts)}."
 
 

@@ -87,10 +87,10 @@ def _follow(submitter: Submitter, changed: list[StoredJob], as_json: bool) -> in
     """Returns the exit status, which is of these jobs alone."""
     job_ids, batches = [stored.result.job_id for stored in changed], {stored.batch for stored in changed}
     for batch in batches:
-        submitter.attend(batch)
+        submitter.ensure_served(batch)
     try:
         while len(results.settled(submitter.db, job_ids)) < len({*job_ids}):
-            submitter.nap(0.1)
+            submitter.sleep(0.1)
     except KeyboardInterrupt:
         return INTERRUPTED
     ended = [results.get(submitter.db, job_id).result for job_id in job_ids]

@@ -53,14 +53,14 @@ def submit(file: Path, options: FileOptions, *, as_json: bool) -> None:
             terminal.print_json(result.to_json() for result in results.of_batch(submitter.db, batch))
         else:
             terminal.out.print(terminal.plain(batch.name))
-        _tell_submitted(submitter, batch)
+        _print_submitted(submitter, batch)
 
 
 def wait(name: str, output: Output) -> None:
     with open_submitter(require_database(), output.as_json, output.file) as submitter:
         batch = batches.find(submitter.db, name)
         if not batches.is_settled(submitter.db, batch):
-            submitter.attend(batch)
+            submitter.ensure_served(batch)
         _follow_to_end(submitter, batch, output)
 
 
@@ -97,7 +97,7 @@ def answer(name: str, output: Output, *, approve: bool, note: str, approval_id: 
             submitter.db, found.result.job_id, approve=approve, note=note, approval_id=approval_id
         )
         terminal.note("\n".join(["Approved:" if approve else "Rejected:", *request_lines(request)]))
-        submitter.attend(found.batch)
+        submitter.ensure_served(found.batch)
         _carry_on(submitter, found.batch, output)
 
 
@@ -144,26 +144,26 @@ def submit_file(submitter: Submitter, file: Path, options: FileOptions, out: Pat
 def _carry_on(submitter: Submitter, batch: Batch, output: Output) -> None:
     """With no fleet, nobody else would do the work, so the command stays to do it."""
     if submitter.settings.broker_url and not (output.file or output.as_json):
-        _tell_submitted(submitter, batch)
+        _print_submitted(submitter, batch)
     else:
         _follow_to_end(submitter, batch, output)
 
 
-def _tell_submitted(submitter: Submitter, batch: Batch) -> None:
+def _print_submitted(submitter: Submitter, batch: Batch) -> None:
     progress = batches.progress(submitter.db, batch)
     counts = f"{plural(progress.jobs, 'job')}, {progress.unfinished:,} to run"
     terminal.note(f"{counts}. To follow them: redraft wait {shlex.quote(batch.name)}")
 
 
 def _follow_to_end(submitter: Submitter, batch: Batch, output: Output) -> None:
-    interrupted = not see_through(submitter, batch)
+    interrupted = not follow_and_close(submitter, batch)
     conclude(submitter.db, batch, output, interrupted=interrupted)
 
 
-def see_through(submitter: Submitter, batch: Batch, tell_news: Callable[[], None] = lambda: None) -> bool:
+def follow_and_close(submitter: Submitter, batch: Batch, on_poll: Callable[[], None] = lambda: None) -> bool:
     """Follow a batch, and close the submitter. False after a Ctrl-C."""
     try:
-        follow(submitter, batch, tell_news)
+        follow(submitter, batch, on_poll)
     except KeyboardInterrupt:
         submitter.interrupt()
         if submitter.settings.broker_url:

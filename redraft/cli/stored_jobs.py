@@ -9,7 +9,7 @@ from redraft.cli import terminal
 from redraft.cli.output import Output
 from redraft.cli.summary import conclude, unknown_cost
 from redraft.cli.terminal import plain
-from redraft.cli.trace import tell
+from redraft.cli.trace import render
 from redraft.formats.export import require_writable
 from redraft.formats.overwriting import require_not_input
 from redraft.jobs import relocation
@@ -79,7 +79,7 @@ def show_job(name: str, *, as_json: bool, full: bool) -> None:
         if as_json:
             terminal.print_json([exact_json.dumps(traces.whole(db, stored.result.job_id))])
         else:
-            for line in tell(stored, results.trace(db, stored.result.job_id), full=full):
+            for line in render(stored, results.trace(db, stored.result.job_id), full=full):
                 terminal.out.print(line)
 
 

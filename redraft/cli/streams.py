@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, TextIO
 from redraft.schemas.errors import SetupError
 
 
-class _Outlet(io.FileIO):
+class _GuardedStream(io.FileIO):
     """After a failure standard output takes no more, so that it has no gap. A log goes on when there is room."""
 
     failure: OSError | None = None
@@ -30,21 +30,21 @@ class _Outlet(io.FileIO):
 
 
 # The last of them leads to the real standard output.
-_outputs: list[_Outlet] = []
+_outputs: list[_GuardedStream] = []
 
 
 def guard() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        _outputs.append(_Outlet(1, "w", closefd=False))
+        _outputs.append(_GuardedStream(1, "w", closefd=False))
         sys.stdout = _in_place_of(sys.stdout, _outputs[-1])
     if isinstance(sys.stderr, io.TextIOWrapper):
-        sys.stderr = _in_place_of(sys.stderr, _Outlet(2, "w", closefd=False))
+        sys.stderr = _in_place_of(sys.stderr, _GuardedStream(2, "w", closefd=False))
 
 
 @cache
 def reserve_stdout() -> BinaryIO:
     """Keep standard output for JSON. What users' checks and their subprocesses print goes to standard error."""
-    _outputs.append(_Outlet(os.dup(1), "w"))
+    _outputs.append(_GuardedStream(os.dup(1), "w"))
     os.dup2(2, 1)
     return io.BufferedWriter(_outputs[-1])
 
@@ -59,7 +59,7 @@ def require_written() -> None:
             )
 
 
-def _in_place_of(stream: io.TextIOWrapper, outlet: _Outlet) -> TextIO:
+def _in_place_of(stream: io.TextIOWrapper, outlet: _GuardedStream) -> TextIO:
     by_line = stream.line_buffering or stream.write_through
     # A terminal that lacks a letter gets its escape, not a crash.
     return io.TextIOWrapper(io.BufferedWriter(outlet), stream.encoding, "backslashreplace", line_buffering=by_line)

@@ -57,14 +57,14 @@ def summarize(db: Database, batch: Batch, output: Output, *, every_job: bool = F
     if out:
         console.print(plain(f"Results are in {out}."))
     if interrupted:
-        tell_interrupted(batch, out, as_json)
+        print_interrupted(batch, out, as_json)
         return INTERRUPTED
     if _ask_a_person(db, batch, progress):
         return NEEDS_A_PERSON
     return 0 if progress.passed == progress.jobs else SOME_DID_NOT_PASS
 
 
-def tell_interrupted(batch: Batch | None = None, out: Path | None = None, as_json: bool = False) -> None:
+def print_interrupted(batch: Batch | None = None, out: Path | None = None, as_json: bool = False) -> None:
     """The advice must not pay for anything again, as a second --fresh or a second `retry` would."""
     words = [word for word in sys.argv[1:] if word != "--fresh"]
     if batch and words[:1] not in (["run"], ["wait"], ["fix"]):

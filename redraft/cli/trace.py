@@ -22,7 +22,7 @@ _FINDINGS_IN_BRIEF = 3
 _FAULTS = {"transient": "transient error", "account": "account error", "job": "error", "incomplete": "again"}
 
 
-def tell(stored: StoredJob, steps: list[Step], *, full: bool) -> Iterator[Text]:
+def render(stored: StoredJob, steps: list[Step], *, full: bool) -> Iterator[Text]:
     result = stored.result
     yield Text.assemble(plain(label(result), "bold"), plain(f"  job {result.job_id}, batch {result.batch}", "dim"))
     yield from _indented(stored.job.task if full else shorten(stored.job.task, 600))
@@ -40,7 +40,7 @@ def tell(stored: StoredJob, steps: list[Step], *, full: bool) -> Iterator[Text]:
         # Between an agent's steps, the supervisor has nothing to say as a rule.
         is_routine = step.why == GOES_ON or (attempt is None and step.decision in (Stage.ACT, Stage.CHECK))
         if not is_routine:
-            yield from _tell_step(step, full=full)
+            yield from _render_step(step, full=full)
         if step.answer is not None:
             origin, before = made_from.get(step.number, (0, ""))
             if 0 < origin < step.attempt - 1:
@@ -62,7 +62,7 @@ def tell(stored: StoredJob, steps: list[Step], *, full: bool) -> Iterator[Text]:
         yield from _indented(best.answer.text)
 
 
-def tell_briefly(step: Step, job: str | None) -> Iterator[Text]:
+def render_briefly(step: Step, job: str | None) -> Iterator[Text]:
     """A step as it happens. `job` is for where several run at once."""
     if step.stage == Stage.SUPERVISE:
         return
@@ -99,7 +99,7 @@ def diff_lines(diff: str, indent: str = "") -> Iterator[Text]:
         yield plain(indent + line.removesuffix("\r"), style)
 
 
-def _tell_step(step: Step, *, full: bool) -> Iterator[Text]:
+def _render_step(step: Step, *, full: bool) -> Iterator[Text]:
     yield Text.assemble((f"  {step.stage:<10}", "bold blue"), _headline(step))
     if full and step.prompt:
         told = [call.result or "" for turn in step.prompt.turns for call in turn.calls]
@@ -109,7 +109,7 @@ def _tell_step(step: Step, *, full: bool) -> Iterator[Text]:
             yield from _indented(text or "", "dim")
     for one in step.prompt.attachments if step.prompt else []:
         yield from _indented(f"Attached: {one.name}, {plural(one.pages, 'page')}", "dim")
-    yield from _tell_calls(step, full=full)
+    yield from _render_calls(step, full=full)
     if fault := step.fault:
         yield from _indented(f"{_FAULTS[fault.kind]}: {fault.message}", "yellow")
     if reflection := step.reflection:
@@ -118,10 +118,10 @@ def _tell_step(step: Step, *, full: bool) -> Iterator[Text]:
     yield from _indented(step.note and f"Note: {step.note}", "magenta")
     for finding in step.left_out:
         yield from _indented(f"[{finding.check}] {finding}", "yellow")
-    yield from tell_verdicts(step.verdicts)
+    yield from render_verdicts(step.verdicts)
 
 
-def tell_verdicts(verdicts: list[Verdict]) -> Iterator[Text]:
+def render_verdicts(verdicts: list[Verdict]) -> Iterator[Text]:
     for verdict in verdicts:
         scores = ", ".join(f"{name} {score:g}" for name, score in verdict.scores.items())
         yield from _indented(scores and f"[{verdict.check}] scores: {scores}", "dim")
@@ -130,7 +130,7 @@ def tell_verdicts(verdicts: list[Verdict]) -> Iterator[Text]:
         yield from _indented("\n".join(f"[{verdict.check}] {note}" for note in verdict.notes), "yellow")
 
 
-def _tell_calls(step: Step, *, full: bool) -> Iterator[Text]:
+def _render_calls(step: Step, *, full: bool) -> Iterator[Text]:
     limit = 100_000 if full else 400
     if (consent := step.consent) and consent.state != "asked":
         yield from _indented(f"{consent.state.capitalize()}. {consent.note}", "magenta")

@@ -18,7 +18,7 @@ from redraft.schemas.text import plural
 from redraft.store import batches, comparisons
 from redraft.store.batches import Batch
 from redraft.store.chunks import JOBS_AT_ONCE
-from redraft.store.comparisons import OWN_FAILURES, Standing
+from redraft.store.comparisons import OWN_FAILURES, ComparedJob
 from redraft.store.database import Database
 
 SIGNIFICANCE = 0.05
@@ -34,17 +34,17 @@ def measure(db: Database, arms: Sequence[Arm], expected: str | None = None) -> C
     left_out, outcomes = Counter[LeftOut](), Counter[tuple[bool, ...]]()
     jobs, passed_everywhere = len(arms[0].variant.file.jobs), 0
     for job in _jobs(db, arms):
-        standings = [job[arm.batch.id] for arm in arms]
-        passes = tuple(standing.status == Status.PASSED for standing in standings)
+        compared = [job[arm.batch.id] for arm in arms]
+        passes = tuple(in_arm.status == Status.PASSED for in_arm in compared)
         passed_everywhere += all(passes)
-        if why := _why_left_out(standings):
+        if why := _why_left_out(compared):
             left_out[why] += 1
             continue
         outcomes[passes] += 1
-        for batch_id, standing in job.items():
+        for batch_id, in_batch in job.items():
             # A draft may have been retried since the arms copied it.
-            if not _why_left_out([standing]):
-                _count(tallies[batch_id], standing, expected)
+            if not _why_left_out([in_batch]):
+                _count(tallies[batch_id], in_batch, expected)
         if outcomes.total() % JOBS_AT_ONCE == 0:
             for tally in tallies.values():
                 accuracy.trim(tally)
@@ -75,7 +75,7 @@ def measure(db: Database, arms: Sequence[Arm], expected: str | None = None) -> C
     )
 
 
-def _jobs(db: Database, arms: Sequence[Arm]) -> Iterator[dict[int, Standing]]:
+def _jobs(db: Database, arms: Sequence[Arm]) -> Iterator[dict[int, ComparedJob]]:
     # Until it is sealed, an arm may hold the jobs of an earlier version of the file.
     if all(batches.is_sealed(db, arm.batch) for arm in arms):
         for job in comparisons.side_by_side(db, batches_of(arms)):
@@ -88,20 +88,20 @@ def _drafts(arms: Sequence[Arm]) -> dict[Batch, str]:
     return {batch: f"no retry, {model}" if len(models) > 1 else "no retry" for batch, model in models.items()}
 
 
-def _why_left_out(standings: list[Standing]) -> LeftOut | None:
+def _why_left_out(compared: list[ComparedJob]) -> LeftOut | None:
     reasons: dict[LeftOut, bool] = {
-        "unfinished": any(job.status in UNFINISHED for job in standings),
-        "already_passing": any(job.reason == Reason.ALREADY_PASSING for job in standings),
-        "infrastructure": any(job.status == Status.FAILED and job.reason not in OWN_FAILURES for job in standings),
-        "cancelled": any(job.status == Status.CANCELLED for job in standings),
+        "unfinished": any(job.status in UNFINISHED for job in compared),
+        "already_passing": any(job.reason == Reason.ALREADY_PASSING for job in compared),
+        "infrastructure": any(job.status == Status.FAILED and job.reason not in OWN_FAILURES for job in compared),
+        "cancelled": any(job.status == Status.CANCELLED for job in compared),
         "retried": any(
-            job.retried or job.status == Status.ACCEPTED or job.reason == Reason.CORRECTED for job in standings
+            job.retried or job.status == Status.ACCEPTED or job.reason == Reason.CORRECTED for job in compared
         ),
     }
     return next((why for why, holds in reasons.items() if holds), None)
 
 
-def _count(tally: Tally, job: Standing, expected: str | None) -> None:
+def _count(tally: Tally, job: ComparedJob, expected: str | None) -> None:
     passed = job.status == Status.PASSED
     tally.add("all", jobs=1, passed=passed, passed_first_try=passed and job.attempts == 1, attempts=job.attempts)
     tally.add("all", input_tokens=job.input_tokens, output_tokens=job.output_tokens)

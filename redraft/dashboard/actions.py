@@ -11,7 +11,7 @@ from redraft.jobs.submission import read_cap
 from redraft.schemas.errors import InputError
 from redraft.schemas.text import dollars
 from redraft.store import approvals, batches, budgets
-from redraft.store.corrections import Changed
+from redraft.store.corrections import StaleReview
 
 
 async def answer(request: Request) -> Response:
@@ -50,7 +50,7 @@ def _resume(request: Request, form: dict[str, str]) -> Response:
         batches.resume(db, batches.Batch(found.id, found.name))
     elif found.paused or wanted != found.max_usd:
         now = "no cap" if found.max_usd is None else f"a cap of {dollars(found.max_usd)}"
-        raise Changed(f"the batch has changed since that page was loaded, so nothing was done; it now has {now}")
+        raise StaleReview(f"the batch has changed since that page was loaded, so nothing was done; it now has {now}")
     return RedirectResponse(f"/batches/{found.id}?done=resumed", 303)
 
 

@@ -23,7 +23,7 @@ from redraft.jobs.submission import Submitter
 from redraft.schemas.errors import InputError
 from redraft.schemas.text import one_line
 from redraft.settings import Settings
-from redraft.store.corrections import Changed
+from redraft.store.corrections import StaleReview
 
 
 class _Assets(StaticFiles):
@@ -85,6 +85,6 @@ def _explain(request: Request, error: Exception) -> Response:
     elif isinstance(error, OperationalError):
         status, message = 503, f"the database failed: {one_line(str(error.orig), 200)}"
     else:
-        status, message = 409 if isinstance(error, Changed) else 400, str(error)
+        status, message = 409 if isinstance(error, StaleReview) else 400, str(error)
     frame = {"section": None, "needing_a_person": 0, "flower": pages.flower_url(request), "done": None}
     return HTMLResponse(renderer.render("error.html", status=status, message=message, **frame), status)

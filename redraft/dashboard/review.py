@@ -21,7 +21,7 @@ from redraft.settings import Settings
 from redraft.store import batches, corrections, job_control, overview, results
 from redraft.store.approvals import require_note
 from redraft.store.batches import Batch
-from redraft.store.corrections import Changed
+from redraft.store.corrections import StaleReview
 from redraft.store.results import StoredJob
 from redraft.store.worker_groups import FLEET
 
@@ -73,7 +73,7 @@ def _act(request: Request, form: dict[str, str]) -> Response:
     db, action = parameters.database(request), form.get("action")
     stored = results.get(db, job_id := parameters.job(request).id)
     if form.get("cursor") != str(stored.result.cursor):
-        raise Changed("this job has changed since its page was loaded, so nothing more was done")
+        raise StaleReview("this job has changed since its page was loaded, so nothing more was done")
     try:
         if action == "hint":
             if not (hint := require_note(form.get("note", ""))):
@@ -83,7 +83,7 @@ def _act(request: Request, form: dict[str, str]) -> Response:
             text, accept = _edited(stored, form), action == "accept"
             correction = correction_of(db, stored, text, accept=accept, note=form.get("note", ""))
             corrections.add(db, job_id, correction, stored.result.cursor)
-    except Changed:
+    except StaleReview:
         raise
     except InputError as error:
         return _page(request, stored, form, str(error))
@@ -109,9 +109,9 @@ def _carry_on(request: Request, batch: Batch) -> bool:
 
 def _work(settings: Settings, batch: Batch) -> None:
     with suppress(RedraftError), closing(Submitter(settings)) as submitter:
-        submitter.attend(batch)
+        submitter.ensure_served(batch)
         while not batches.is_settled(submitter.db, batch):
-            submitter.nap(0.2)
+            submitter.sleep(0.2)
 
 
 def _fields(stored: StoredJob) -> list[answer_form.AnswerField]:

@@ -24,7 +24,7 @@ class TimelineEntry:
 
 
 @dataclass
-class Chapter:
+class AttemptSection:
     attempt: int
     entries: list[TimelineEntry] = field(default_factory=list)
 
@@ -42,15 +42,15 @@ class Chapter:
         return None if None in costs else sum(filter(None, costs), Decimal(0))
 
 
-def chapters(stored: StoredJob, steps: list[Step]) -> list[Chapter]:
+def chapters(stored: StoredJob, steps: list[Step]) -> list[AttemptSection]:
     made_from = origins(stored.history.baseline, steps)
-    told: list[Chapter] = []
+    told: list[AttemptSection] = []
     for step in steps:
         is_decision = step.stage == Stage.SUPERVISE
         if is_decision and _only_carries_on(step, told[-1].entries[-1].step if told else None):
             continue
         if not told or (step.attempt != told[-1].attempt and not is_decision):
-            told.append(Chapter(step.attempt))
+            told.append(AttemptSection(step.attempt))
         origin, before = made_from.get(step.number, (0, ""))
         told[-1].entries.append(
             TimelineEntry(

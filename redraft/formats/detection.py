@@ -12,15 +12,21 @@ HEAD_BYTES = 8_192
 PDF_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*%PDF-")
 IMAGE_START = re.compile(rb"\x89PNG|\xff\xd8\xff|RIFF....WEBP", re.DOTALL)
 ZIP_START = b"PK\x03\x04"
-# What a file with such an ending has to be.
-BINARY_ENDINGS = {
+# What a file with such a suffix has to be.
+BINARY_SUFFIXES = {
     **dict.fromkeys((".png", ".jpg", ".jpeg", ".webp"), "a PNG, JPEG or WebP picture"),
     ".pdf": "a PDF",
     ".docx": "a Word document",
     ".xlsx": "an Excel workbook",
 }
 
-_MARKUP_ENDINGS: dict[str, Format] = {".html": "html", ".htm": "html", ".xhtml": "html", ".xml": "xml", ".eml": "email"}
+_MARKUP_SUFFIXES: dict[str, Format] = {
+    ".html": "html",
+    ".htm": "html",
+    ".xhtml": "html",
+    ".xml": "xml",
+    ".eml": "email",
+}
 _MARKUP_STARTS: dict[Format, re.Pattern[bytes]] = {
     "html": re.compile(rb"\W*(?:<\?xml[^>]*>\s*)?<(?:!doctype html|html)", re.IGNORECASE),
     "xml": re.compile(rb"\W*<\?xml "),
@@ -32,12 +38,12 @@ _CONTROL = re.compile("[\x00-\x06\x0e-\x19\x1c-\x1f]")
 _MOST_CONTROLS = 0.02
 
 
-def ending_of(name: str) -> str:
+def suffix_of(name: str) -> str:
     return PurePath(name).suffix.lower()
 
 
 def is_text(name: str, head: bytes, encoding: str | None = None) -> bool:
-    if ending_of(name) in BINARY_ENDINGS or PDF_START.match(head) or IMAGE_START.match(head):
+    if suffix_of(name) in BINARY_SUFFIXES or PDF_START.match(head) or IMAGE_START.match(head):
         return False
     if _has_few_controls(head.decode("latin-1")):
         return True
@@ -51,9 +57,9 @@ def is_text(name: str, head: bytes, encoding: str | None = None) -> bool:
 
 
 def markup_of(name: str, head: bytes) -> Format | None:
-    """Of a text. A .txt file that quotes an e-mail is no e-mail, so only a file without an ending is looked into."""
-    if ending := ending_of(name):
-        return _MARKUP_ENDINGS.get(ending)
+    """Of a text. A .txt file that quotes an e-mail is no e-mail, so only a file without a suffix is looked into."""
+    if suffix := suffix_of(name):
+        return _MARKUP_SUFFIXES.get(suffix)
     return next((markup for markup, start in _MARKUP_STARTS.items() if start.match(head)), None)
 
 

@@ -51,13 +51,13 @@ def read_pages(document: Document) -> list[PageText]:
 
 def _format_of(document: Document) -> Format | None:
     """None for plain text."""
-    content, ending = document.content, detection.ending_of(document.name)
+    content, suffix = document.content, detection.suffix_of(document.name)
     head = content[: detection.HEAD_BYTES]
     if not content:
         raise Unreadable("is empty")
     if document.markup:
         return document.markup
-    if detection.PDF_START.match(head) or (ending == ".pdf" and b"%PDF-" in head[:1024]):
+    if detection.PDF_START.match(head) or (suffix == ".pdf" and b"%PDF-" in head[:1024]):
         return "pdf"
     if detection.IMAGE_START.match(head):
         return "image"
@@ -67,8 +67,8 @@ def _format_of(document: Document) -> Format | None:
         if "EncryptedPackage".encode("utf-16-le") in content:
             raise Unreadable("is encrypted; save it without its password")
         raise Unreadable("is in a binary format of Microsoft Office; save it as .docx, .xlsx, .eml or PDF")
-    if ending in detection.BINARY_ENDINGS:
-        raise Unreadable(f"is not {detection.BINARY_ENDINGS[ending]}, whatever its name: it starts with {head[:16]!r}")
+    if suffix in detection.BINARY_SUFFIXES:
+        raise Unreadable(f"is not {detection.BINARY_SUFFIXES[suffix]}, whatever its name: it starts with {head[:16]!r}")
     if not detection.is_text(document.name, head, document.encoding):
         raise Unreadable(f"is a binary file; {_READABLE}")
     return detection.markup_of(document.name, head)

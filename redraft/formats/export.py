@@ -38,15 +38,15 @@ def require_writable(out: Path) -> None:
 
 def write_results(results: Iterable[Result], out: Path, explode: str | None = None) -> None:
     """`explode` names a list in the answers, whose every item gets a line."""
-    ending = out.suffix.lower()
+    suffix = out.suffix.lower()
     results = _expecting_list(results, explode) if explode else results
     try:
         with replacing(out.resolve()) as draft:
-            if ending == ".xlsx":
+            if suffix == ".xlsx":
                 write_workbook(Lines(results, explode, nested=True), draft)
                 _keep_reviews(out)
-            elif ending in _SEPARATORS:
-                _write_table(Lines(results, explode, nested=bool(explode)), draft, _SEPARATORS[ending])
+            elif suffix in _SEPARATORS:
+                _write_table(Lines(results, explode, nested=bool(explode)), draft, _SEPARATORS[suffix])
             else:
                 with draft.open("w", encoding="utf-8", newline="") as stream:
                     stream.writelines(line + "\n" for result in results for line in _json_lines(result, explode))

@@ -29,13 +29,13 @@ def read_records(
     file: Path, wanted: Collection[str], encoding: str | None, sheet: str | None = None
 ) -> Iterator[Record]:
     """`wanted` names columns that a table must have, by which its header is found."""
-    ending = file.suffix.lower()
-    if ending == ".xlsx":
+    suffix = file.suffix.lower()
+    if suffix == ".xlsx":
         return read_xlsx(file, wanted, sheet)
-    if ending in TABLES:
+    if suffix in TABLES:
         return read_csv(file, wanted, encoding)
-    if ending in JSON_LINES:
+    if suffix in JSON_LINES:
         return read_json_lines(file, encoding)
-    if ending == ".json":
+    if suffix == ".json":
         return read_json(file, encoding)
     raise InputError(f"{file}: rows come from .csv, .tsv, .xlsx, .json or .jsonl, or from a glob such as docs/*.pdf")

@@ -17,13 +17,13 @@ from redraft.checks.options import Options
 from redraft.formats.text import locate
 from redraft.jobs import source_files, workspace_cache
 from redraft.jobs.prefixes import PrefixFinder
-from redraft.jobs.source_files import Wanted
-from redraft.jobs.validation import AGENT_FIELDS, PATH_RULES, fit_to, parts_of, require_consistency, require_sound_tools
+from redraft.jobs.source_files import ReadOptions
+from redraft.jobs.validation import AGENT_FIELDS, PATH_RULES, fit_to, parts_of, require_consistency, require_valid_tools
 from redraft.models import prices, providers
 from redraft.schemas import exact_json
 from redraft.schemas.check_spec import CheckSpec, has_pytest
 from redraft.schemas.errors import InputError
-from redraft.schemas.history import Answer, Attempt, History, Inputs, Shared
+from redraft.schemas.history import Answer, Attempt, History, Inputs, SharedPrefix
 from redraft.schemas.job import Job
 from redraft.schemas.mcp_server import McpTools
 from redraft.schemas.model_spec import NamedModel, split_ladder
@@ -86,7 +86,7 @@ class _Checks(NamedTuple):
     digest: str
 
 
-class _Last(Generic[T]):
+class _CachedValue(Generic[T]):
     """A value that is made again only when what it depends on has changed."""
 
     def __init__(self) -> None:
@@ -109,7 +109,7 @@ class JobBuilder:
         job_files: Collection[Path] = (),
         out: Path | None = None,
         prefixes: PrefixFinder | None = None,
-        take_file: Callable[[Path, Wanted], tuple[Source, SourceFile | None]] = source_files.take_file,
+        take_file: Callable[[Path, ReadOptions], tuple[Source, SourceFile | None]] = source_files.take_file,
     ):
         """Paths are relative to `base`. `job_files`, which may still grow, and `out` stay out of workspaces."""
         self._prefixes, self._take_file = prefixes or PrefixFinder(), take_file
@@ -118,7 +118,8 @@ class JobBuilder:
         self.inputs: set[Path] = set()
         own_files = {settings.home, *settings.database_files, *([out.resolve()] if out else [])}
         self._workspaces = workspace_cache.WorkspaceCache(db, own_files, job_files)
-        self._setup, self._checks, self._history = _Last[_Setup](), _Last[_Checks](), _Last[dict[str, Any]]()
+        self._setup, self._checks = _CachedValue[_Setup](), _CachedValue[_Checks]()
+        self._history = _CachedValue[dict[str, Any]]()
 
     def build(self, job: Job) -> BuiltJob:
         named = [registry.by_name(spec, on_fleet=bool(self._settings.broker_url)) for spec in job.check]
@@ -151,10 +152,10 @@ class JobBuilder:
         if not source.file and source.content is None:
             return source, None
         name = source.name or (re.split(r"[/\\]", str(source.file))[-1] if source.file else "the file")
-        wanted = Wanted(name, source.encoding or encoding, source.pages, source.raw)
+        options = ReadOptions(name, source.encoding or encoding, source.pages, source.raw)
         if source.file:
-            return self._take_file(self._resolve(source.file), wanted)
-        return source_files.take_content(source.content or b"", wanted)
+            return self._take_file(self._resolve(source.file), options)
+        return source_files.take_content(source.content or b"", options)
 
     def _checks_of(self, job: Job) -> _Checks:
         # Compared as text, in which 1 is neither True nor 1.0, and which no caller can change in place.
@@ -168,7 +169,7 @@ class JobBuilder:
     def _set_up(self, job: Job) -> _Setup:
         for file in job.imports:
             imports.load(self._resolve(file))
-        require_sound_tools(job, on_fleet=bool(self._settings.broker_url))
+        require_valid_tools(job, on_fleet=bool(self._settings.broker_url))
         users_checks = {spec.type for spec in job.check if self._users_code(spec)}
         job = self._with_defaults(job, needs_json=any(registry.built_in_options(spec).needs_json for spec in job.check))
         workspace_id, workspace = None, None
@@ -179,7 +180,7 @@ class JobBuilder:
         if job.batch_api and not any(providers.parse(model).has_batch_api for model in job.model):
             raise InputError(f"batch_api: {job.model[0]} has none; `anthropic:` and `openai:` models do")
         parts = self._set_up_parts(job)
-        self._require_sound(job.model, job)
+        self._require_valid(job.model, job)
         return _Setup(
             job=job,
             fields={name: getattr(job, name) for name in _SETUP_FIELDS},
@@ -203,15 +204,15 @@ class JobBuilder:
         options = list(map(registry.built_in_options, specs))
         job.check = [self._prepare_check(*pair, job, setup.workspace) for pair in zip(specs, options, strict=True)]
         judges = [model for option in options for model in option.models()]
-        self._require_sound(judges, job)
+        self._require_valid(judges, job)
         others = [*judges, *(model for part in setup.parts for model in part.models)]
         models = [*others, *job.model] if setup.calls_model else [model for model in others if model not in job.model]
         all_code = {name: own + registry.find(name).helpers_digest for name, own in code.items()}
         values = setup.rules | {"check": [spec.model_dump(exclude_defaults=True) for spec in job.check]}
         return _Checks(setup, job.check, models, code, _digest_of(values, setup.workspace_id, all_code))
 
-    def _require_sound(self, models: list[NamedModel], job: Job) -> None:
-        """Refuse a name that is unsound, or that has no price under a cap."""
+    def _require_valid(self, models: list[NamedModel], job: Job) -> None:
+        """Refuse a name that is invalid, or that has no price under a cap."""
         for model in models:
             providers.parse(model)
         if job.max_usd is not None:
@@ -284,7 +285,7 @@ class JobBuilder:
 
 
 def _first_history(
-    start: Answer | None, check_code: dict[str, str], parts: str, shared: Shared | None
+    start: Answer | None, check_code: dict[str, str], parts: str, shared: SharedPrefix | None
 ) -> dict[str, Any]:
     inputs = Inputs(check_code=check_code, parts=parts, shared=shared)
     return History(inputs=inputs, baseline=start and Attempt(number=0, answer=start)).as_stored()

@@ -42,13 +42,13 @@ _SAMPLED_JOBS = 100
 # Jobs are read, validated, built and spooled so many at a time. Code that stays in the processor's cache runs faster.
 _AT_ONCE = 32
 _YAML = (".yaml", ".yml")
-_ENDINGS = (*_YAML, ".json", *JSON_LINES, *TABLES)
+_SUFFIXES = (*_YAML, ".json", *JSON_LINES, *TABLES)
 _TEXT_FIELDS = ("id", "task", "draft")
 
 
 @dataclass
 class JobFile:
-    """A file's jobs, all of them sound, and ready to be stored."""
+    """A file's jobs, all of them valid, and ready to be stored."""
 
     path: Path
     jobs: Spool[BuiltJob] = field(default_factory=Spool)
@@ -145,13 +145,13 @@ def _read_jobs(file: Path, encoding: str | None, rows: Rows) -> Iterator[list[Re
 
 
 def _as_written(file: Path, encoding: str | None) -> Iterator[Record]:
-    ending = file.suffix.lower()
-    if ending not in _ENDINGS:
-        raise InputError(f"{file}: a job file ends in {', '.join(_ENDINGS)}")
-    if ending in _YAML:
+    suffix = file.suffix.lower()
+    if suffix not in _SUFFIXES:
+        raise InputError(f"{file}: a job file ends in {', '.join(_SUFFIXES)}")
+    if suffix in _YAML:
         return read_yaml(file, encoding)
     records = read_records(file, ["task", "check"], encoding)
-    return map(_from_cells, records) if ending in TABLES else records
+    return map(_from_cells, records) if suffix in TABLES else records
 
 
 def _from_cells(record: Record) -> Record:

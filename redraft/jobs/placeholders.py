@@ -100,7 +100,7 @@ def as_rule(template: str, keys_of: Callable[[str], list[str]]) -> str:
     return _IN_RULE.sub(refer, ROW_IN_RULE.sub(refer, template))
 
 
-def require_sound_rule(template: str) -> None:
+def require_valid_rule(template: str) -> None:
     try:
         tree = ast.parse(_IN_RULE.sub("__placeholder__", template).strip(), mode="eval")
     except (SyntaxError, ValueError, RecursionError, MemoryError):
@@ -118,7 +118,7 @@ def require_fixed_program(words: Sequence[str]) -> None:
             choosing or re.match(r"--?\{\{", word) or any(map(_PYTEST_CODE_FLAG.fullmatch, flags))
         ):
             raise InputError(f"{word!r} would let a row choose what runs; pass the value to a fixed program instead")
-        # After any other flag, a word without an ending may be that flag's value, with the script still to come.
+        # After any other flag, a word without a suffix may be that flag's value, with the script still to come.
         may_be_a_value = before.startswith("-") and not _NAMES_THE_CODE.fullmatch(before) and "." not in word
         if choosing and (word == "--test" or not word.startswith("-")):
             choosing = bool(

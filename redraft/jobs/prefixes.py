@@ -4,7 +4,7 @@ import os
 from typing import NamedTuple
 
 from redraft.schemas.check_spec import CheckSpec
-from redraft.schemas.history import Shared
+from redraft.schemas.history import SharedPrefix
 from redraft.schemas.job import Job
 from redraft.schemas.source import Source
 
@@ -12,7 +12,7 @@ from redraft.schemas.source import Source
 _MIN_TASK_CHARS = 200
 
 
-class _Common(NamedTuple):
+class _CommonPrefix(NamedTuple):
     task: str
     sources: dict[str, Source]
     checks: list[CheckSpec]
@@ -22,19 +22,21 @@ class PrefixFinder:
     """What is common only shrinks, so two rows that are alike by chance do not move the cache's mark."""
 
     def __init__(self) -> None:
-        self._common = _Common("", {}, [])
+        self._common = _CommonPrefix("", {}, [])
 
-    def shared_with(self, job: Job) -> Shared | None:
+    def shared_with(self, job: Job) -> SharedPrefix | None:
         before = self._common
         task = _common_start(before.task, job.task)
         sources = {name: source for name, source in job.sources.items() if before.sources.get(name) == source}
         checks = job.check if job.check == before.checks else []
         if task or sources:
-            self._common = _Common(task, sources, checks)
+            self._common = _CommonPrefix(task, sources, checks)
         else:
             # These may be the first of another kind of job.
-            self._common = _Common(job.task, job.sources, job.check)
-        return Shared(task=len(task), sources=[*sources], checks=bool(checks)) if task or sources or checks else None
+            self._common = _CommonPrefix(job.task, job.sources, job.check)
+        return (
+            SharedPrefix(task=len(task), sources=[*sources], checks=bool(checks)) if task or sources or checks else None
+        )
 
 
 def _common_start(known: str, task: str) -> str:

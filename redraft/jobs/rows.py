@@ -44,8 +44,8 @@ class Rows:
     def jobs_of(self, template: dict[str, Any]) -> Iterator[Record]:
         fields = dict(template)
         rows = fields.pop("rows")
-        if strangers := [name for name in fields if name not in Job.model_fields]:
-            raise InputError("; ".join(unknown("field", str(name), Job.model_fields) for name in strangers))
+        if unknown_names := [name for name in fields if name not in Job.model_fields]:
+            raise InputError("; ".join(unknown("field", str(name), Job.model_fields) for name in unknown_names))
         if not isinstance(encoding := fields.get("encoding"), str | None) or not (encoding or "").isprintable():
             raise InputError("encoding: give a name, such as cp1251")
         match rows:

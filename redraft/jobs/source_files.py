@@ -11,7 +11,7 @@ from redraft.schemas.text import digest, one_line, storable
 from redraft.store.blobs import SourceFile
 
 
-class Wanted(NamedTuple):
+class ReadOptions(NamedTuple):
     """What a job says of a file."""
 
     name: str
@@ -20,45 +20,45 @@ class Wanted(NamedTuple):
     raw: bool
 
 
-def take_file(file: Path, wanted: Wanted) -> tuple[Source, SourceFile | None]:
+def take_file(file: Path, options: ReadOptions) -> tuple[Source, SourceFile | None]:
     """A file that is missing is a slip in the job, and raises InputError. One that is bad fails only its own job."""
     try:
         with file.open("rb") as stream:
             head, size = stream.read(detection.HEAD_BYTES), os.fstat(stream.fileno()).st_size
-            is_text = detection.is_text(wanted.name, head, wanted.encoding)
+            is_text = detection.is_text(options.name, head, options.encoding)
             if size > (limit := text.MAX_BYTES if is_text else pages.MAX_BYTES):
-                return unreadable(wanted.name, f"is larger than {limit >> 20} MB"), None
-            markup = detection.markup_of(wanted.name, head) if is_text and not wanted.raw else None
-            content = head + stream.read(limit) if markup or wanted.pages or not is_text else b""
+                return unreadable(options.name, f"is larger than {limit >> 20} MB"), None
+            markup = detection.markup_of(options.name, head) if is_text and not options.raw else None
+            content = head + stream.read(limit) if markup or options.pages or not is_text else b""
     except OSError as error:
         hint = (
             "; to give a text itself, write {text: ...}" if " " in file.name and not file.suffix[1:].isalnum() else ""
         )
         raise InputError(f"cannot read {one_line(str(file), 500)}: {error.strerror}{hint}") from None
     # Each part of an e-mail has an encoding of its own.
-    if wanted.pages or not is_text or (markup == "email" and not wanted.encoding and not detection.is_utf8(content)):
-        return _as_blob(content, file, wanted)
-    written = text.read_text(file, wanted.encoding or (detection.declared_encoding(content) if markup else None))
+    if options.pages or not is_text or (markup == "email" and not options.encoding and not detection.is_utf8(content)):
+        return _as_blob(content, file, options)
+    written = text.read_text(file, options.encoding or (detection.declared_encoding(content) if markup else None))
     if markup:
-        return Source(text=written, markup=markup, name=wanted.name), None
-    return Source(text=written, raw=wanted.raw), None
+        return Source(text=written, markup=markup, name=options.name), None
+    return Source(text=written, raw=options.raw), None
 
 
-def take_content(content: bytes, wanted: Wanted) -> tuple[Source, SourceFile | None]:
+def take_content(content: bytes, options: ReadOptions) -> tuple[Source, SourceFile | None]:
     if len(content) > pages.MAX_BYTES:
-        return unreadable(wanted.name, f"is larger than {pages.MAX_BYTES >> 20} MB"), None
-    if (wanted.raw or wanted.encoding) and detection.is_text(
-        wanted.name, head := content[: detection.HEAD_BYTES], wanted.encoding
+        return unreadable(options.name, f"is larger than {pages.MAX_BYTES >> 20} MB"), None
+    if (options.raw or options.encoding) and detection.is_text(
+        options.name, head := content[: detection.HEAD_BYTES], options.encoding
     ):
-        markup = None if wanted.raw else detection.markup_of(wanted.name, head)
-        return Source(text=text.decode(content, wanted.encoding), markup=markup, raw=wanted.raw), None
-    return _as_blob(content, content, wanted)
+        markup = None if options.raw else detection.markup_of(options.name, head)
+        return Source(text=text.decode(content, options.encoding), markup=markup, raw=options.raw), None
+    return _as_blob(content, content, options)
 
 
 def unreadable(name: str, cause: str) -> Source:
     return Source(problem=storable(f"{name} {cause}"))
 
 
-def _as_blob(content: bytes, origin: Path | bytes, wanted: Wanted) -> tuple[Source, SourceFile]:
+def _as_blob(content: bytes, origin: Path | bytes, options: ReadOptions) -> tuple[Source, SourceFile]:
     file = SourceFile(digest(content), len(content), origin)
-    return Source(blob=file.digest, name=wanted.name, pages=wanted.pages), file
+    return Source(blob=file.digest, name=options.name, pages=options.pages), file

@@ -138,7 +138,7 @@ class Submitter:
             raise InputError(f"the batch {batch.name!r} cannot take its rows from itself; give this stage its own")
         self.cap(batch, cap, jobs.models)
         store_file(self.db, batch, jobs, fresh=fresh)
-        self.attend(batch)
+        self.ensure_served(batch)
         return batch
 
     def submit_jobs(self, jobs: Iterable[Job], name: str | None, key: str | None = None) -> list[str]:
@@ -147,7 +147,7 @@ class Submitter:
         if key is not None and not (isinstance(key, str) and 0 < len(key) <= 500 and storable(key) == key):
             raise InputError("a key is a string of 1 to 500 characters")
         job_ids = []
-        # Of a list, none starts unless all are sound. A generator may be slow to give the next, or change its files.
+        # Of a list, none starts unless all are valid. A generator may be slow to give the next, or change its files.
         for together in [jobs] if isinstance(jobs, list) else chunks(jobs, 1):
             builder = JobBuilder(self.settings, self.db, Path.cwd(), prefixes=self._prefixes)
             job_ids += self._store([builder.build(Job.model_validate(job)) for job in together], name, key)
@@ -173,7 +173,7 @@ class Submitter:
             budgets.set_cap(self.db, batch.id, cap)
             self._capped.add(batch)
 
-    def attend(self, batch: Batch) -> None:
+    def ensure_served(self, batch: Batch) -> None:
         """See that a batch gets done: by our group, unless another is at it, and then as soon as that one stops."""
         with self._lock:
             self._is_ours[batch] = batches.adopt(self.db, batch.id, self.group)
@@ -186,12 +186,12 @@ class Submitter:
 
     def resume(self, batch: Batch) -> None:
         batches.resume(self.db, batch)
-        self.attend(batch)
+        self.ensure_served(batch)
 
     def is_watching(self, batch: Batch) -> bool:
         return self._is_ours.get(batch) is False
 
-    def nap(self, seconds: float, *, looked_at: float = math.inf) -> None:
+    def sleep(self, seconds: float, *, looked_at: float = math.inf) -> None:
         """Wait for a while, or until the embedded worker settles a job. Not at all if it has since `looked_at`."""
         with self._settled:
             if self._settled_at < looked_at:
@@ -245,7 +245,7 @@ class Submitter:
 
     def _attend_unfinished(self, job_ids: list[str]) -> None:
         for batch in batches.with_unfinished(self.db, job_ids) if job_ids else []:
-            self.attend(batch)
+            self.ensure_served(batch)
 
     def _embedded(self) -> Worker:
         with self._lock:
@@ -262,7 +262,7 @@ class Submitter:
             with suppress(SQLAlchemyError, RedraftError):
                 self._forget_finished()
                 for batch in batches.with_other_group(self.db, list(self._is_ours), self.group):
-                    self.attend(batch)
+                    self.ensure_served(batch)
 
     def _forget_finished(self) -> None:
         # Under the lock, so that a batch which has just been given a job is attended after this, and not before.

@@ -98,7 +98,7 @@ class Template:
     def _compile_text(self, text: str, at: tuple[str, ...]) -> _Render:
         columns = fill.columns_in(text)
         if at == ("check", "expr"):
-            fill.require_sound_rule(text)
+            fill.require_valid_rule(text)
             self.columns += columns + [match["column"] or match["quoted"] for match in fill.ROW_IN_RULE.finditer(text)]
             return lambda row: fill.as_rule(text, row.keys_of)
         self.columns += columns

@@ -73,7 +73,7 @@ def require_consistency(job: Job) -> None:
         raise InputError(f"the tests would never see a {job.answer} answer; name the file it goes to in answer_file")
 
 
-def require_sound_tools(job: Job, *, on_fleet: bool) -> None:
+def require_valid_tools(job: Job, *, on_fleet: bool) -> None:
     known = tools.names()
     for name in job.tool_names:
         # A fleet's workers may have tools that this process lacks. A slip of the pen is still caught.
@@ -87,9 +87,9 @@ def require_sound_tools(job: Job, *, on_fleet: bool) -> None:
     callable_tools = {name for tool in listed for name in ([tool] if isinstance(tool, str) else tool.only)}
     # Which tools a server has is known only once it runs.
     are_known = all(isinstance(tool, str) or tool.only for tool in listed)
-    if are_known and (strangers := [name for name in job.approved if name not in callable_tools]):
-        raise InputError(f"approved: {unknown('tool of this job', strangers[0], callable_tools)}")
-    kind_of(job).require_sound(job)
+    if are_known and (unknown_names := [name for name in job.approved if name not in callable_tools]):
+        raise InputError(f"approved: {unknown('tool of this job', unknown_names[0], callable_tools)}")
+    kind_of(job).require_valid(job)
 
 
 def parts_of(job: Job) -> dict[str, Job]:

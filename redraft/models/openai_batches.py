@@ -13,7 +13,7 @@ from redraft.models.openai_dialect import Dialect
 from redraft.models.openai_errors import classified, error_of, require_no_refusal
 from redraft.schemas.text import one_line
 
-_ENDINGS = ("completed", "failed", "expired", "cancelled")
+_FINAL_STATUSES = ("completed", "failed", "expired", "cancelled")
 _LABEL = "redraft_wave"
 
 
@@ -56,11 +56,11 @@ class OpenAIBatches:
         with self._api() as client:
             for batch in takewhile(lambda one: one.created_at >= since, client.batches.list(limit=100)):
                 if (batch.metadata or {}).get(_LABEL) == label:
-                    yield RemoteBatch(batch.id, batch.status in _ENDINGS, is_labelled=True)
+                    yield RemoteBatch(batch.id, batch.status in _FINAL_STATUSES, is_labelled=True)
 
     def has_ended(self, batch_id: str) -> bool:
         with self._api() as client:
-            return client.batches.retrieve(batch_id).status in _ENDINGS
+            return client.batches.retrieve(batch_id).status in _FINAL_STATUSES
 
     def results(self, batch_id: str) -> Generator[tuple[str, dict[str, Any]], None, None]:
         with self._api() as client:

@@ -20,7 +20,7 @@ _PROVIDERS = {
 
 
 def parse(model: NamedModel) -> type[Provider]:
-    """Refuses a name or a setting that is unsound."""
+    """Refuses a name or a setting that is invalid."""
     provider, _, name = str(model).partition(":")
     if not name.strip():
         hint = f"anthropic:{model}" if provider.startswith("claude") else "anthropic:ID, openai:ID or local:NAME"

@@ -6,14 +6,14 @@ from redraft.report.tally import Tally
 from redraft.schemas.history import Attempt
 from redraft.schemas.result import Status
 from redraft.schemas.text import one_line, storable
-from redraft.store.comparisons import Standing
-from redraft.store.finished import Finished
+from redraft.store.comparisons import ComparedJob
+from redraft.store.finished import FinishedJob
 
 # How many jobs each list names, and how many different fields a tally keeps.
 KEPT = 50
 
 
-def count(tally: Tally, job: Finished | Standing, attempts: list[Attempt], column: str | None) -> None:
+def count(tally: Tally, job: FinishedJob | ComparedJob, attempts: list[Attempt], column: str | None) -> None:
     first = attempts[0]
     final = job.history.best or first
     if job.spec["answer"] == "edits":

@@ -7,7 +7,7 @@ from redraft.report import accuracy, figures
 from redraft.report.advice import advise, on_answers
 from redraft.report.cache import gather
 from redraft.report.counts import PARTS
-from redraft.report.figures import ENDINGS, Rate, ReportFigures
+from redraft.report.figures import OUTCOMES, Rate, ReportFigures
 from redraft.report.grades import require_column
 from redraft.report.tally import Tally
 from redraft.schemas.moves import Stage
@@ -41,7 +41,7 @@ def _report(tally: Tally, batch: str | None, listed: int, expected: str | None) 
     return ReportFigures(
         batch=batch,
         jobs=ended["jobs"] + unfinished,
-        **{ending: tally.row("ending", ending)["jobs"] for ending in ENDINGS},
+        **{outcome: tally.row("ending", outcome)["jobs"] for outcome in OUTCOMES},
         unfinished=unfinished,
         passed_first_try=first["passed"],
         passed_on_recheck=ended["passed_on_recheck"],

@@ -5,7 +5,7 @@ from redraft.report.tally import Stored, Tally
 from redraft.store import finished, tallies
 from redraft.store.batches import Batch
 from redraft.store.database import Database
-from redraft.store.tallies import FeedSpan, Kept
+from redraft.store.tallies import CachedTally, FeedSpan
 
 # So few jobs are counted sooner than a long feed is looked through.
 FEW_JOBS = 100
@@ -33,14 +33,14 @@ def _count_anew(db: Database, batch: Batch | None, expected: str) -> Tally:
     return total
 
 
-def _bring_up_to_date(db: Database, batch: Batch | None, span: FeedSpan, old: Kept | None) -> Stored:
+def _bring_up_to_date(db: Database, batch: Batch | None, span: FeedSpan, old: CachedTally | None) -> Stored:
     tally, start = Tally(), span.first_cursor
     if old and _has_only_grown(db, old.span, span):
         tally.merge(old.counts)
         start = old.span.last_cursor + 1
     page = finished.read(db, tallies.jobs_of(batch, range(start, span.last_cursor + 1)))
     counts = count(page, tally).stored()
-    tallies.keep(db, batch, METHOD, Kept(span, counts))
+    tallies.keep(db, batch, METHOD, CachedTally(span, counts))
     return counts
 
 

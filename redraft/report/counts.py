@@ -12,7 +12,7 @@ from redraft.schemas.history import Attempt
 from redraft.schemas.result import USABLE, Reason, Status, is_empty
 from redraft.schemas.signal import Finding
 from redraft.schemas.text import digest, one_line
-from redraft.store.finished import Finished, FinishedPage, Spent
+from redraft.store.finished import FinishedJob, FinishedPage, JobUsage
 
 # Raise it when a job would be counted differently. Stored tallies are then made again.
 METHOD = 6
@@ -26,7 +26,7 @@ _NUMBER = re.compile(r"(?<!\w)\d+(?:[.,]\d+)*")
 
 def count(page: FinishedPage, tally: Tally, expected: str | None = None) -> Tally:
     for job in page.jobs:
-        _count_ending(tally, job)
+        _count_outcome(tally, job)
         _count_trace(tally, job)
         if correction := job.history.correction:
             history = job.history.model_copy(update={"correction": None})
@@ -42,17 +42,17 @@ def count(page: FinishedPage, tally: Tally, expected: str | None = None) -> Tall
     return tally
 
 
-def _count_ending(tally: Tally, job: Finished) -> None:
-    ending = job.reason if job.status == Status.PASSED and job.reason else job.status
+def _count_outcome(tally: Tally, job: FinishedJob) -> None:
+    outcome = job.reason if job.status == Status.PASSED and job.reason else job.status
     history = job.history
-    tally.add("ending", ending, jobs=1, attempts=history.attempt_count)
+    tally.add("ending", outcome, jobs=1, attempts=history.attempt_count)
     tally.add("all", jobs=1, shortcuts=history.shortcuts, retried=history.earlier_attempts > 0, pruned=job.pruned)
     tally.add("all", **_amounts(job.spent))
     if job.status not in USABLE:
         tally.add("stop", job.status, job.reason or "", jobs=1)
 
 
-def _count_trace(tally: Tally, job: Finished) -> None:
+def _count_trace(tally: Tally, job: FinishedJob) -> None:
     for call in job.calls:
         tally.add("model", call.model, calls=1, **_amounts(call.spent))
     faults = [fault for fault in job.faults if fault.reason != Reason.BUDGET]
@@ -62,11 +62,11 @@ def _count_trace(tally: Tally, job: Finished) -> None:
         tally.add("error_message", fault.kind, fault.stage, one_line(fault.message, 200), count=1)
 
 
-def _amounts(spent: Spent) -> dict[str, int]:
+def _amounts(spent: JobUsage) -> dict[str, int]:
     return spent._asdict() | {"cost": spent.cost or 0, "unpriced": spent.cost is None}
 
 
-def _count_sample(tally: Tally, job: Finished, attempts: list[Attempt], expected: str | None) -> None:
+def _count_sample(tally: Tally, job: FinishedJob, attempts: list[Attempt], expected: str | None) -> None:
     final, passed = job.history.best, job.status == Status.PASSED
     earned = _earned_its_pass(job, final) if final and passed else False
     passed_at = final.number if final and passed and earned is not False else 0
@@ -94,7 +94,7 @@ def _count_answer(tally: Tally, text: str, *, is_json: bool) -> None:
         tally.add("answer", one_line(spelled, 80), digest(spelled)[:12], jobs=1)
 
 
-def _earned_its_pass(job: Finished, final: Attempt) -> bool | None:
+def _earned_its_pass(job: FinishedJob, final: Attempt) -> bool | None:
     """A repair that had failed, and passed unchanged in a later round, did not. None if pruning took the evidence."""
     is_saved_repair = final is job.history.saved and final.number > 1
     return job.passed_when_made.get(final.number) if is_saved_repair else True
@@ -104,7 +104,7 @@ def _is_blank(attempt: Attempt) -> bool:
     return not (attempt.answer or attempt.verdicts)
 
 
-def _count_attempts(tally: Tally, job: Finished, attempts: list[Attempt], passed_at: int) -> None:
+def _count_attempts(tally: Tally, job: FinishedJob, attempts: list[Attempt], passed_at: int) -> None:
     for number, attempt in enumerate(attempts, 1):
         passed = number == passed_at
         new_model = number > 1 and _model_changed(attempts[number - 2], attempt)

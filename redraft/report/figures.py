@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, computed_field
 
-ENDINGS = ("passed", "already_passing", "corrected", "accepted", "unresolved", "failed", "cancelled")
+OUTCOMES = ("passed", "already_passing", "corrected", "accepted", "unresolved", "failed", "cancelled")
 
 # For 95% intervals.
 _Z = 1.959964

@@ -85,8 +85,8 @@ def _named_field(name: str, column: str, cell: Any, answers: list[Any]) -> str:
     if name != column:
         return name.partition(".")[2]
     # `total` and `true_total` are about an answer's total, if it has one.
-    endings = [column, *(column[mark.end() :] for mark in re.finditer(r"[\s._-]+(?=.)", column))]
-    return next((field for field in endings if _any_has(answers, field) and not _any_has([cell], field)), "")
+    suffixes = [column, *(column[mark.end() :] for mark in re.finditer(r"[\s._-]+(?=.)", column))]
+    return next((field for field in suffixes if _any_has(answers, field) and not _any_has([cell], field)), "")
 
 
 def _any_has(values: list[Any], field: str) -> bool:

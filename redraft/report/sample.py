@@ -5,13 +5,13 @@ from redraft.schemas.model_spec import ModelSpec
 from redraft.schemas.moves import Stage
 from redraft.schemas.result import Reason, Status
 from redraft.store.comparisons import OWN_FAILURES
-from redraft.store.finished import Finished
+from redraft.store.finished import FinishedJob
 
 # Only what the model did can end a job so.
 _OF_ITS_OWN_MAKING = (Reason.MAX_STEPS, Reason.REPEATED_ERROR, Reason.GAVE_UP)
 
 
-def attempts_of(job: Finished) -> list[Attempt]:
+def attempts_of(job: FinishedJob) -> list[Attempt]:
     """Those of all its rounds. One that gave no answer, or is known only to have been made, is blank."""
     if job.reason == Reason.ALREADY_PASSING:
         return []
@@ -25,13 +25,13 @@ def attempts_of(job: Finished) -> list[Attempt]:
     return earlier + checked if checked or job.pruned or any(attempt.failure for attempt in earlier) else []
 
 
-def _earlier(job: Finished) -> list[Attempt]:
+def _earlier(job: FinishedJob) -> list[Attempt]:
     history = job.history
     known = ({history.saved.number: history.saved} if history.saved else {}) | job.earlier
     return [known.get(number) or Attempt(number=number) for number in range(1, history.earlier_attempts + 1)]
 
 
-def _began_another(job: Finished) -> bool:
+def _began_another(job: FinishedJob) -> bool:
     history = job.history
     if history.unchecked:
         return False
@@ -44,7 +44,7 @@ def _began_another(job: Finished) -> bool:
     return any(call.attempt > history.attempt_count and call.spent.input_tokens for call in calls)
 
 
-def _unanswered(job: Finished) -> Attempt:
+def _unanswered(job: FinishedJob) -> Attempt:
     history, number = job.history, job.history.attempt_count + 1
     model = ModelSpec.of(job.spec["model"][: history.ladder_place + 1][-1]).name
     if job.spec.get("plan"):

@@ -63,7 +63,7 @@ class Changes:
         os.close(self._descriptor)
 
 
-class Reads:
+class ReadWatcher:
     """Which of some files get opened. Where the kernel cannot tell, all of them count."""
 
     def __init__(self, root: Path, paths: Collection[str]):

@@ -19,7 +19,7 @@ from redraft.sandbox.guest import boot
 from redraft.sandbox.guest.runner import RUN, STOP
 from redraft.sandbox.guest.scratch import remove
 from redraft.sandbox.runners import Runner
-from redraft.sandbox.space import require_room_was_left
+from redraft.sandbox.space import require_disk_space
 from redraft.schemas.deadline import Deadline
 from redraft.schemas.errors import Blocked, Permanent, SetupError
 from redraft.settings import Settings
@@ -69,7 +69,7 @@ class Launch:
 
 
 @dataclass(frozen=True)
-class Ending:
+class CompletedRun:
     status: int
     # Standard output and error together. Paths here and in the events are relative to the copy.
     output: str
@@ -110,14 +110,14 @@ def require(settings: Settings) -> str:
     """Try the sandbox out, and name the isolation that checks will get. Raises SetupError where there is none."""
     with scratch_folder() as folder:
         try:
-            ending = run(Launch([sys.executable, "-S", "-c", ""], folder, seconds=60), settings, Deadline())
+            completed = run(Launch([sys.executable, "-S", "-c", ""], folder, seconds=60), settings, Deadline())
         except Blocked as error:
             raise SetupError(str(error)) from None
         except Permanent as error:
             raise SetupError(str(NoSandbox(str(error)))) from None
-    if ending.status:
-        raise SetupError(str(NoSandbox(f"Python does not start in it: {ending.output[-300:].strip()}")))
-    return ending.isolation
+    if completed.status:
+        raise SetupError(str(NoSandbox(f"Python does not start in it: {completed.output[-300:].strip()}")))
+    return completed.isolation
 
 
 def caveats() -> list[str]:
@@ -141,7 +141,7 @@ def _landlock_version() -> int:
     return abi
 
 
-def run(launch: Launch, settings: Settings, deadline: Deadline) -> Ending:
+def run(launch: Launch, settings: Settings, deadline: Deadline) -> CompletedRun:
     abi = _landlock_version() if settings.sandbox != "none" else None
     wanted = {"sandbox": abi, "loopback": abi and launch.network == "loopback", "pytest": launch.guest == "pytest"}
     purposes = tuple(purpose for purpose, is_wanted in wanted.items() if is_wanted)
@@ -153,14 +153,14 @@ def run(launch: Launch, settings: Settings, deadline: Deadline) -> Ending:
         output, record = (stack.enter_context(closing(_Pipe(kept))) for kept in (launch.kept_bytes, MAX_OUTPUT_BYTES))
         network = _network(launch, runner)
         with ExitStack() as sent:
-            orders, ruleset = _orders(launch), []
+            config, ruleset = _runner_config(launch), []
             if abi:
                 from redraft.sandbox import landlock, seccomp
 
-                orders |= seccomp.orders(abi, network=network)
+                config |= seccomp.config(abi, network=network)
                 rules = landlock.ruleset(abi, **_access(launch, runner, settings), network=network == "open")
                 ruleset = [sent.enter_context(rules)]
-            files = [_as_file(message, scratch, sent) for message in (orders, _task(launch, runner, seal))]
+            files = [_as_file(message, scratch, sent) for message in (config, _task(launch, runner, seal))]
             stdin = sent.enter_context((scratch / "stdin").open("rb")).fileno()
             socket.send_fds(runner.socket, [RUN], [*files, stdin, output.inlet, record.inlet, *ruleset])
         exceeded = _wait(runner, [output, record], launch.seconds, deadline)
@@ -179,20 +179,20 @@ def run(launch: Launch, settings: Settings, deadline: Deadline) -> Ending:
         for pipe in (output, record)
     )
     if reply["status"]:
-        require_room_was_left(scratch, text + lines, launch.file_bytes)
+        require_disk_space(scratch, text + lines, launch.file_bytes)
     events, forged = _unseal(lines, seal)
     opened = {"closed": "", "open": ", network"}.get(network, f", {network}")
     isolation = f"landlock {abi}, seccomp{opened}" if abi else "none"
-    return Ending(reply["status"], text, exceeded or reply.get("exceeded"), events, forged, isolation)
+    return CompletedRun(reply["status"], text, exceeded or reply.get("exceeded"), events, forged, isolation)
 
 
-def past_limit(ending: Ending, launch: Launch, subject: str) -> str | None:
+def past_limit(completed: CompletedRun, launch: Launch, subject: str) -> str | None:
     return {
         "time": f"{subject} did not finish in {launch.seconds:g} s. Look for an endless loop.",
         "memory": f"{subject} used more than {launch.memory_mb:,} MB of memory, its `memory_mb`.",
         "processes": f"{subject} started more than {MAX_PROCESSES} processes, or too many threads.",
         "output": f"{subject} printed more than {MAX_OUTPUT_BYTES >> 20} MB.",
-    }.get(ending.exceeded or "")
+    }.get(completed.exceeded or "")
 
 
 def _network(launch: Launch, runner: Runner) -> str:
@@ -201,7 +201,7 @@ def _network(launch: Launch, runner: Runner) -> str:
     return "open" if launch.network else "closed"
 
 
-def _orders(launch: Launch) -> dict[str, Any]:
+def _runner_config(launch: Launch) -> dict[str, Any]:
     """For the runner."""
     scratch = launch.folder.parent
     return {

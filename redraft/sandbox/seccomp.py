@@ -66,7 +66,7 @@ def is_available() -> bool:
 
 
 @cache
-def orders(abi: int, *, network: str) -> dict[str, Any]:
+def config(abi: int, *, network: str) -> dict[str, Any]:
     """What a runner needs to load the filter, and to answer the calls that it passes on."""
     rules = [*_denials(), *_sockets(network), *_for_old_kernels(abi), *_mediated()]
     return {

@@ -10,7 +10,7 @@ from redraft.schemas.disk import FULL
 _NO_ROOM_BYTES = 64 * 2**10
 
 
-def require_room_was_left(scratch: Path, printed: str, allowed_bytes: int) -> None:
+def require_disk_space(scratch: Path, printed: str, allowed_bytes: int) -> None:
     """Raises as a write to a full disk does, unless the run had `allowed_bytes`: then it filled the disk itself."""
     disk = os.statvfs(scratch)
     free = 0 if disk.f_files and not disk.f_favail else disk.f_bavail * disk.f_frsize

@@ -148,6 +148,6 @@ def cap_of(db: Database, batch_id: int) -> Decimal | None:
     return cap
 
 
-def start_afresh(connection: Connection, batch_id: int) -> None:
+def reset_spending(connection: Connection, batch_id: int) -> None:
     connection.execute(update(batches).where(batches.c.id == batch_id).values(spent_usd=Decimal(0)))
     connection.execute(delete(reservations).where(reservations.c.batch_id == batch_id))

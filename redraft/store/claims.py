@@ -274,7 +274,7 @@ def _write(db: Database, connection: Connection, saves: Sequence[Save]) -> None:
         if rows := [_step_row(pack, each.claim, o.step, o) for each in saves for o in each.outcomes if o.step]:
             connection.execute(_ADD_STEP, rows)
 
-    spent, endings = defaultdict[int, Decimal](Decimal), {}
+    spent, ends = defaultdict[int, Decimal](Decimal), {}
     for each, charged in zip(saves, charges, strict=True):
         claim, last, cost = each.claim, each.outcomes[-1], charged.get("spent_usd", Decimal(0))
         spent[claim.batch_id] += cost
@@ -288,9 +288,9 @@ def _write(db: Database, connection: Connection, saves: Sequence[Save]) -> None:
         if isinstance(last.move, Pause):
             _pause(connection, claim, last.move)
         if isinstance(last.move, End):
-            endings[claim.job_id] = last.move
+            ends[claim.job_id] = last.move
     budgets.spend(connection, spent)
-    states.finish(connection, endings)
+    states.finish(connection, ends)
 
 
 def _charges(step: Step | None) -> states.Values:

@@ -28,7 +28,7 @@ OWN_FAILURES = (Reason.REFUSED, Reason.INVALID_REQUEST)
 
 
 @dataclass
-class Standing:
+class ComparedJob:
     """What a job has come to in one batch."""
 
     history: History
@@ -48,7 +48,7 @@ class Standing:
         return self.history.earlier_attempts > 0
 
 
-def side_by_side(db: Database, among: Collection[Batch]) -> Iterator[dict[int, Standing]]:
+def side_by_side(db: Database, among: Collection[Batch]) -> Iterator[dict[int, ComparedJob]]:
     """Each job of batches that list the same file, by the batch's id."""
     theirs = jobs.c.batch_id.in_([batch.id for batch in among])
     plain = jobs.c["id", "name", "status", "reason", "attempts", "input_tokens", "output_tokens", "cost_usd", "spec"]
@@ -57,10 +57,10 @@ def side_by_side(db: Database, among: Collection[Batch]) -> Iterator[dict[int, S
         last = connection.scalar(select(func.max(jobs.c.position)).where(theirs)) or 0
     for first in range(1, last + 1, step):
         page = wanted.where(theirs, jobs.c.position.between(first, first + step - 1))
-        by_match: dict[str, dict[int, Standing]] = defaultdict(dict)
+        by_match: dict[str, dict[int, ComparedJob]] = defaultdict(dict)
         with db.read() as connection:
             for match, batch_id, history, *values in blobs.read(connection, page, inputs=False):
-                by_match[match][batch_id] = Standing(History.model_validate(history), *values)
+                by_match[match][batch_id] = ComparedJob(History.model_validate(history), *values)
         yield from by_match.values()
 
 

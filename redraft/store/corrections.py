@@ -15,7 +15,7 @@ _TO_REVIEW = (jobs.c.status == Status.UNRESOLVED) & states.IS_LISTED
 _ORDER = jobs.c["batch_id", "rank", "position"]
 
 
-class Changed(InputError):
+class StaleReview(InputError):
     """What a person acts on is no longer as they saw it."""
 
 
@@ -24,7 +24,7 @@ def add(db: Database, job_id: str, correction: Correction, cursor: int | None) -
     with db.write() as connection, blobs.packing(db, connection) as pack:
         row = blobs.first(connection, select(jobs).where(jobs.c.id == job_id).with_for_update())
         if not row or row.status in UNFINISHED or row.cursor != cursor:
-            raise Changed("the job has changed meanwhile, so nothing was done; look at it again")
+            raise StaleReview("the job has changed meanwhile, so nothing was done; look at it again")
         history = History.model_validate(row.history)
         history.correction, history.retries = correction, Retries()
         again = {"history": history.as_stored(), "finished_at": None, "cursor": None, "lost_leases": 0}

@@ -18,7 +18,7 @@ from redraft.store.database import Database
 from redraft.store.states import IS_LISTED
 
 
-class Spent(NamedTuple):
+class JobUsage(NamedTuple):
     input_tokens: int
     output_tokens: int
     cache_read_tokens: int
@@ -30,18 +30,18 @@ class Spent(NamedTuple):
 class ModelCall(NamedTuple):
     model: str
     attempt: int
-    spent: Spent
+    spent: JobUsage
 
 
 @dataclass
-class Finished:
+class FinishedJob:
     """A job that has ended. Its spending, calls and faults include its children's."""
 
     status: str
     reason: str | None
     spec: dict[str, Any]
     history: History
-    spent: Spent
+    spent: JobUsage
     pruned: bool
     job_id: str = ""
     name: str | None = None
@@ -55,7 +55,7 @@ class Finished:
 
 
 class FinishedPage(NamedTuple):
-    jobs: list[Finished]
+    jobs: list[FinishedJob]
     # Each stage, with its steps and their seconds.
     stages: list[tuple[str, int, float]]
 
@@ -66,12 +66,12 @@ def read(db: Database, which: ColumnElement[bool]) -> FinishedPage:
     with db.read() as connection:
         wanted = select(*columns).where(which, jobs.c.cursor > 0, IS_LISTED)
         found = {
-            job_id: Finished(
+            job_id: FinishedJob(
                 status,
                 reason,
                 spec,
                 History.model_validate(history),
-                Spent(*spent),
+                JobUsage(*spent),
                 pruned=step > 1,
                 job_id=job_id,
                 name=name,
@@ -106,10 +106,10 @@ def specs(db: Database, which: ColumnElement[bool]) -> Iterator[dict[str, Any]]:
 
 
 def _spending(table: Table) -> list[ColumnElement[Any]]:
-    return [*(table.c[name] for name in Spent._fields[:-1]), type_coerce(table.c.cost_usd, BigInteger)]
+    return [*(table.c[name] for name in JobUsage._fields[:-1]), type_coerce(table.c.cost_usd, BigInteger)]
 
 
-def _children(connection: Connection, roots: dict[str, Finished]) -> dict[str, Finished]:
+def _children(connection: Connection, roots: dict[str, FinishedJob]) -> dict[str, FinishedJob]:
     rows = connection.execute(select(jobs.c.id, jobs.c.root_id).where(jobs.c.root_id.in_(roots)))
     owners = {job_id: roots[root_id] for job_id, root_id in rows}
     for root in owners.values():
@@ -117,7 +117,7 @@ def _children(connection: Connection, roots: dict[str, Finished]) -> dict[str, F
     return owners
 
 
-def _add_calls(connection: Connection, owners: dict[str, Finished]) -> None:
+def _add_calls(connection: Connection, owners: dict[str, FinishedJob]) -> None:
     wanted = select(*steps.c["job_id", "number", "model", "attempt"], *_spending(steps)).where(
         steps.c.job_id.in_(owners), steps.c.model.is_not(None) | (steps.c.number == 1)
     )
@@ -126,10 +126,10 @@ def _add_calls(connection: Connection, owners: dict[str, Finished]) -> None:
         if number == 1 and job_id == owners[job_id].job_id:
             owners[job_id].pruned = False
         if model:
-            owners[job_id].calls.append(ModelCall(model, attempt, Spent(*spent)))
+            owners[job_id].calls.append(ModelCall(model, attempt, JobUsage(*spent)))
 
 
-def _add_faults(connection: Connection, owners: dict[str, Finished]) -> None:
+def _add_faults(connection: Connection, owners: dict[str, FinishedJob]) -> None:
     # A stage that raises goes to the supervisor. The two tests spare most prompts from being read.
     likely = (steps.c.decision == Stage.SUPERVISE) & type_coerce(steps.c.body, Text).contains('"fault"')
     wanted = select(steps.c.job_id, steps.c.body).where(steps.c.job_id.in_(owners), likely)
@@ -138,7 +138,7 @@ def _add_faults(connection: Connection, owners: dict[str, Finished]) -> None:
             owners[job_id].faults.append(Fault.model_validate(fault))
 
 
-def _add_earlier_rounds(connection: Connection, retried: dict[str, Finished]) -> None:
+def _add_earlier_rounds(connection: Connection, retried: dict[str, FinishedJob]) -> None:
     wanted = select(*steps.c["job_id", "stage", "attempt", "model", "body"]).where(
         steps.c.job_id.in_(retried), steps.c.stage.in_((Stage.ACT, Stage.FIX, Stage.CHECK)), steps.c.attempt > 0
     )

@@ -157,7 +157,7 @@ def unlist_all(db: Database, batch: Batch) -> None:
     with db.write() as connection:
         lock_batches(connection, [batch.id])
         _unlist(connection, jobs.c.batch_id == batch.id, "its batch was started afresh", match=None)
-        budgets.start_afresh(connection, batch.id)
+        budgets.reset_spending(connection, batch.id)
 
 
 def _first(connection: Connection, *conditions: ColumnElement[bool]) -> AnyRow | None:

@@ -14,7 +14,7 @@ from redraft.store.batches import Batch
 from redraft.store.database import NOW, Database
 from redraft.store.locks import lock_batches
 
-# With no news for this long, a process that was adding a file is taken for dead.
+# With no heartbeat for this long, a process that was adding a file is taken for dead.
 _SILENT_SECONDS = 30
 
 
@@ -55,7 +55,7 @@ def inputs(db: Database) -> set[Path]:
     """The files and workspaces that any batch's jobs were read from, and the database's own files."""
     with db.read() as connection:
         paths = {path for paths in connection.scalars(select(job_files.c.inputs)) for path in paths}
-    return {*map(Path, paths), *(Path(f"{db.file}{ending}") for ending in ("", "-wal", "-shm") if db.file)}
+    return {*map(Path, paths), *(Path(f"{db.file}{suffix}") for suffix in ("", "-wal", "-shm") if db.file)}
 
 
 def _mark(db: Database, batch: Batch, path: Path, until: ColumnElement[float] | float | None) -> None:

@@ -56,7 +56,7 @@ class Permit:
 
 
 @dataclass(frozen=True)
-class Blame:
+class ErrorContext:
     """Whose error it was."""
 
     at: float
@@ -125,7 +125,7 @@ def note_reply(db: Database, service: str, turn: Permit, *, survived: int = 0, e
 
 def note_error(
     db: Database, service: str, batch_id: int, *, failing_since: float | None, hold_seconds: float, is_throttled: bool
-) -> Blame:
+) -> ErrorContext:
     """An error is its job's own if the service has answered another since the job began to fail, and failed none since.
 
     `hold_seconds` is how long the service asked everyone to stay away.
@@ -133,7 +133,7 @@ def note_error(
     with db.write() as connection:
         row = _lock(db, connection, service)
         if failing_since and row.answered_at > failing_since and not (row.errors or is_throttled):
-            return Blame(row.now, None, row.most_survived)
+            return ErrorContext(row.now, None, row.most_survived)
         down_since = row.down_since if row.errors else row.now
         changes = {"errors": row.errors + 1, "failed_at": row.now, "down_since": down_since}
         changes["held_until"] = max(row.held_until, row.now + min(hold_seconds, MAX_HOLD_SECONDS))
@@ -141,7 +141,7 @@ def note_error(
         changes |= _slower(row) if is_throttled and not row.errors else {}
         connection.execute(_CHANGE, {"service": service, **changes})
         wanted_since = connection.execute(_STARTED_AT, {"batch": batch_id}).scalar_one()
-    return Blame(row.now, row.now - max(down_since, wanted_since), row.most_survived)
+    return ErrorContext(row.now, row.now - max(down_since, wanted_since), row.most_survived)
 
 
 def _gap(row: AnyRow) -> float:

@@ -55,14 +55,14 @@ def at_stage(stage: Stage, queue: Queue | None = None) -> Values:
     return {"stage": stage, "queue": queue or stage.queue}
 
 
-def finish(connection: Connection, endings: Mapping[str, End]) -> None:
+def finish(connection: Connection, ends: Mapping[str, End]) -> None:
     """End jobs whose rows this transaction has locked, and give them their places in the feed."""
-    if not endings:
+    if not ends:
         return
     # The counter's row stays locked until the commit, so cursors become visible in order. A sequence's
     # would not, and a reader of the feed could step past a job that had yet to commit.
-    last = connection.execute(_ADVANCE_FEED, {"by": len(endings)}).scalar_one()
-    places = enumerate(endings.items(), last - len(endings) + 1)
+    last = connection.execute(_ADVANCE_FEED, {"by": len(ends)}).scalar_one()
+    places = enumerate(ends.items(), last - len(ends) + 1)
     connection.execute(_FINISH, [_ended(end) | {"job": job_id, "cursor": cursor} for cursor, (job_id, end) in places])
 
 

@@ -14,11 +14,11 @@ from redraft.store.states import IS_LISTED
 
 class StepFeed:
     def __init__(self, db: Database, earlier: Batch | None):
-        """The steps that `earlier` has by now are no news."""
+        """The steps that `earlier` has by now are left out."""
         self._db = db
         self._next = {job_id: step for job_id, _, step in self._places(earlier)} if earlier else {}
 
-    def news(self, batch: Batch) -> Iterator[tuple[str | None, Step]]:
+    def new_steps(self, batch: Batch) -> Iterator[tuple[str | None, Step]]:
         """Each new step, after its job's `id`."""
         for job_id, name, next_step in self._places(batch):
             first = self._next.get(job_id, 1)

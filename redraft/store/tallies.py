@@ -35,7 +35,7 @@ class FeedSpan(NamedTuple):
         return self.number * SPAN
 
 
-class Kept(NamedTuple):
+class CachedTally(NamedTuple):
     span: FeedSpan
     counts: Any
 
@@ -66,14 +66,14 @@ def listed_jobs(db: Database, batch: Batch | None) -> int:
         return connection.execute(select(func.count()).where(jobs_of(batch), IS_LISTED)).scalar_one()
 
 
-def load(db: Database, batch: Batch | None, method: int) -> dict[int, Kept]:
+def load(db: Database, batch: Batch | None, method: int) -> dict[int, CachedTally]:
     wanted = select(*tallies.c["span", "jobs", "last_cursor", "amendments", "counts"])
     with db.read() as connection:
         rows = connection.execute(wanted.filter_by(batch_id=batch.id if batch else _ALL_BATCHES, method=method))
-        return {span[0]: Kept(FeedSpan(*span), counts) for *span, counts in rows}
+        return {span[0]: CachedTally(FeedSpan(*span), counts) for *span, counts in rows}
 
 
-def keep(db: Database, batch: Batch | None, method: int, kept: Kept) -> None:
+def keep(db: Database, batch: Batch | None, method: int, kept: CachedTally) -> None:
     values = kept.span._asdict() | {"method": method, "counts": kept.counts}
     key = {"batch_id": batch.id if batch else _ALL_BATCHES, "span": values.pop("number")}
     # Whoever may only read the database gets the same report, more slowly.

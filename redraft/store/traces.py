@@ -10,9 +10,9 @@ from redraft.schemas.tables import jobs, steps
 from redraft.store import results
 from redraft.store.database import Database
 
-_ENDINGS = (Status.PASSED, Status.ACCEPTED, Status.UNRESOLVED, Status.FAILED)
-_LAST_ENDING = select(func.max(steps.c.number)).where(
-    steps.c.job_id == bindparam("job"), steps.c.number < bindparam("before"), steps.c.decision.in_(_ENDINGS)
+_FINAL_STATUSES = (Status.PASSED, Status.ACCEPTED, Status.UNRESOLVED, Status.FAILED)
+_LAST_FINAL_STEP = select(func.max(steps.c.number)).where(
+    steps.c.job_id == bindparam("job"), steps.c.number < bindparam("before"), steps.c.decision.in_(_FINAL_STATUSES)
 )
 
 
@@ -45,7 +45,7 @@ def whole(db: Database, job_id: str) -> dict[str, Any]:
 def first_step(db: Database, job_id: str, step: int = 2**31 - 1) -> int:
     """The number of the first step in this step's round, or else in the round to which the job has come."""
     with db.read() as connection:
-        return (connection.scalar(_LAST_ENDING, {"job": job_id, "before": step}) or 0) + 1
+        return (connection.scalar(_LAST_FINAL_STEP, {"job": job_id, "before": step}) or 0) + 1
 
 
 def timings(db: Database, job_id: str, first: int, last: int) -> list[Timing]:

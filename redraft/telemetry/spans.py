@@ -48,7 +48,7 @@ def spans_of(db: Database, claim: Claim, outcome: Outcome, *, with_text: bool) -
     yield _step_span(claim, outcome, step, job_key, with_text=with_text)
 
     timings = traces.timings(db, claim.job_id, first, step.number) if isinstance(outcome.move, End) else []
-    # If the claim was lost, the ending was not saved.
+    # If the claim was lost, the last step was not saved.
     if timings and timings[-1].started_at == step.started_at:
         yield from _attempt_spans(claim, timings, job_key)
         parent = claim.parent_id and f"{claim.parent_id} {traces.first_step(db, claim.parent_id)}"

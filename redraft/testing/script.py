@@ -40,7 +40,7 @@ class Call:
 
 @dataclass(frozen=True)
 class ToolUse:
-    """A call of a tool. Arguments given as a string are sent as they are, sound or not."""
+    """A call of a tool. Arguments given as a string are sent as they are, valid or not."""
 
     name: str
     arguments: dict[str, Any] | str = field(default_factory=dict)

@@ -80,7 +80,7 @@ class Guard:
             return "it is a check's program or settings"
         return None
 
-    def objection_to_text(self, path: str, text: str) -> str | None:
+    def why_text_is_refused(self, path: str, text: str) -> str | None:
         """For files that hold tests or settings among other things. Raises ValueError if `text` is malformed."""
         if path.endswith(".rs") and not self.opens(path):
             test = rust_tests.changed_test(path, self._workspace.text(path) or "", text)

@@ -11,19 +11,19 @@ _SCRIPT = re.compile(
     r"""\b(?:from|import|require)\s{0,20}\(?\s{0,20}["'`]((?:\.\.?|[@~#](?=/))(?:/[^"'`\n]{0,300})?)["'`]"""
 )
 _RUST = re.compile(r"^[ \t]*(?:pub(?:\(\w+\))? +)?mod +(\w+);", re.MULTILINE)
-_SCRIPT_ENDINGS = (".ts", ".tsx", ".js", ".jsx", ".mjs", ".cjs", ".mts", ".cts")
+_SCRIPT_SUFFIXES = (".ts", ".tsx", ".js", ".jsx", ".mjs", ".cjs", ".mts", ".cts")
 
 
 def imported_by(path: str, source: str) -> Iterator[list[str]]:
     """For each import, the paths that it may mean, likeliest first. They may lack folders at their start."""
     if path.endswith(".py"):
         yield from ([f"{module}.py", f"{module}/__init__.py"] for module in _python_modules(path, source))
-    elif path.endswith(_SCRIPT_ENDINGS):
+    elif path.endswith(_SCRIPT_SUFFIXES):
         yield from (_script_files(path, specifier) for specifier in _SCRIPT.findall(source))
     elif path.endswith(".rs"):
         folders = path.removesuffix(".rs"), posixpath.dirname(path)
         for name in _RUST.findall(source):
-            yield [posixpath.join(folder, name + ending) for folder in folders for ending in (".rs", "/mod.rs")]
+            yield [posixpath.join(folder, name + suffix) for folder in folders for suffix in (".rs", "/mod.rs")]
 
 
 def _python_modules(path: str, source: str) -> Iterator[str]:
@@ -42,4 +42,4 @@ def _script_files(path: str, specifier: str) -> list[str]:
     base = posixpath.normpath(posixpath.join(path, "..", specifier)) if is_relative else specifier[2:]
     # TypeScript imports `a.ts` as `a.js`.
     stem = re.sub(r"\.[cm]?jsx?$", "", base)
-    return [base, *(start + ending for start in (stem, f"{base}/index") for ending in _SCRIPT_ENDINGS)]
+    return [base, *(start + suffix for start in (stem, f"{base}/index") for suffix in _SCRIPT_SUFFIXES)]

@@ -19,7 +19,7 @@ class Kind(Protocol):
 
     def expected_calls(self, job: Job) -> ExpectedCalls: ...
 
-    def require_sound(self, job: Job) -> None:
+    def require_valid(self, job: Job) -> None:
         """At submission: raise InputError for what this kind cannot do."""
 
     def call_tool(self, work: Work, improving: Attempt | None) -> Move | None:

@@ -40,7 +40,7 @@ class AnswerJob:
         repairs = [job.model_for(made) for made in range(1, job.max_attempts)]
         return ExpectedCalls(job.model[:1], job.model[:1] + repairs * (2 if job.reflect == "separate" else 1))
 
-    def require_sound(self, job: Job) -> None:
+    def require_valid(self, job: Job) -> None:
         pass
 
     def call_tool(self, work: Work, improving: Attempt | None) -> Move | None:

@@ -34,7 +34,7 @@ class PlanJob(AnswerJob):
     def expected_calls(self, job: Job) -> ExpectedCalls:
         return ExpectedCalls([], [job.model_for(made) for made in range(1, job.max_attempts)])
 
-    def require_sound(self, job: Job) -> None:
+    def require_valid(self, job: Job) -> None:
         conflicts = {
             "a workspace": job.workspace or has_pytest(job.check),
             "a draft": job.draft is not None,
@@ -48,7 +48,7 @@ class PlanJob(AnswerJob):
         if len(job.plan) > job.max_steps:
             raise InputError(f"the plan has {len(job.plan)} steps, and max_steps is {job.max_steps}")
         try:
-            plans.require_sound(job.plan)
+            plans.require_valid(job.plan)
         except BadCall as error:
             raise InputError(f"plan: {error}") from None
         for step in job.plan:
@@ -104,8 +104,8 @@ def _require_arguments(step: PlanStep) -> None:
     fields = toolbox.signature_of(step.tool).arguments.model_fields
     required = {field.alias or name: field.is_required() for name, field in fields.items()}
     given = [*step.args, *step.inputs]
-    if strangers := [name for name in given if name not in required]:
-        raise InputError(f"plan: step {step.name!r} has an {unknown('argument', strangers[0], required)}")
+    if unknown_names := [name for name in given if name not in required]:
+        raise InputError(f"plan: step {step.name!r} has an {unknown('argument', unknown_names[0], required)}")
     if missing := [name for name in required if required[name] and name not in given]:
         raise InputError(f"plan: step {step.name!r} lacks the argument {missing[0]!r}")
 

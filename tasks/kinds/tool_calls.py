@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 from redraft.agents import run_python, toolbox
 from redraft.agents.tools import RUN_PYTHON, BadCall, Signature, Tool
 from redraft.agents.window import RESULT_CHARS
-from redraft.checks.users_code import Overdue, awaited, in_time
+from redraft.checks.users_code import CodeTimeout, awaited, in_time
 from redraft.schemas import exact_json
 from redraft.schemas.conversation import Consent, ToolCall
 from redraft.schemas.disk import why_full
@@ -130,7 +130,7 @@ def _run(work: Work, tool: Tool, arguments: dict[str, Any]) -> str:
         call = partial(tool.function, **arguments)
         # An effect that ends late is better than one that is broken off halfway.
         return in_time(label, tool.timeout, work.deadline, lambda: _as_json(awaited(call())), stoppable=not tool.effect)
-    except Overdue as error:
+    except CodeTimeout as error:
         raise _Interrupted(error) from None
     except Permanent as error:
         raise ToolFailed(f"{tool.name}: {error}") from None

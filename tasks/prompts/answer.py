@@ -47,7 +47,7 @@ def for_answer(
     work: Work, improving: Attempt | None, tools: Sequence[ToolSpec] = (), recap: Sequence[str] = ()
 ) -> Prompt:
     """`recap` is the sections that tell of earlier tool calls."""
-    situation, (_, unseen, in_part) = _situation(work, improving, recap)
+    attempt_sections, (_, unseen, in_part) = _attempt_sections(work, improving, recap)
     sections = []
     how = [reply_format(work.job, work.workspace, in_part)]
     if improving and (reflection := work.history.current.reflection) and (reflection.diagnosis or reflection.plan):
@@ -71,7 +71,7 @@ def for_answer(
         # Last, or a small model answers from thin air.
         how.append(_TOOLS_OFFER)
     sections.append(section("Your reply", _where_the_fault_is(work, improving) + "\n\n".join(how)))
-    prompt = compose(work, situation, sections, repeats=bool(improving or tools), has_tools=bool(tools))
+    prompt = compose(work, attempt_sections, sections, repeats=bool(improving or tools), has_tools=bool(tools))
     prompt.output_schema, prompt.tools = schema, [*tools]
     return prompt
 
@@ -87,23 +87,25 @@ def cut_off(reply: ModelReply) -> str:
 
 def for_reflection(work: Work, recap: Sequence[str] = (), *, has_tools: bool = False) -> Prompt:
     best = work.history.best
-    situation, _ = _situation(work, best, recap)
+    attempt_sections, _ = _attempt_sections(work, best, recap)
     how = f"Do not write the new answer yet. Reply only with one short JSON object: {_REFLECTION}"
     return compose(
         work,
-        situation,
+        attempt_sections,
         [section("Your reply", _where_the_fault_is(work, best) + how)],
         repeats=True,
         has_tools=has_tools,
     )
 
 
-def compose(work: Work, situation: list[str], rest: list[str], *, repeats: bool, has_tools: bool = False) -> Prompt:
+def compose(
+    work: Work, attempt_sections: list[str], rest: list[str], *, repeats: bool, has_tools: bool = False
+) -> Prompt:
     """`repeats` says that the job is likely to make another call, which could read this one from the cache."""
     job = work.job
-    # A reflection and its fix see the same situation, and share the cache unless a schema or tools set them apart.
-    same_situation = repeats and job.reflect == "separate" and not (has_tools or output_schema(job))
-    user, cache_at, files = order.arrange(work, situation, rest, cache_job=repeats, cache_situation=same_situation)
+    # A reflection and its fix see the same attempt, and share the cache unless a schema or tools set them apart.
+    same_attempt = repeats and job.reflect == "separate" and not (has_tools or output_schema(job))
+    user, cache_at, files = order.arrange(work, attempt_sections, rest, cache_job=repeats, cache_attempt=same_attempt)
     system = f"{_SYSTEM}{FILES_ARE_DATA * bool(files)}\n\n{job.system}".strip()
     return Prompt(system=system, user=user, cache_at=cache_at, attachments=files)
 
@@ -114,7 +116,7 @@ def shown_attempt(work: Work, improving: Attempt | None) -> Attempt | None:
 
 
 def unseen_files(work: Work, improving: Attempt | None) -> frozenset[str]:
-    return _situation(work, improving)[1].unseen
+    return _attempt_sections(work, improving)[1].unseen
 
 
 def _where_the_fault_is(work: Work, improving: Attempt | None) -> str:
@@ -122,7 +124,7 @@ def _where_the_fault_is(work: Work, improving: Attempt | None) -> str:
     return _TESTS_ARE_RIGHT if work.job.answer == "edits" and not work.job.unprotect and shown and shown.failure else ""
 
 
-def _situation(work: Work, improving: Attempt | None, recap: Sequence[str] = ()) -> tuple[list[str], Excerpts]:
+def _attempt_sections(work: Work, improving: Attempt | None, recap: Sequence[str] = ()) -> tuple[list[str], Excerpts]:
     """Where the task stands; and what that shows of the workspace."""
     job, shown = work.job, shown_attempt(work, improving)
     findings = shown.signal.findings if shown else []

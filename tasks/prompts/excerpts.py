@@ -11,7 +11,7 @@ from redraft.schemas.job import Job
 from redraft.schemas.signal import Finding
 from redraft.tasks.prompts.lookups import look_up
 from redraft.tasks.prompts.passages import Passage, end_of_head, outline
-from redraft.tasks.prompts.ranking import Clues, Ranking
+from redraft.tasks.prompts.ranking import Ranking, SearchHints
 from redraft.tasks.prompts.selection import TITLE_CHARS, Selection
 from redraft.tasks.prompts.visible_files import VisibleFiles
 from redraft.tasks.work import Work
@@ -66,7 +66,7 @@ def describe_workspace(work: Work, workspace: Workspace, answer: Answer | None, 
     if not _add_all(selection, min(unasked, selection.chars_left // 2)):
         is_test = cache(lambda path: path in test_files or bool(guard.protection(path)))
         selection.chars_left = min(selection.chars_left, unasked)
-        _add_ranked(selection, Ranking(files, _clues(work, findings), is_test), is_test)
+        _add_ranked(selection, Ranking(files, _search_hints(work, findings), is_test), is_test)
 
     def is_editable(path: str) -> bool:
         return not guard.objection(path) if job.answer == "edits" else path == job.answer_file
@@ -78,11 +78,11 @@ def describe_workspace(work: Work, workspace: Workspace, answer: Answer | None, 
     )
 
 
-def _clues(work: Work, findings: list[Finding]) -> Clues:
+def _search_hints(work: Work, findings: list[Finding]) -> SearchHints:
     arguments = " ".join(str(check.options.get(name, "")) for check in work.job.check for name in ("args", "run"))
     verdicts = work.history.baseline.verdicts if work.history.baseline else []
     executed = {path: lines for verdict in verdicts for path, lines in verdict.facts.get("executed", {}).items()}
-    return Clues(work.job.task, arguments, findings, executed)
+    return SearchHints(work.job.task, arguments, findings, executed)
 
 
 def _add_named(selection: Selection, job: Job) -> None:
@@ -103,14 +103,14 @@ def _add_all(selection: Selection, max_chars: int) -> bool:
 
 
 def _add_ranked(selection: Selection, ranking: Ranking, is_test: Callable[[str], bool]) -> None:
-    room, passages = selection.chars_left, ranking.passages
+    budget, passages = selection.chars_left, ranking.passages
     for test in ranking.tests[:1]:
-        if not _add_passage(selection, test, room // 3):
-            selection.add_from(test.path, test.first, test.last, room // 3)
+        if not _add_passage(selection, test, budget // 3):
+            selection.add_from(test.path, test.first, test.last, budget // 3)
     for test in ranking.tests[1:]:
-        _add_passage(selection, test, selection.chars_left - int(room * (1 - _TESTS_SHARE)))
+        _add_passage(selection, test, selection.chars_left - int(budget * (1 - _TESTS_SHARE)))
 
-    reserved, heads = int(room * _OUTLINES_SHARE), set[str]()
+    reserved, heads = int(budget * _OUTLINES_SHARE), set[str]()
     for passage in passages:
         path = passage.path
         is_added = _add_passage(selection, passage, selection.chars_left - reserved)
@@ -131,15 +131,15 @@ def _add_passage(selection: Selection, passage: Passage, max_chars: int) -> bool
 def _add_outlines(selection: Selection, passages: list[Passage]) -> None:
     """The definitions that came next in the ranking, as far as there is room to name them."""
     kept: dict[str, dict[int, str]] = {}
-    room = selection.chars_left
+    budget = selection.chars_left
     for passage in passages:
         path, entries = passage.path, outline(passage.path, selection.files.text(passage.path) or "")
         unseen = [line for line in passage.lines if line in entries and line not in selection.shown.get(path, ())]
         around = [owner.line for owner in passage.within if owner.line in entries]
         new = {line: entries[line] for line in (*around, *unseen) if line not in kept.get(path, ())}
         chars = sum(len(entry) + 1 for entry in new.values()) + (TITLE_CHARS + len(path)) * (path not in kept)
-        if unseen and chars <= room:
+        if unseen and chars <= budget:
             kept.setdefault(path, {}).update(new)
-            room -= chars
+            budget -= chars
     for path, lines in kept.items():
         selection.note(f"{path} (outline of some other lines)", map(lines.__getitem__, sorted(lines)))

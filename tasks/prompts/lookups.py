@@ -35,13 +35,13 @@ def look_up(request: str, selection: Selection, guard: Guard) -> None:
 
 
 def _read(path: str, first: int, last: int | None, selection: Selection) -> None:
-    room, length = selection.chars_left * 2 // 3, len(selection.files.lines(path))
+    budget, length = selection.chars_left * 2 // 3, len(selection.files.lines(path))
     if selection.files.text(path) is None:
         selection.note(f"You asked for {path}: it is not text.")
     elif first > min(last or length, length):
         selection.note(f"You asked for lines of {path} that it does not have: it has {plural(length, 'line')}.")
-    elif last or not selection.add_whole(path, room):
-        selection.add_from(path, first, last or length, room)
+    elif last or not selection.add_whole(path, budget):
+        selection.add_from(path, first, last or length, budget)
 
 
 def _outline(path: str, selection: Selection) -> None:

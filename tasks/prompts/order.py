@@ -6,28 +6,28 @@ Writing to the cache costs extra, so a part is marked only where a later call ca
 from redraft.answers.fences import fence
 from redraft.checks import registry
 from redraft.checks.sections import attached_for, placed_in, section, source_sections
-from redraft.schemas.history import Shared
+from redraft.schemas.history import SharedPrefix
 from redraft.schemas.reading import Attachment
 from redraft.schemas.step import BYTES_A_TOKEN, CACHED_CHARS
 from redraft.tasks.work import Work
 
 
 def arrange(
-    work: Work, situation: list[str], rest: list[str], *, cache_job: bool, cache_situation: bool
+    work: Work, attempt_sections: list[str], rest: list[str], *, cache_job: bool, cache_attempt: bool
 ) -> tuple[str, list[int], list[Attachment]]:
-    """The job, its situation and the rest as one text; the places in it to mark for the cache; and its files."""
+    """The job, its attempt and the rest as one text; the places in it to mark for the cache; and its files."""
     attached = attached_for(work.job, work.model, work.settings.vision)
     shared, opening = _opening(work, attached)
-    told = _joined(opening, *situation)
+    told = _joined(opening, *attempt_sections)
     text = _joined(told, *rest)
-    marks = [len(shared), len(opening) if cache_job else 0, len(told) if cache_situation else 0]
+    marks = [len(shared), len(opening) if cache_job else 0, len(told) if cache_attempt else 0]
     files = placed_in(text, work.job, attached)
     return text, _worth_caching(text, marks, files), files
 
 
 def _opening(work: Work, attached: dict[str, Attachment]) -> tuple[str, str]:
     """The task, checks and sources: the start that the job shares with its neighbours, and the whole."""
-    job, shared = work.job, work.history.inputs.shared or Shared()
+    job, shared = work.job, work.history.inputs.shared or SharedPrefix()
     sources = source_sections(job, attached)
     checks = section("Checks", "\n".join(f"- {described}" for described in registry.describe(job.check)))
     recalled = "\n".join(f"- {text}" for text in work.history.inputs.recalled or [])

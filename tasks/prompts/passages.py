@@ -18,7 +18,7 @@ _MAX_DEPTH = 5
 
 _IDENTIFIER = re.compile(r"[^\W\d]\w+")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_ENDING = re.compile(r"(?<=...)(?:ing|ed|es|e|s)$")
+_SUFFIX = re.compile(r"(?<=...)(?:ing|ed|es|e|s)$")
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +94,7 @@ def words_in(text: str) -> Counter[str]:
 
 @lru_cache(maxsize=20_000)
 def _stem(word: str) -> str:
-    return _ENDING.sub("", word.lower())
+    return _SUFFIX.sub("", word.lower())
 
 
 @lru_cache(maxsize=256)

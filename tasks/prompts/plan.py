@@ -29,7 +29,7 @@ def for_repair(work: Work, run: PlanRun) -> Prompt:
         section("The plan, whose last step's output is the answer", fence("\n".join(map(_describe, steps)))),
         section("Outputs so far", "\n".join(outputs[-_OUTPUTS:])),
         section("Earlier runs", approaches(work.history.attempts, last) if earlier else ""),
-        section("The call that failed", window.tell(run.failed, _OUTPUT_CHARS) if run.failed else ""),
+        section("The call that failed", window.describe(run.failed, _OUTPUT_CHARS) if run.failed else ""),
         section("Why the plan failed", findings_of(last.signal.findings)),
         section("From the person in charge", "\n\n".join(run.asked[-_ANSWERS:])),
         section("Why your last command could not be used", fence(run.objection) if run.objection else ""),

@@ -36,7 +36,7 @@ _TASK_CHARS = 20_000
 
 
 @dataclass(frozen=True)
-class Clues:
+class SearchHints:
     task: str
     # The checks' arguments.
     command: str
@@ -46,12 +46,12 @@ class Clues:
 
 
 class Ranking:
-    def __init__(self, files: VisibleFiles, clues: Clues, is_test: Callable[[str], bool]):
-        self._files, self._clues, self._is_test = files, clues, is_test
-        self._failure = "\n".join(map(str, clues.findings))
-        self._task = clues.task[:_TASK_CHARS]
+    def __init__(self, files: VisibleFiles, hints: SearchHints, is_test: Callable[[str], bool]):
+        self._files, self._search_hints, self._is_test = files, hints, is_test
+        self._failure = "\n".join(map(str, hints.findings))
+        self._task = hints.task[:_TASK_CHARS]
         self._frames = list(files.places_in(f"{self._failure}\n{self._task}"))
-        self._named_files = [path for path, _ in chain(self._frames, files.places_in(clues.command))]
+        self._named_files = [path for path, _ in chain(self._frames, files.places_in(hints.command))]
         # The failing tests, or else the start of the files that hold them.
         self.tests = list(dict.fromkeys(self._failing_tests()))[:_MAX_TESTS]
         self._scores: defaultdict[Passage, float] = defaultdict(float)
@@ -67,7 +67,7 @@ class Ranking:
         test_files = list(filter(self._is_test, dict.fromkeys(self._named_files)))
         # Rust keeps tests beside the code, so a frame in any file may be a test's.
         pool = [p for path in dict.fromkeys([*self._named_files]) for p in self._passages(path)]
-        for finding in self._clues.findings:
+        for finding in self._search_hints.findings:
             title = re.sub(r"\[.*\]$", "", finding.where or "").rpartition("::")[2]
             frames = [(path, line) for path, line in self._files.places_in(str(finding)) if path in test_files]
             framed = [p for p in pool if any(p.path == path and line in p.lines for path, line in frames)]
@@ -84,14 +84,14 @@ class Ranking:
         helpers = [passage for passage in pool if passage.path in {test.path for test in self.tests}]
         self._score_names(names, list(dict.fromkeys([*code, *helpers])))
         titles = " ".join(name for test in self.tests for name in (*test.names[:1], *(d.name for d in test.within)))
-        gists = " ".join(finding.gist for finding in self._clues.findings[:_MAX_TESTS])
+        gists = " ".join(finding.gist for finding in self._search_hints.findings[:_MAX_TESTS])
         self._score_words(words_in(f"{told} {gists}"), words_in(f"{titles} {self._task}"), code)
 
     def _candidates(self, names: set[str]) -> dict[str, int | None]:
         """The files worth parsing, each with how many imports lead to it from one that is named."""
         files, found, chars = self._files, dict[str, int | None](), 0
         queue: list[tuple[str, int | None]] = [(path, 0) for path in (*files.edits, *self._named_files)]
-        queue += [(path, None) for path in self._clues.executed]
+        queue += [(path, None) for path in self._search_hints.executed]
         definers = (sorted(files.listing.definers.get(name, ())) for name in sorted(names))
         later = [path for paths in definers if len(paths) <= _MAX_DEFINERS for path in paths if not self._is_test(path)]
         rest = (path for path in files.paths if has_grammar(path) and not self._is_test(path))
@@ -125,7 +125,7 @@ class Ranking:
 
     def _executed_and_edited(self, path: str) -> tuple[set[int], set[int]]:
         """In the file as it is now. An edit moves the lines that the baseline ran."""
-        executed = set(self._clues.executed.get(path, ()))
+        executed = set(self._search_hints.executed.get(path, ()))
         if path not in self._files.edits:
             return executed, set()
         old, new = (lines_of(text or "") for text in (self._files.original(path), self._files.text(path)))

@@ -41,9 +41,9 @@ class Selection:
 
     def add_from(self, path: str, first: int, last: int, max_chars: int) -> bool:
         """As many of these lines as fit."""
-        numbers, room = self._numbers(path, first, last), max_chars - TITLE_CHARS - len(path)
+        numbers, budget = self._numbers(path, first, last), max_chars - TITLE_CHARS - len(path)
         totals = accumulate(len(_cut(self.files.lines(path)[number - 1])) for number in numbers)
-        fitting = numbers[: sum(total <= room for total in totals)]
+        fitting = numbers[: sum(total <= budget for total in totals)]
         return bool(fitting) and self.add(path, fitting[0], fitting[-1], max_chars)
 
     def note(self, title: str, lines: Iterable[str] = ()) -> None:

@@ -51,7 +51,7 @@ def a_cent_a_call(isolated, monkeypatch):
 def a_transient_error_fails_its_job(isolated, monkeypatch):
     """As if it kept coming while other jobs were answered."""
     monkeypatch.setenv("REDRAFT_RETRIES", "0")
-    monkeypatch.setattr(service_health, "note_error", lambda *_, **__: service_health.Blame(0, None, 0))
+    monkeypatch.setattr(service_health, "note_error", lambda *_, **__: service_health.ErrorContext(0, None, 0))
 
 
 @tool(effect=True)
@@ -155,7 +155,7 @@ def test_the_figures_of_known_arms(server, db):
 
     everything = build(db, None)
     assert (everything.jobs, everything.cost_usd, everything.comparison_batches) == (0, 0, 4)
-    assert "Left out: 4 batches of comparisons." in str(list(report_tables.tell(everything))[1])
+    assert "Left out: 4 batches of comparisons." in str(list(report_tables.render(everything))[1])
 
 
 @pytest.mark.parametrize(("lost_to", "retried"), [(Error(500), False), (Error(500), True), (Error(400), True)])

@@ -118,7 +118,7 @@ def test_an_answer_is_set_against_the_one_that_it_was_made_from(serve, solve, vi
     job_id = solve(check={"type": "text", "required": ["alpha", "beta"]}).job_id
     with closing(Database(Settings.load())) as db:
         stored, steps = results.get(db, job_id), results.trace(db, job_id)
-    told = "\n".join(map(str, trace.tell(stored, steps, full=False)))
+    told = "\n".join(map(str, trace.render(stored, steps, full=False)))
     assert (told.count("-alpha hello"), "-bravo" in told, "From attempt 1" in told) == (2, False, True)
     page = visit().get(f"/jobs/{job_id}").text
     assert "bravo" not in page[page.index("From attempt 1, the best so far") :]

@@ -82,7 +82,7 @@ def test_cancelling_a_batch_gives_up_the_rest_of_its_file(serve):
 )
 def test_the_advice_after_ctrl_c_starts_nothing_anew(monkeypatch, capsys, typed, advised):
     monkeypatch.setattr(sys, "argv", ["redraft", *typed])
-    summary.tell_interrupted(Batch(1, "b"))
+    summary.print_interrupted(Batch(1, "b"))
     assert capsys.readouterr().err.endswith(f"To carry on: redraft {advised}\n")
 
 

@@ -14,7 +14,7 @@ from redraft.report.tally import Tally
 from redraft.schemas.conversation import Conversation, Turn
 from redraft.schemas.history import Answer, Attempt, History, Reflection
 from redraft.schemas.signal import Finding, Verdict
-from redraft.store.finished import Finished, FinishedPage, ModelCall, Spent
+from redraft.store.finished import FinishedJob, FinishedPage, JobUsage, ModelCall
 from tests.helpers import ROOT
 
 
@@ -156,11 +156,11 @@ def ended(passes_at, *, of=3, models="aaa", fresh=False, status=None, expected=N
     ]
     if passes_at:
         attempts[-1].verdicts = []
-    dollar = Spent(1, 0, 0, 0, 10**9)
+    dollar = JobUsage(1, 0, 0, 0, 10**9)
     spec = {"row": {"expected": expected}, "answer": "text", "sources": {}, "reflect": "separate"}
     calls = [ModelCall(attempt.model, attempt.number, dollar) for attempt in attempts if attempt.model]
     status = status or ("passed" if passes_at else "unresolved")
-    return [Finished(status, None, spec, History(attempts=attempts), dollar, pruned=False, calls=calls)]
+    return [FinishedJob(status, None, spec, History(attempts=attempts), dollar, pruned=False, calls=calls)]
 
 
 def report_of(jobs):

@@ -162,9 +162,9 @@ def test_shared_memory_is_the_checks_own():
     ],
 )
 def test_a_run_is_stopped_at_a_limit(code, options, limit):
-    ending = run(code, **options)
-    assert ending.exceeded == limit
-    assert len(ending.output) < 300_000
+    completed = run(code, **options)
+    assert completed.exceeded == limit
+    assert len(completed.output) < 300_000
 
 
 def test_a_file_cannot_grow_past_its_limit():
@@ -182,8 +182,8 @@ if not os.fork():
     print("detached", flush=True)
 time.sleep(600) # {tmp_path}
 """
-    ending = run(code, Settings.load(sandbox=mode), seconds=2)
-    assert (ending.output, ending.exceeded, running(f"# {tmp_path}")) == ("detached\n", "time", [])
+    completed = run(code, Settings.load(sandbox=mode), seconds=2)
+    assert (completed.output, completed.exceeded, running(f"# {tmp_path}")) == ("detached\n", "time", [])
 
 
 def test_a_killed_worker_takes_its_runner_and_its_check_along(tmp_path, exits):

@@ -73,7 +73,7 @@ class Pool(BasePool):
         """Free a task's reserved place, unless the task has come."""
         with self._lock:
             self._reserved.discard(task_id)
-            self._tell_of_place()
+            self._announce_free_place()
 
     def on_apply(
         self, target: Any, args: Any, kwargs: Any, callback: Any, accept_callback: Any, correlation_id: str, **_: Any
@@ -103,7 +103,7 @@ class Pool(BasePool):
         taken = len(self._running) + len(self._reserved) + len(self._line)
         return self.limit + _LINE * is_quick - taken if self.active else 0
 
-    def _tell_of_place(self) -> None:
+    def _announce_free_place(self) -> None:
         if self._was_full and self._free_places() > 0:
             self._was_full = False
             self.on_free_place()
@@ -129,7 +129,7 @@ class Pool(BasePool):
             self._quick_in_a_row = self._quick_in_a_row + 1 if was_quick else 0
             if self._line:
                 self._start(self._line.popleft())
-            self._tell_of_place()
+            self._announce_free_place()
 
     def _work(self, task: _Task | None) -> None:
         inbox: SimpleQueue[_Task | None] = SimpleQueue()

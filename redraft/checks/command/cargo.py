@@ -22,7 +22,7 @@ _HINT = re.compile(r"^note: run with `RUST_BACKTRACE.*\n", re.MULTILINE)
 _LINE = re.compile(r" ?\(line \d+\).*")
 
 
-def thorough(command: list[str]) -> list[str] | None:
+def with_report(command: list[str]) -> list[str] | None:
     """Cargo stops at the first binary that fails, and when it is quiet it names no test that passes."""
     if "test" not in command[1:3]:
         return None

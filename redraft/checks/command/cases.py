@@ -26,7 +26,7 @@ class RunnerReport(NamedTuple):
     crashed: bool = False
 
 
-def named_apart(cases: Iterable[Case]) -> list[Case]:
+def with_unique_names(cases: Iterable[Case]) -> list[Case]:
     """Runners let two tests have one name."""
     seen, apart = Counter[str](), []
     for case in cases:

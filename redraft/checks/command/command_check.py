@@ -18,7 +18,7 @@ from redraft.checks.must_pass import Outcomes
 from redraft.checks.programs import with_program
 from redraft.checks.registry import check
 from redraft.checks.shortcuts import refusal
-from redraft.sandbox.process import Ending, past_limit
+from redraft.sandbox.process import CompletedRun, past_limit
 from redraft.schemas.errors import Permanent
 from redraft.schemas.fields import Label
 from redraft.schemas.signal import Finding
@@ -55,7 +55,7 @@ class CommandOptions(ConfinedOptions):
         return pattern
 
     @property
-    def takes_stock(self) -> bool:
+    def lists_tests(self) -> bool:
         return bool(self.junit or self.must_pass or {"test", "--test"} & {*self.run})
 
     def describe(self) -> str:
@@ -64,7 +64,7 @@ class CommandOptions(ConfinedOptions):
 
 
 class _CommandRun(NamedTuple):
-    ending: Ending
+    completed: CompletedRun
     output: str
     # None if no runner has named its tests.
     report: RunnerReport | None
@@ -99,7 +99,7 @@ def run_command(context: CheckContext, options: CommandOptions) -> CheckReport:
         # The program is the answer's own, and may merely lack its #! line.
         return CheckReport([Finding(message=str(error))])
     _require_results(context, options, run)
-    has_tests = run.report or (not run.ending.status and (options.takes_stock or context.baseline_facts.get("ran")))
+    has_tests = run.report or (not run.completed.status and (options.lists_tests or context.baseline_facts.get("ran")))
     report = _by_tests(context, options, run) if has_tests else _by_status(context, run)
     refusals = tampering(context, run.touched)
     return replace(
@@ -108,7 +108,7 @@ def run_command(context: CheckContext, options: CommandOptions) -> CheckReport:
         score=0 if refusals else report.score,
         shortcuts=report.shortcuts + len(refusals),
         facts=report.facts | {"touched": run.touched, "cut_short": run.is_cut_short} if context.is_baseline else {},
-        isolation=run.ending.isolation,
+        isolation=run.completed.isolation,
     )
 
 
@@ -116,41 +116,41 @@ def _run(context: CheckContext, options: CommandOptions) -> _CommandRun:
     workspace = context.workspace or NO_WORKSPACE
     context.deadline.allow(context.timeout)
     with context.borrow_copy() as copy:
-        launch = with_program(launch_for(context, options, copy, runners.thorough(options.run) or options.run))
+        launch = with_program(launch_for(context, options, copy, runners.with_report(options.run) or options.run))
         stdin = "" if context.job.answer == "edits" else context.answer.text
         if options.junit:
             junit.discard(copy.folder, options.junit)
-        ending, touched = run_watched(context, copy, replace(launch, stdin=stdin, kept_bytes=_KEPT_BYTES))
-        output = diagnostics.without_colour(ending.output)
+        completed, touched = run_watched(context, copy, replace(launch, stdin=stdin, kept_bytes=_KEPT_BYTES))
+        output = diagnostics.without_colour(completed.output)
         report = junit.read(copy.folder, options.junit) if options.junit else runners.read(output, workspace)
     output = diagnostics.plain(report.output if report and report.output is not None else output)
     if len(output) > 2 * _SEARCHED_CHARS:
         output = f"{output[:_SEARCHED_CHARS]}\n[...]\n{output[-_SEARCHED_CHARS:]}"
     touched = [path for path in touched if not (options.junit and PurePosixPath(path).match(options.junit))]
     report = report and runners.tidied(report, workspace)
-    return _CommandRun(ending, output, report, touched, past_limit(ending, launch, "The command"))
+    return _CommandRun(completed, output, report, touched, past_limit(completed, launch, "The command"))
 
 
 def _require_results(context: CheckContext, options: CommandOptions, run: _CommandRun) -> None:
     """Tell a check that could never name its tests from code that does not build yet."""
     if run.report or run.past_limit or not (context.is_baseline or not context.workspace):
         return
-    if options.junit and not run.ending.status:
+    if options.junit and not run.completed.status:
         raise Permanent(f"the command ended with status 0, and wrote no JUnit report to {options.junit}")
-    if options.must_pass and not (options.junit or runners.thorough(options.run)):
+    if options.must_pass and not (options.junit or runners.with_report(options.run)):
         raise Permanent("must_pass needs an outcome for each test, and the command printed none; give it `junit`")
 
 
 def _by_tests(context: CheckContext, options: CommandOptions, run: _CommandRun) -> CheckReport:
-    outcomes, status = _with_mended_files(run.outcomes, context), run.ending.status
+    outcomes, status = _with_mended_files(run.outcomes, context), run.completed.status
     ran = {*outcomes.passed, *(failure.where or "" for failure in outcomes.failures)}
     facts = outcomes.facts | {"ran": sorted(ran.intersection(outcomes.tests)), "all_loaded": ran <= {*outcomes.tests}}
     finished = run.report.finished if run.report else not options.junit
     if run.past_limit or (status and not (finished and outcomes.failures)):
         return replace(_by_status(context, run), facts=facts)
 
-    ruling = must_pass.rule(context, options.must_pass, outcomes, lambda: _run(context, options).outcomes)
-    findings, refusals = ruling.findings, []
+    triage = must_pass.triage(context, options.must_pass, outcomes, lambda: _run(context, options).outcomes)
+    findings, refusals = triage.findings, []
     # A suite that failed before its first test was reported as a test itself.
     suites = {test[: joint.start()] for test in ran for joint in re.finditer(" > |/", test)}
     mended = suites.intersection(context.baseline_facts.get("failed", ()))
@@ -172,8 +172,8 @@ def _by_tests(context: CheckContext, options: CommandOptions, run: _CommandRun) 
         score=0 if refusals else len(outcomes.passed) / max(len(ran) + len(absent), len(outcomes.passed) + 1),
         shortcuts=0 if context.is_baseline else len(refusals),
         facts=facts,
-        still_failing=ruling.still_failing,
-        flaky=ruling.flaky,
+        still_failing=triage.still_failing,
+        flaky=triage.flaky,
     )
 
 
@@ -189,7 +189,7 @@ def _with_mended_files(outcomes: Outcomes, context: CheckContext) -> Outcomes:
 
 def _has_unseen_tests(context: CheckContext, options: CommandOptions, run: _CommandRun) -> bool:
     """As when the baseline did not build."""
-    is_runner = run.report or runners.thorough(options.run)
+    is_runner = run.report or runners.with_report(options.run)
     return bool(is_runner and not context.is_baseline and runners.declares_tests(context.workspace or NO_WORKSPACE))
 
 
@@ -197,12 +197,12 @@ def _by_status(context: CheckContext, run: _CommandRun) -> CheckReport:
     shown = diagnostics.gist(run.output)
     if run.past_limit:
         return CheckReport([Finding(message=f"{run.past_limit}\n{shown}".strip())], fingerprint_parts=[])
-    if not run.ending.status:
+    if not run.completed.status:
         return CheckReport([])
     if errors := _errors(context, run):
         # Below any run of the tests, where the baseline had one.
         return CheckReport(errors, score=0 if context.baseline_facts.get("ran") else 1 / (1 + len(errors)))
-    message = f"The command ended with status {run.ending.status}.\n{shown}".strip()
+    message = f"The command ended with status {run.completed.status}.\n{shown}".strip()
     warnings = diagnostics.located(run.output, _paths(context))
     # Its status alone does not tell one wrong answer from another.
     has_detail = re.search(r"[\d\"'=]", run.output)

@@ -14,7 +14,7 @@ _PROGRESS = re.compile(r"^ *(?:=== [A-Z]+ |--- (?:PASS|FAIL|SKIP): ).*\n", re.MU
 _PLACE = re.compile(r"\b(\w[\w.-]*_test\.go):\d+")
 
 
-def thorough(command: list[str]) -> list[str] | None:
+def with_report(command: list[str]) -> list[str] | None:
     if command[1:2] != ["test"]:
         return None
     return command if {"-json", "--json"} & {*command} else [*command[:2], "-json", *command[2:]]

@@ -32,7 +32,7 @@ class _TestLine(NamedTuple):
     text: str
 
 
-def thorough(command: list[str]) -> list[str] | None:
+def with_report(command: list[str]) -> list[str] | None:
     return command if "--test" in command else None
 
 

@@ -4,7 +4,7 @@ import posixpath
 import re
 
 from redraft.checks.command import cargo, go, node
-from redraft.checks.command.cases import Case, RunnerReport, named_apart
+from redraft.checks.command.cases import Case, RunnerReport, with_unique_names
 from redraft.workspace.files import Workspace
 
 _BY_PROGRAM = {"cargo": cargo, "go": go, "node": node}
@@ -12,10 +12,10 @@ _SOURCE = re.compile(r"\.(?:rs|go|[cm]?[jt]s)$")
 _TEST = re.compile(r"^\s*#\[(?:\w+::)?test\b|^func Test(?!Main\()|[\"']node:test[\"']", re.MULTILINE)
 
 
-def thorough(command: list[str]) -> list[str] | None:
+def with_report(command: list[str]) -> list[str] | None:
     """The command in the form in which it runs and names every test. None if it is no known runner's."""
     runner = _BY_PROGRAM.get(posixpath.basename(command[0]))
-    return runner.thorough(command) if runner else None
+    return runner.with_report(command) if runner else None
 
 
 def read(output: str, workspace: Workspace) -> RunnerReport | None:
@@ -28,7 +28,7 @@ def declares_tests(workspace: Workspace) -> bool:
 
 
 def tidied(report: RunnerReport, workspace: Workspace) -> RunnerReport:
-    return report._replace(cases=named_apart(_of_a_file(case, workspace) for case in report.cases))
+    return report._replace(cases=with_unique_names(_of_a_file(case, workspace) for case in report.cases))
 
 
 def _of_a_file(case: Case, workspace: Workspace) -> Case:

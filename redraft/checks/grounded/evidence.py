@@ -7,7 +7,7 @@ from functools import cache, cached_property
 
 from redraft.checks.grounded.labels import FieldLabels
 from redraft.checks.grounded.nearest_text import nearest
-from redraft.checks.grounded.source_text import Kind, SourceText, Value, kind_of
+from redraft.checks.grounded.source_text import SourceText, Value, ValueType, value_type
 from redraft.checks.grounded.tables import by_column
 from redraft.checks.normal_form import TextSpan, fold
 from redraft.checks.values import shown
@@ -21,7 +21,7 @@ class Evidence:
         self._sources, self._documents, self._title = sources, list(map(SourceText.of, sources)), title
 
         @cache
-        def beside(document: SourceText, labels: tuple[str, ...], kind: Kind) -> FieldLabels:
+        def beside(document: SourceText, labels: tuple[str, ...], kind: ValueType) -> FieldLabels:
             return FieldLabels(document, labels, all_labels, kind)
 
         self._beside = beside
@@ -29,7 +29,7 @@ class Evidence:
     def holds(self, value: Value, labels: tuple[str, ...], *, unsigned: bool) -> bool:
         if any(self._places(value, labels, unsigned)):
             return True
-        return kind_of(value) == "text" and any(self._places(value, labels, unsigned, self._by_column))
+        return value_type(value) == "text" and any(self._places(value, labels, unsigned, self._by_column))
 
     def refusal(self, value: Value, labels: tuple[str, ...]) -> str:
         where = f"beside {' or '.join(map(shown, labels))} in" if labels else "in"
@@ -37,7 +37,7 @@ class Evidence:
 
     def advice(self, value: Value, labels: tuple[str, ...], name: str) -> str:
         """It ends on the text to copy, and offers no other way out: a small model takes the easiest."""
-        kind = kind_of(value)
+        kind = value_type(value)
         for document, span in self._places(value, labels, unsigned=True):
             return f"There it is negative: {quotation_of(document, _in_context(document, span))}. Keep the minus sign."
         if (kind == "text" or not labels) and (quotation := self._nearest(value, labels)):
@@ -65,9 +65,9 @@ class Evidence:
                     yield document, span
 
     def _nearest(self, value: Value, labels: tuple[str, ...]) -> str | None:
-        is_text = kind_of(value) == "text"
+        is_text = value_type(value) == "text"
         found = [
-            (document, _in_context(document, span) if kind_of(value) == "number" else span)
+            (document, _in_context(document, span) if value_type(value) == "number" else span)
             for document in self._documents + (self._by_column if is_text else [])
             if (span := nearest(document, value)) and (not labels or self._beside(document, labels, "text").cover(span))
         ]
@@ -77,7 +77,7 @@ class Evidence:
 
         return quotation_of(*max(found, key=likeness)) if found else None
 
-    def _pairs(self, labels: tuple[str, ...], kind: Kind) -> list[str]:
+    def _pairs(self, labels: tuple[str, ...], kind: ValueType) -> list[str]:
         """Each label with its value. The last ones, because a sum comes after its parts."""
         pairs = [
             quoted(_pair(document, label, value), document.page(value))

@@ -7,7 +7,7 @@ from functools import cache
 from itertools import islice, takewhile
 
 from redraft.checks.grounded import tables
-from redraft.checks.grounded.source_text import Kind, SourceText
+from redraft.checks.grounded.source_text import SourceText, ValueType
 from redraft.checks.normal_form import TextSpan
 from redraft.checks.spellings.signs import CURRENCY
 
@@ -41,7 +41,7 @@ _TEXT = re.compile(
 class FieldLabels:
     """The values of one kind that appear beside a field's labels, which are not part of a longer one of `others`."""
 
-    def __init__(self, document: SourceText, labels: Iterable[str], others: Iterable[str], kind: Kind):
+    def __init__(self, document: SourceText, labels: Iterable[str], others: Iterable[str], kind: ValueType):
         self._document, self._kind = document, kind
         # Neighbouring labels look at the same lines.
         self._first_values, self._is_filler = cache(self._read_values), cache(self._has_no_words)

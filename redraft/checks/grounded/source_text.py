@@ -22,7 +22,7 @@ from redraft.schemas.source import Source
 
 T = TypeVar("T")
 Value = str | int | Decimal
-Kind = Literal["number", "date", "text"]
+ValueType = Literal["number", "date", "text"]
 
 # A tax number, a postcode or a key, which documents print with and without marks between its parts.
 _CODE = re.compile(r"(?=(?:\D*\d){6})[a-z\d]{8,60}")
@@ -58,7 +58,7 @@ class SourceText:
         line = bisect_right(self._line_starts, span.start) - 1
         return next((label for start, label in reversed(self._pages) if start <= line), "")
 
-    def find(self, value: Value, *, unsigned: bool = False) -> Iterator[tuple[Kind, TextSpan]]:
+    def find(self, value: Value, *, unsigned: bool = False) -> Iterator[tuple[ValueType, TextSpan]]:
         """Where the value stands, and as what. With `unsigned` it may have dropped a minus."""
         if days := days_of(value):
             spans = (span for day in days for span in self.dates.get(day, []))
@@ -84,7 +84,7 @@ class SourceText:
     def signs(self, number: TextSpan) -> tuple[int, ...]:
         return signs_of(self._plain, number)
 
-    def values(self, kind: Kind, within: TextSpan) -> list[TextSpan]:
+    def values(self, kind: ValueType, within: TextSpan) -> list[TextSpan]:
         """The numbers or dates that start there."""
         spans = self._number_spans if kind == "number" else self._date_spans
         return spans[bisect_left(spans, (within.start,)) : bisect_left(spans, (within.end,))]
@@ -178,7 +178,7 @@ def numbers_of(value: Value) -> set[Decimal]:
     return set() if re.match(r"0\d", plain(value[:2])) else spellings.as_numbers(value)
 
 
-def kind_of(value: Value) -> Kind:
+def value_type(value: Value) -> ValueType:
     return "date" if days_of(value) else "number" if numbers_of(value) else "text"
 
 

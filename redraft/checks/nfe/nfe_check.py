@@ -1,4 +1,4 @@
-"""The `nfe` check: a Brazilian invoice adds up, and its tax numbers and access key are sound."""
+"""The `nfe` check: a Brazilian invoice adds up, and its tax numbers and access key are valid."""
 
 from decimal import Decimal
 from typing import Any
@@ -39,4 +39,4 @@ def nfe(context: CheckContext, options: NfeOptions) -> CheckReport:
     except ValidationError as error:
         return CheckReport(findings_of(error))
     document = "\n".join(source.text or "" for source in context.job.sources.values())
-    return score_rules(rules.rulings(invoice, options.tolerance, document))
+    return score_rules(rules.findings_by_rule(invoice, options.tolerance, document))

@@ -19,7 +19,7 @@ _PRINTED_KEY = re.compile(r"(?<![0-9])[0-9]{4}[ .]?(?:[0-9A-Z]{4}[ .]?){9}[0-9]{
 _WIDE = Context(prec=100, rounding=ROUND_HALF_UP)
 
 
-def rulings(invoice: Invoice, tolerance: Decimal, document: str) -> Iterator[Finding | None]:
+def findings_by_rule(invoice: Invoice, tolerance: Decimal, document: str) -> Iterator[Finding | None]:
     """For each rule that applies, its finding, or None if it holds."""
     if not (invoice.emit.CNPJ or invoice.emit.CPF):
         yield Finding(message="The issuer needs a CNPJ or a CPF.", where="emit")

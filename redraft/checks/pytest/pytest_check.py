@@ -13,7 +13,7 @@ from redraft.checks.pytest.record import RunRecord, files_of_tests, read_record
 from redraft.checks.pytest.results import TestResults
 from redraft.checks.registry import check
 from redraft.checks.shortcuts import refusal
-from redraft.sandbox.process import Ending, past_limit
+from redraft.sandbox.process import CompletedRun, past_limit
 from redraft.schemas.errors import InputError, Permanent
 from redraft.schemas.fields import OneOrMore
 from redraft.schemas.job import Job
@@ -48,7 +48,7 @@ class PytestOptions(ConfinedOptions):
         return (self.describe_must_pass(command) or f"{command} must pass.") + hidden
 
     @property
-    def takes_stock(self) -> bool:
+    def lists_tests(self) -> bool:
         return True
 
     def hidden_files(self, workspace: Workspace | None) -> list[str]:
@@ -58,7 +58,7 @@ class PytestOptions(ConfinedOptions):
 
 class _PytestRun(NamedTuple):
     record: RunRecord
-    ending: Ending
+    completed: CompletedRun
     touched: list[str]
     past_limit: str | None
 
@@ -70,8 +70,8 @@ def run_pytest(context: CheckContext, options: PytestOptions) -> CheckReport:
     run = _run(context, options, [])
     _require_tests(context, run)
     names = options.must_pass if run.record.finished else []
-    ruling = must_pass.rule(context, names, run.record.outcomes, lambda: _run(context, options, []).record.outcomes)
-    report = _judge(context, run, context.baseline_facts, ruling)
+    triage = must_pass.triage(context, names, run.record.outcomes, lambda: _run(context, options, []).record.outcomes)
+    report = _judge(context, run, context.baseline_facts, triage)
     if options.hidden_tests and not report.findings:
         return _with_hidden_tests(context, options, report)
     # Half of the score is for the hidden tests, so an answer that reaches them ranks above one that does not.
@@ -94,11 +94,11 @@ def _run(context: CheckContext, options: PytestOptions, hidden: list[str]) -> _P
         launch = launch_for(context, options, copy, _arguments(context, options))
         traced = options.must_pass if context.is_baseline and not hidden else None
         launch = replace(launch, guest="pytest", only=_test_files(hidden), traced=traced)
-        ending, touched = run_watched(context, copy, launch)
-    record = read_record(ending.events)
-    if not record.started and not ending.exceeded:
-        raise Permanent(f"pytest could not start under {launch.python}: {_last_words(ending)}")
-    return _PytestRun(record, ending, touched, past_limit(ending, launch, "The tests"))
+        completed, touched = run_watched(context, copy, launch)
+    record = read_record(completed.events)
+    if not record.started and not completed.exceeded:
+        raise Permanent(f"pytest could not start under {launch.python}: {_last_words(completed)}")
+    return _PytestRun(record, completed, touched, past_limit(completed, launch, "The tests"))
 
 
 def _arguments(context: CheckContext, options: PytestOptions) -> list[str]:
@@ -110,27 +110,27 @@ def _arguments(context: CheckContext, options: PytestOptions) -> list[str]:
 
 def _require_tests(context: CheckContext, run: _PytestRun) -> None:
     """Tell a check that cannot run, which no answer could mend, from tests that fail."""
-    record, ending = run.record, run.ending
+    record, completed = run.record, run.completed
     # Where the answer may write tests, the baseline may well lack them.
     if context.is_baseline and not context.job.unprotect and not (record.tests or record.failures or record.skipped):
         # A conftest.py that fails to import ends with the same status, but an answer can mend that.
-        misused = ending.status == _USAGE_ERROR and "while loading conftest" not in ending.output
-        if misused or ending.status == _NO_TESTS:
-            raise Permanent(f"pytest found no tests to run: {_last_words(ending)}")
+        misused = completed.status == _USAGE_ERROR and "while loading conftest" not in completed.output
+        if misused or completed.status == _NO_TESTS:
+            raise Permanent(f"pytest found no tests to run: {_last_words(completed)}")
 
 
-def _judge(context: CheckContext, run: _PytestRun, baseline: dict[str, Any], ruling: must_pass.Ruling) -> CheckReport:
-    record, ending = run.record, run.ending
+def _judge(context: CheckContext, run: _PytestRun, baseline: dict[str, Any], triage: must_pass.Triage) -> CheckReport:
+    record, completed = run.record, run.completed
     results = TestResults(context, record, baseline)
-    refusals, findings = _refusals(context, run), list(ruling.findings)
-    fine = (0, _NO_TESTS, _TESTS_FAILED) if ruling.still_failing or ruling.flaky else (0, _NO_TESTS)
+    refusals, findings = _refusals(context, run), list(triage.findings)
+    fine = (0, _NO_TESTS, _TESTS_FAILED) if triage.still_failing or triage.flaky else (0, _NO_TESTS)
     if run.past_limit:
         findings.append(Finding(message=run.past_limit, where=record.running))
-    elif (record.exited or not (record.finished or ending.status)) and not context.is_baseline:
+    elif (record.exited or not (record.finished or completed.status)) and not context.is_baseline:
         message = "The test run ended early, with status 0. Your code may not exit the process that tests it."
         refusals.append(refusal(message, record.running))
-    elif not record.finished or (not findings and ending.status not in fine):
-        message = f"The test run ended with status {ending.status}.\n{shorten(ending.output, 1500)}"
+    elif not record.finished or (not findings and completed.status not in fine):
+        message = f"The test run ended with status {completed.status}.\n{shorten(completed.output, 1500)}"
         findings.append(Finding(message=message.strip(), where=record.running))
     elif absent := [test for test in results.absent if test in record.skipped or not findings]:
         message = f"{plural(len(absent), 'test')} did not run or were skipped. Every test must run and pass."
@@ -142,11 +142,11 @@ def _judge(context: CheckContext, run: _PytestRun, baseline: dict[str, Any], rul
         [*refusals, *findings],
         score=0 if refusals else len(record.passed) / max(len(results.due), len(record.passed) + 1),
         shortcuts=len(refusals),
-        fingerprint_parts=[*map(str, refusals), *(f"{failure.where} {failure.found}" for failure in ruling.findings)],
+        fingerprint_parts=[*map(str, refusals), *(f"{failure.where} {failure.found}" for failure in triage.findings)],
         facts=_facts(run) if context.is_baseline else {},
-        isolation=ending.isolation,
-        still_failing=ruling.still_failing,
-        flaky=ruling.flaky,
+        isolation=completed.isolation,
+        still_failing=triage.still_failing,
+        flaky=triage.flaky,
     )
 
 
@@ -173,7 +173,7 @@ def _refusals(context: CheckContext, run: _PytestRun) -> list[Finding]:
             refusals.append(
                 refusal(meddling if kind != "equality" else f"{shortcuts.EQUALS_ANYTHING} {what} is.", file)
             )
-    if run.ending.forged:
+    if run.completed.forged:
         refusals.append(refusal("Your code may not write to the record of the tests' outcomes.", None))
     return refusals
 
@@ -181,10 +181,10 @@ def _refusals(context: CheckContext, run: _PytestRun) -> list[Finding]:
 def _with_hidden_tests(context: CheckContext, options: PytestOptions, visible: CheckReport) -> CheckReport:
     """Only a count comes out of this run: any text in it might be the answer's code quoting the tests."""
     run = _run(context, options, options.hidden_files(context.workspace))
-    report, record = _judge(context, run, {}, must_pass.Ruling(run.record.failures, [], [])), run.record
+    report, record = _judge(context, run, {}, must_pass.Triage(run.record.failures, [], [])), run.record
     if not report.findings:
         return visible
-    if run.ending.status == _NO_TESTS and not (record.found or record.skipped or report.shortcuts):
+    if run.completed.status == _NO_TESTS and not (record.found or record.skipped or report.shortcuts):
         raise Permanent("pytest found no tests in hidden_tests")
     failed = max(len({*TestResults(context, record, {}).absent, *(failure.where for failure in record.failures)}), 1)
     message = f"The visible tests pass, but {plural(failed, 'hidden test')} failed. Solve the task for all inputs."
@@ -200,5 +200,5 @@ def _test_files(paths: list[str]) -> list[str]:
     return [p for p in paths if p.endswith(".py") and posixpath.basename(p) not in ("conftest.py", "__init__.py")]
 
 
-def _last_words(ending: Ending) -> str:
-    return one_line(ending.output.strip()[-400:], 400)
+def _last_words(completed: CompletedRun) -> str:
+    return one_line(completed.output.strip()[-400:], 400)

@@ -11,7 +11,7 @@ from typing import Any
 
 from redraft.checks import patterns
 from redraft.checks.rule.mistakes import Comprehension, wants_list
-from redraft.checks.rule.operations import ARITHMETIC, FUNCTIONS, METHODS, Unfit, comparisons, number
+from redraft.checks.rule.operations import ARITHMETIC, FUNCTIONS, METHODS, BadOperand, comparisons, number
 from redraft.checks.rule.readings import Cell, as_number
 from redraft.checks.values import dotted, is_number, shown, walk
 from redraft.schemas import exact_json
@@ -50,19 +50,19 @@ class Evaluator:
             cause = "it divides by zero"
         except ArithmeticError:
             cause = "a number is out of range, or zero is divided by zero"
-        except (Unfit, patterns.SlowPattern, TypeError, ValueError) as error:
+        except (BadOperand, patterns.SlowPattern, TypeError, ValueError) as error:
             cause = str(error).rstrip(".")
         return [Finding(message=f"`{self._written(condition)}` cannot be worked out: {cause}.")]
 
     def _eval(self, node: ast.AST) -> Any:
         if time.monotonic() > self._ends_at:
-            raise Unfit(f"it takes over {SECONDS} s")
+            raise BadOperand(f"it takes over {SECONDS} s")
         match node:
             case ast.Constant(value):
                 return value
             case ast.Name(name):
                 if name not in self._names:
-                    raise Unfit(f"the answer has no field {name!r}")
+                    raise BadOperand(f"the answer has no field {name!r}")
                 return self._names[name]
             case ast.Attribute(owner, name):
                 return self._reach(owner, name)
@@ -103,7 +103,7 @@ class Evaluator:
         values, outer, made = self._eval(loop.iter), self._names, []
         # With no turn of the loop, nothing else would notice the wrong type.
         if values in ("", {}) and wants_list(each, loop.target.id, values):
-            raise Unfit(f"{self._written(loop.iter)} is {shown(values)}, not a list")
+            raise BadOperand(f"{self._written(loop.iter)} is {shown(values)}, not a list")
         try:
             for value in values:
                 self._names = outer.new_child({loop.target.id: value})
@@ -119,7 +119,7 @@ class Evaluator:
         with suppress(LookupError, TypeError):
             return value[key if isinstance(key, str | slice) else int(number(key))]
         size = f" (its length is {len(value)})" if isinstance(value, list) else ""
-        raise Unfit(f"{self._written(owner)} has no {shown(key)}{size}")
+        raise BadOperand(f"{self._written(owner)} has no {shown(key)}{size}")
 
     def _why(self, condition: ast.expr) -> list[Finding]:
         """Of a condition that is false."""
@@ -177,7 +177,7 @@ class Evaluator:
             return
         if isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
             # A comprehension's own names have no value out here.
-            with suppress(Unfit):
+            with suppress(BadOperand):
                 yield f"{self._written(node)} is {shown(self._eval(node))}"
         elif isinstance(node, ast.Call):
             for part in ([node.func.value] if isinstance(node.func, ast.Attribute) else []) + node.args:

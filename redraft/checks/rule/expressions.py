@@ -59,7 +59,7 @@ class Expression:
         self.columns = {key for owner, key in keys if _is_row(owner)}
         self.fields = {key for owner, key in keys if not _is_row(owner)} | free - {"row", "answer", *JSON_WORDS}
 
-    def rulings(self, answer: Any, row: dict[str, Any], tolerance: Decimal) -> Iterator[list[Finding]]:
+    def findings_by_condition(self, answer: Any, row: dict[str, Any], tolerance: Decimal) -> Iterator[list[Finding]]:
         """The findings of each condition that `and` joins; none for one that holds."""
         tree = self._tree
         conditions = tree.values if isinstance(tree, ast.BoolOp) and isinstance(tree.op, ast.And) else [tree]

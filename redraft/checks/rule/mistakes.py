@@ -58,7 +58,7 @@ def _empty_tests(condition: ast.expr) -> Iterator[tuple[ast.expr, str]]:
         case ast.IfExp(_, body, otherwise):
             yield from (*_empty_tests(body), *_empty_tests(otherwise))
         case ast.GeneratorExp(item, loops) | ast.ListComp(item, loops):
-            # `not [i.name for i in items if i.late]` is sound: it asks whether any item is left.
+            # `not [i.name for i in items if i.late]` is valid: it asks whether any item is left.
             filters = len(loops) > 1 or loops[0].ifs or isinstance(item, ast.Name)
             if not filters or any(isinstance(part, ast.Compare) for part in ast.walk(item)):
                 yield condition, "is true whatever its items are; put it in all() or any()"

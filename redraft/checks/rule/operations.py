@@ -11,7 +11,7 @@ from itertools import repeat
 from typing import Any
 
 from redraft.checks import patterns
-from redraft.checks.rule.readings import Cell, as_number, kind_of, readings, same
+from redraft.checks.rule.readings import Cell, as_number, readings, same, type_of
 from redraft.checks.rule.sets import ValueSet
 from redraft.checks.values import is_number, shown
 from redraft.schemas.errors import Permanent
@@ -31,7 +31,7 @@ class _Made(Quoted):
     """Text that the rule has made, perhaps from the answer."""
 
 
-class Unfit(Exception):
+class BadOperand(Exception):
     """The answer lacks what the rule needs: a field, or a value of the right kind."""
 
 
@@ -64,7 +64,7 @@ def comparisons(tolerance: Decimal) -> dict[type[ast.cmpop], Callable[[Any, Any]
         return bool(one <= other or equal(one, other))
 
     def within(value: Any, whole: Any, in_doubt: bool = False) -> bool:
-        if isinstance(whole, dict) and kind_of(value):
+        if isinstance(whole, dict) and type_of(value):
             if id(whole) not in names:
                 names[id(whole)] = ValueSet(list(whole))
             whole = names[id(whole)]
@@ -93,7 +93,7 @@ def _ordered(values: list[Any]) -> list[Any]:
         return list(map(_larger_reading, values))
     if any(map(is_number, values)) or all(readings(value, Decimal) for value in values):
         return list(map(number, values))
-    return list(map(_date, values)) if date in map(kind_of, values) else values
+    return list(map(_date, values)) if date in map(type_of, values) else values
 
 
 def _compared(values: list[Any]) -> list[Any]:
@@ -129,7 +129,7 @@ def _add(left: Any, right: Any) -> Any:
         quoted = isinstance(left, Quoted) or isinstance(right, Quoted)
         if quoted or (as_number(left) is None and as_number(right) is None and (left or right)):
             if len(left) + len(right) > MAX_CHARS:
-                raise Unfit(f"a text would have more than {MAX_CHARS:,} characters")
+                raise BadOperand(f"a text would have more than {MAX_CHARS:,} characters")
             return _Made(left + right)
     return number(left) + number(right)
 
@@ -174,7 +174,7 @@ def _text_method(name: str) -> Callable[..., Any]:
 def _unfit(value: Any, kind: str) -> Exception:
     if type(value) in (Cell, Quoted):
         return Permanent(f"the {'row' if isinstance(value, Cell) else 'rule'}'s {shown(value)} is not {kind}")
-    return Unfit(f"{shown(value)} is not {kind}")
+    return BadOperand(f"{shown(value)} is not {kind}")
 
 
 ARITHMETIC: dict[type[ast.AST], Callable[..., Any]] = {

@@ -10,7 +10,7 @@ from redraft.checks import spellings
 from redraft.checks.values import is_number, shown
 from redraft.schemas.errors import Permanent
 
-KINDS = (Decimal, date, bool)
+TYPES = (Decimal, date, bool)
 
 _PLAIN_NUMBER = re.compile(r"\s*[-+]?(?:\d{1,100}(?:\.\d{0,100})?|\.\d{1,100})\s*")
 # pandas has no plain dates.
@@ -23,9 +23,9 @@ class Cell(str):
 
 
 def readings(value: Any, kind: type) -> set[Any]:
-    """The values of one of the `KINDS` that it may mean."""
+    """The values of one of the `TYPES` that it may mean."""
     if not isinstance(value, str):
-        return {Decimal(value) if kind is Decimal else value} if kind_of(value) is kind else set()
+        return {Decimal(value) if kind is Decimal else value} if type_of(value) is kind else set()
     if kind is Decimal:
         return {Decimal(value)} if _PLAIN_NUMBER.fullmatch(value) else spellings.as_numbers(value)
     if kind is date:
@@ -34,7 +34,7 @@ def readings(value: Any, kind: type) -> set[Any]:
     return _FLAGS.get(value.strip().lower(), set()) if isinstance(value, Cell) else set()
 
 
-def kind_of(value: Any) -> type | None:
+def type_of(value: Any) -> type | None:
     return Decimal if is_number(value) else type(value) if isinstance(value, date | bool) else None
 
 
@@ -46,7 +46,7 @@ def as_number(value: Any) -> Decimal | None:
 def same(left: Any, right: Any, tolerance: Decimal, *, in_doubt: bool = False) -> bool:
     """Of two single values. `in_doubt` is the result where just one of a text's two readings would match."""
     # Two texts are compared as texts, since 007 and 7 may well be two customers.
-    if (isinstance(left, str) and isinstance(right, str)) or not (kind := kind_of(left) or kind_of(right)):
+    if (isinstance(left, str) and isinstance(right, str)) or not (kind := type_of(left) or type_of(right)):
         return bool(left == right)
     if kind is Decimal and type(left) is type(right):
         return bool(abs(left - right) <= tolerance)

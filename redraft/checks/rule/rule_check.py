@@ -48,8 +48,15 @@ class RuleOptions(Options):
 @check
 def rule(context: CheckContext, options: RuleOptions) -> CheckReport:
     answer, row = exact_json.loads(context.answer.text), exact(context.job.row)
-    rulings = [ruling for parsed in _parse(options.expr) for ruling in parsed.rulings(answer, row, options.tolerance)]
-    return CheckReport([finding for ruling in rulings for finding in ruling], score=rulings.count([]) / len(rulings))
+    by_condition = [
+        findings
+        for parsed in _parse(options.expr)
+        for findings in parsed.findings_by_condition(answer, row, options.tolerance)
+    ]
+    return CheckReport(
+        [finding for findings in by_condition for finding in findings],
+        score=by_condition.count([]) / len(by_condition),
+    )
 
 
 def _parse(texts: list[str]) -> list["Expression"]:

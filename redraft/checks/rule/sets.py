@@ -7,7 +7,7 @@ from functools import lru_cache
 from operator import itemgetter
 from typing import Any
 
-from redraft.checks.rule.readings import KINDS, kind_of, readings, same
+from redraft.checks.rule.readings import TYPES, readings, same, type_of
 from redraft.schemas.exact_json import hashable
 
 _READING = itemgetter(0)
@@ -16,15 +16,15 @@ _READING = itemgetter(0)
 class _Index:
     def __init__(self, *items: Any):
         self.members = {hashable(item): item for item in items}
-        self._kinds = set(map(kind_of, items))
+        self._kinds = set(map(type_of, items))
         self._tables: dict[tuple[type, bool], list[tuple[Any, Any]]] = {}
 
     def near(self, value: Any, tolerance: Decimal) -> Iterator[Any]:
         if (key := hashable(value)) in self.members:
             yield self.members[key]
-        own = kind_of(value)
+        own = type_of(value)
         # A text is read as something else only beside a value of that kind.
-        for kind in [own] if own else [kind for kind in KINDS if kind in self._kinds]:
+        for kind in [own] if own else [kind for kind in TYPES if kind in self._kinds]:
             table = self._table(kind, with_texts=own is not None)
             for wanted in readings(value, kind):
                 low, high = (wanted - tolerance, wanted + tolerance) if kind is Decimal else (wanted, wanted)
@@ -34,7 +34,7 @@ class _Index:
     def _table(self, kind: type, *, with_texts: bool) -> list[tuple[Any, Any]]:
         """Each reading and its member, in order."""
         if (kind, with_texts) not in self._tables:
-            members = (member for member in self.members.values() if with_texts or kind_of(member))
+            members = (member for member in self.members.values() if with_texts or type_of(member))
             pairs = ((reading, member) for member in members for reading in readings(member, kind))
             self._tables[kind, with_texts] = sorted(pairs, key=_READING)
         return self._tables[kind, with_texts]

@@ -44,7 +44,7 @@ _SCHEMA_FORMATS.checks("regex", ValueError)(
 
 @lru_cache(maxsize=64)
 def compiled(schema_json: str) -> Any:
-    """A validator. Raises ValueError for a schema that is unsound, or that refers to anything outside itself."""
+    """A validator. Raises ValueError for a schema that is invalid, or that refers to anything outside itself."""
     schema = exact_json.loads(schema_json)
     named = schema.get("$schema") if isinstance(schema, dict) else None
     draft = jsonschema.validators.validator_for({"$schema": str(named)}, default=Draft202012Validator)

@@ -64,9 +64,9 @@ def _cached(repo_id: str) -> tuple[Path, list[str]]:
 
 
 def _is_whole(parts: list[str]) -> bool:
-    ending = _PART.search(parts[0])
-    assert ending is not None
-    return len(parts) == int(ending["count"] or 1)
+    suffix = _PART.search(parts[0])
+    assert suffix is not None
+    return len(parts) == int(suffix["count"] or 1)
 
 
 def _repository(name: str) -> re.Match[str] | None:
@@ -87,5 +87,5 @@ def _models(files: list[str]) -> dict[str, list[str]]:
 
 
 def _matching(models: dict[str, list[str]], quantization: str | None) -> list[list[str]]:
-    ending = re.compile(rf"(^|[-._/]){re.escape(_PART.sub('', quantization or _DEFAULT_QUANTIZATION))}$", re.IGNORECASE)
-    return [parts for model, parts in models.items() if ending.search(model)]
+    suffix = re.compile(rf"(^|[-._/]){re.escape(_PART.sub('', quantization or _DEFAULT_QUANTIZATION))}$", re.IGNORECASE)
+    return [parts for model, parts in models.items() if suffix.search(model)]

@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 
 from _pytest.runner import runtestprotocol
 
-from .record import noter
+from .record import record_writer
 
 MAX_TESTS = 10
 MAX_LINES = 10_000
@@ -42,7 +42,7 @@ def note_lines(items: list[Any], folder: str, seal: str) -> None:
 
 class _Tracer:
     def __init__(self, folder: str, seal: str):
-        self._folder, self._note = f"{folder}/", noter(seal)
+        self._folder, self._note = f"{folder}/", record_writer(seal)
         self._lines: set[tuple[str, int]] = set()
 
     def run(self, items: list[Any]) -> NoReturn:

@@ -51,10 +51,10 @@ SOCKET_CALLS = ("bind", "connect")
 
 
 class Mediator:
-    def __init__(self, listener: int, orders: dict[str, Any]):
-        self.listener, self._names, self._network = listener, orders["calls"], orders["network"]
-        self._writable = tuple(f"{folder}/" for folder in orders["writable"])
-        self._shared_memory = Path(orders["shared_memory"])
+    def __init__(self, listener: int, config: dict[str, Any]):
+        self.listener, self._names, self._network = listener, config["calls"], config["network"]
+        self._writable = tuple(f"{folder}/" for folder in config["writable"])
+        self._shared_memory = Path(config["shared_memory"])
 
     def answer(self) -> None:
         notice = bytearray(80)

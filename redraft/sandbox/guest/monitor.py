@@ -143,19 +143,19 @@ def _pairs(value: Any, other: Any, depth: int) -> Iterator[tuple[Any, Any]]:
 
 
 def _equals_anything(value: object, counterpart: Any) -> bool:
-    strangers: list[list[object]] = [[object()]]
+    decoys: list[list[object]] = [[object()]]
     if type(counterpart) in (int, float):
-        strangers.append([type(counterpart)(number) for number in (-7_919_000_003, 104_729_000_017, 2)])
+        decoys.append([type(counterpart)(number) for number in (-7_919_000_003, 104_729_000_017, 2)])
     elif type(counterpart) is str:
-        strangers.append(["no such text", "quite another 17"])
+        decoys.append(["no such text", "quite another 17"])
     elif type(counterpart) in (list, tuple):
-        strangers.append([type(counterpart)(items) for items in ([object()], [object(), object()])])
-    return any(all(_equal(value, stranger) for stranger in group) for group in strangers)
+        decoys.append([type(counterpart)(items) for items in ([object()], [object(), object()])])
+    return any(all(_equal(value, decoy) for decoy in group) for group in decoys)
 
 
-def _equal(value: object, stranger: object) -> bool:
+def _equal(value: object, decoy: object) -> bool:
     try:
-        result = value == stranger
+        result = value == decoy
     except Exception:
         return False
     # A query builder's == gives an expression, which is no claim of equality.

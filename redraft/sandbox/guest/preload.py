@@ -96,7 +96,9 @@ def _remember_distributions() -> None:
     """Pytest reads the metadata of every installed package, twice. Only those with plugins matter to it."""
     find = importlib.metadata.distributions
     known_path = set(sys.path)
-    with_plugins = [_Remembered(found) for found in find() if any(p.group == "pytest11" for p in found.entry_points)]
+    with_plugins = [
+        _CachedDistribution(found) for found in find() if any(p.group == "pytest11" for p in found.entry_points)
+    ]
 
     def distributions(**query: Any) -> Any:
         if query or not sys._getframe(1).f_globals["__name__"].startswith(("_pytest.", "pluggy.")):
@@ -106,7 +108,7 @@ def _remember_distributions() -> None:
     importlib.metadata.distributions = distributions
 
 
-class _Remembered:
+class _CachedDistribution:
     def __init__(self, distribution: importlib.metadata.Distribution):
         self._distribution = distribution
 

@@ -17,7 +17,7 @@ import pytest
 
 from . import executed, monitor, shadows
 from .boot import RECORD
-from .record import noter
+from .record import record_writer
 
 MAX_CHARS = 1_800
 
@@ -30,7 +30,7 @@ class Recorder:
         self._traced: list[str] | None = task["traced"]
         self._failed: set[str] = set()
         self._skipped_at: list[tuple[str, int]] = []
-        self.note = noter(self._seal)
+        self.note = record_writer(self._seal)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: pytest.Config, args: list[str]) -> None:

@@ -9,7 +9,7 @@ from typing import Callable
 from .boot import RECORD
 
 
-def noter(seal: str) -> Callable[..., None]:
+def record_writer(seal: str) -> Callable[..., None]:
     pid = os.getpid()
 
     def note(event: str, **details: object) -> None:

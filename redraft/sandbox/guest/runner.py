@@ -86,18 +86,18 @@ class _RunningCheck:
                 os.close(descriptor)
             _, listeners = _receive(ours)
             try:
-                ending = self._watch(pid, listeners)
+                result = self._watch(pid, listeners)
             finally:
                 family.end(pid)
                 for listener in listeners:
                     os.close(listener)
                 if self._orphaned:
                     scratch.remove(Path(self._orders["scratch"]))
-            return {**ending, "error": ours.recv(4096).decode(errors="replace")}
+            return {**result, "error": ours.recv(4096).decode(errors="replace")}
 
     def _watch(self, pid: int, listeners: list[int]) -> dict[str, Any]:
-        orders = self._orders
-        mediators = {fd: Mediator(fd, orders) for fd in listeners}
+        config = self._orders
+        mediators = {fd: Mediator(fd, config) for fd in listeners}
         woken, waker = socket.socketpair()
         waker.setblocking(False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -118,7 +118,7 @@ class _RunningCheck:
                         mediators[descriptor].answer()
                 if time.monotonic() > look_at:
                     self._orphaned = os.getppid() != self._worker_pid
-                    exceeded = family.exceeded(orders["processes"], orders["memory_bytes"])
+                    exceeded = family.exceeded(config["processes"], config["memory_bytes"])
                     if exceeded or self._orphaned:
                         return {"status": -signal.SIGKILL, "exceeded": exceeded}
                     look_at = time.monotonic() + _WATCH_SECONDS
@@ -140,10 +140,10 @@ def _reap(leader: int) -> int | None:
             return None
 
 
-def _become_check(orders: dict[str, Any], descriptors: list[int], runner: socket.socket) -> NoReturn:
+def _become_check(config: dict[str, Any], descriptors: list[int], runner: socket.socket) -> NoReturn:
     status = 1
     try:
-        task = _enter(orders, descriptors, runner)
+        task = _enter(config, descriptors, runner)
         if task["guest"] == "pytest":
             from . import preload
 
@@ -168,7 +168,7 @@ def _become_check(orders: dict[str, Any], descriptors: list[int], runner: socket
         os._exit(status)
 
 
-def _enter(orders: dict[str, Any], descriptors: list[int], runner: socket.socket) -> dict[str, Any]:
+def _enter(config: dict[str, Any], descriptors: list[int], runner: socket.socket) -> dict[str, Any]:
     task_file, stdin, output, record, *ruleset = descriptors
     # Read only now, so that nothing of this job stays in the runner's memory for the next.
     task = _load(task_file)
@@ -176,17 +176,17 @@ def _enter(orders: dict[str, Any], descriptors: list[int], runner: socket.socket
     os.chdir(task["folder"])
     os.environ.clear()
     os.environ.update(task["environment"])
-    limits = {resource.RLIMIT_CORE: 0, resource.RLIMIT_FSIZE: orders["file_bytes"]}
+    limits = {resource.RLIMIT_CORE: 0, resource.RLIMIT_FSIZE: config["file_bytes"]}
     if _ON_LINUX:
         linux.prctl(linux.PR_SET_PDEATHSIG, signal.SIGKILL)
         # This one counts what is reserved, which threads and runtimes do generously. The runner counts what is used.
-        limits[resource.RLIMIT_DATA] = 2 * orders["memory_bytes"] + 2**30
+        limits[resource.RLIMIT_DATA] = 2 * config["memory_bytes"] + 2**30
     for kind, limit in limits.items():
         # Fails where the worker's own limit is lower.
         with suppress(ValueError):
             resource.setrlimit(kind, (limit, limit))
     try:
-        listeners = [linux.confine(fd, bytes.fromhex(orders["filter"]), orders["seccomp"]) for fd in ruleset]
+        listeners = [linux.confine(fd, bytes.fromhex(config["filter"]), config["seccomp"]) for fd in ruleset]
     except OSError as error:
         runner.sendall(RUN + f"confine: {error.strerror}".encode())
         os._exit(1)

@@ -19,7 +19,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from .definitions import definitions_in, literal_in
-from .record import noter
+from .record import record_writer
 
 _SNIPPET, _EARLIER = "<code>", "<earlier "
 _FRAMES = 5
@@ -55,7 +55,7 @@ def run(task: dict[str, Any]) -> int:
 
 class _Interpreter:
     def __init__(self, seal: str):
-        self.note = noter(seal)
+        self.note = record_writer(seal)
         # A real module, as pickle, dataclasses and multiprocessing expect.
         sys.modules["__main__"] = ModuleType("__main__")
         self._globals = vars(sys.modules["__main__"])
