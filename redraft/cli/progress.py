@@ -8,6 +8,7 @@ from rich.progress import Progress as Bar
 from sqlalchemy.exc import OperationalError
 
 from redraft.cli import terminal
+from redraft.cli.summary import missing_worker
 from redraft.jobs.submission import Submitter
 from redraft.schemas.text import dollars
 from redraft.store import batches, worker_groups
@@ -84,7 +85,7 @@ def _notice(submitter: Submitter, batch: Batch, progress: Progress, waited: floa
     if waited > _NOTICE_SECONDS and not batches.is_sealed(submitter.db, batch):
         return "The batch starts when all of its file is in."
     if waited > _NOTICE_SECONDS and (queues := worker_groups.unserved(submitter.db, batch.id)):
-        return f"No worker serves the {', '.join(queues)} queue; start one with `redraft worker`."
+        return f"Waiting for {missing_worker(queues)}."
     if waited > _NOTICE_SECONDS and progress.waiting_for:
         return f"Waiting to try again: {progress.waiting_for}"
     if waited > _NOTICE_SECONDS and progress.awaiting:

@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement
 
 from redraft.cli import terminal
 from redraft.cli.output import Output
-from redraft.cli.summary import conclude, unknown_cost
+from redraft.cli.summary import conclude, missing_worker, unknown_cost
 from redraft.cli.terminal import plain
 from redraft.cli.trace import render
 from redraft.formats.export import require_writable
@@ -15,7 +15,6 @@ from redraft.formats.overwriting import require_not_input
 from redraft.jobs import relocation
 from redraft.schemas import exact_json
 from redraft.schemas.errors import InputError, SetupError
-from redraft.schemas.moves import Queue
 from redraft.schemas.tables import jobs
 from redraft.schemas.text import dollars, plural
 from redraft.settings import Settings
@@ -58,19 +57,13 @@ def show_status(name: str | None, *, as_json: bool) -> None:
         if progress.unknown_usd:
             terminal.out.print(plain(f"{progress.batch}: {unknown_cost(progress.unknown_usd)}"))
         if queues := unserved.get(progress.batch):
-            terminal.out.print(plain(f"{progress.batch} is waiting for {_missing_worker(queues)}", "yellow"))
+            terminal.out.print(plain(f"{progress.batch} is waiting for {missing_worker(queues)}", "yellow"))
         if progress.waiting_for:
             terminal.out.print(plain(f"{progress.batch} is waiting to try again: {progress.waiting_for}", "yellow"))
         if progress.awaiting:
             terminal.out.print(plain(f"{progress.batch} is waiting for {progress.awaiting}", "yellow"))
         if progress.paused:
             terminal.out.print(plain(f"{progress.batch} is paused: {progress.paused}", "magenta"))
-
-
-def _missing_worker(queues: list[Queue]) -> str:
-    if Settings.load().broker_url:
-        return f"a worker of the {', '.join(queues)} queue; start one with `redraft worker`"
-    return "a process to run it, such as `redraft wait`"
 
 
 def show_job(name: str, *, as_json: bool, full: bool) -> None:

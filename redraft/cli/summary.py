@@ -17,8 +17,10 @@ from redraft.cli.output import Output
 from redraft.cli.terminal import STYLES, label, plain
 from redraft.formats.export import write_results
 from redraft.schemas import exact_json
+from redraft.schemas.moves import Queue
 from redraft.schemas.result import Approval, Reason, Result, Status
 from redraft.schemas.text import dollars, one_line, plural, visible
+from redraft.settings import Settings
 from redraft.store import approvals, batches, results, workspaces
 from redraft.store.batches import Batch, Progress
 from redraft.store.database import Database
@@ -102,6 +104,12 @@ def totals(progress: Progress) -> str:
     always = ("passed at once", "passed after repair", "unresolved")
     told = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count or name in always)
     return f"{plural(progress.jobs, 'job')}, {told}"
+
+
+def missing_worker(queues: list[Queue]) -> str:
+    if Settings.load().broker_url:
+        return f"a worker of the {', '.join(queues)} queue; start one with `redraft worker`"
+    return "a process to run it, such as `redraft wait`"
 
 
 def unknown_cost(usd: float) -> str:

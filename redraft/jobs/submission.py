@@ -1,5 +1,6 @@
 """Submission: storing jobs, and seeing that a worker takes them."""
 
+import logging
 import math
 import threading
 import time
@@ -34,6 +35,8 @@ from redraft.store.intake import BuiltJob
 from redraft.workers.celery.broker import Broker
 from redraft.workers.worker import Worker
 
+log = logging.getLogger("redraft")
+
 _WATCH_SECONDS = 0.5
 _GRACE_SECONDS = 5
 
@@ -60,10 +63,12 @@ def store_file(db: Database, batch: Batch, file: JobFile, *, fresh: bool = False
         if fresh:
             intake.unlist_all(db, batch)
         # A new batch starts when all of it is in. One that has jobs already is not held up.
-        if not batches.progress(db, batch).jobs:
+        if not (before := batches.progress(db, batch).jobs):
             batches.set_sealed(db, batch, False)
         list_jobs(db, batch, file, keep_alive)
         batches.set_sealed(db, batch, True)
+    if file.limit is not None and (left_out := before - batches.progress(db, batch).jobs) > 0:
+        log.warning("--limit leaves out %s of this batch, until a run without it.", plural(left_out, "earlier job"))
     batches.resume(db, batch)
 
 

@@ -156,13 +156,12 @@ def _so_far(job: Job, answer: str, *, is_baseline: bool) -> str:
 
 
 def approaches(attempts: list[Attempt], shown: Attempt | None) -> str:
-    lines = [
-        f"Attempt {attempt.number}: "
-        + (f"{one_line(attempt.reflection.plan or attempt.reflection.diagnosis, 90)} -> " if attempt.reflection else "")
-        + one_line(attempt.signal.findings[0].gist, 110)
-        for attempt in attempts
-        if attempt is not shown or attempt.reflection
-    ]
+    lines = []
+    for attempt in attempts:
+        plan = attempt.reflection and one_line(attempt.reflection.plan or attempt.reflection.diagnosis, 90)
+        if plan or attempt is not shown:
+            tried = f"{plan} -> " if plan else ""
+            lines.append(f"Attempt {attempt.number}: {tried}{one_line(attempt.signal.findings[0].gist, 110)}")
     return fence("\n".join(lines[-_APPROACHES:])) if lines else ""
 
 

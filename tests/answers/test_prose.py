@@ -43,7 +43,9 @@ def test_those_words_may_come_from_a_source(serve, solve):
 
 def test_a_copy_of_the_example_is_no_diagnosis_and_no_lesson(serve, solve):
     copied = json.dumps({"diagnosis": EXAMPLE_DIAGNOSIS, "plan": EXAMPLE_PLAN})
-    server = serve(["Thanks.", "From Acme."], reflection=copied)
-    assert solve(check=ACME, memory="posts").status == "passed"
+    server = serve(["Thanks.", "From Acme, " * 99, "From Acme."], reflection=copied)
+    assert solve(check=ACME | {"max_chars": 99}, memory="posts").status == "passed"
     assert "Diagnosis and plan" not in server.calls[2].prompt
+    assert "Attempt 1: " in server.calls[4].prompt
+    assert " -> " not in server.calls[4].prompt
     assert not redraft("memory", "--json").stdout

@@ -95,6 +95,12 @@ def test_a_row_that_gets_its_first_duplicate_keeps_its_job():
     assert stored("A")["A"] == stored("ZA")["A"]
 
 
+def test_a_limit_says_how_many_earlier_jobs_it_leaves_out(caplog):
+    for limit in (1, None, 3, 1):
+        stored("ABC", limit=limit)
+    assert caplog.messages == ["--limit leaves out 2 earlier jobs of this batch, until a run without it."]
+
+
 def test_a_new_row_takes_no_job_from_one_past_the_limit():
     before = stored("AB")
     assert stored("ZAB", limit=1)["Z"] not in before.values()
