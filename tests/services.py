@@ -126,7 +126,9 @@ class Postgres(Server):
         return f"postgresql://redraft@127.0.0.1:{self.port}/{database}"
 
     def command(self):
-        return [self.programs / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", "", "-F"]
+        listen = ["-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
+        # As on Supabase, a time that is read back is not quite the one that is stored.
+        return [self.programs / "postgres", "-D", "data", *listen, "-F", "-c", "extra_float_digits=0"]
 
     def answers(self):
         try:

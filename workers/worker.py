@@ -167,7 +167,7 @@ class Worker:
     def _pair(self) -> None:
         """Repeated, because a Redis that was emptied has forgotten its database."""
         if self.group == worker_groups.FLEET:
-            self.broker.pair_with(self._db)
+            self.broker.pair_with(self._db, as_worker=True)
 
     def _repeat(
         self, duty: Callable[[], None], seconds: float, sooner: threading.Event | None = None

@@ -11,7 +11,7 @@ from redraft.cli import terminal
 from redraft.cli.comparison_tables import print_comparison
 from redraft.cli.constants import INTERRUPTED, NEEDS_A_PERSON, SOME_DID_NOT_PASS
 from redraft.cli.progress import follow
-from redraft.cli.runs import prepare_output
+from redraft.cli.runs import note_broker_outage, prepare_output
 from redraft.cli.summary import how_to_answer, print_interrupted
 from redraft.compare.arms import batches_of, read_variants
 from redraft.compare.experiment import Experiment
@@ -48,8 +48,7 @@ def compare(
         if judges := variants[0].judges:
             terminal.note(f"In every arm, judges that name no model use {', '.join(judges)}.")
         experiment = Experiment(submitter, variants, cap)
-        if not submitter.broker_is_up:
-            terminal.note("Redis cannot be reached. The jobs start when it is back.", "yellow")
+        note_broker_outage(submitter)
         try:
             experiment.run(partial(_follow, submitter), fresh=fresh)
         except KeyboardInterrupt:

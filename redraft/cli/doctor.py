@@ -94,7 +94,7 @@ def _store(settings: Settings) -> Iterator[_Diagnostic]:
             yield _Diagnostic("database", "error", str(error))
             return
         with closing(db):
-            yield _Diagnostic("database", "ok", str(db))
+            yield _attempt("database", lambda: _write_to(db))
             if settings.broker_url:
                 yield _attempt("broker", lambda: _reach_broker(settings, db))
                 yield _attempt("workers", lambda: _count_workers(settings, db))
@@ -102,10 +102,17 @@ def _store(settings: Settings) -> Iterator[_Diagnostic]:
         yield _Diagnostic("broker", "ok", "none is set, so `run` starts a worker of its own")
 
 
+def _write_to(db: Database) -> str:
+    db.require_writable()
+    return str(db)
+
+
 def _reach_broker(settings: Settings, db: Database) -> str:
     with closing(Broker(settings.broker_url, worker_groups.FLEET)) as broker:
-        if not broker.pair_with(db):
-            raise SetupError(f"cannot reach Redis at {broker} ({broker.cause}); start it, or unset REDRAFT_BROKER_URL")
+        if not broker.pair_with(db, as_worker=True):
+            raise SetupError(
+                f"cannot reach Redis at {broker} ({broker.cause}); start or mend it, or unset REDRAFT_BROKER_URL"
+            )
         return str(broker)
 
 

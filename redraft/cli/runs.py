@@ -136,9 +136,13 @@ def submit_file(submitter: Submitter, file: Path, options: FileOptions, out: Pat
         max_usd=options.max_usd,
         fresh=options.fresh,
     )
-    if not submitter.broker_is_up:
-        terminal.note("Redis cannot be reached. The jobs are saved, and start when it is back.", "yellow")
+    note_broker_outage(submitter)
     return batch
+
+
+def note_broker_outage(submitter: Submitter) -> None:
+    if (cause := submitter.broker_outage) is not None:
+        terminal.note(f"Redis cannot be reached ({cause}). The jobs are saved, and start when it is back.", "yellow")
 
 
 def _carry_on(submitter: Submitter, batch: Batch, output: Output) -> None:

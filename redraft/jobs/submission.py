@@ -104,7 +104,8 @@ class Submitter:
         self._prefixes = PrefixFinder()
         self._batch_named = lru_cache(100)(partial(batches.named, self.db))
         self._name = uuid.uuid4().hex[:6]
-        self.broker_is_up = not self._broker or self._broker.pair_with(self.db)
+        # Why Redis could not be reached at the start, if it could not.
+        self.broker_outage = self._broker.cause if self._broker and not self._broker.pair_with(self.db) else None
 
     @property
     def closed(self) -> bool:

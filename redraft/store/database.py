@@ -9,7 +9,21 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import URL, Connection, Double, Engine, Row, Table, create_engine, event, make_url, select
+from sqlalchemy import (
+    URL,
+    ColumnElement,
+    Connection,
+    Double,
+    Engine,
+    Row,
+    Table,
+    create_engine,
+    event,
+    func,
+    make_url,
+    select,
+)
+from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
@@ -29,6 +43,10 @@ _BUSY_SECONDS = 60
 # An error that quotes a statement's values would put prompts into logs.
 _DISCREET = {"hide_parameters": True}
 _AFTER_BEGIN = "redraft_after_begin"
+# A read-only server and a missing privilege: what a failover or a change of credentials may bring for a while.
+_WRITE_REFUSED = ("25006", "42501")
+# With `extra_float_digits = 0`, as Supabase has it, PostgreSQL rounds a time that it returns to this.
+ROUNDING_SECONDS = 1e-5
 
 
 class _Now(FunctionElement[float]):
@@ -48,6 +66,11 @@ def _now_on_postgresql(*_: Any, **__: Any) -> str:
 
 # Hosts' clocks differ, so leases and waits go by this one.
 NOW = _Now()
+
+
+def is_same_time(column: ColumnElement[float], seen: ColumnElement[float] | float) -> ColumnElement[bool]:
+    """Whether a column still holds the time that was read from it."""
+    return func.abs(column - seen) < ROUNDING_SECONDS
 
 
 class Database:
@@ -94,6 +117,13 @@ class Database:
         """For those who wait for jobs, and would otherwise take this for an outage."""
         if why := self._why_gone():
             raise SetupError(why)
+
+    def require_writable(self) -> None:
+        try:
+            with self.write() as connection:
+                connection.execute(tables.database.update().values(identity=tables.database.c.identity))
+        except DBAPIError as error:
+            raise SetupError(f"cannot write to the database {self}: {one_line(str(error.orig), 200)}") from None
 
     def close(self) -> None:
         with self._writing:
@@ -155,7 +185,8 @@ def _create_engine(settings: Settings) -> Engine:
     try:
         url = make_url(settings.database_url or "sqlite://")
     except (ArgumentError, ValueError):
-        raise SetupError("REDRAFT_DATABASE_URL is not a URL such as postgresql://user@host/name") from None
+        hint = "; name several hosts as ?host=ONE:5432&host=TWO:5432" * ("," in str(settings.database_url))
+        raise SetupError(f"REDRAFT_DATABASE_URL is not a URL such as postgresql://user@host/name{hint}") from None
     if not settings.database_url:
         url = url.set(database=str(default_file(settings)))
     if url.get_backend_name() in ("postgres", "postgresql"):
@@ -169,6 +200,9 @@ def _create_engine(settings: Settings) -> Engine:
 
 
 def _connect_postgresql(url: URL, lease_seconds: float) -> Engine:
+    # Of several hosts, libpq takes the first that answers, even if it has become a standby.
+    if "," in ",".join(url.normalized_query.get("host", ())):
+        url = url.set(query={"target_session_attrs": "read-write", **url.query})
     try:
         engine = create_engine(
             url.set(drivername="postgresql+psycopg"),
@@ -188,6 +222,8 @@ def _connect_postgresql(url: URL, lease_seconds: float) -> Engine:
     # A process that freezes inside a transaction would otherwise hold its locks against the whole fleet.
     timeout = f"idle_in_transaction_session_timeout = {max(round(lease_seconds * 1000 / 3), 1000)}"
 
+    event.listen(engine, "handle_error", _treat_refusal_as_outage)
+
     @event.listens_for(engine, "connect")
     def prepare(connection: Any, record: Any) -> None:
         # A pooler such as PgBouncer greets us with a process id that it made up.
@@ -200,6 +236,13 @@ def _connect_postgresql(url: URL, lease_seconds: float) -> Engine:
         connection.commit()
 
     return engine
+
+
+def _treat_refusal_as_outage(context: ExceptionContext) -> None:
+    """New connections are made, since the name that led to this server may by now lead to another."""
+    if getattr(context.original_exception, "sqlstate", None) in _WRITE_REFUSED:
+        context.is_disconnect = True
+        raise OperationalError(None, None, context.original_exception)
 
 
 def make_home(home: Path) -> None:

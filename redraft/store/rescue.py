@@ -12,7 +12,7 @@ from redraft.schemas.result import Reason, Status
 from redraft.schemas.tables import batches, jobs
 from redraft.store import admission, states, worker_groups
 from redraft.store.chunks import chunks
-from redraft.store.database import NOW, AnyRow, Database
+from redraft.store.database import NOW, AnyRow, Database, is_same_time
 from redraft.store.locks import lock_batches
 
 # The last resort, for a step that kills its workers even from a process of its own.
@@ -28,7 +28,9 @@ _WATCHED = (
 )
 _ANY_DUE = select(_WATCHED.where(_IS_DUE).exists())
 # Every move of a job changes its due time, so of all the rescuers that saw this row only one wins it.
-_UNCHANGED = select(jobs.c.id).where(jobs.c.id == bindparam("job"), jobs.c.due_at == bindparam("seen_due_at"))
+_UNCHANGED = select(jobs.c.id).where(
+    jobs.c.id == bindparam("job"), is_same_time(jobs.c.due_at, bindparam("seen_due_at"))
+)
 _WIN = (
     update(jobs).where(jobs.c.id.in_(_UNCHANGED.with_for_update(skip_locked=True))).returning(*states.MESSAGE_COLUMNS)
 )

@@ -23,7 +23,7 @@ from redraft.store import admission, blobs, budgets, families, states
 from redraft.store.budgets import Ledger
 from redraft.store.call_states import DONE, HELD, SENT, UNSENT
 from redraft.store.chunks import chunks
-from redraft.store.database import NOW, AnyRow, Database
+from redraft.store.database import NOW, AnyRow, Database, is_same_time
 from redraft.store.locks import lock_batches
 
 # Below both providers' limits, and held in memory while it is sent.
@@ -171,7 +171,7 @@ def claim_due(db: Database, group: str, lease: float, batch_id: int | None = Non
     if not seen:
         return None
     with db.write() as connection:
-        won = update(waves).where(waves.c.id == seen.id, waves.c.due_at == seen.due_at)
+        won = update(waves).where(waves.c.id == seen.id, is_same_time(waves.c.due_at, seen.due_at))
         if not connection.execute(won.values(token=uuid.uuid4().hex, due_at=NOW + lease)).rowcount:
             return None
         is_wanted = exists().where(calls.c.wave_id == waves.c.id, _IS_WANTED).label("is_wanted")

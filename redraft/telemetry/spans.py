@@ -16,7 +16,7 @@ from redraft.schemas.step import Prompt, Step
 from redraft.schemas.text import shorten, storable
 from redraft.store import results, traces
 from redraft.store.claims import Claim, Outcome
-from redraft.store.database import Database
+from redraft.store.database import ROUNDING_SECONDS, Database
 from redraft.store.traces import Timing
 
 # For each text. A collector drops a whole request that is too large.
@@ -49,7 +49,7 @@ def spans_of(db: Database, claim: Claim, outcome: Outcome, *, with_text: bool) -
 
     timings = traces.timings(db, claim.job_id, first, step.number) if isinstance(outcome.move, End) else []
     # If the claim was lost, the last step was not saved.
-    if timings and timings[-1].started_at == step.started_at:
+    if timings and abs(timings[-1].started_at - step.started_at) < ROUNDING_SECONDS:
         yield from _attempt_spans(claim, timings, job_key)
         parent = claim.parent_id and f"{claim.parent_id} {traces.first_step(db, claim.parent_id)}"
         attributes = _job(results.get(db, claim.job_id), with_text=with_text)

@@ -21,7 +21,7 @@ from redraft.workers.celery import broker as brokers
 from redraft.workers.celery import flower
 from redraft.workers.celery.app import consumer_name
 from redraft.workers.worker import Worker
-from tests.helpers import SHORT, Gate
+from tests.helpers import SHORT, Gate, redraft, write_jobs
 from tests.services import PgBouncer, Redis, Sentinel, free_port, self_signed, until
 
 WORD = Job(task="Write a word.", check=SHORT, model="openai:scripted")
@@ -71,12 +71,32 @@ def test_a_login_that_may_touch_only_our_keys_and_channels_is_enough(serve, brok
     serve(["Good day", "Hi"])
     redis = exits.enter_context(broker.connect())
     # Redis matches the patterns of subscriptions literally, so these have to be listed.
-    channels = "&redraft:*", "&redraft:/0.celery.pidbox"
+    channels = "&redraft:*", "&redraft:/0.celery.pidbox", "&redraft:/0.celeryev/*"
     redis.execute_command("ACL", "SETUSER", "ours", "on", ">hunter2", "+@all", "~redraft:*", *channels)
     monkeypatch.setenv("REDRAFT_BROKER_URL", broker.url.replace("//", "//ours:hunter2@"))
     start_worker()
     assert passes()
+    app = flower.celery_app(Settings.load())
+    list(app.events.Receiver(exits.enter_context(app.connection())).itercapture(limit=1, timeout=30))
     assert redis.acl_log() == []
+
+
+@pytest.mark.parametrize(
+    ("rights", "cause"),
+    [("~other:* &* +@all", "key"), ("~* resetchannels +@all", "channel"), ("~* &* +@all -@scripting", "evalsha")],
+)
+def test_a_worker_does_not_start_with_a_login_that_lacks_a_right(broker, exits, monkeypatch, rights, cause):
+    exits.enter_context(broker.connect()).execute_command("ACL", "SETUSER", "ours", "on", ">hunter2", *rights.split())
+    monkeypatch.setenv("REDRAFT_BROKER_URL", broker.url.replace("//", "//ours:hunter2@"))
+    db = exits.enter_context(closing(Database(Settings.load())))
+    with pytest.raises(SetupError, match=f"(?i)refuses REDRAFT_BROKER_URL: .*no permissions .*{cause}"):
+        Worker(Settings.load(), db)
+
+
+def test_flower_is_not_told_a_sockets_password():
+    app = flower.celery_app(Settings.load(broker_url="redis+socket://:hunter2@/nowhere/redis.sock"))
+    assert "redis.sock" in (info := str(app.connection().info()))
+    assert "hunter2" not in info
 
 
 def test_a_neighbours_messages_and_remote_commands_are_left_to_it(serve, broker, start_worker, exits):
@@ -149,12 +169,13 @@ def tls(tmp_path):
 def test_tls_verifies_the_certificate_unless_told_otherwise(serve, tls, start_worker, exits, monkeypatch):
     serve(["Hi"])
     port = exits.enter_context(Redis(*tls[0], **tls[1])).port
-    for untrusted in (f"127.0.0.1:{port}/0", f"localhost:{port}/0?ssl_ca_certs=redis.crt"):
-        with pytest.raises(SetupError, match=r"certificate .* is not trusted .*ssl_ca_certs=FILE"):
+    remedies = {f"127.0.0.1:{port}": "ca_certs=FILE", f"localhost:{port}?ssl_ca_certs=redis.crt": "check_hostname"}
+    for untrusted, remedy in remedies.items():
+        with pytest.raises(SetupError, match=f"certificate .* is not trusted .*ssl_{remedy}"):
             Client(broker_url=f"rediss://{untrusted}")
     for option in ("ssl_cert_reqs=none", "ssl_cert_reqs=CERT_NONE", "ssl_ca_certs=redis.crt&ssl_check_hostname=false"):
         with Client(broker_url=f"rediss://localhost:{port}/0?{option}") as client:
-            assert client._submitter.broker_is_up
+            assert client._submitter.broker_outage is None
 
     monkeypatch.setenv("REDRAFT_BROKER_URL", f"rediss://127.0.0.1:{port}/0?ssl_ca_certs=redis.crt")
     start_worker()
@@ -166,6 +187,7 @@ def test_tls_verifies_the_certificate_unless_told_otherwise(serve, tls, start_wo
     [
         ("rediss://{}?ssl_ca_cert=ca.crt", "did you mean 'ssl_ca_certs'"),
         ("rediss://{}?ssl_ca_certs=ca.crt", "ca.crt, which does not exist"),
+        ("rediss://{}?ssl_keyfile=.", "needs ssl_certfile"),
         ("rediss://{}?ssl_cert_reqs=no", "one of required, optional, none"),
         ("redis://{}?master_name=main", "unknown option 'master_name'"),
         ("sentinel://{}/0", "master_name=NAME"),
@@ -201,6 +223,50 @@ def test_the_servers_default_isolation_is_not_taken(postgres):
         assert connection.scalar(text("SHOW transaction_isolation")) == "read committed"
 
 
+def set_read_only(postgres, url, value):
+    """For every session, as after a failover."""
+    name = url.rpartition("/")[2]
+    with psycopg.connect(postgres.url(), autocommit=True) as connection:
+        connection.execute(f"ALTER DATABASE {name} SET default_transaction_read_only = {value}")
+        if value:
+            connection.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", [name])
+
+
+def test_a_paid_reply_waits_for_a_database_that_is_read_only(serve, postgres, monkeypatch, caplog):
+    server = serve(gate := Gate("Hi"))
+    monkeypatch.setenv("REDRAFT_DATABASE_URL", url := postgres.new_database())
+    monkeypatch.setenv("REDRAFT_LEASE_SECONDS", "3")
+    with Client() as client:
+        handle = client.submit(WORD)
+        gate.wait_for_caller()
+        set_read_only(postgres, url, True)
+        gate.open()
+        until(lambda: "read-only transaction" in caplog.text)
+        assert "error   database  cannot write to" in redraft("doctor").stdout
+        set_read_only(postgres, url, False)
+        assert (handle.wait(60).status, len(server.calls)) == ("passed", 1)
+
+
+def test_a_role_that_may_only_read_is_told_so(serve, postgres, monkeypatch):
+    serve([])
+    Database(Settings.load(database_url=(url := postgres.new_database()))).close()
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute("CREATE ROLE reader LOGIN; GRANT SELECT ON ALL TABLES IN SCHEMA public TO reader")
+    monkeypatch.setenv("REDRAFT_DATABASE_URL", url.replace("redraft@", "reader@"))
+    write_jobs({"task": "Write a word.", "check": SHORT})
+    ran = redraft("run", "jobs.jsonl")
+    assert (ran.returncode, "the database failed: permission denied" in ran.stderr) == (2, True)
+
+
+def test_of_several_hosts_only_one_that_takes_writes_is_used(postgres):
+    set_read_only(postgres, url := postgres.new_database(), True)
+    host, name = f"127.0.0.1:{postgres.port}", url.rpartition("/")[2]
+    with pytest.raises(SetupError, match="name several hosts as"):
+        Database(Settings.load(database_url=f"postgresql://redraft@{host},{host}/{name}"))
+    with pytest.raises(SetupError, match="session is read-only"):
+        Database(Settings.load(database_url=f"postgresql://redraft@/{name}?host={host}&host={host}"))
+
+
 def test_a_fleet_follows_sentinel_to_the_new_master(serve, start_worker, exits, monkeypatch):
     server = serve(gate := Gate("Hi"))
     login = ["--requirepass", "hunter2", "--masterauth", "hunter2", "--repl-diskless-sync-delay", 0]
@@ -211,6 +277,9 @@ def test_a_fleet_follows_sentinel_to_the_new_master(serve, start_worker, exits, 
     until(lambda: [each for each in sentinel.connect().sentinel_slaves("main") if each["master-link-status"] == "ok"])
     away, there = f"sentinel://:hunter2@127.0.0.1:{free_port()}", f"sentinel://127.0.0.1:{sentinel.port}"
     monkeypatch.setenv("REDRAFT_BROKER_URL", f"{away};{there}/1?master_name=main&sentinel_password=hunter3")
+
+    with pytest.raises(SetupError, match=r"refuses REDRAFT_BROKER_URL: .*invalid username-password pair"):
+        Client(broker_url=f"{away};{there}/1?master_name=main&sentinel_password=wrong")
 
     worker = start_worker()
     with Client() as client:

@@ -6,6 +6,7 @@ from typing import Any
 from celery import Celery
 from celery.loaders.app import AppLoader
 from kombu import Connection
+from kombu.utils.url import maybe_sanitize_url
 
 from redraft.schemas.moves import Queue
 from redraft.store.worker_groups import FLEET
@@ -33,7 +34,9 @@ class _NoConfigLoader(AppLoader):
 class _DiscreetConnection(Connection):
     def info(self) -> dict[str, Any]:
         """Flower shows this, and Celery masks only the master's password, not that of a sentinel or a key file."""
-        return {name: value for name, value in super().info().items() if name not in ("ssl", "transport_options")}
+        info = {name: value for name, value in super().info().items() if name not in ("ssl", "transport_options")}
+        # A Unix socket's is its whole URL.
+        return info | {"hostname": maybe_sanitize_url(info["hostname"])}
 
 
 class App(Celery):

@@ -1,7 +1,6 @@
 """Sending the messages that wake workers. Losing one only delays its step."""
 
 import logging
-import re
 import threading
 import time
 from collections.abc import Collection
@@ -12,9 +11,9 @@ from kombu.exceptions import KombuError
 
 from redraft.schemas.errors import SetupError
 from redraft.schemas.moves import Message, Queue
-from redraft.schemas.text import one_line
 from redraft.store.database import Database
 from redraft.workers.celery.app import App, queue_name, task_name
+from redraft.workers.celery.redis_errors import cause_of, raise_if_refused
 from redraft.workers.celery.redis_url import PREFIX
 
 log = logging.getLogger("redraft")
@@ -53,17 +52,16 @@ class Broker:
                     self._down_at = None
             except self._outages as error:
                 if not self._down_at:
-                    log.warning(
-                        "Cannot reach Redis at %s (%s). Jobs are saved, and go on when it is back.", self, error
-                    )
+                    notice = "Cannot reach Redis at %s (%s). Jobs are saved, and go on when it is back."
+                    log.warning(notice, self, cause_of(error))
                 self._reset(error)
 
-    def pair_with(self, db: Database) -> bool:
-        """Refuse a Redis that serves another database, whose workers would never see our jobs.
+    def pair_with(self, db: Database, *, as_worker: bool = False) -> bool:
+        """Refuse a Redis that turns us down, or serves another database, whose workers would never see our jobs.
 
         Returns False if Redis cannot be reached.
         """
-        from redis import AuthenticationError, Redis
+        from redis import Redis
 
         with self._lock:
             try:
@@ -71,15 +69,11 @@ class Broker:
                 redis: Any = Redis(connection_pool=self._connection.default_channel.pool)
                 redis.set(IDENTITY_KEY, db.identity, nx=True)
                 paired = redis.get(IDENTITY_KEY)
+                if as_worker:
+                    self._try_what_consumers_need(redis)
             except self._outages as error:
                 self._reset(error)
-                if untrusted := re.search(r"certificate verify failed: ([^(]*)", str(error)):
-                    raise SetupError(
-                        f"the certificate of the Redis at {self} is not trusted ({untrusted[1].strip(' .')}); add "
-                        "?ssl_ca_certs=FILE to REDRAFT_BROKER_URL, or ?ssl_cert_reqs=none to trust any"
-                    ) from None
-                if isinstance(error.__cause__, AuthenticationError) or "DB index" in self.cause:
-                    raise SetupError(f"the Redis at {self} refuses REDRAFT_BROKER_URL: {self.cause}") from None
+                raise_if_refused(error, str(self))
                 return False
         if paired and paired.decode() != db.identity:
             raise SetupError(
@@ -109,6 +103,12 @@ class Broker:
             self._connection.collect()
             self._app.close()
 
+    def _try_what_consumers_need(self, redis: Any) -> None:
+        redis.register_script("return 1")()
+        with redis.pubsub() as subscriber:
+            subscriber.psubscribe(f"{PREFIX}{self._connection.default_channel.keyprefix_fanout}celery.pidbox")
+            subscriber.get_message(timeout=_REPLY_SECONDS)
+
     def _publish(self, message: Message) -> None:
         self._producer = self._producer or Producer(self._connection.default_channel)
         self._app.send_task(
@@ -121,7 +121,7 @@ class Broker:
         )
 
     def _reset(self, error: Exception) -> None:
-        self.cause = one_line(str(error), 400)
+        self.cause = cause_of(error)
         self._connection.collect()
         self._connection, self._producer = self._app.connection_for_write(), None
         self._down_at = time.monotonic()

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -25,6 +26,7 @@ log = logging.getLogger("redraft")
 _EVENT_LOOP = threading.Lock()
 # How late Flower may hear of a task.
 _EVENT_SECONDS = 0.2
+_QUIET_SECONDS = 60
 
 
 class _TakeWhenFree(bootsteps.StartStopStep):
@@ -122,6 +124,7 @@ class Consumer:
             controller.consumer.blueprint.state = bootsteps.CLOSE
 
     def _serve(self) -> None:
+        quiet_until = 0.0
         while not self._closed.is_set():
             try:
                 self._controller = controller = self._build()
@@ -132,7 +135,8 @@ class Consumer:
                     controller.blueprint.stop(controller)
             # Celery ends a worker by SystemExit, which here would end only this thread and leave its queue unserved.
             except (Exception, SystemExit) as error:
-                if not self._closed.wait(1):
+                if not self._closed.wait(1) and time.monotonic() > quiet_until:
+                    quiet_until = time.monotonic() + _QUIET_SECONDS
                     log.error("The consumer %s stopped, and starts again", self._name, exc_info=error)
         self._app.close()
 

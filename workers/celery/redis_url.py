@@ -46,6 +46,8 @@ class RedisUrl:
         if strange := options.keys() - known:
             raise _error(unknown("option", min(strange), known))
         tls = {name: _tls_value(name, value) for name, value in options.items() if name in _TLS_OPTIONS}
+        if "ssl_keyfile" in tls and "ssl_certfile" not in tls:
+            raise _error("ssl_keyfile needs ssl_certfile")
         if tls or servers[0].scheme == "rediss":
             # kombu's own default is to trust anyone.
             tls.setdefault("ssl_cert_reqs", "required")
