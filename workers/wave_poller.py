@@ -1,6 +1,7 @@
 """Sending waves to the providers' batch APIs, and fetching their results. It takes no worker's slot."""
 
 import json
+import logging
 from contextlib import closing, suppress
 from decimal import Decimal
 from typing import Any
@@ -14,6 +15,8 @@ from redraft.schemas.text import one_line
 from redraft.settings import Settings
 from redraft.store import waves
 from redraft.store.database import NOW, AnyRow, Database
+
+log = logging.getLogger("redraft")
 
 MAX_POLL_SECONDS = 60
 
@@ -83,6 +86,8 @@ class WavePoller:
         except (Blocked, Permanent) as error:
             if error.http_status not in (404, 405):
                 raise (BatchTooLarge if error.http_status == 413 else BatchRefused)(str(error)) from None
+            if wave.model not in self._models.without_batch_api:
+                log.warning("The server of %s has no batch API, so it is called at once, at full price.", provider.spec)
             self._models.without_batch_api.add(wave.model)
             waves.dissolve(self._db, wave)
         else:

@@ -16,6 +16,9 @@ from redraft.schemas.model_spec import ModelSpec
 from redraft.schemas.result import Usage
 from redraft.schemas.step import Prompt
 
+# No one call costs this much, so such a figure is nonsense.
+_MOST_USD = 1_000
+
 
 class TooLong(Permanent):
     """The prompt and the reply's token limit do not fit the model together."""
@@ -79,12 +82,18 @@ class ModelReply:
     output_at: float = -math.inf
     hides_output: bool = False
     cost_usd: Decimal | None = Decimal(0)
+    # What a gateway says that it cost.
+    reported_usd: Decimal = Decimal(0)
     # The most that it may have cost besides.
     unknown_usd: Decimal = Decimal(0)
 
     def copy(self) -> "ModelReply":
         """One that a stage cannot change by working on this one's calls."""
         return replace(self, calls=[call.model_copy() for call in self.calls])
+
+    def note_cost(self, usd: object) -> None:
+        if isinstance(usd, int | float) and 0 < usd < _MOST_USD:
+            self.reported_usd = Decimal(f"{usd:.9f}")
 
     def note_output(self, text: object) -> None:
         if text and isinstance(text, str):

@@ -43,6 +43,9 @@ def charge(model: str, request: Request, reply: ModelReply, own: Mapping[str, Pr
         _charge_at_list_price(model, request, reply, own)
         reply.cost_usd = reply.cost_usd and reply.cost_usd * reply.price_factor
         reply.unknown_usd *= reply.price_factor
+        # A gateway may have fallen back to a dearer model, or know a price that we do not.
+        if reply.reported_usd > (reply.cost_usd or 0):
+            reply.cost_usd = reply.reported_usd
 
 
 def _charge_at_list_price(model: str, request: Request, reply: ModelReply, own: Mapping[str, Price]) -> None:

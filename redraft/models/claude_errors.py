@@ -20,10 +20,10 @@ def classified(model: str, client: Any, reply: ModelReply) -> Iterator[None]:
     try:
         yield
     except anthropic.APIStatusError as error:
-        # Anthropic does not bill a request that fails on its own side.
-        reply.billed = False
         kind = f"{error.type or ''} {error.error_code or ''}"
         message = as_shown(error.api_message or error.message, client, error.response)
+        # Anthropic does not bill a request that fails on its own side. Another model behind LiteLLM may.
+        reply.billed = bool(reply.output_bytes) and message.startswith("litellm.")
         raise classify(model, error.status_code, kind, message, error.response.headers) from None
     except (anthropic.APIConnectionError, JSONDecodeError) as error:
         if not reply.stop:

@@ -6,7 +6,7 @@ deadline is held where nothing gets past it: at the socket.
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from redraft.models.base import ModelReply, Request
+from redraft.schemas.errors import Transient
 
 if TYPE_CHECKING:
     import httpx2
@@ -52,6 +53,12 @@ def calling(request: Request, reply: ModelReply) -> Iterator[None]:
         yield
     finally:
         _call.reset(token)
+    if not reply.stop and is_page(reply.headers):
+        raise Transient("a web page came in place of the model's reply; the base URL may be wrong, or need a sign-in")
+
+
+def is_page(headers: Mapping[str, str]) -> bool:
+    return headers.get("content-type", "").startswith("text/html")
 
 
 def timeout_of(seconds: float) -> "httpx2.Timeout":
@@ -67,9 +74,8 @@ def _watch(request: "httpx2.Request") -> None:
 
 def _note_status(response: "httpx2.Response") -> None:
     """An error status is free, whether or not its body then arrives. So is a proxy's web page."""
-    is_page = response.headers.get("content-type", "").startswith("text/html")
     if call := _call.get():
-        call.reply.billed &= response.is_success and not is_page
+        call.reply.billed &= response.is_success and not is_page(response.headers)
         call.reply.headers = dict(response.headers.multi_items())
 
 

@@ -9,6 +9,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from redraft.models.base import SchemaFailed, TooLong
+from redraft.models.connections import is_page
 from redraft.models.http_client import why_unreachable
 from redraft.schemas.errors import Blocked, Permanent, RedraftError, Throttled, Transient
 from redraft.schemas.text import one_line
@@ -17,6 +18,7 @@ from redraft.schemas.text import one_line
 _ACCOUNT_STATE = re.compile(
     r"spend_limit_reached|organization_on_hold|insufficient_quota|billing_(?:error|hard_limit|not_active)"
     r"|model_not_found|invalid_api_key|authentication_error|permission_error|not_found_error"
+    r"|budget_exceeded|crossed budget|no_db_connection"
     r"|credit balance|specified (workspace )?API usage limits|data retention|pass a valid API key|unexpected endpoint",
     re.IGNORECASE,
 )
@@ -33,6 +35,9 @@ _ABOUT_SETUP = re.compile(
     r"|requires --|\b(?:temperature|top_p|effort|reasoning_effort|inference_geo)\b",
     re.IGNORECASE,
 )
+# A request that is by itself more than a minute's tokens, in the 429 of OpenAI and of LiteLLM.
+_BEYOND_RATE = re.compile(r"^Request too large|Limit type: tokens\. Current limit: (\d+), Remaining: \1\b")
+_TITLE = re.compile(r"<title[^>]*>([^<]+)", re.IGNORECASE)
 _SECRET = re.compile(r"\bsk-[\w*-]{8,}")
 
 
@@ -46,11 +51,14 @@ def classify(model: str, status: int, kind: str, message: str, headers: Mapping[
 def _error(model: str, status: int, kind: str, message: str, headers: Mapping[str, str]) -> RedraftError:
     said = _SECRET.sub("[key]", one_line(message, 400))
     described = f"{model} answered {kind.strip() or 'an error' if status == 200 else status}: {said}"
-    if status in (401, 402, 403, 404, 405) or _ACCOUNT_STATE.search(f"{kind} {message}"):
+    is_from_proxy = status == 407 or (status == 400 and is_page(headers))
+    if status in (401, 402, 403, 404, 405) or is_from_proxy or _ACCOUNT_STATE.search(f"{kind} {message}"):
         return Blocked(described)
-    # OpenAI's 429 for a request that is by itself more than a minute's tokens.
-    if message.startswith("Request too large"):
+    if status == 413 or _BEYOND_RATE.search(message):
         return TooLong(described)
+    # LiteLLM asks for a minute's wait, though the next call may go as soon as one ends.
+    if "Limit type: max_parallel_requests" in message:
+        return Throttled(described)
     if (status == 200 and "invalid_request" not in kind) or status in (408, 409, 429, 499) or status >= 500:
         return (Throttled if status == 429 else Transient)(described, retry_after=retry_after(headers))
     is_unsupported = _ABOUT_SETUP.search(f"{kind} {message}")
@@ -63,6 +71,8 @@ def _error(model: str, status: int, kind: str, message: str, headers: Mapping[st
 
 def as_shown(message: str, client: Any, response: Any) -> str:
     """A server's message, for a person."""
+    if is_page(response.headers) and (title := _TITLE.search(message)):
+        message = f"a web page, {title[1].strip()!r}"
     # Some servers quote the key that they refuse. A short one is a placeholder, such as `none`.
     if len(key := str(getattr(client, "api_key", ""))) >= 16:
         message = message.replace(key, "[key]")

@@ -24,6 +24,7 @@ _WINDOW = re.compile(
 )
 _INPUT = re.compile(r"(\d+) (?:`?inputs?`? tokens|in the messages|tokens from the input|of text input)|(\d+) \+ \d+ >")
 _REQUESTED = re.compile(r"\bRequested (\d+)")
+_GATEWAY_RATE = re.compile(r"Limit type: tokens\. Current limit: (\d+)")
 _STATUS = re.compile(r"^(?:Error code: )?4\d\d\b")
 
 
@@ -53,7 +54,10 @@ class Limits:
         refusal = re.sub(r"(?<=\d),(?=\d{3})", "", _STATUS.sub("", refusal.partition(": ")[2]))
         window, used = (_first_number(pattern, refusal) for pattern in (_WINDOW, _INPUT))
         used = used or max(_first_number(_REQUESTED, refusal) - sent, 0)
-        if window and (used or _ABOUT_REPLY.search(refusal)):
+        if per_minute := _first_number(_GATEWAY_RATE, refusal):
+            # LiteLLM counts a reply's limit in advance, so half is left for prompts and for earlier calls.
+            self.reply_tokens, lower = min(self.reply_tokens, per_minute // 2), min(sent, per_minute) // 2
+        elif window and (used or _ABOUT_REPLY.search(refusal)):
             # vLLM stops counting at the first token that does not fit.
             is_counted = used and window - used < sent - 1
             self.window, lower = window, window - used if is_counted else min(sent, window) // 2

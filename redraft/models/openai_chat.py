@@ -85,6 +85,7 @@ def take_event(model: str, chunk: dict[str, Any], reply: ModelReply) -> None:
             cache_write_tokens=details.get("cache_write_tokens") or 0,
             cache_read_tokens=details.get("cached_tokens") or 0,
         )
+        reply.note_cost(usage.get("cost"))
 
 
 take_whole = take_event

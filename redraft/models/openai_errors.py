@@ -42,9 +42,10 @@ def _fields_of(body: object) -> dict[str, Any]:
 
 
 def error_of(model: str, status: int, error: dict[str, Any], headers: Any) -> RedraftError:
-    # Azure's filter, and OpenAI's, answer a prompt with a 400.
+    # Azure's filter, and OpenAI's, answer a prompt with a 400. LiteLLM passes their code on in a field of its own.
     code = str(error.get("code") or "")
-    if code in ("content_filter", "invalid_prompt") or ("_policy" in code and status in (200, 400)):
+    is_filtered = "content_filter" in str(error.get("provider_specific_fields"))
+    if is_filtered or code in ("content_filter", "invalid_prompt") or ("_policy" in code and status in (200, 400)):
         return Refused(f"{model} declined the task")
     # Inside a stream, llama.cpp and gateways give the status as the code.
     status = int(code) if status == 200 and re.fullmatch(r"4\d\d", code) else status

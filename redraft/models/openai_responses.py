@@ -78,6 +78,7 @@ def take_whole(model: str, response: dict[str, Any], reply: ModelReply) -> None:
         cache_write_tokens=details.get("cache_write_tokens") or 0,
         cache_read_tokens=details.get("cached_tokens") or 0,
     )
+    reply.note_cost(usage.get("cost"))
     output = response.get("output") or []
     has_answer = any(item.get("phase") == "final_answer" for item in output)
     for item in output:

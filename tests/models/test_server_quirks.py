@@ -6,15 +6,26 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from redraft.models.http_errors import classify
+from redraft.schemas.errors import Throttled
 from redraft.testing import Error, Reply
-from tests.helpers import SHORT
+from tests.helpers import SHORT, redraft, trace
 
 KEY = "AIzaSyExampleExampleExample"
 
 
+def litellm(message, **fields):
+    return {"error": {"message": message, **fields}}
+
+
+def hi(**usage):
+    choice = {"delta": {"content": "Hi"}, "finish_reason": "stop"}
+    return [{"choices": [choice], "usage": {"prompt_tokens": 1_000, "completion_tokens": 1_000, **usage}}]
+
+
 @pytest.fixture
 def answer_with(exits, monkeypatch):
-    """Each answer is a status and a JSON body, or a stream's events. Returns the requests' bodies."""
+    """Each answer is a status with a JSON body or a web page, or a stream's events. Returns the requests' bodies."""
 
     def answer_with(*answers):
         bodies = []
@@ -23,6 +34,8 @@ def answer_with(exits, monkeypatch):
             def do_POST(self):
                 bodies.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
                 match answers[len(bodies) - 1]:
+                    case int(status), str(content):
+                        kind = "text/html"
                     case int(status), body:
                         kind, content = "application/json", json.dumps(body)
                     case events:
@@ -54,12 +67,67 @@ def answer_with(exits, monkeypatch):
         ((400, {"detail": "No such input"}), "invalid_request", "No such input"),
         ([{"error": {"code": 400, "message": "No such input"}}], "invalid_request", "No such input"),
         ([{"error": {"code": "bio_policy", "message": "No."}}], "refused", "declined"),
+        ((400, litellm("No.", provider_specific_fields={"code": "content_filter"})), "refused", "declined"),
+        ((422, litellm("Budget has been exceeded!", type="budget_exceeded")), "paused", "Budget"),
+        ((429, litellm("No deployments available - crossed budget")), "paused", "crossed budget"),
+        ((400, litellm("No connected db.", type="no_db_connection")), "paused", "No connected db"),
+        ((407, ""), "paused", "407"),
+        ((400, "<html><title>Sent to HTTPS port</title></html>"), "paused", "a web page, 'Sent to HTTPS port'"),
     ],
 )
 def test_an_error_is_read_in_any_shape(answer_with, solve, answer, reason, told):
     bodies = answer_with(answer)
     result = solve(check=SHORT, model="openai:own")
     assert (result.reason, told in result.detail, len(bodies)) == (reason, True, 1), result.detail
+
+
+def test_a_request_too_large_for_a_proxy_goes_to_the_next_model(answer_with, solve):
+    bodies = answer_with((413, "<title>Too Large</title>"), hi())
+    assert solve(check=SHORT, model=["openai:near", "openai:far"]).answer == "Hi"
+    assert [body["model"] for body in bodies] == ["near", "far"]
+
+
+def test_a_sign_in_page_is_an_error_to_the_doctor(answer_with):
+    answer_with((200, "<p>Sign in"))
+    ran = redraft("doctor", "--live", "--model", "openai:own")
+    assert (ran.returncode, "a web page came" in ran.stdout) == (2, True)
+
+
+@pytest.mark.parametrize(("remaining", "limit"), [(20_000, 10_000), (18_800, 32_768)])
+def test_a_reply_limit_beyond_a_gateways_tokens_a_minute_is_lowered(answer_with, solve, remaining, limit):
+    said = f"Limit type: tokens. Current limit: 20000, Remaining: {remaining}. Limit resets at: 2026-12-31 23:29:53 UTC"
+    bodies = answer_with((429, litellm(said)), hi())
+    assert solve(check=SHORT, model="openai:own", max_output_tokens=32_768).answer == "Hi"
+    assert bodies[1]["max_tokens"] == limit
+
+
+def test_a_limit_on_parallel_calls_is_not_waited_out_for_a_minute():
+    said = "Limit type: max_parallel_requests. Current limit: 2, Remaining: 0."
+    error = classify("m", 429, "", said, {"retry-after": "60"})
+    assert (type(error), error.retry_after) == (Throttled, None)
+
+
+@pytest.mark.parametrize(
+    ("model", "reported", "booked"),
+    [
+        ("own", 0.006, 0.006),
+        ("own", 0.001, 0.002),
+        ("own", {"total": 1}, 0.002),
+        ("new", 0.006, 0.006),
+        ("new", 0, None),
+    ],
+)
+def test_a_gateways_cost_counts_where_it_is_higher(answer_with, solve, monkeypatch, model, reported, booked):
+    monkeypatch.setenv("REDRAFT_PRICES", '{"openai:own": {"input": 1, "output": 1}}')
+    answer_with(hi(cost=reported))
+    assert solve(check=SHORT, model=f"openai:{model}").cost_usd == booked
+
+
+@pytest.mark.parametrize(("said", "is_billed"), [("Overloaded", False), ("litellm.InternalServerError", True)])
+def test_output_before_a_gateways_own_error_is_paid_for(serve, solve, said, is_billed):
+    serve([Error(500, said, in_stream=True, after="Good day, "), "Hi"])
+    result = solve(check=SHORT, model="anthropic:claude-haiku-5-5")
+    assert [bool(step.cost_usd) for step in trace(result.job_id) if step.fault] == [is_billed]
 
 
 def test_a_filter_that_gives_its_cause_is_a_refusal(serve, solve):

@@ -95,11 +95,12 @@ def test_an_item_for_an_unknown_model_pauses_the_batch_at_once(serve):
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_a_server_with_no_batch_api_is_called_at_once(serve, model):
+def test_a_server_with_no_batch_api_is_called_at_once(serve, model, caplog):
     server = serve(lambda _: "Hi")
     server.batches.on_create = lambda batch: server.batches.created.remove(batch) or Error(404, "not found")
     assert [result.status for result in run_all(jobs(2, model=model))] == ["passed"] * 2
     assert [call.stage for call in server.calls] == ["act"] * 2
+    assert caplog.text.count("called at once, at full price") == 1
 
 
 def test_a_limit_on_bytes_splits_a_wave(serve, monkeypatch):
