@@ -11,7 +11,7 @@ from redraft.models import billing
 from redraft.models.base import BatchApi, Model, ModelReply, Provider, Request, TooLong
 from redraft.models.providers import ConnectedModels
 from redraft.schemas.deadline import Deadline
-from redraft.schemas.errors import Blocked, Deferred, Incomplete, Transient
+from redraft.schemas.errors import Blocked, Deferred, Incomplete, Throttled, Transient
 from redraft.schemas.job import Job
 from redraft.schemas.model_spec import NamedModel
 from redraft.schemas.moves import Stage
@@ -90,6 +90,9 @@ class _MeteredModel:
         reply.price_factor = self._model.surcharge
         try:
             self._route(request, reply)
+        except Throttled as refusal:
+            limits.note_rate(str(refusal))
+            raise
         except TooLong as refusal:
             if reply.billed or not (lower := limits.lowered(str(refusal), reply.max_tokens)):
                 raise

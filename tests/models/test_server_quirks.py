@@ -93,9 +93,11 @@ def test_a_sign_in_page_is_an_error_to_the_doctor(answer_with):
     assert (ran.returncode, "a web page came" in ran.stdout) == (2, True)
 
 
-@pytest.mark.parametrize(("remaining", "limit"), [(20_000, 10_000), (18_800, 32_768)])
-def test_a_reply_limit_beyond_a_gateways_tokens_a_minute_is_lowered(answer_with, solve, remaining, limit):
-    said = f"Limit type: tokens. Current limit: 20000, Remaining: {remaining}. Limit resets at: 2026-12-31 23:29:53 UTC"
+@pytest.mark.parametrize(
+    ("rate", "left", "limit"), [(20_000, 20_000, 10_000), (20_000, 18_800, 10_000), (900_000, 500, 32_768)]
+)
+def test_a_reply_limit_beyond_a_gateways_tokens_a_minute_is_lowered(answer_with, solve, rate, left, limit):
+    said = f"Limit type: tokens. Current limit: {rate}, Remaining: {left}. Limit resets at: 2026-12-31 23:29:53 UTC"
     bodies = answer_with((429, litellm(said)), hi())
     assert solve(check=SHORT, model="openai:own", max_output_tokens=32_768).answer == "Hi"
     assert bodies[1]["max_tokens"] == limit
