@@ -47,10 +47,13 @@ _MODULES = {
 }
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module 'redraft' has no attribute {name!r}")
-    return getattr(import_module(f"redraft.{_MODULES[name]}"), name)
+# A type checker that saw it would take any misspelt name for one of ours.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'redraft' has no attribute {name!r}")
+        return getattr(import_module(f"redraft.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

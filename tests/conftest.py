@@ -42,7 +42,7 @@ def closed_port():
 def isolated(tmp_path, monkeypatch, closed_port):
     """An empty folder, no credentials, and no way to reach a real provider."""
     for name in list(os.environ):
-        if name.startswith(("ANTHROPIC_", "AWS_", "AZURE_", "OPENAI_", "REDRAFT_", "CELERY_", "OTEL_")):
+        if name.startswith(("ANTHROPIC_", "AWS_", "AZURE_", "OPENAI_", "REDRAFT_", "CELERY_", "OTEL_", "VIRTUAL_ENV")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("ANTHROPIC_BASE_URL", closed_port)
     monkeypatch.setenv("OPENAI_BASE_URL", closed_port)

@@ -9,6 +9,9 @@ import subprocess
 import sys
 import tempfile
 import threading
+from contextlib import chdir
+from functools import cache
+from multiprocessing import forkserver
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -21,10 +24,18 @@ _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload([__name__, *LIBRARIES, "redraft.client"])
 
 
+@cache
+def _start_server():
+    """It imports from the folder that it starts in, and a test's folder may have `tests` of its own."""
+    with chdir(Path(__file__).parents[1]):
+        forkserver.ensure_running()
+
+
 class Forked:
     """`python -m MODULE ARGS`, with the methods of `subprocess.Popen`. It writes to two open files."""
 
     def __init__(self, module, args, stdout, stderr):
+        _start_server()
         # A connection is what multiprocessing can hand to another process.
         with Connection(os.dup(stdout.fileno())) as out, Connection(os.dup(stderr.fileno())) as err:
             arguments = (module, list(map(str, args)), dict(os.environ), [out, err])

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+from typing import Annotated
 
 import typer
 
@@ -27,6 +28,21 @@ app = typer.Typer(
 )
 for group in (jobs, repairs, approvals, reports, memory, fleet):
     app.add_typer(group.app)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(version("redraft"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """The job that `redraft fix` makes of its arguments."""
 
+import os
 import shlex
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
@@ -8,6 +9,7 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
+from redraft.checks.programs import environment_in
 from redraft.schemas import exact_json
 from redraft.schemas.check_spec import CheckSpec
 from redraft.schemas.errors import InputError
@@ -31,7 +33,7 @@ class Repair:
     fields: dict[str, Any]
 
     @classmethod
-    def from_words(cls, task: str | None, words: list[str], assignments: Iterable[str]) -> Self:
+    def from_words(cls, task: str | None, words: list[str], assignments: Iterable[str], *, on_fleet: bool) -> Self:
         """In the current folder. Each assignment is FIELD=VALUE."""
         is_quoted_whole = len(words) == 1 and not Path(words[0]).exists()
         command = words[0] if is_quoted_whole else shlex.join(words)
@@ -41,6 +43,8 @@ class Repair:
             raise InputError(explain(error)) from None
         fields = _assigned(assignments)
         check = spec.model_dump(exclude={"advisory"}) | {"timeout": max(spec.timeout, _CHECK_SECONDS)}
+        if spec.type == "pytest" and not on_fleet:
+            check = _active_interpreter() | check
         return cls(Path.cwd().resolve(), task or DEFAULT_TASK, command, check | fields.pop("check", {}), fields)
 
     @property
@@ -54,6 +58,13 @@ class Repair:
     def only(self, tests: Collection[str]) -> Self:
         """These tests or files must pass, and nothing may break."""
         return replace(self, check=self.check | {"must_pass": sorted(tests)})
+
+
+def _active_interpreter() -> dict[str, str]:
+    """Poetry and Hatch keep a project's virtual environment outside it. The shell's `pytest` is then that one's."""
+    active = os.environ.get("VIRTUAL_ENV")
+    is_meant = active and Path(active, "bin/pytest").is_file() and not environment_in(Path.cwd())
+    return {"python": f"{active}/bin/python"} if is_meant else {}
 
 
 def _assigned(assignments: Iterable[str]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import sysconfig
 import venv
 import zipfile
 from pathlib import Path
@@ -11,7 +12,7 @@ import pluggy
 import pytest
 
 from redraft.sandbox import process
-from tests.helpers import BUGGY, FIX_THE_SHOP, FIXED, SHOP, TESTS, whole, write
+from tests.helpers import BUGGY, FIX_THE_SHOP, FIXED, SHOP, TESTS, redraft, whole, write
 from tests.repositories import Repository, told
 
 RIGHT = whole("orders/total.py", FIXED)
@@ -223,3 +224,20 @@ def test_a_file_named_tests_py_is_protected_only_if_it_holds_tests():
     repository = Repository(files, "pytest tests")
     assert repository.judge({"orders/total.py": FIXED, "orders/tests.py": "def test_odd(value):\n    return 1\n"}).ok
     assert repository.judge({"app/tests.py": ""}).shortcuts == 1
+
+
+def test_an_environment_without_pytest_is_named(serve, solve, shop):
+    environment_at(f"{shop}/.venv")
+    serve([])
+    assert "pytest is not installed for" in solve(**FIX_THE_SHOP).detail
+
+
+def test_fix_runs_pytest_in_the_active_environment(serve, shop, tmp_path, monkeypatch):
+    write(environment_at(active := tmp_path / "poetry"), {"rate.py": "", "ours.pth": sysconfig.get_path("purelib")})
+    write(active, {"bin/pytest": ""})
+    write(shop, {"tests/test_total.py": f"import rate\n{TESTS}"})
+    serve([RIGHT])
+    monkeypatch.chdir(shop)
+    assert "'rate', which is not installed" in redraft("fix", "--", "pytest").stderr
+    monkeypatch.setenv("VIRTUAL_ENV", str(active))
+    assert redraft("fix", "--", "pytest").returncode == 0

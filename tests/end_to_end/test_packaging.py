@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import venv
 import zipfile
 from pathlib import Path
@@ -50,11 +51,16 @@ def git_url(tmp_path):
     return [f"git+{checkout(tmp_path).as_uri()}"]
 
 
+def used_checkout(tmp_path):
+    write(copy := checkout(tmp_path), {"build/lib/redraft/checks/stale/pytest_check.py": "raise SystemExit('stale')"})
+    return [copy]
+
+
 def editable(tmp_path):
     return ["--editable", clone_without_links(tmp_path)]
 
 
-@pytest.mark.parametrize("source", [wheel_from_sdist, git_url, editable])
+@pytest.mark.parametrize("source", [wheel_from_sdist, git_url, used_checkout, editable])
 def test_an_installed_copy_runs_a_job_beside_a_users_own_tasks_module(source, serve, shop, tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
     environment = tmp_path / "env"
@@ -66,6 +72,9 @@ def test_an_installed_copy_runs_a_job_beside_a_users_own_tasks_module(source, se
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     place = tmp_path / "clone" if source is editable else packages
     assert sh(python, "-c", "import redraft.tasks as t; print(t.__file__)").startswith(str(place))
+
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert sh(environment / "bin/redraft", "--version") == f"{version}\n"
 
     serve([whole("orders/total.py", FIXED)])
     write(".", {f"{name}.py": "raise SystemExit('the wrong module')" for name in ("tasks", "workers", "schemas")})

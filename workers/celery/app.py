@@ -3,6 +3,8 @@
 from dataclasses import asdict
 from typing import Any
 
+# Before any thread needs it: two that import its modules at once can deadlock.
+import celery.events  # noqa: F401
 from celery import Celery
 from celery.loaders.app import AppLoader
 from kombu import Connection

@@ -97,7 +97,7 @@ def _run(context: CheckContext, options: PytestOptions, hidden: list[str]) -> _P
         completed, touched = run_watched(context, copy, launch)
     record = read_record(completed.events)
     if not record.started and not completed.exceeded:
-        raise Permanent(f"pytest could not start under {launch.python}: {_last_words(completed)}")
+        raise Permanent(_why_not_started(completed, launch.python))
     return _PytestRun(record, completed, touched, past_limit(completed, launch, "The tests"))
 
 
@@ -198,6 +198,12 @@ def _with_hidden_tests(context: CheckContext, options: PytestOptions, visible: C
 
 def _test_files(paths: list[str]) -> list[str]:
     return [p for p in paths if p.endswith(".py") and posixpath.basename(p) not in ("conftest.py", "__init__.py")]
+
+
+def _why_not_started(completed: CompletedRun, python: str) -> str:
+    if "No module named 'pytest'" in completed.output:
+        return f"pytest is not installed for {python}; install it there, or name another interpreter as `python`"
+    return f"pytest could not start under {python}: {_last_words(completed)}"
 
 
 def _last_words(completed: CompletedRun) -> str:

@@ -72,8 +72,9 @@ def fix(
     """Make a command pass in this folder, and print the diff."""
     from redraft.cli import fixes, runs
     from redraft.jobs.repair import Repair
+    from redraft.settings import Settings
 
-    repair = Repair.from_words(task, context.meta["command"], fields or [])
+    repair = Repair.from_words(task, context.meta["command"], fields or [], on_fleet=bool(Settings.load().broker_url))
     for_file = runs.FileOptions(
         encoding=None, model=model, batch=batch, fresh=fresh, limit=limit, max_usd=max_usd, batch_api=batch_api
     )
