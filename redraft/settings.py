@@ -60,6 +60,12 @@ class Settings(BaseSettings):
         name = make_url(self.database_url or "").database
         return [Path(f"{name}{suffix}").resolve() for suffix in ("", "-wal", "-shm")]
 
+    @field_validator("database_url", "broker_url", "flower_password", "dashboard_password", mode="before")
+    @classmethod
+    def _end_at_the_line(cls, secret: object) -> object:
+        """One that comes from a file often ends in a line break."""
+        return secret.rstrip("\r\n") if isinstance(secret, str) else secret
+
     @field_validator("home")
     @classmethod
     def _anchor(cls, home: Path) -> Path:

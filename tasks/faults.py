@@ -1,5 +1,6 @@
 """Which class an error belongs to. That is settled before anything is tried again."""
 
+import errno
 import logging
 import sysconfig
 import traceback
@@ -29,6 +30,9 @@ from redraft.tasks.library_errors import as_transient, seconds_of
 
 log = logging.getLogger("redraft")
 
+# Too many open files, or processes: other steps will give theirs back.
+_AT_A_LIMIT = (errno.EMFILE, errno.ENFILE, errno.EAGAIN)
+
 
 def classify(error: Exception, stage: Stage) -> Fault:
     message = one_line(storable(_describe(error)), 600)
@@ -40,6 +44,10 @@ def classify(error: Exception, stage: Stage) -> Fault:
         return Fault(kind="account", stage=stage, message=one_line(storable(why), 600))
     if isinstance(error, DBAPIError) and is_outage(error) and not users_frames(error):
         raise RetryLater(1, "the database was away")
+    if isinstance(error, OSError) and error.errno in _AT_A_LIMIT and not users_frames(error):
+        raise RetryLater(1, f"the worker is at its limit of open files or processes ({error.strerror})")
+    if isinstance(error, RuntimeError) and "determine home directory" in str(error):
+        return Fault(kind="account", stage=stage, message="the worker has no home folder; set HOME")
     if transient := error if isinstance(error, Transient) else as_transient(error):
         wait, is_throttled = seconds_of(transient.retry_after), isinstance(transient, Throttled)
         return Fault(kind="transient", stage=stage, message=message, retry_after=wait, is_throttled=is_throttled)

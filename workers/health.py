@@ -3,7 +3,6 @@
 A heartbeat shows only that a process reaches the database, so each consumer is asked through Redis.
 """
 
-import socket
 import sys
 from contextlib import closing
 
@@ -19,7 +18,7 @@ def require_consumers(settings: Settings, db: Database, host: str | None = None)
     """Of the fleet's live workers, or of those on one host."""
     workers = worker_groups.queues_by_worker(db, host)
     if not workers:
-        raise SetupError(f"no live worker{f' on {host}' if host else ''}; start one with `redraft worker`")
+        raise SetupError(f"no live worker{' on this host' if host else ''}; start one with `redraft worker`")
     consumers = {consumer_name(worker, queue) for worker, queues in workers.items() for queue in queues}
     with closing(Broker(settings.broker_url, worker_groups.FLEET)) as broker:
         if stopped := sorted(consumers - broker.running(consumers)):
@@ -29,6 +28,6 @@ def require_consumers(settings: Settings, db: Database, host: str | None = None)
 if __name__ == "__main__":
     try:
         settings = Settings.load()
-        require_consumers(settings, Database(settings), socket.gethostname())
+        require_consumers(settings, Database(settings), worker_groups.this_host())
     except SetupError as error:
         sys.exit(str(error))

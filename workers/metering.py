@@ -7,7 +7,7 @@ from decimal import Decimal
 from socket import gethostname
 from typing import NoReturn
 
-from redraft.models import billing
+from redraft.models import billing, prices
 from redraft.models.base import BatchApi, Model, ModelReply, Provider, Request, TooLong
 from redraft.models.providers import ConnectedModels
 from redraft.schemas.deadline import Deadline
@@ -15,6 +15,7 @@ from redraft.schemas.errors import Blocked, Deferred, Incomplete, Throttled, Tra
 from redraft.schemas.job import Job
 from redraft.schemas.model_spec import NamedModel
 from redraft.schemas.moves import Stage
+from redraft.schemas.result import Usage
 from redraft.schemas.text import digest, one_line
 from redraft.settings import Settings
 from redraft.store import admission, budgets, call_states, waves
@@ -57,6 +58,8 @@ class Meter:
         started = time.monotonic()
         try:
             model = self.models[name]
+            # The price list is loaded now, so that a failure to load it cannot lose a reply.
+            prices.cost(model.spec.name, Usage(), self.settings.prices)
         except Blocked as error:
             if not self.settings.broker_url:
                 raise

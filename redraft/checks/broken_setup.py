@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from redraft.checks.context import CheckContext
+from redraft.sandbox.process import why_noexec
 from redraft.schemas.errors import InputError, Permanent
 from redraft.schemas.signal import Finding
 from redraft.schemas.text import one_line
@@ -114,6 +115,8 @@ def _is_for_the_answer(name: str, context: CheckContext, workspace: Workspace) -
 
 
 def _denied(context: CheckContext, told: str) -> Iterator[str]:
+    if re.search("Permission denied|failed to map segment", told) and (why := why_noexec()):
+        yield why
     for pattern, remedy in _REMEDIES.items():
         if found := re.search(pattern, told, re.MULTILINE):
             line = told[: found.end()].rpartition("\n")[2] + told[found.end() :].partition("\n")[0]

@@ -24,7 +24,7 @@ from redraft.sandbox.process import Launch, past_limit
 from redraft.sandbox.readable_paths import can_read
 from redraft.sandbox.toolchains import cache_home
 from redraft.schemas.check_spec import has_pytest, split_command
-from redraft.schemas.errors import Permanent
+from redraft.schemas.errors import Blocked, Permanent
 from redraft.schemas.text import digest, one_line
 from redraft.workspace.files import Workspace, backdate_if_compiled, folders_of
 from redraft.workspace.guard import Guard
@@ -141,8 +141,11 @@ def _find(cache: Path, workspace: Workspace) -> Build | None:
 def _locked(cache: Path, context: CheckContext) -> Iterator[None]:
     """Against this worker's other checks, and other workers on this machine."""
     began = time.monotonic()
-    _cache_root().mkdir(mode=0o700, parents=True, exist_ok=True)
-    cache.mkdir(exist_ok=True)
+    try:
+        _cache_root().mkdir(mode=0o700, parents=True, exist_ok=True)
+        cache.mkdir(exist_ok=True)
+    except OSError as error:
+        raise Blocked(f"`setup` cannot build in {_cache_root()}: {error.strerror}; set XDG_CACHE_HOME") from None
     try:
         with (cache / "lock").open("w") as lock:
             while True:

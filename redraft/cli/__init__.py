@@ -3,9 +3,11 @@
 import atexit
 import gc
 import os
+import resource
 import signal
 import sys
 import threading
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -16,6 +18,8 @@ from redraft.cli.commands import approvals, fleet, jobs, memory, repairs, report
 from redraft.cli.constants import BAD_INPUT, INTERRUPTED
 
 _START_UP_SECONDS = 5
+# macOS allows no more.
+_OPEN_FILES = 10_240
 
 app = typer.Typer(
     help="Checked answers from language models: the model acts, code checks, the model fixes what failed.",
@@ -48,6 +52,7 @@ def _options(
 def main() -> None:
     _collect_seldom()
     _stop_on_signals()
+    _allow_more_open_files()
     streams.guard()
     try:
         _run()
@@ -83,6 +88,14 @@ def _stop_on_signals() -> None:
     # A closed terminal, unless under nohup. By way of SIGTERM, for which a web server has a handler of its own.
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
+
+
+def _allow_more_open_files() -> None:
+    """Each call under way takes one, and a shell may start with 256."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 < soft < _OPEN_FILES:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 < hard < _OPEN_FILES else _OPEN_FILES, hard))
 
 
 def _collect_seldom() -> None:

@@ -1,10 +1,12 @@
 """The `doctor` command: what is set up wrong. It calls no model unless it is told to."""
 
 import json
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from decimal import Decimal
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from rich.text import Text
@@ -86,7 +88,10 @@ def _sandbox(settings: Settings) -> Iterator[_Diagnostic]:
 def _store(settings: Settings) -> Iterator[_Diagnostic]:
     if not (settings.database_url or settings.broker_url or settings.home.exists()):
         # Looking must not leave a home folder behind.
-        yield _Diagnostic("database", "ok", f"{default_file(settings)} will be made by the first run")
+        if os.access(next(filter(Path.exists, settings.home.parents)), os.W_OK):
+            yield _Diagnostic("database", "ok", f"{default_file(settings)} will be made by the first run")
+        else:
+            yield _Diagnostic("database", "error", f"{settings.home} cannot be created; set REDRAFT_HOME")
     else:
         try:
             db = Database(settings)

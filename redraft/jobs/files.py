@@ -27,6 +27,7 @@ from redraft.schemas.errors import InputError
 from redraft.schemas.fields import explain
 from redraft.schemas.job import Job
 from redraft.schemas.model_spec import NamedModel
+from redraft.schemas.paths import stable_path
 from redraft.settings import Settings
 from redraft.store import intake
 from redraft.store.chunks import chunks
@@ -91,12 +92,12 @@ def load(
 
     `earlier` opens the database with the batches that rows may come from, if `db` does not.
     """
-    job_files = {file.resolve()}
+    path, job_files = stable_path(file), {file.resolve()}
     take_file = lru_cache(_SHARED_SOURCES)(source_files.take_file)
-    builder = JobBuilder(settings, db, file.resolve().parent, job_files, out, take_file=take_file)
+    builder = JobBuilder(settings, db, path.parent, job_files, out, take_file=take_file)
     rows = Rows(earlier or (lambda: db), file.parent, job_files, builder.inputs)
     overrides = {name: value for name, value in {"model": model, "batch_api": batch_api}.items() if value}
-    loaded = _gather(file.resolve(), _build_all(builder, _read_jobs(file, encoding, rows), overrides), limit)
+    loaded = _gather(path, _build_all(builder, _read_jobs(file, encoding, rows), overrides), limit)
     if not loaded.jobs:
         raise InputError(f"{file} holds no job")
     loaded.inputs, loaded.fed_by = job_files | builder.inputs, rows.batches

@@ -10,7 +10,7 @@ from redraft.schemas.model_spec import ModelSpec
 
 def base_url(spec: ModelSpec, variable: str) -> str | None:
     """One that could never work is refused, since the SDKs would take it for an outage."""
-    if (url := spec.base_url or os.environ.get(variable)) and not is_address(url):
+    if (url := spec.base_url or os.environ.get(variable, "").strip()) and not is_address(url):
         raise Blocked(f"{variable} must be an address such as http://localhost:8080")
     return url or None
 

@@ -127,7 +127,18 @@ def caveats() -> list[str]:
 
     with runners.borrow(sys.executable, ("sandbox", "loopback"), Deadline()) as runner:
         shared = [] if runner.has_own_network else [SHARED_LOOPBACK]
-    return [*(caveat for since, caveat in landlock.CAVEATS.items() if abi < since), *shared]
+    return [
+        *(caveat for since, caveat in landlock.CAVEATS.items() if abi < since),
+        *shared,
+        *filter(None, [why_noexec()]),
+    ]
+
+
+def why_noexec() -> str | None:
+    """What to tell a person, if a program cannot run from a scratch folder."""
+    if os.statvfs(folder := tempfile.gettempdir()).f_flag & getattr(os, "ST_NOEXEC", 0):
+        return f"{folder} is mounted noexec, so a workspace's own programs cannot run; set TMPDIR to another folder"
+    return None
 
 
 def _landlock_version() -> int:
@@ -219,6 +230,8 @@ def _task(launch: Launch, runner: Runner, seal: str) -> dict[str, Any]:
     home, roots = str(launch.home), _import_roots(launch, runner)
     path = [*map(str, launch.tools), str(Path(launch.python).parent), os.environ.get("PATH", os.defpath)]
     environment = runners.ENVIRONMENT | {"PATH": os.pathsep.join(path), "HOME": home, "TMPDIR": home}
+    # In a container, the user's id often has no name but this.
+    environment |= {name: os.environ[name] for name in ("USER", "LOGNAME") if name in os.environ}
     environment |= launch.environment
     return {
         "command": launch.command,

@@ -12,6 +12,7 @@ from sqlalchemy import ColumnElement, Executable, bindparam, case, exists, func,
 
 from redraft.schemas.errors import InputError, unknown
 from redraft.schemas.model_spec import ModelSpec
+from redraft.schemas.paths import stable_path
 from redraft.schemas.result import UNFINISHED, Reason, Status
 from redraft.schemas.tables import batches, calls, job_files, jobs
 from redraft.store import budgets, call_states, families, finished, states, waves, worker_groups
@@ -135,7 +136,7 @@ def _find_or_create(db: Database, wanted: ColumnElement[bool], names: Iterable[s
 
 def find(db: Database, name: str) -> Batch:
     """A batch by its name, or by the job file that it is named after."""
-    found = listing(db, (batches.c.name == name) | (batches.c.file == str(Path(name).resolve())))
+    found = listing(db, (batches.c.name == name) | (batches.c.file == str(stable_path(Path(name)))))
     if not found:
         raise InputError(unknown("batch", name, [batch.name for batch in listing(db)[-20:]]))
     return next((batch for batch in found if batch.name == name), found[0])

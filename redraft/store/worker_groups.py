@@ -8,6 +8,7 @@ import os
 import socket
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 import psutil
 from sqlalchemy import Connection, bindparam, delete, select
@@ -22,11 +23,17 @@ _ALIVE = workers.c.alive_until > NOW
 _SLOTS = select(workers.c.slots).where(workers.c.crew == bindparam("group"), _ALIVE)
 
 
+def this_host() -> str:
+    """Containers may share a name, and yet not see each other's processes."""
+    namespace = Path("/proc/self/ns/pid")
+    return f"{socket.gethostname()} {namespace.readlink()}" if namespace.is_symlink() else socket.gethostname()
+
+
 def announce(
     db: Database, worker: str, group: str, slots: Mapping[str, int], checks: Iterable[str], lease: float
 ) -> None:
     current = {"checks": sorted(checks), "alive_until": NOW + lease}
-    row = {"id": worker, "crew": group, "host": socket.gethostname(), "pid": os.getpid(), "slots": slots}
+    row = {"id": worker, "crew": group, "host": this_host(), "pid": os.getpid(), "slots": slots}
     with db.write() as connection:
         announced = db.insert(workers).values(row | current)
         connection.execute(announced.on_conflict_do_update(index_elements=["id"], set_=current))
@@ -46,7 +53,7 @@ def slots(connection: Connection, group: str) -> Counter[str]:
 def is_alive(connection: Connection, group: str) -> bool:
     members = connection.execute(select(workers.c.host, workers.c.pid).where(workers.c.crew == group, _ALIVE))
     # A killed process on this host need not be waited out. Were that guess wrong, tokens keep it harmless.
-    return any(host != socket.gethostname() or psutil.pid_exists(pid) for host, pid in members)
+    return any(host != this_host() or psutil.pid_exists(pid) for host, pid in members)
 
 
 def queues_by_worker(db: Database, host: str | None = None) -> dict[str, list[str]]:

@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 
 from redraft.schemas.errors import InputError
+from redraft.schemas.text import one_line
 from redraft.workspace.changes import Change, Changes
 from redraft.workspace.files import folders_of
 from redraft.workspace.git import git
@@ -22,8 +23,9 @@ class Branch:
     def __init__(self, folder: Path, name: str):
         """Refuses a branch that could not be made, before anything is paid for."""
         self.name, self._folder = name, folder
-        if not self._says("rev-parse", "--verify", "--quiet", "HEAD"):
-            raise InputError(f"--branch needs a git repository with a commit, and {folder} is in none")
+        if (head := git(folder, "rev-parse", "--verify", "--quiet", "HEAD", may_end=_FAILED)).returncode:
+            why = one_line(head.stderr.decode(errors="replace"), 300) or "it has no commit"
+            raise InputError(f"--branch needs a git repository with a commit in {folder}: {why}")
         if not name or self._says("check-ref-format", "--branch", name) != name:
             raise InputError(f"--branch: {name!r} cannot be the name of a branch")
         for other in self._says("for-each-ref", "--format=%(refname:strip=2)", "refs/heads").splitlines():

@@ -1,5 +1,6 @@
 """Reading a user's folder into a manifest, and what stays behind."""
 
+import logging
 import os
 import re
 import stat
@@ -15,6 +16,8 @@ from redraft.schemas.text import digest, storable
 from redraft.workspace.files import Entry, Manifest, folders_of
 from redraft.workspace.git import git
 from redraft.workspace.patterns import compile_patterns, tidy
+
+log = logging.getLogger("redraft")
 
 MAX_FILES = 50_000
 MAX_FILE_BYTES = 50 * 2**20
@@ -95,7 +98,7 @@ class _Walk:
 
     def __init__(self, top: Path, exclude: Collection[Path], include: Collection[str]):
         self._top, self._exclude, self._outputs = top, exclude, _our_outputs()
-        self._tracked = set(_git_says(top, "ls-files", "-z", "--recurse-submodules").split("\0")[:-1])
+        self._tracked = _tracked(top)
         self._tracked |= folders_of(self._tracked)
         patterns = list(map(tidy, include))
         self._included = compile_patterns(patterns)
@@ -161,6 +164,15 @@ def _usual_reason(child: Path, slash: str, ignores: _Ignores, inherited: Exclusi
     if SECRETS.match_file(child.name + slash):
         return Exclusion.SECRET
     return inherited or (Exclusion.IGNORED if _ignored(child, slash, ignores) else None)
+
+
+def _tracked(folder: Path) -> set[str]:
+    try:
+        return set(os.fsdecode(git(folder, "ls-files", "-z", "--recurse-submodules").stdout).split("\0")[:-1])
+    except SetupError as error:
+        if any((ancestor / ".git").exists() for ancestor in (folder, *folder.parents)):
+            log.warning("Checks will lack the files in %s that .gitignore lists, even tracked ones: %s", folder, error)
+        return set()
 
 
 def _git_says(folder: Path, *args: str) -> str:

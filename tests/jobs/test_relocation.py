@@ -107,3 +107,14 @@ def test_a_file_that_goes_on_with_a_batch_takes_over_from_its_like_that_has_gone
         ran = redraft("run", f"{name}.json", "--batch", "letters", "--json")
         (file / f"{name}.json").unlink()
     assert "".join(sorted(result["id"] for result in json_lines(ran.stdout))) == listed
+
+
+def test_a_config_maps_file_is_the_same_in_every_pod(server):
+    def mount(folder):
+        write_jobs({"task": "Greet.", "check": SHORT, **MODEL}, file=f"config/{folder}/jobs.jsonl")
+        Path("config/jobs.jsonl").unlink(missing_ok=True)
+        Path("config/jobs.jsonl").symlink_to(f"{folder}/jobs.jsonl")
+        return run("config/jobs.jsonl")
+
+    assert mount("..2026_12_30_02_00_01.1184") == mount("..2026_12_31_02_00_02.4027")
+    assert (redraft("results", "config/jobs.jsonl").returncode, len(server.calls)) == (0, 1)

@@ -1,7 +1,9 @@
 """Which thread runs a task."""
 
 import threading
+from functools import partial
 from queue import SimpleQueue
+from unittest.mock import Mock
 
 import pytest
 
@@ -81,3 +83,14 @@ def test_a_task_gets_a_place_in_line_only_behind_quick_ones(pool, monkeypatch):
     until(lambda: not one._running)
     monkeypatch.setattr(pools, "_QUICK_SECONDS", 600)
     assert not run_one()
+
+
+def test_a_task_that_gets_no_thread_waits_for_one(pool, monkeypatch):
+    slots, may_end, ran = pool(3), threading.Event(), SimpleQueue()
+    apply(slots, lambda: may_end.wait(60))
+    with monkeypatch.context() as limited:
+        limited.setattr(threading.Thread, "start", Mock(side_effect=RuntimeError("can't start new thread")))
+        for number in range(3):
+            apply(slots, partial(ran.put, number))
+        may_end.set()
+        assert {ran.get(timeout=60) for _ in range(3)} == {0, 1, 2}

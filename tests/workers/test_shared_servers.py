@@ -1,7 +1,6 @@
 """A fleet on servers that are not its own: a shared Redis, TLS, Sentinel and PgBouncer."""
 
 import asyncio
-import socket
 from contextlib import closing
 
 import psycopg
@@ -31,7 +30,7 @@ def complaint():
     """What the health check has against this host's workers, if anything."""
     with closing(Database(settings := Settings.load())) as db:
         try:
-            return health.require_consumers(settings, db, socket.gethostname())
+            return health.require_consumers(settings, db, worker_groups.this_host())
         except SetupError as error:
             return str(error)
 

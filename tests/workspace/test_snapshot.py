@@ -61,3 +61,11 @@ def test_a_folder_that_git_ignores_whole_is_taken_whole(app, rule):
     write(app, {".gitignore": rule, "scratch/app/a.py": "", "scratch/app/b/c.py": ""})
     subprocess.run(["git", "add", "-f", "scratch/app/a.py"], cwd=app, check=True)
     assert [*snapshot(app / "scratch/app", ())] == ["a.py", "b/c.py"]
+
+
+def test_it_is_said_when_git_cannot_tell_what_is_tracked(app, monkeypatch, caplog):
+    monkeypatch.setenv("PATH", "")
+    snapshot(write("plain", {"a.py": ""}), ())
+    assert not caplog.text
+    snapshot(app, ())
+    assert "even tracked ones: cannot run git" in caplog.text

@@ -5,7 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from queue import SimpleQueue
 from typing import Any
 
@@ -29,6 +29,11 @@ class _Thread(threading.local):
 
 
 _this_thread = _Thread()
+
+
+@cache
+def _warn_of_thread_limit() -> None:
+    log.warning("No more threads can be started, so steps have to wait. Lower --concurrency, or raise `ulimit -u`.")
 
 
 class Pool(BasePool):
@@ -111,13 +116,18 @@ class Pool(BasePool):
     def _start(self, task: _Task) -> None:
         """A step starts the next as it ends. Its own thread takes that one, since waking another is slow."""
         self._running[task] = time.monotonic()
-        task = partial(self._run_in_slot, task)
+        in_slot = partial(self._run_in_slot, task)
         if _this_thread.is_available:
-            _this_thread.is_available, _this_thread.next_task = False, task
+            _this_thread.is_available, _this_thread.next_task = False, in_slot
         elif self._idle:
-            self._idle.pop().put(task)
+            self._idle.pop().put(in_slot)
         else:
-            threading.Thread(target=self._work, args=[task], name="redraft-pool", daemon=True).start()
+            try:
+                threading.Thread(target=self._work, args=[in_slot], name="redraft-pool", daemon=True).start()
+            except RuntimeError:
+                del self._running[task]
+                self._line.appendleft(task)
+                _warn_of_thread_limit()
 
     def _run_in_slot(self, task: _Task) -> None:
         try:
