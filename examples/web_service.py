@@ -5,7 +5,7 @@ uvicorn --app-dir examples web_service:app
 """
 
 import asyncio
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Annotated
 
 from fastapi import Body, FastAPI, HTTPException
@@ -24,6 +24,9 @@ async def collect(client: Client) -> None:
 @asynccontextmanager
 async def lifespan(app: FastAPI):
     async with Client() as app.state.client:
+        # Jobs that the last process left unfinished go on. At the first start there is no such batch.
+        with suppress(RedraftError):
+            app.state.client.resume("posts")
         collector = asyncio.create_task(collect(app.state.client))
         yield
         collector.cancel()

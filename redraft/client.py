@@ -37,6 +37,7 @@ _MAP_AT_ONCE = 50
 # Looking for results reads each pending job's row, so `map` rests this long for each between looks.
 _MAP_REST_SECONDS = 0.001
 _POLL_SECONDS = 0.1
+_OTHERS_CALLS_SECONDS = 60
 
 
 class Client:
@@ -285,7 +286,10 @@ def run(task: str, *, check: Any, **fields: Any) -> Result: ...
 def run(task: str, **fields: Any) -> Any:
     """`Client.run`, with a client of its own."""
     with Client(concurrency=fields.pop("concurrency", None)) as client:
-        return client.run(task, **fields)
+        found = client.run(task, **fields)
+        # In a shared batch, its worker may have begun calls for other clients' jobs.
+        client._submitter.close(_OTHERS_CALLS_SECONDS)
+        return found
 
 
 def _as_given(fields: dict[str, Any], found: list[Result]) -> Any:

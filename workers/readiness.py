@@ -50,6 +50,11 @@ def _unserved(wanted: str, served: set[str]) -> str:
     if (label := wanted.removeprefix("mcp:")) != wanted:
         return f"no worker allows the MCP server that this job needs; start one with --allow-mcp {shlex.quote(label)}"
     name = wanted.partition("@")[0]
+    if "#" in name:
+        return (
+            f"the check {name.partition('#')[0]!r} exists only in the process that submitted it, and another runs "
+            "this batch; give each process its own batch, or use @redraft.check"
+        )
     what = f"the tool {name.removeprefix('tool:')!r}" if name.startswith("tool:") else f"the check {name!r}"
     which = "the version of " if name in served else ""
     return f"no worker has loaded {which}{what} that this job needs; start one with --import FILE"

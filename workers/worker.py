@@ -101,7 +101,7 @@ class Worker:
                 self._leases.wait_until_idle(grace, *Queue)
             # A person is waiting for an embedded worker, and a check costs nothing to repeat.
             elif grace and self._leases.is_busy(Queue.MODEL):
-                log.warning("Stopping: calls under way get %g s to finish. Ctrl-C again leaves at once.", grace)
+                log.warning("Stopping: calls under way get %g s to finish. Ctrl-C now leaves at once.", grace)
                 self._leases.wait_until_idle(grace, Queue.MODEL)
         finally:
             self._leases.stop_in(0)

@@ -22,7 +22,8 @@ from redraft.schemas.moves import Queue
 from redraft.schemas.text import dollars
 from redraft.settings import Settings
 from redraft.store import worker_groups
-from redraft.store.database import Database, default_file
+from redraft.store.database import Database
+from redraft.store.engines import default_file
 from redraft.workers import health
 from redraft.workers.celery.broker import Broker
 

@@ -28,7 +28,8 @@ from redraft.schemas.text import inert, one_line, plural, storable
 from redraft.settings import Settings
 from redraft.store import batches, job_control, results, workspaces
 from redraft.store.batches import Batch
-from redraft.store.database import Database, make_home
+from redraft.store.database import Database
+from redraft.store.engines import make_home
 from redraft.store.results import StoredJob
 from redraft.store.step_feed import StepFeed
 from redraft.workspace.branch import Branch

@@ -22,7 +22,8 @@ from redraft.dashboard.listener import listen
 from redraft.schemas.errors import SetupError
 from redraft.schemas.text import digest
 from redraft.settings import Settings
-from redraft.store.database import Database, make_home
+from redraft.store.database import Database
+from redraft.store.engines import make_home
 from redraft.workers.celery import flower
 
 _REDRAFT = [sys.executable, "-P", "-m", "redraft"]

@@ -20,7 +20,8 @@ from redraft.schemas.text import dollars, plural
 from redraft.settings import Settings
 from redraft.store import batches, job_control, job_files, results, retention, traces, waves, worker_groups
 from redraft.store.batches import Batch
-from redraft.store.database import Database, default_file
+from redraft.store.database import Database
+from redraft.store.engines import default_file
 
 _COUNTS = ("jobs", "queued", "running", "waiting", "passed", "accepted", "unresolved", "failed", "cancelled")
 

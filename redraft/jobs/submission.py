@@ -2,11 +2,12 @@
 
 import logging
 import math
+import os
 import threading
 import time
 import uuid
-from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from decimal import Decimal
 from functools import lru_cache, partial
 from itertools import groupby
@@ -27,7 +28,7 @@ from redraft.schemas.job import MAX_USD, Job
 from redraft.schemas.model_spec import NamedModel
 from redraft.schemas.text import digest, plural, storable
 from redraft.settings import Settings
-from redraft.store import admission, batches, budgets, intake, job_files, waves, worker_groups
+from redraft.store import admission, batches, budgets, forks, intake, job_files, waves, worker_groups
 from redraft.store.batches import Batch
 from redraft.store.chunks import chunks
 from redraft.store.database import Database
@@ -92,20 +93,32 @@ class Submitter:
         relocation.follow_database(self.db)
         self._closed = threading.Event()
         self._concurrency = concurrency
-        self._lock = threading.RLock()
-        self._settled, self._settled_at = threading.Condition(), -math.inf
-        self._worker: Worker | None = None
         self._broker = Broker(settings.broker_url, worker_groups.FLEET) if settings.broker_url else None
-        self._is_ours: dict[Batch, bool] = {}
-        self._watcher = threading.Thread(target=self._watch, name="redraft-watch", daemon=True)
         self._preflown: set[NamedModel] = set()
         self._capped: set[Batch] = set()
         self._isolation: str | None = None
         self._prefixes = PrefixFinder()
         self._batch_named = lru_cache(100)(partial(batches.named, self.db))
-        self._name = uuid.uuid4().hex[:6]
+        self._start_in_this_process()
+        forks.register(self)
         # Why Redis could not be reached at the start, if it could not.
         self.broker_outage = self._broker.cause if self._broker and not self._broker.pair_with(self.db) else None
+
+    def _start_in_this_process(self) -> None:
+        self._lock = threading.RLock()
+        self._settled, self._settled_at = threading.Condition(), -math.inf
+        self._worker: Worker | None = None
+        self._is_ours: dict[Batch, bool] = {}
+        self._watcher = threading.Thread(target=self._watch, name="redraft-watch", daemon=True)
+        self._name = uuid.uuid4().hex[:6]
+
+    @contextmanager
+    def while_forking(self) -> Iterator[None]:
+        """A child has none of the parent's threads, so it gets a worker and batches of its own."""
+        parent = os.getpid()
+        yield
+        if os.getpid() != parent:
+            self._start_in_this_process()
 
     @property
     def closed(self) -> bool:
@@ -157,7 +170,7 @@ class Submitter:
         for together in [jobs] if isinstance(jobs, list) else chunks(jobs, 1):
             builder = JobBuilder(self.settings, self.db, Path.cwd(), prefixes=self._prefixes)
             job_ids += self._store([builder.build(Job.model_validate(job)) for job in together], name, key)
-        self._attend_unfinished(job_ids)
+        self._serve_unfinished(job_ids)
         return job_ids
 
     def preflight(self, models: Iterable[NamedModel], *, runs_code: bool = False) -> None:
@@ -242,14 +255,14 @@ class Submitter:
                 job_ids += (added := intake.add(self.db, batch, page, key))
                 # More may be slow to come, and no worker looks at a batch that is not its group's.
                 if batch not in self._is_ours:
-                    self._attend_unfinished(added)
+                    self._serve_unfinished(added)
         return job_ids
 
     def _name_for(self, ladder: list[object]) -> str:
         """A batch for each ladder, so that one model's trouble pauses no job that uses another."""
         return f"client-{self._name}-{digest(exact_json.dumps(ladder))[:4]}"
 
-    def _attend_unfinished(self, job_ids: list[str]) -> None:
+    def _serve_unfinished(self, job_ids: list[str]) -> None:
         for batch in batches.with_unfinished(self.db, job_ids) if job_ids else []:
             self.ensure_served(batch)
 
@@ -271,7 +284,7 @@ class Submitter:
                     self.ensure_served(batch)
 
     def _forget_finished(self) -> None:
-        # Under the lock, so that a batch which has just been given a job is attended after this, and not before.
+        # Under the lock, so that a batch which has just been given a job is served after this, and not before.
         with self._lock:
             unfinished = batches.unfinished(self.db, self._is_ours) if self._is_ours else []
             self._is_ours = {batch: self._is_ours[batch] for batch in unfinished}

@@ -11,7 +11,7 @@ from redraft.models.claude_errors import classified
 from redraft.models.claude_events import REGIONAL, take_block, take_event
 from redraft.models.claude_messages import body_of
 from redraft.models.connections import EVENT_HOOKS, calling, timeout_of
-from redraft.models.http_client import new_http_client
+from redraft.models.http_client import close_with, new_http_client
 from redraft.schemas.errors import Blocked
 from redraft.schemas.model_spec import ModelSpec
 
@@ -40,6 +40,7 @@ class Claude(Provider):
         import anthropic
 
         http_client = new_http_client(anthropic.DefaultHttpxClient, event_hooks=EVENT_HOOKS)
+        close_with(self, http_client)
         try:
             return self.new_client(max_retries=0, http_client=http_client, open_telemetry=_tracing(), **self.access())
         except (anthropic.AnthropicError, ValueError) as error:

@@ -3,6 +3,7 @@
 import os
 import ssl
 import sys
+import weakref
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
@@ -28,6 +29,11 @@ def new_http_client(kind: Callable[..., T], **options: Any) -> T:
     except (httpx2.InvalidURL, ValueError):
         # Without its message, which may quote a password.
         raise Blocked(f"{_PROXIES} is malformed; a proxy is written as http://HOST:PORT") from None
+
+
+def close_with(owner: object, client: Any) -> None:
+    """Once nothing holds the owner, which a call that outlasts its worker still does."""
+    weakref.finalize(owner, client.close).atexit = False
 
 
 def why_unreachable(error: BaseException) -> str:

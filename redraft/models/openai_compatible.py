@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from redraft.models import credentials, openai_chat, openai_responses, prices
 from redraft.models.base import BatchApi, ModelReply, Provider, Request, TooLong
 from redraft.models.connections import EVENT_HOOKS, calling, timeout_of
-from redraft.models.http_client import new_http_client
+from redraft.models.http_client import close_with, new_http_client
 from redraft.models.json_tools import unparsed_calls
 from redraft.models.openai_batches import OpenAIBatches
 from redraft.models.openai_dialect import Dialect
@@ -56,6 +56,7 @@ class OpenAICompatible(Provider):
         import openai
 
         http_client = new_http_client(openai.DefaultHttpxClient, event_hooks=EVENT_HOOKS)
+        close_with(self, http_client)
         return self.new_client(max_retries=0, http_client=http_client, **self.access())
 
     def access(self) -> dict[str, Any]:

@@ -180,6 +180,8 @@ def adopt(db: Database, batch_id: int, group: str) -> bool:
         # Their messages went to the old group's queues, and their claims died with it.
         was_claimed = case((jobs.c.token.is_(None), 0), else_=1)
         in_flight = update(jobs).where(jobs.c.batch_id == batch_id, jobs.c.status == Status.RUNNING)
+        # One that has lost too many is left for the rescuer to end.
+        in_flight = in_flight.where(jobs.c.token.is_(None) | (jobs.c.lost_leases + 1 < states.MAX_LOST_LEASES))
         connection.execute(in_flight.values(states.queued() | {"lost_leases": jobs.c.lost_leases + was_claimed}))
     return True
 

@@ -1,37 +1,35 @@
 """Connections, transactions and the database's clock."""
 
+import os
 import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from sqlalchemy import (
-    URL,
     ColumnElement,
     Connection,
     Double,
-    Engine,
     Row,
     Table,
-    create_engine,
-    event,
     func,
-    make_url,
     select,
 )
-from sqlalchemy.engine import ExceptionContext
-from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
+from sqlalchemy.exc import DBAPIError, OperationalError
 from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.pool import QueuePool
 from sqlalchemy.sql.functions import FunctionElement
 
 from redraft.schemas import tables
 from redraft.schemas.errors import SetupError
 from redraft.schemas.text import one_line
 from redraft.settings import Settings
+from redraft.store import forks
+from redraft.store.engines import AFTER_BEGIN, engine_for
 from redraft.store.migrate import is_current, migrate
 
 if TYPE_CHECKING:
@@ -39,12 +37,7 @@ if TYPE_CHECKING:
 
 AnyRow = Row[*tuple[Any, ...]]
 
-_BUSY_SECONDS = 60
-# An error that quotes a statement's values would put prompts into logs.
-_DISCREET = {"hide_parameters": True}
-_AFTER_BEGIN = "redraft_after_begin"
-# A read-only server and a missing privilege: what a failover or a change of credentials may bring for a while.
-_WRITE_REFUSED = ("25006", "42501")
+_READERS_SECONDS = 5
 # With `extra_float_digits = 0`, as Supabase has it, PostgreSQL rounds a time that it returns to this.
 ROUNDING_SECONDS = 1e-5
 
@@ -75,7 +68,7 @@ def is_same_time(column: ColumnElement[float], seen: ColumnElement[float] | floa
 
 class Database:
     def __init__(self, settings: Settings):
-        self._engine = _create_engine(settings)
+        self._engine = engine_for(settings)
         self._dialect = import_module(f"sqlalchemy.dialects.{self._engine.dialect.name}")
         self._is_sqlite = self._engine.dialect.name == "sqlite"
         self.file = Path(self._engine.url.database or "").resolve() if self._is_sqlite else None
@@ -84,6 +77,8 @@ class Database:
         # SQLite's own wait is a sleep that favours nobody; this way a process has one writer in line.
         self._writing = threading.Lock()
         self._writer: Connection | None = None
+        self._connecting = threading.Lock() if self._is_sqlite else nullcontext()
+        forks.register(self)
         try:
             with self.read() as connection:
                 current = is_current(connection)
@@ -101,7 +96,8 @@ class Database:
 
     def read(self) -> AbstractContextManager[Connection]:
         self._fail_if_gone()
-        return self._reader.connect()
+        with self._connecting:
+            return self._reader.connect()
 
     def write(self, *, durable: bool = False) -> AbstractContextManager[Connection]:
         """On SQLite, a power cut may undo the last few commits, but not a `durable` one."""
@@ -127,15 +123,32 @@ class Database:
 
     def close(self) -> None:
         with self._writing:
-            if writer := self._writer:
-                self._writer = None
-                writer.close()
+            self._close_writer()
         self._engine.dispose()
+
+    @contextmanager
+    def while_forking(self) -> Iterator[None]:
+        """A child that inherits an open SQLite file takes the parent's locks for its own, and loses what it writes."""
+        parent, give_up_at = os.getpid(), time.monotonic() + _READERS_SECONDS
+        with self._writing, self._connecting:
+            if self._is_sqlite:
+                self._close_writer()
+                while cast(QueuePool, self._engine.pool).checkedout() and time.monotonic() < give_up_at:
+                    time.sleep(0.001)
+                self._engine.dispose()
+            yield
+        if os.getpid() != parent:
+            self._engine.dispose(close=False)
+
+    def _close_writer(self) -> None:
+        if writer := self._writer:
+            self._writer = None
+            writer.close()
 
     @contextmanager
     def _write_to_postgresql(self) -> Iterator[Connection]:
         with self._engine.begin() as connection:
-            if statement := connection.info.get(_AFTER_BEGIN):
+            if statement := connection.info.get(AFTER_BEGIN):
                 connection.exec_driver_sql(statement)
             yield connection
 
@@ -173,99 +186,3 @@ class Database:
 def is_outage(error: DBAPIError) -> bool:
     """Whether the same transaction may work later."""
     return isinstance(error, OperationalError) or error.connection_invalidated
-
-
-def default_file(settings: Settings) -> Path:
-    return settings.home / "redraft.db"
-
-
-def _create_engine(settings: Settings) -> Engine:
-    if not settings.database_url:
-        make_home(settings.home)
-    try:
-        url = make_url(settings.database_url or "sqlite://")
-    except (ArgumentError, ValueError):
-        hint = "; name several hosts as ?host=ONE:5432&host=TWO:5432" * ("," in str(settings.database_url))
-        raise SetupError(f"REDRAFT_DATABASE_URL is not a URL such as postgresql://user@host/name{hint}") from None
-    if not settings.database_url:
-        url = url.set(database=str(default_file(settings)))
-    if url.get_backend_name() in ("postgres", "postgresql"):
-        return _connect_postgresql(url, settings.lease_seconds)
-    if url.drivername != "sqlite" or url.database in (None, "", ":memory:"):
-        raise SetupError("REDRAFT_DATABASE_URL must name a SQLite file or a PostgreSQL database")
-    pool = {"pool_size": 16, "max_overflow": -1, "pool_use_lifo": True}
-    engine = create_engine(url, connect_args={"timeout": _BUSY_SECONDS}, **pool, **_DISCREET)
-    event.listen(engine, "connect", _prepare_sqlite)
-    return engine
-
-
-def _connect_postgresql(url: URL, lease_seconds: float) -> Engine:
-    # Of several hosts, libpq takes the first that answers, even if it has become a standby.
-    if "," in ",".join(url.normalized_query.get("host", ())):
-        url = url.set(query={"target_session_attrs": "read-write", **url.query})
-    try:
-        engine = create_engine(
-            url.set(drivername="postgresql+psycopg"),
-            connect_args={"connect_timeout": 10, "tcp_user_timeout": 30_000, "keepalives_idle": 20},
-            # Whatever the server's defaults are.
-            client_encoding="utf8",
-            isolation_level="READ COMMITTED",
-            pool_pre_ping=True,
-            pool_size=10,
-            max_overflow=0,
-            pool_timeout=None,
-            **_DISCREET,
-        )
-    except ImportError:
-        raise SetupError("PostgreSQL needs the `postgres` extra: pip install '.[postgres]'") from None
-
-    # A process that freezes inside a transaction would otherwise hold its locks against the whole fleet.
-    timeout = f"idle_in_transaction_session_timeout = {max(round(lease_seconds * 1000 / 3), 1000)}"
-
-    event.listen(engine, "handle_error", _treat_refusal_as_outage)
-
-    @event.listens_for(engine, "connect")
-    def prepare(connection: Any, record: Any) -> None:
-        # A pooler such as PgBouncer greets us with a process id that it made up.
-        if connection.execute("SELECT pg_backend_pid()").fetchone() == (connection.info.backend_pid,):
-            connection.execute(f"SET {timeout}")
-        else:
-            # Our next transaction may get another session, and this one may serve another program.
-            connection.prepare_threshold = None
-            record.info[_AFTER_BEGIN] = f"SET LOCAL {timeout}"
-        connection.commit()
-
-    return engine
-
-
-def _treat_refusal_as_outage(context: ExceptionContext) -> None:
-    """New connections are made, since the name that led to this server may by now lead to another."""
-    if getattr(context.original_exception, "sqlstate", None) in _WRITE_REFUSED:
-        context.is_disconnect = True
-        raise OperationalError(None, None, context.original_exception)
-
-
-def make_home(home: Path) -> None:
-    try:
-        if not home.is_dir():
-            home.mkdir(mode=0o700, parents=True, exist_ok=True)
-            (home / ".gitignore").write_text("*\n")
-    except OSError as error:
-        raise SetupError(f"cannot create {home}: {error.strerror}; set REDRAFT_HOME") from None
-
-
-def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
-    connection.isolation_level = None
-    # This holds for a new file only. A job's row takes 2 or 3 KB, and would waste up to half of a smaller page.
-    connection.execute("PRAGMA page_size = 8192")
-    connection.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -32000")
-    # The switch to WAL ignores the busy timeout.
-    give_up_at = time.monotonic() + _BUSY_SECONDS
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.OperationalError as error:
-            if "locked" not in str(error) or time.monotonic() > give_up_at:
-                raise
-            time.sleep(0.02)

@@ -14,9 +14,8 @@ from redraft.store import admission, states, worker_groups
 from redraft.store.chunks import chunks
 from redraft.store.database import NOW, AnyRow, Database, is_same_time
 from redraft.store.locks import lock_batches
+from redraft.store.states import MAX_LOST_LEASES
 
-# The last resort, for a step that kills its workers even from a process of its own.
-MAX_LOST_LEASES = 10
 MAX_RESEND_SECONDS = 60
 
 _IS_DUE = jobs.c.due_at <= NOW

@@ -22,6 +22,8 @@ Values = dict[str, Any]
 
 # After this long, a message that nobody has claimed may have been lost.
 OVERDUE_SECONDS = 3
+# The last resort, for a step that kills its workers even from a process of its own.
+MAX_LOST_LEASES = 10
 
 IS_ADMITTED = (jobs.c.status == Status.RUNNING) | (jobs.c.reason == Reason.BACKOFF)
 # Not so a job that was taken out of its batch, or a child.

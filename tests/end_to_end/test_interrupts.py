@@ -30,7 +30,7 @@ def run(fork, monkeypatch):
 
 def interrupt(process):
     process.send_signal(signal.SIGINT)
-    assert any("Ctrl-C again" in line for line in process.stderr)
+    assert any("Ctrl-C now" in line for line in process.stderr)
 
 
 def status():
@@ -89,6 +89,6 @@ def test_an_interrupted_program_saves_the_calls_under_way(serve, caplog, leave):
         handles.append(client.submit(Job(task="Write a word.", check=SHORT)))
         gate.wait_for_caller()
 
-    threading.Thread(target=lambda: until(lambda: "Ctrl-C again" in caplog.text) and gate.open(), daemon=True).start()
+    threading.Thread(target=lambda: until(lambda: "Ctrl-C now" in caplog.text) and gate.open(), daemon=True).start()
     leave(start)
     assert [(step.reply, step.fault) for step in trace(handles[0].job_id) if step.model] == [("Hi", None)]

@@ -160,6 +160,17 @@ def test_a_step_that_keeps_losing_its_lease_ends_crashed(db, message):
     assert results.get(db, message.job_id).result.reason == "crashed"
 
 
+def test_so_does_one_whose_batch_is_adopted_again_and_again(db, message):
+    batch = batches.find(db, "b")
+    with db.write() as connection:
+        connection.execute(update(tables.jobs).values(lost_leases=rescue.MAX_LOST_LEASES - 1))
+    assert claim(db, message, lease=-1)
+    worker_groups.leave(db, "group")
+    assert batches.adopt(db, batch.id, "other")
+    rescue.rescue(db, "other")
+    assert results.get(db, message.job_id).result.reason == "crashed"
+
+
 def test_a_lost_message_is_sent_again_by_one_rescuer_at_doubling_intervals(db, message):
     let_time_pass(db, 4)
     assert [resent for found in at_once(lambda: rescue.rescue(db, "group")) for resent in found] == [message]
