@@ -77,7 +77,8 @@ def as_shown(message: str, client: Any, response: Any) -> str:
     if len(key := str(getattr(client, "api_key", ""))) >= 16:
         message = message.replace(key, "[key]")
     # A base URL with one /v1 too many, or too few, shows in nothing else.
-    return f"{message} (at {response.url.path})" if response.status_code == 404 else message
+    is_about_path = response.status_code == 404 and "model" not in message
+    return f"{message} (at {response.url.path})" if is_about_path else message
 
 
 def no_reply(client: Any, error: Exception) -> Transient:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
-from redraft.models import credentials, openai_chat, openai_responses, prices
+from redraft.models import credentials, ollama, openai_chat, openai_responses, prices
 from redraft.models.base import BatchApi, ModelReply, Provider, Request, TooLong
 from redraft.models.connections import EVENT_HOOKS, calling, timeout_of
 from redraft.models.http_client import close_with, new_http_client
@@ -16,6 +16,7 @@ from redraft.models.json_tools import unparsed_calls
 from redraft.models.openai_batches import OpenAIBatches
 from redraft.models.openai_dialect import Dialect
 from redraft.models.openai_errors import classified, require_no_refusal
+from redraft.models.repetition import until_it_loops
 from redraft.schemas.errors import Blocked, Incomplete, Permanent
 from redraft.schemas.model_spec import ModelSpec
 from redraft.schemas.step import Prompt
@@ -25,7 +26,7 @@ _WINDOW_FIELDS = ("max_model_len", "context_length", "context_window", "max_cont
 # For a server that states none, since self-hosted ones often run with a small one.
 _UNKNOWN_WINDOW = 16_000
 _SHARE_FOR_FILES, _MOST_FOR_FILES = 3 / 8, 30_000
-# No server cuts a prompt to less.
+# A smaller count is more likely a wrong count than a cut.
 _SMALLEST_CUT = 1_000
 _ERROR_BODY = re.compile(rb'\s*\{\s*"error"\s*:(?!\s*null)')
 
@@ -38,6 +39,7 @@ class OpenAICompatible(Provider):
         super().__init__(spec)
         self.dialect = Dialect.of(self.name, spec, is_hosted=self.is_hosted)
         self._listed: dict[str, Any] | None = None
+        self._ollama_window: int | None = None
 
     @property
     def is_hosted(self) -> bool:
@@ -81,22 +83,33 @@ class OpenAICompatible(Provider):
         _ = self.client.chat.completions.with_streaming_response
 
     def complete(self, request: Request, reply: ModelReply) -> None:
-        if (request.prompt.tools or request.prompt.output_schema) and self._listing().get("owned_by") == "llamacpp":
-            self.dialect = replace(self.dialect, is_llama_cpp=True)
+        if request.prompt.tools or request.prompt.output_schema:
+            is_llama_cpp = self._listing().get("owned_by") == "llamacpp"
+            self.dialect = replace(self.dialect, is_llama_cpp=is_llama_cpp, is_ollama=bool(self._ollama_window))
         sent_as = self.dialect
+        events = stream(self.client, self.name, sent_as, request, reply)
         try:
-            for _ in stream(self.client, self.name, sent_as, request, reply):
+            is_ollama = next(events, {}).get("system_fingerprint") == ollama.FINGERPRINT
+            for _ in until_it_loops(events, reply) if is_ollama else events:
                 pass
         except (Blocked, Permanent) as refusal:
             if (mended := sent_as.after(str(refusal))) == sent_as:
                 raise
             self.dialect = mended
             raise Incomplete(f"{refusal}; it is asked again in that way") from None
-        if not self.is_hosted and _SMALLEST_CUT <= reply.usage.input_tokens < _fewest_tokens(request.prompt):
+        if is_ollama:
+            self._ollama_window = ollama.window(self.client, self.name)
+        if self._has_cut(request.prompt, read := reply.usage.input_tokens):
             raise TooLong(
-                f"{self.name}'s server cut the prompt: it read {reply.usage.input_tokens:,} of about "
-                f"{request.prompt.size // 4:,} tokens. Give it a larger context (for Ollama, OLLAMA_CONTEXT_LENGTH)"
+                f"{self.name}'s server cut the prompt: it read {read:,} tokens of {request.prompt.size:,} bytes. "
+                "Give it a larger context (for Ollama, OLLAMA_CONTEXT_LENGTH)"
             )
+
+    def _has_cut(self, prompt: Prompt, read: int) -> bool:
+        if self._ollama_window:
+            # It cuts to the window, or else leaves out a conversation's first messages.
+            return read == self._ollama_window or 0 < read < _fewest_tokens(prompt)
+        return not self.is_hosted and _SMALLEST_CUT <= read < _fewest_tokens(prompt)
 
     def _listing(self) -> dict[str, Any]:
         """What a server of one's own says of the model."""
@@ -106,7 +119,9 @@ class OpenAICompatible(Provider):
         if self._listed is None and not self.is_hosted:
             try:
                 listed = self.client.get("/models", cast_to=object, options={"timeout": 10})["data"]
-                [ours] = [one for one in listed if one["id"] == self.name] or listed
+                [ours] = [one for one in listed if one["id"] in (self.name, f"{self.name}:latest")] or listed
+                # Each of Ollama's models has a tag.
+                self._ollama_window = ollama.window(self.client, self.name) if ":" in ours["id"] else None
                 self._listed = ours | (ours.get("meta") or {})
             except openai.APIConnectionError as error:
                 # One that is down is asked again when it is back, but not one that leaves the question unanswered.
@@ -118,6 +133,8 @@ class OpenAICompatible(Provider):
     def _window(self) -> int:
         # A dry run has not connected, and asks no server.
         listing = self._listing() if "client" in vars(self) else {}
+        if self._ollama_window:
+            return self._ollama_window
         with suppress(StopIteration, TypeError, ValueError):
             return max(next(int(listing[name]) for name in _WINDOW_FIELDS if listing.get(name)), 1_000)
         return prices.context_window(self.spec.name) or _UNKNOWN_WINDOW
@@ -157,6 +174,6 @@ def stream(
 
 
 def _fewest_tokens(prompt: Prompt) -> int:
-    """Tokenizers split at the edges of words. The margin is for the signs that they join to one."""
+    """Tokenizers split at the edges of words and within numbers. The margin is for signs that they join to a word."""
     texts = [prompt.system, prompt.user, *(call.result or "" for turn in prompt.turns for call in turn.calls)]
-    return int(0.7 * sum(len(re.findall(r"\w+|[^\w\s]+", text)) for text in texts))
+    return int(0.7 * sum(len(re.findall(r"\d{1,3}|[^\W\d]+|[^\w\s]+", text)) for text in texts))

@@ -22,6 +22,7 @@ class Dialect:
     # Whether a schema is enforced only if it has no optional field.
     needs_strict: bool = False
     is_llama_cpp: bool = False
+    is_ollama: bool = False
 
     @classmethod
     def of(cls, name: str, spec: ModelSpec, *, is_hosted: bool) -> Self:
@@ -58,7 +59,7 @@ class Dialect:
     def output_format(self, schema: dict[str, Any]) -> dict[str, Any]:
         if self.needs_strict and GIVE_UP in schema["properties"].keys() - {*schema["required"]}:
             schema = schema | {"required": [*schema["required"], GIVE_UP]}
-        if self.is_llama_cpp:
+        if self.is_llama_cpp or self.is_ollama:
             schema = _nullable_as_required(schema)
         # OpenAI's strict mode knows no optional field, no untyped enum and no `uri` format.
         strict = all(
@@ -71,7 +72,7 @@ class Dialect:
 
 
 def _nullable_as_required(schema: dict[str, Any]) -> dict[str, Any]:
-    """llama.cpp allows optional fields only after all others, by when a model has passed them over."""
+    """Their grammar allows optional fields only after all others, by when a model has passed them over."""
     for part in subschemas(schema := deepcopy(schema)):
         for name, field in part.get("properties", {}).items():
             if {"type": "null"} in field.get("anyOf", []) and name not in (*part["required"], GIVE_UP):

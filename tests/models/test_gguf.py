@@ -13,7 +13,7 @@ import pytest
 
 from redraft import Client, Job
 from redraft.models.local import gguf
-from redraft.models.local.engine import loops
+from redraft.models.repetition import loops
 from redraft.schemas.errors import Blocked, RedraftError
 from tests.helpers import ROOT, SHORT, json_lines, trace, write, write_jobs
 from tests.services import until

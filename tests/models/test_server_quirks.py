@@ -9,7 +9,7 @@ import pytest
 from redraft.models.http_errors import classify
 from redraft.schemas.errors import Throttled
 from redraft.testing import Error, Reply
-from tests.helpers import SHORT, redraft, trace
+from tests.helpers import SHORT, redraft, trace, write
 
 KEY = "AIzaSyExampleExampleExample"
 
@@ -27,13 +27,19 @@ def hi(**usage):
 def answer_with(exits, monkeypatch):
     """Each answer is a status with a JSON body or a web page, or a stream's events. Returns the requests' bodies."""
 
-    def answer_with(*answers):
+    def answer_with(*answers, pages=()):
         bodies = []
 
         class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                self.answer((200, pages[self.path]) if self.path in pages else (404, {}))
+
             def do_POST(self):
                 bodies.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
-                match answers[len(bodies) - 1]:
+                self.answer(answers[len(bodies) - 1])
+
+            def answer(self, answer):
+                match answer:
                     case int(status), str(content):
                         kind = "text/html"
                     case int(status), body:
@@ -130,6 +136,42 @@ def test_output_before_a_gateways_own_error_is_paid_for(serve, solve, said, is_b
     serve([Error(500, said, in_stream=True, after="Good day, "), "Hi"])
     result = solve(check=SHORT, model="anthropic:claude-haiku-5-5")
     assert [bool(step.cost_usd) for step in trace(result.job_id) if step.fault] == [is_billed]
+
+
+FROM_OLLAMA = {"system_fingerprint": "fp_ollama"}
+OLLAMA = {
+    "/v1/models": {"data": [{"id": name, "owned_by": "library"} for name in ("own:latest", "other:8b")]},
+    "/api/ps": {"models": [{"name": "own:latest", "context_length": 2_048}]},
+}
+
+
+@pytest.mark.parametrize(("words", "read", "is_cut"), [(9, 2_048, True), (3_000, 815, True), (1_900, 2_047, False)])
+def test_a_prompt_that_ollama_cut_is_no_answer(answer_with, solve, words, read, is_cut):
+    answer_with([FROM_OLLAMA, *hi(prompt_tokens=read)], pages=OLLAMA)
+    result = solve("word " * words, check=SHORT, model="openai:own")
+    assert (result.status, "cut the prompt" in str(result.detail)) == ("failed" if is_cut else "passed", is_cut)
+
+
+def test_ollama_gets_files_that_fit_its_window(answer_with, solve):
+    bodies = answer_with(hi(), pages=OLLAMA)
+    folder = write("notes", {"long.txt": "note\n" * 900})
+    solve("Sum up long.txt", workspace=folder, answer="text", check=SHORT, model="openai:own")
+    assert bodies[0]["messages"][1]["content"].count("note\n") < 500
+
+
+def test_ollama_must_write_fields_that_may_be_null(answer_with, solve):
+    bodies = answer_with(hi(), pages=OLLAMA)
+    schema = {"type": "object", "properties": {"phone": {"type": ["string", "null"]}}}
+    solve(check={"type": "schema", "schema": schema}, model="openai:own", max_attempts=1)
+    assert bodies[0]["response_format"]["json_schema"]["schema"]["required"] == ["phone"]
+
+
+@pytest.mark.parametrize("tokens", [["0"] * 30, ["a", " cat", " and"] * 200])
+def test_a_reply_that_repeats_itself_on_ollama_spends_an_attempt(answer_with, solve, tokens):
+    events = [FROM_OLLAMA | {"choices": [{"delta": {"content": token}}]} for token in tokens]
+    bodies = answer_with(events, pages=OLLAMA)
+    result = solve(check=SHORT, model="openai:own", max_attempts=1)
+    assert (result.status, "kept repeating itself" in result.detail, len(bodies)) == ("unresolved", True, 1)
 
 
 def test_a_filter_that_gives_its_cause_is_a_refusal(serve, solve):

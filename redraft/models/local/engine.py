@@ -1,7 +1,6 @@
 """What runs a local model, and how any engine decodes."""
 
 import threading
-from collections.abc import Sequence
 from typing import Protocol
 
 from redraft.models.base import ModelReply, Request
@@ -9,7 +8,6 @@ from redraft.schemas.errors import Blocked
 from redraft.schemas.model_spec import ModelSpec
 from redraft.schemas.text import one_line
 
-_PASSAGE_TOKENS = 80
 _SAMPLING = {"temperature": 0.7, "top_p": 0.9}
 
 
@@ -30,12 +28,6 @@ def sampling(request: Request, spec: ModelSpec) -> dict[str, float] | None:
     if spec.temperature is not None:
         return _SAMPLING | {"temperature": spec.temperature} if spec.temperature else None
     return _SAMPLING if request.attempt > 1 and request.stage in ("act", "fix") else None
-
-
-def loops(tokens: Sequence[object]) -> bool:
-    """Whether a long passage has just come for the third time. The model would go on to its token limit."""
-    whole, passage = ("".join(map("{}\0".format, part)) for part in (tokens, tokens[-_PASSAGE_TOKENS:]))
-    return whole.count(passage) >= 3
 
 
 def cannot_load(name: str, cause: str) -> Blocked:

@@ -9,16 +9,16 @@ import tempfile
 import threading
 import time
 import weakref
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from redraft.models.base import ModelReply, Request
 from redraft.models.connections import EVENT_HOOKS
 from redraft.models.local import gguf
-from redraft.models.local.engine import cannot_load, loops, sampling
+from redraft.models.local.engine import cannot_load, sampling
 from redraft.models.openai_compatible import stream
 from redraft.models.openai_dialect import Dialect
+from redraft.models.repetition import until_it_loops
 from redraft.schemas.errors import Blocked, Transient
 from redraft.schemas.model_spec import ModelSpec
 from redraft.schemas.result import Usage
@@ -50,20 +50,15 @@ class LlamaCpp:
         assert self._server is not None
         sampled, dialect = sampling(request, self._spec), Dialect(self._spec, is_llama_cpp=True)
         decoding: dict[str, Any] = {**sampled, "seed": request.attempt} if sampled else {"temperature": 0}
-        ends_at, tokens = time.monotonic() + request.seconds, list[str]()
+        ends_at = time.monotonic() + request.seconds
         chunks = stream(self._server.client, self._name, dialect, request, reply, timings_per_token=True, **decoding)
         try:
-            with closing(chunks):
-                for chunk in chunks:
-                    tokens += filter(None, (choice["delta"].get("content") for choice in chunk["choices"]))
-                    if not reply.stop:
-                        reply.usage = _used(chunk.get("timings", {}))
-                        if loops(tokens):
-                            reply.stop = "full"
-                            break
+            for chunk in until_it_loops(chunks, reply):
+                if not reply.stop:
+                    reply.usage = _used(chunk.get("timings", {}))
         except Transient:
             # Asked again, the model would be no faster, so what it has written by its deadline is its reply.
-            if not tokens or time.monotonic() < ends_at:
+            if not reply.text or time.monotonic() < ends_at:
                 raise
             reply.stop = "full"
         reply.served_by = self._name

@@ -8,7 +8,8 @@ from typing import Any
 
 from redraft.models import json_tools
 from redraft.models.base import ModelReply, Request, TooLong
-from redraft.models.local.engine import cannot_load, loops, sampling
+from redraft.models.local.engine import cannot_load, sampling
+from redraft.models.repetition import loops
 from redraft.schemas.errors import Blocked
 from redraft.schemas.model_spec import ModelSpec
 from redraft.schemas.result import Usage
