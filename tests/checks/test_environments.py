@@ -226,12 +226,6 @@ def test_a_file_named_tests_py_is_protected_only_if_it_holds_tests():
     assert repository.judge({"app/tests.py": ""}).shortcuts == 1
 
 
-def test_an_environment_without_pytest_is_named(serve, solve, shop):
-    environment_at(f"{shop}/.venv")
-    serve([])
-    assert "pytest is not installed for" in solve(**FIX_THE_SHOP).detail
-
-
 def test_fix_runs_pytest_in_the_active_environment(serve, shop, tmp_path, monkeypatch):
     write(environment_at(active := tmp_path / "poetry"), {"rate.py": "", "ours.pth": sysconfig.get_path("purelib")})
     write(active, {"bin/pytest": ""})

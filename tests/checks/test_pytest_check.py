@@ -67,7 +67,8 @@ def test_an_interpreter_without_pytest_fails_the_job(serve, solve, shop):
     serve([])
     result = solve(**FIX_THE_SHOP | {"check": "env/bin/python -m pytest"})
     assert result.reason == "check_error"
-    assert "No module named 'pytest'" in result.detail
+    assert result.detail.startswith("pytest is not installed for")
+    assert "env/bin/python;" in result.detail
 
 
 def test_an_endless_loop_is_the_answers_error_even_at_the_baseline(serve, solve, shop):
