@@ -1,5 +1,6 @@
 """The path that a job file is known by."""
 
+import os
 import re
 from pathlib import Path
 
@@ -9,4 +10,4 @@ _MOUNT_TIME = re.compile(r"\.\.\d{4}_[\d_.]+")
 
 def stable_path(file: Path) -> Path:
     """Resolved, and the same in every pod."""
-    return Path(*(part for part in file.resolve().parts if not _MOUNT_TIME.fullmatch(part)))
+    return Path(*(part for part in Path(os.path.realpath(file)).parts if not _MOUNT_TIME.fullmatch(part)))

@@ -4,6 +4,7 @@ import errno
 import logging
 import sysconfig
 import traceback
+from functools import cache
 from pathlib import Path
 
 from sqlalchemy.exc import DBAPIError
@@ -45,6 +46,7 @@ def classify(error: Exception, stage: Stage) -> Fault:
     if isinstance(error, DBAPIError) and is_outage(error) and not users_frames(error):
         raise RetryLater(1, "the database was away")
     if isinstance(error, OSError) and error.errno in _AT_A_LIMIT and not users_frames(error):
+        _warn_of_limit(error.strerror)
         raise RetryLater(1, f"the worker is at its limit of open files or processes ({error.strerror})")
     if isinstance(error, RuntimeError) and "determine home directory" in str(error):
         return Fault(kind="account", stage=stage, message="the worker has no home folder; set HOME")
@@ -66,6 +68,11 @@ def classify(error: Exception, stage: Stage) -> Fault:
         log.error("The %s stage raised an unexpected %s\n%s", stage, type(error).__name__, frames)
         reason = Reason.CRASHED
     return Fault(kind="job", stage=stage, message=message, reason=reason)
+
+
+@cache
+def _warn_of_limit(cause: str) -> None:
+    log.warning("Steps are waiting for the system (%s). Lower --concurrency, or raise `ulimit -n` or `-u`.", cause)
 
 
 def _describe(error: Exception) -> str:

@@ -1,5 +1,6 @@
 """The client inside programs that fork, share a batch between requests, or treat warnings as errors."""
 
+import multiprocessing
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -37,6 +38,15 @@ def test_forks_of_a_client_in_use_lose_nothing(serve, either_database):
     python("-c", FORKS)
     with Client() as client:
         assert (len(list(client.finished())), len(server.calls)) == (6, 6)
+
+
+def test_a_fork_does_not_wait_for_a_lock_that_the_parent_held(broker):
+    with Client() as client, client._submitter._broker._lock:
+        child = multiprocessing.get_context("fork").Process(target=client.close)
+        child.start()
+        child.join(30)
+        child.kill()
+    assert child.exitcode == 0
 
 
 def test_a_run_does_not_hang_up_on_anothers_job_in_its_batch(serve, caplog):

@@ -94,7 +94,7 @@ class _MeteredModel:
         try:
             self._route(request, reply)
         except Throttled as refusal:
-            limits.note_rate(str(refusal))
+            limits.note_rate(str(refusal), reply.max_tokens)
             raise
         except TooLong as refusal:
             if reply.billed or not (lower := limits.lowered(str(refusal), reply.max_tokens)):

@@ -148,6 +148,8 @@ class Worker:
         self._renewed_at = time.monotonic()
 
     def _sweep(self) -> None:
+        for consumer in self._executor.consumers.values():
+            consumer.start_stranded()
         self._leases.abandon_lost()
         self._leases.save_lagging()
         if self.group == worker_groups.FLEET:

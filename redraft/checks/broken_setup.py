@@ -28,6 +28,9 @@ _MISNAMED = re.compile(
     r"Missing script: \"?[\w:-]+\"?|No rule to make target '[^']+'\.|No targets specified and no makefile found"
     r"|could not find `Cargo\.toml`|cannot find main module|does not contain main module|go\.mod file not found"
 )
+_CANNOT_EXECUTE = re.compile(
+    r"(?:sh|make)\S*: .*: Permission denied|Errno 13\] Permission denied|failed to map segment"
+)
 _INSTALL = "install it where the check runs, or give the job a `setup`"
 _REMEDIES = {
     r"^(?:\S*sh: (?:(?:line )?\d+: )?|make(?:\[\d+\])?: )\S+: (?:(?:command )?not found|No such file or directory)"
@@ -115,12 +118,12 @@ def _is_for_the_answer(name: str, context: CheckContext, workspace: Workspace) -
 
 
 def _denied(context: CheckContext, told: str) -> Iterator[str]:
-    if re.search("Permission denied|failed to map segment", told) and (why := why_noexec()):
-        yield why
     for pattern, remedy in _REMEDIES.items():
         if found := re.search(pattern, told, re.MULTILINE):
             line = told[: found.end()].rpartition("\n")[2] + told[found.end() :].partition("\n")[0]
             yield f"the check cannot run here: {one_line(line.removeprefix('E '), 300)}; {remedy}"
+    if _CANNOT_EXECUTE.search(told) and (why := why_noexec()):
+        yield why
 
 
 def _misnamed(context: CheckContext, told: str) -> Iterator[str]:

@@ -6,6 +6,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from redraft.schemas.job import Job
+from redraft.schemas.paths import stable_path
 from redraft.schemas.tables import jobs
 from redraft.store import intake, relocation
 from redraft.store.blobs import Document
@@ -38,7 +39,7 @@ def follow_file(db: Database, file: Path, sample: list[str], batch: str | None =
         path: len(tasks & theirs) / min(len(tasks), len(theirs))
         for path, theirs in relocation.earlier_files(db, file, batch).items()
         # A link may have been left in the old place.
-        if theirs and (not os.path.lexists(path) or Path(os.path.realpath(path)) == file)
+        if theirs and (not os.path.lexists(path) or stable_path(path) == file)
     }
     old = max(reversed(likeness), key=likeness.__getitem__, default=None)
     if old and likeness[old] >= 0.5:

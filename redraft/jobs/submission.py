@@ -93,7 +93,6 @@ class Submitter:
         relocation.follow_database(self.db)
         self._closed = threading.Event()
         self._concurrency = concurrency
-        self._broker = Broker(settings.broker_url, worker_groups.FLEET) if settings.broker_url else None
         self._preflown: set[NamedModel] = set()
         self._capped: set[Batch] = set()
         self._isolation: str | None = None
@@ -108,6 +107,7 @@ class Submitter:
         self._lock = threading.RLock()
         self._settled, self._settled_at = threading.Condition(), -math.inf
         self._worker: Worker | None = None
+        self._broker = Broker(url, worker_groups.FLEET) if (url := self.settings.broker_url) else None
         self._is_ours: dict[Batch, bool] = {}
         self._watcher = threading.Thread(target=self._watch, name="redraft-watch", daemon=True)
         self._name = uuid.uuid4().hex[:6]

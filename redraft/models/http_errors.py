@@ -18,7 +18,7 @@ from redraft.schemas.text import one_line
 _ACCOUNT_STATE = re.compile(
     r"spend_limit_reached|organization_on_hold|insufficient_quota|billing_(?:error|hard_limit|not_active)"
     r"|model_not_found|invalid_api_key|authentication_error|permission_error|not_found_error"
-    r"|budget_exceeded|crossed budget|no_db_connection"
+    r"|budget_exceeded|crossed budget|No connected db"
     r"|credit balance|specified (workspace )?API usage limits|data retention|pass a valid API key|unexpected endpoint",
     re.IGNORECASE,
 )
@@ -37,6 +37,7 @@ _ABOUT_SETUP = re.compile(
 )
 # A request that is by itself more than a minute's tokens, in the 429 of OpenAI and of LiteLLM.
 _BEYOND_RATE = re.compile(r"^Request too large|Limit type: tokens\. Current limit: (\d+), Remaining: \1\b")
+_A_PAGE = "a web page"
 _TITLE = re.compile(r"<title[^>]*>([^<]+)", re.IGNORECASE)
 _SECRET = re.compile(r"\bsk-[\w*-]{8,}")
 
@@ -51,7 +52,7 @@ def classify(model: str, status: int, kind: str, message: str, headers: Mapping[
 def _error(model: str, status: int, kind: str, message: str, headers: Mapping[str, str]) -> RedraftError:
     said = _SECRET.sub("[key]", one_line(message, 400))
     described = f"{model} answered {kind.strip() or 'an error' if status == 200 else status}: {said}"
-    is_from_proxy = status == 407 or (status == 400 and is_page(headers))
+    is_from_proxy = status == 407 or (status == 400 and message.startswith(_A_PAGE))
     if status in (401, 402, 403, 404, 405) or is_from_proxy or _ACCOUNT_STATE.search(f"{kind} {message}"):
         return Blocked(described)
     if status == 413 or _BEYOND_RATE.search(message):
@@ -72,7 +73,7 @@ def _error(model: str, status: int, kind: str, message: str, headers: Mapping[st
 def as_shown(message: str, client: Any, response: Any) -> str:
     """A server's message, for a person."""
     if is_page(response.headers) and (title := _TITLE.search(message)):
-        message = f"a web page, {title[1].strip()!r}"
+        message = f"{_A_PAGE}, {title[1].strip()!r}"
     # Some servers quote the key that they refuse. A short one is a placeholder, such as `none`.
     if len(key := str(getattr(client, "api_key", ""))) >= 16:
         message = message.replace(key, "[key]")

@@ -49,18 +49,18 @@ class Limits:
                 known[_RATE_HEADERS[name]] = limit if 1 <= limit < math.inf and left < limit / 2 else 0
         self.per_minute = {kind: limit for kind, limit in known.items() if limit}
 
-    def note_rate(self, refusal: str) -> bool:
-        """LiteLLM counts a reply's limit in advance, so half of a minute's tokens are left for all else."""
-        if per_minute := _first_number(_GATEWAY_RATE, refusal):
-            self.reply_tokens = min(self.reply_tokens, max(per_minute // 2, FEWEST_TOKENS))
-        return bool(per_minute)
+    def note_rate(self, refusal: str, sent: int) -> None:
+        """LiteLLM counts a reply's limit in advance, so one beyond a minute's tokens would never get through."""
+        if 0 < (per_minute := _first_number(_GATEWAY_RATE, refusal)) <= sent:
+            self.reply_tokens = max(per_minute // 2, FEWEST_TOKENS)
 
     def lowered(self, refusal: str, sent: int) -> int | None:
         """A limit that the server may take, if the one that was sent is what it refused."""
         refusal = re.sub(r"(?<=\d),(?=\d{3})", "", _STATUS.sub("", refusal.partition(": ")[2]))
         window, used = (_first_number(pattern, refusal) for pattern in (_WINDOW, _INPUT))
         used = used or max(_first_number(_REQUESTED, refusal) - sent, 0)
-        if self.note_rate(refusal):
+        if _GATEWAY_RATE.search(refusal):
+            self.note_rate(refusal, sent)
             lower = int(min(sent // 2, self.reply_tokens))
         elif window and (used or _ABOUT_REPLY.search(refusal)):
             # vLLM stops counting at the first token that does not fit.

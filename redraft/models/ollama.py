@@ -4,11 +4,8 @@ from typing import Any
 
 FINGERPRINT = "fp_ollama"
 
-# Its default, on a machine with less than 24 GB of video memory.
-_DEFAULT_WINDOW = 4_096
 
-
-def window(client: Any, model: str) -> int | None:
+def window(client: Any, model: str, *, unloaded: int) -> int | None:
     """None if the server is no Ollama, or passes the model's calls on to its cloud."""
     import openai
 
@@ -17,6 +14,6 @@ def window(client: Any, model: str) -> int | None:
     try:
         loaded = client.get(str(client.base_url.join("../api/ps")), cast_to=object, options={"timeout": 10})["models"]
         windows = (one.get("context_length") for one in loaded if one["name"] in (model, f"{model}:latest"))
-        return int(next(windows, None) or _DEFAULT_WINDOW)
+        return int(next(windows, None) or unloaded)
     except (openai.APIError, LookupError, TypeError, ValueError):
         return None

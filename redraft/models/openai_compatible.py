@@ -8,6 +8,8 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
+import regex
+
 from redraft.models import credentials, ollama, openai_chat, openai_responses, prices
 from redraft.models.base import BatchApi, ModelReply, Provider, Request, TooLong
 from redraft.models.connections import EVENT_HOOKS, calling, timeout_of
@@ -28,6 +30,8 @@ _UNKNOWN_WINDOW = 16_000
 _SHARE_FOR_FILES, _MOST_FOR_FILES = 3 / 8, 30_000
 # A smaller count is more likely a wrong count than a cut.
 _SMALLEST_CUT = 1_000
+# Of a passage that comes three times. Shorter ones are common in tables and test data.
+_LOOP_TOKENS = 400
 _ERROR_BODY = re.compile(rb'\s*\{\s*"error"\s*:(?!\s*null)')
 
 
@@ -90,7 +94,7 @@ class OpenAICompatible(Provider):
         events = stream(self.client, self.name, sent_as, request, reply)
         try:
             is_ollama = next(events, {}).get("system_fingerprint") == ollama.FINGERPRINT
-            for _ in until_it_loops(events, reply) if is_ollama else events:
+            for _ in until_it_loops(events, reply, _LOOP_TOKENS) if is_ollama else events:
                 pass
         except (Blocked, Permanent) as refusal:
             if (mended := sent_as.after(str(refusal))) == sent_as:
@@ -98,12 +102,15 @@ class OpenAICompatible(Provider):
             self.dialect = mended
             raise Incomplete(f"{refusal}; it is asked again in that way") from None
         if is_ollama:
-            self._ollama_window = ollama.window(self.client, self.name)
+            self._ask_ollama()
         if self._has_cut(request.prompt, read := reply.usage.input_tokens):
             raise TooLong(
                 f"{self.name}'s server cut the prompt: it read {read:,} tokens of {request.prompt.size:,} bytes. "
                 "Give it a larger context (for Ollama, OLLAMA_CONTEXT_LENGTH)"
             )
+
+    def _ask_ollama(self) -> None:
+        self._ollama_window = ollama.window(self.client, self.name, unloaded=self._ollama_window or _UNKNOWN_WINDOW)
 
     def _has_cut(self, prompt: Prompt, read: int) -> bool:
         if self._ollama_window:
@@ -121,7 +128,8 @@ class OpenAICompatible(Provider):
                 listed = self.client.get("/models", cast_to=object, options={"timeout": 10})["data"]
                 [ours] = [one for one in listed if one["id"] in (self.name, f"{self.name}:latest")] or listed
                 # Each of Ollama's models has a tag.
-                self._ollama_window = ollama.window(self.client, self.name) if ":" in ours["id"] else None
+                if ":" in ours["id"]:
+                    self._ask_ollama()
                 self._listed = ours | (ours.get("meta") or {})
             except openai.APIConnectionError as error:
                 # One that is down is asked again when it is back, but not one that leaves the question unanswered.
@@ -176,4 +184,4 @@ def stream(
 def _fewest_tokens(prompt: Prompt) -> int:
     """Tokenizers split at the edges of words and within numbers. The margin is for signs that they join to a word."""
     texts = [prompt.system, prompt.user, *(call.result or "" for turn in prompt.turns for call in turn.calls)]
-    return int(0.7 * sum(len(re.findall(r"\d{1,3}|[^\W\d]+|[^\w\s]+", text)) for text in texts))
+    return int(0.7 * sum(len(regex.findall(r"\d{1,3}|[^\W\d]+|[^\w\s]+", text)) for text in texts))

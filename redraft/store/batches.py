@@ -136,7 +136,9 @@ def _find_or_create(db: Database, wanted: ColumnElement[bool], names: Iterable[s
 
 def find(db: Database, name: str) -> Batch:
     """A batch by its name, or by the job file that it is named after."""
-    found = listing(db, (batches.c.name == name) | (batches.c.file == str(stable_path(Path(name)))))
+    # The first release kept the resolved path.
+    files = [str(stable_path(Path(name))), str(Path(name).resolve())]
+    found = listing(db, (batches.c.name == name) | batches.c.file.in_(files))
     if not found:
         raise InputError(unknown("batch", name, [batch.name for batch in listing(db)[-20:]]))
     return next((batch for batch in found if batch.name == name), found[0])

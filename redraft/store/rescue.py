@@ -14,7 +14,6 @@ from redraft.store import admission, states, worker_groups
 from redraft.store.chunks import chunks
 from redraft.store.database import NOW, AnyRow, Database, is_same_time
 from redraft.store.locks import lock_batches
-from redraft.store.states import MAX_LOST_LEASES
 
 MAX_RESEND_SECONDS = 60
 
@@ -78,11 +77,11 @@ def _send_again(connection: Connection, job: AnyRow) -> list[Message]:
 
 
 def _has_crashed(job: AnyRow) -> bool:
-    return bool(job.token) and job.lost_leases + 1 >= MAX_LOST_LEASES
+    return bool(job.token) and job.lost_leases + 1 >= states.MAX_LOST_LEASES
 
 
 def _fail(db: Database, job: AnyRow) -> None:
-    why = f"its {job.stage} step lost {MAX_LOST_LEASES} leases in a row: its workers died or it hung"
+    why = f"its {job.stage} step lost {states.MAX_LOST_LEASES} leases in a row: its workers died or it hung"
     with db.write() as connection:
         # Its batch first: a cancellation there may hold the feed, and want this job's row next.
         lock_batches(connection, [job.batch_id])

@@ -100,7 +100,7 @@ def test_a_sign_in_page_is_an_error_to_the_doctor(answer_with):
 
 
 @pytest.mark.parametrize(
-    ("rate", "left", "limit"), [(20_000, 20_000, 10_000), (20_000, 18_800, 10_000), (900_000, 500, 32_768)]
+    ("rate", "left", "limit"), [(20_000, 20_000, 10_000), (20_000, 18_800, 10_000), (40_000, 500, 32_768)]
 )
 def test_a_reply_limit_beyond_a_gateways_tokens_a_minute_is_lowered(answer_with, solve, rate, left, limit):
     said = f"Limit type: tokens. Current limit: {rate}, Remaining: {left}. Limit resets at: 2026-12-31 23:29:53 UTC"
@@ -166,12 +166,30 @@ def test_ollama_must_write_fields_that_may_be_null(answer_with, solve):
     assert bodies[0]["response_format"]["json_schema"]["schema"]["required"] == ["phone"]
 
 
-@pytest.mark.parametrize("tokens", [["0"] * 30, ["a", " cat", " and"] * 200])
+@pytest.mark.parametrize("tokens", [["0"] * 30, ["a", " cat", " and"] * 500])
 def test_a_reply_that_repeats_itself_on_ollama_spends_an_attempt(answer_with, solve, tokens):
     events = [FROM_OLLAMA | {"choices": [{"delta": {"content": token}}]} for token in tokens]
     bodies = answer_with(events, pages=OLLAMA)
     result = solve(check=SHORT, model="openai:own", max_attempts=1)
     assert (result.status, "kept repeating itself" in result.detail, len(bodies)) == ("unresolved", True, 1)
+
+
+def test_ollama_may_write_a_table_of_zeros_and_read_a_script_with_vowel_signs(answer_with, solve):
+    events = [FROM_OLLAMA | {"choices": [{"delta": {"content": token}}]} for token in ["0", ","] * 300]
+    answer_with([*events, *hi(prompt_tokens=500)], pages=OLLAMA)
+    assert solve("किताबें " * 300, check={"type": "text", "required": "0"}, model="openai:own").status == "passed"
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        (503, litellm("The authentication database is temporarily unreachable.", type="no_db_connection")),
+        (400, json.dumps({"error": {"message": "The prompt is too long"}})),
+    ],
+)
+def test_what_only_looks_like_a_wrong_set_up_pauses_nothing(answer_with, solve, answer):
+    answer_with(answer, hi())
+    assert solve(check=SHORT, model=["openai:near", "openai:far"]).answer == "Hi"
 
 
 def test_a_filter_that_gives_its_cause_is_a_refusal(serve, solve):

@@ -16,7 +16,8 @@ from redraft.schemas.tables import amendments, jobs
 from redraft.schemas.tables import tallies as stored_tallies
 from redraft.settings import Settings
 from redraft.store import batches, finished, job_control, migrate, results, retention, tallies
-from redraft.store.database import Database, _create_engine
+from redraft.store.database import Database
+from redraft.store.engines import engine_for
 from tests.helpers import SHORT, write_jobs
 from tests.services import until
 
@@ -108,12 +109,14 @@ def test_a_job_file_that_changes_finished_jobs_changes_the_report(db, serve, cou
         assert connection.scalar(select(func.count()).select_from(amendments)) == 0
 
 
-def test_a_database_in_the_first_format_opens_whole(either_database, serve):
+def test_a_database_in_the_first_format_opens_whole(either_database, serve, monkeypatch):
+    # The tests' server rounds floats, and these are compared to the last digit.
+    monkeypatch.setenv("PGOPTIONS", "-c extra_float_digits=1")
     """Its rows are a real job's, in the columns that the first format has."""
     serve(["too long", "fine"])
     with Client(database_url="sqlite:///source.db") as client:
         result = client.submit(Job(task="A word.", check=SHORT), batch="old").wait(60)
-    first = _create_engine(Settings.load())
+    first = engine_for(Settings.load())
     with closing(Database(Settings.load(database_url="sqlite:///source.db"))) as source, first.begin() as connection:
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(migrate.SCRIPTS))

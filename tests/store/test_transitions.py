@@ -154,7 +154,7 @@ def test_a_renewed_lease_is_not_rescued(db, message):
 
 
 def test_a_step_that_keeps_losing_its_lease_ends_crashed(db, message):
-    for _ in range(rescue.MAX_LOST_LEASES):
+    for _ in range(states.MAX_LOST_LEASES):
         assert claim(db, message, lease=-1)
         rescue.rescue(db, "group")
     assert results.get(db, message.job_id).result.reason == "crashed"
@@ -163,7 +163,7 @@ def test_a_step_that_keeps_losing_its_lease_ends_crashed(db, message):
 def test_so_does_one_whose_batch_is_adopted_again_and_again(db, message):
     batch = batches.find(db, "b")
     with db.write() as connection:
-        connection.execute(update(tables.jobs).values(lost_leases=rescue.MAX_LOST_LEASES - 1))
+        connection.execute(update(tables.jobs).values(lost_leases=states.MAX_LOST_LEASES - 1))
     assert claim(db, message, lease=-1)
     worker_groups.leave(db, "group")
     assert batches.adopt(db, batch.id, "other")
@@ -271,7 +271,7 @@ def test_cancelling_a_family_does_not_deadlock_with_a_childs_last_lost_lease(db,
     claim(db, *admit(db))
     with db.write() as connection:
         connection.execute(
-            update(jobs).where(jobs.c.id == "child").values(lost_leases=rescue.MAX_LOST_LEASES, due_at=0)
+            update(jobs).where(jobs.c.id == "child").values(lost_leases=states.MAX_LOST_LEASES, due_at=0)
         )
     gate = Gate(None)
 

@@ -53,6 +53,10 @@ def test_a_noexec_folder_is_not_the_models_fault(serve, solve, shop, monkeypatch
     result = solve(**FIX_THE_SHOP | {"check": "sh -c ./check.sh"})
     assert ("is mounted noexec" in result.detail, server.calls) == (True, [])
 
+    serve([whole("orders/total.py", FIXED)])
+    write(shop, {"orders/total.py": "raise ValueError('Permission denied for this user')"})
+    assert solve(**FIX_THE_SHOP).status == "passed"
+
 
 def test_tests_know_the_users_name(serve, solve, shop, monkeypatch):
     serve([whole("orders/total.py", FIXED)])

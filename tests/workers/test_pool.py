@@ -86,11 +86,15 @@ def test_a_task_gets_a_place_in_line_only_behind_quick_ones(pool, monkeypatch):
 
 
 def test_a_task_that_gets_no_thread_waits_for_one(pool, monkeypatch):
-    slots, may_end, ran = pool(3), threading.Event(), SimpleQueue()
+    monkeypatch.setattr(pools, "_short_of_threads", threading.Event())
+    slots, empty, may_end, ran = pool(3), pool(1), threading.Event(), SimpleQueue()
     apply(slots, lambda: may_end.wait(60))
     with monkeypatch.context() as limited:
         limited.setattr(threading.Thread, "start", Mock(side_effect=RuntimeError("can't start new thread")))
         for number in range(3):
             apply(slots, partial(ran.put, number))
+        apply(empty, partial(ran.put, "stranded"))
         may_end.set()
         assert {ran.get(timeout=60) for _ in range(3)} == {0, 1, 2}
+    empty.start_stranded()
+    assert ran.get(timeout=60) == "stranded"

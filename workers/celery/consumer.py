@@ -116,6 +116,10 @@ class Consumer:
         # No other worker could take an embedded one's job, so that may as well wait for its slot here.
         return task if self._is_embedded or task.reserve_place() else None
 
+    def start_stranded(self) -> None:
+        if pool := self._controller and self._controller.pool:
+            pool.start_stranded()
+
     def close(self) -> None:
         """Take no more messages. Steps that are running are not waited for."""
         self._closed.set()

@@ -5,7 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
@@ -29,11 +29,8 @@ class _Thread(threading.local):
 
 
 _this_thread = _Thread()
-
-
-@cache
-def _warn_of_thread_limit() -> None:
-    log.warning("No more threads can be started, so steps have to wait. Lower --concurrency, or raise `ulimit -u`.")
+# From then on no thread stays idle, since another pool or a subprocess may need its place.
+_short_of_threads = threading.Event()
 
 
 class Pool(BasePool):
@@ -92,6 +89,12 @@ class Pool(BasePool):
             else:
                 self._line.append(task)
 
+    def start_stranded(self) -> None:
+        """The tasks that have a free slot, and stand in line because they could get no thread."""
+        with self._lock:
+            for _ in range(min(len(self._line), self.limit - len(self._running))):
+                self._start(self._line.popleft())
+
     def on_stop(self) -> None:
         with self._lock:
             self._stopped = True
@@ -127,7 +130,9 @@ class Pool(BasePool):
             except RuntimeError:
                 del self._running[task]
                 self._line.appendleft(task)
-                _warn_of_thread_limit()
+                if not _short_of_threads.is_set():
+                    log.warning("No more threads can be started. Lower --concurrency, or raise `ulimit -u`.")
+                _short_of_threads.set()
 
     def _run_in_slot(self, task: _Task) -> None:
         try:
@@ -150,7 +155,7 @@ class Pool(BasePool):
 
     def _wait_for_task(self, inbox: SimpleQueue[_Task | None]) -> _Task | None:
         with self._lock:
-            if self._stopped:
+            if self._stopped or _short_of_threads.is_set():
                 return None
             self._idle.append(inbox)
         return inbox.get()
