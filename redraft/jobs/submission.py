@@ -2,12 +2,11 @@
 
 import logging
 import math
-import os
 import threading
 import time
 import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache, partial
 from itertools import groupby
@@ -83,7 +82,7 @@ def list_jobs(db: Database, batch: Batch, file: JobFile, keep_alive: Callable[[]
     intake.unlist_missing(db, batch, str(file.path), file.digest)
 
 
-class Submitter:
+class Submitter(forks.Forkable):
     """With a broker, it wakes the fleet. Without one, it starts an embedded worker when there is work."""
 
     def __init__(self, settings: Settings, concurrency: int | None = None):
@@ -112,13 +111,9 @@ class Submitter:
         self._watcher = threading.Thread(target=self._watch, name="redraft-watch", daemon=True)
         self._name = uuid.uuid4().hex[:6]
 
-    @contextmanager
-    def while_forking(self) -> Iterator[None]:
+    def after_fork(self) -> None:
         """A child has none of the parent's threads, so it gets a worker and batches of its own."""
-        parent = os.getpid()
-        yield
-        if os.getpid() != parent:
-            self._start_in_this_process()
+        self._start_in_this_process()
 
     @property
     def closed(self) -> bool:

@@ -1,37 +1,23 @@
 """Any server that speaks OpenAI's protocols: Ollama, vLLM, llama.cpp, Gemini, DeepSeek, Mistral, OpenAI's own."""
 
 import re
-from collections.abc import Generator
-from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
-import regex
-
-from redraft.models import credentials, ollama, openai_chat, openai_responses, prices
-from redraft.models.base import BatchApi, ModelReply, Provider, Request, TooLong
+from redraft.models import credentials, openai_chat, openai_responses, prices
+from redraft.models.base import BatchApi, ModelReply, Provider, Request
 from redraft.models.connections import EVENT_HOOKS, calling, timeout_of
 from redraft.models.http_client import close_with, new_http_client
 from redraft.models.json_tools import unparsed_calls
 from redraft.models.openai_batches import OpenAIBatches
 from redraft.models.openai_dialect import Dialect
 from redraft.models.openai_errors import classified, require_no_refusal
-from redraft.models.repetition import until_it_loops
+from redraft.models.servers import UNKNOWN_WINDOW, Events, SelfHosted, Server
 from redraft.schemas.errors import Blocked, Incomplete, Permanent
 from redraft.schemas.model_spec import ModelSpec
-from redraft.schemas.step import Prompt
 
-# What servers call a model's window, in their list of models.
-_WINDOW_FIELDS = ("max_model_len", "context_length", "context_window", "max_context_length", "n_ctx")
-# For a server that states none, since self-hosted ones often run with a small one.
-_UNKNOWN_WINDOW = 16_000
 _SHARE_FOR_FILES, _MOST_FOR_FILES = 3 / 8, 30_000
-# A smaller count is more likely a wrong count than a cut.
-_SMALLEST_CUT = 1_000
-# Of a passage that comes three times. Shorter ones are common in tables and test data.
-_LOOP_TOKENS = 400
 _ERROR_BODY = re.compile(rb'\s*\{\s*"error"\s*:(?!\s*null)')
 
 
@@ -42,13 +28,13 @@ class OpenAICompatible(Provider):
     def __init__(self, spec: ModelSpec):
         super().__init__(spec)
         self.dialect = Dialect.of(self.name, spec, is_hosted=self.is_hosted)
-        self._listed: dict[str, Any] | None = None
-        self._ollama_window: int | None = None
 
     @property
     def is_hosted(self) -> bool:
         url = credentials.base_url(self.spec, "OPENAI_BASE_URL") or "https://api.openai.com"
-        return (urlsplit(url).hostname or "").endswith((".openai.com", ".azure.com"))
+        host = urlsplit(url).hostname or ""
+        # That is what Azure names its customers' own machines.
+        return host.endswith((".openai.com", ".azure.com")) and not host.endswith(".cloudapp.azure.com")
 
     @property
     def context_tokens(self) -> int:
@@ -64,6 +50,10 @@ class OpenAICompatible(Provider):
         http_client = new_http_client(openai.DefaultHttpxClient, event_hooks=EVENT_HOOKS)
         close_with(self, http_client)
         return self.new_client(max_retries=0, http_client=http_client, **self.access())
+
+    @cached_property
+    def _server(self) -> Server:
+        return Server() if self.is_hosted else SelfHosted(self.name, self.client)
 
     def access(self) -> dict[str, Any]:
         """The client's arguments that say where it connects, and as whom."""
@@ -87,70 +77,22 @@ class OpenAICompatible(Provider):
         _ = self.client.chat.completions.with_streaming_response
 
     def complete(self, request: Request, reply: ModelReply) -> None:
-        if request.prompt.tools or request.prompt.output_schema:
-            is_llama_cpp = self._listing().get("owned_by") == "llamacpp"
-            self.dialect = replace(self.dialect, is_llama_cpp=is_llama_cpp, is_ollama=bool(self._ollama_window))
-        sent_as = self.dialect
-        events = stream(self.client, self.name, sent_as, request, reply)
+        self.dialect = sent_as = self._server.fit(self.dialect, request.prompt)
         try:
-            is_ollama = next(events, {}).get("system_fingerprint") == ollama.FINGERPRINT
-            for _ in until_it_loops(events, reply, _LOOP_TOKENS) if is_ollama else events:
-                pass
+            self._server.read(stream(self.client, self.name, sent_as, request, reply), request.prompt, reply)
         except (Blocked, Permanent) as refusal:
             if (mended := sent_as.after(str(refusal))) == sent_as:
                 raise
             self.dialect = mended
             raise Incomplete(f"{refusal}; it is asked again in that way") from None
-        if is_ollama:
-            self._ask_ollama()
-        if self._has_cut(request.prompt, read := reply.usage.input_tokens):
-            raise TooLong(
-                f"{self.name}'s server cut the prompt: it read {read:,} tokens of {request.prompt.size:,} bytes. "
-                "Give it a larger context (for Ollama, OLLAMA_CONTEXT_LENGTH)"
-            )
-
-    def _ask_ollama(self) -> None:
-        self._ollama_window = ollama.window(self.client, self.name, unloaded=self._ollama_window or _UNKNOWN_WINDOW)
-
-    def _has_cut(self, prompt: Prompt, read: int) -> bool:
-        if self._ollama_window:
-            # It cuts to the window, or else leaves out a conversation's first messages.
-            return read == self._ollama_window or 0 < read < _fewest_tokens(prompt)
-        return not self.is_hosted and _SMALLEST_CUT <= read < _fewest_tokens(prompt)
-
-    def _listing(self) -> dict[str, Any]:
-        """What a server of one's own says of the model."""
-        import httpx2
-        import openai
-
-        if self._listed is None and not self.is_hosted:
-            try:
-                listed = self.client.get("/models", cast_to=object, options={"timeout": 10})["data"]
-                [ours] = [one for one in listed if one["id"] in (self.name, f"{self.name}:latest")] or listed
-                # Each of Ollama's models has a tag.
-                if ":" in ours["id"]:
-                    self._ask_ollama()
-                self._listed = ours | (ours.get("meta") or {})
-            except openai.APIConnectionError as error:
-                # One that is down is asked again when it is back, but not one that leaves the question unanswered.
-                self._listed = {} if isinstance(error.__cause__, httpx2.ReadTimeout) else None
-            except (openai.APIError, LookupError, TypeError, ValueError):
-                self._listed = {}
-        return self._listed or {}
 
     def _window(self) -> int:
         # A dry run has not connected, and asks no server.
-        listing = self._listing() if "client" in vars(self) else {}
-        if self._ollama_window:
-            return self._ollama_window
-        with suppress(StopIteration, TypeError, ValueError):
-            return max(next(int(listing[name]) for name in _WINDOW_FIELDS if listing.get(name)), 1_000)
-        return prices.context_window(self.spec.name) or _UNKNOWN_WINDOW
+        stated = self._server.window() if "client" in vars(self) else None
+        return stated or prices.context_window(self.spec.name) or UNKNOWN_WINDOW
 
 
-def stream(
-    client: Any, name: str, dialect: Dialect, request: Request, reply: ModelReply, **extra: Any
-) -> Generator[dict[str, Any], None, None]:
+def stream(client: Any, name: str, dialect: Dialect, request: Request, reply: ModelReply, **extra: Any) -> Events:
     """Fill `reply` in, and yield each event once it is part of it."""
     import openai
 
@@ -179,9 +121,3 @@ def stream(
     require_no_refusal(name, reply)
     if request.prompt.tools and not reply.calls:
         reply.calls = unparsed_calls(reply.text, request.prompt)
-
-
-def _fewest_tokens(prompt: Prompt) -> int:
-    """Tokenizers split at the edges of words and within numbers. The margin is for signs that they join to a word."""
-    texts = [prompt.system, prompt.user, *(call.result or "" for turn in prompt.turns for call in turn.calls)]
-    return int(0.7 * sum(len(regex.findall(r"\d{1,3}|[^\W\d]+|[^\w\s]+", text)) for text in texts))

@@ -1,6 +1,5 @@
 """Connections, transactions and the database's clock."""
 
-import os
 import sqlite3
 import threading
 import time
@@ -10,15 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from sqlalchemy import (
-    ColumnElement,
-    Connection,
-    Double,
-    Row,
-    Table,
-    func,
-    select,
-)
+from sqlalchemy import ColumnElement, Connection, Double, Row, Table, func, select
 from sqlalchemy.exc import DBAPIError, OperationalError
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.pool import QueuePool
@@ -66,7 +57,7 @@ def is_same_time(column: ColumnElement[float], seen: ColumnElement[float] | floa
     return func.abs(column - seen) < ROUNDING_SECONDS
 
 
-class Database:
+class Database(forks.Forkable):
     def __init__(self, settings: Settings):
         self._engine = engine_for(settings)
         self._dialect = import_module(f"sqlalchemy.dialects.{self._engine.dialect.name}")
@@ -129,7 +120,7 @@ class Database:
     @contextmanager
     def while_forking(self) -> Iterator[None]:
         """A child that inherits an open SQLite file takes the parent's locks for its own, and loses what it writes."""
-        parent, give_up_at = os.getpid(), time.monotonic() + _READERS_SECONDS
+        give_up_at = time.monotonic() + _READERS_SECONDS
         with self._writing, self._connecting:
             if self._is_sqlite:
                 self._close_writer()
@@ -137,8 +128,9 @@ class Database:
                     time.sleep(0.001)
                 self._engine.dispose()
             yield
-        if os.getpid() != parent:
-            self._engine.dispose(close=False)
+
+    def after_fork(self) -> None:
+        self._engine.dispose(close=False)
 
     def _close_writer(self) -> None:
         if writer := self._writer:

@@ -2,14 +2,17 @@
 
 import os
 import threading
-from contextlib import AbstractContextManager, ExitStack
-from typing import Protocol
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from weakref import WeakSet
 
 
-class Forkable(Protocol):
+class Forkable:
     def while_forking(self) -> AbstractContextManager[object]:
         """Entered before a fork, and left after it in both processes."""
+        return nullcontext()
+
+    def after_fork(self) -> None:
+        """Called in the child."""
 
 
 _registered = WeakSet[Forkable]()
@@ -32,4 +35,10 @@ def _leave() -> None:
     _entered.pop_all().close()
 
 
-os.register_at_fork(before=_enter, after_in_parent=_leave, after_in_child=_leave)
+def _leave_in_child() -> None:
+    _leave()
+    for forkable in _registered:
+        forkable.after_fork()
+
+
+os.register_at_fork(before=_enter, after_in_parent=_leave, after_in_child=_leave_in_child)

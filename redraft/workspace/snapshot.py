@@ -24,6 +24,7 @@ MAX_FILE_BYTES = 50 * 2**20
 MAX_BYTES = 500 * 2**20
 
 _HISTORY = (".git", ".hg", ".svn")
+_IGNORE_FILES = (".git/info/exclude", ".gitignore")
 _CACHES = compile_patterns(["__pycache__/", "*.pyc", ".*_cache/", ".hypothesis/", ".tox/", ".nox/", ".DS_Store"])
 SECRETS = compile_patterns(
     """
@@ -112,7 +113,7 @@ class _Walk:
     def _walk(
         self, folder: Path, ignores: _Ignores, inherited: Exclusion | None
     ) -> Iterator[tuple[str, Exclusion | None]]:
-        ignores = [*ignores, *_read_ignores(folder, ".git/info/exclude", ".gitignore")]
+        ignores = [*ignores, *_read_ignores(folder, *_IGNORE_FILES)]
         for found in list(os.scandir(folder)):
             child, slash = folder / found.name, "/" * found.is_dir(follow_symlinks=False)
             path = _below(self._top, child)
@@ -166,11 +167,15 @@ def _usual_reason(child: Path, slash: str, ignores: _Ignores, inherited: Exclusi
     return inherited or (Exclusion.IGNORED if _ignored(child, slash, ignores) else None)
 
 
+def _repository_of(folder: Path) -> Path | None:
+    return next((ancestor for ancestor in (folder, *folder.parents) if (ancestor / ".git").exists()), None)
+
+
 def _tracked(folder: Path) -> set[str]:
     try:
         return set(os.fsdecode(git(folder, "ls-files", "-z", "--recurse-submodules").stdout).split("\0")[:-1])
     except SetupError as error:
-        if any((ancestor / ".git").exists() for ancestor in (folder, *folder.parents)):
+        if _repository_of(folder):
             log.warning("Checks will lack the files in %s that .gitignore lists, even tracked ones: %s", folder, error)
         return set()
 
@@ -213,21 +218,16 @@ def _below(folder: Path, path: Path) -> str:
 
 def _ignores_above(folder: Path) -> _Ignores:
     """The rules of the repository that `folder` lies in, unless they ignore the folder itself."""
-    ancestors = [folder, *folder.parents]
-    top = next((at for at, ancestor in enumerate(ancestors) if (ancestor / ".git").exists()), 0)
-    ignores = [
-        ignore
-        for ancestor in reversed(ancestors[1 : top + 1])
-        for ignore in _read_ignores(ancestor, ".git/info/exclude", ".gitignore")
-    ]
-    ignores = [*_read_ignores(ancestors[top], *_ignore_files_elsewhere(ancestors[top])), *ignores]
-    return [] if top and _ignored(folder, "/", ignores) else ignores
+    if not (top := _repository_of(folder)):
+        return []
+    ignores = _read_ignores(top, *_ignore_files_elsewhere(top))
+    for ancestor in reversed(folder.parents):
+        ignores += _read_ignores(ancestor, *_IGNORE_FILES) if ancestor.is_relative_to(top) else []
+    return [] if top != folder and _ignored(folder, "/", ignores) else ignores
 
 
 def _ignore_files_elsewhere(repository: Path) -> list[str]:
     """The user's own for all repositories, and that which a worktree shares with its origin."""
-    if not (repository / ".git").exists():
-        return []
     usual = f"{os.environ.get('XDG_CONFIG_HOME') or '~/.config'}/git/ignore"
     users = _git_says(repository, "config", "--type=path", "--default", usual, "core.excludesFile")
     return [*users.splitlines(), *_git_says(repository, "rev-parse", "--git-path", "info/exclude").splitlines()]

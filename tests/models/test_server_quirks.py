@@ -6,8 +6,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from redraft.models import providers
 from redraft.models.http_errors import classify
 from redraft.schemas.errors import Throttled
+from redraft.schemas.model_spec import ModelSpec
 from redraft.testing import Error, Reply
 from tests.helpers import SHORT, redraft, trace, write
 
@@ -150,6 +152,12 @@ def test_a_prompt_that_ollama_cut_is_no_answer(answer_with, solve, words, read, 
     answer_with([FROM_OLLAMA, *hi(prompt_tokens=read)], pages=OLLAMA)
     result = solve("word " * words, check=SHORT, model="openai:own")
     assert (result.status, "cut the prompt" in str(result.detail)) == ("failed" if is_cut else "passed", is_cut)
+
+
+@pytest.mark.parametrize(("host", "is_hosted"), [("ours.openai", True), ("gpu.westeurope.cloudapp", False)])
+def test_a_machine_rented_from_azure_is_ones_own(host, is_hosted):
+    model = ModelSpec(name="openai:own", base_url=f"https://{host}.azure.com/v1")
+    assert providers.unconnected(model).is_hosted == is_hosted
 
 
 def test_ollama_gets_files_that_fit_its_window(answer_with, solve):
