@@ -44,6 +44,8 @@ def guard() -> None:
 @cache
 def reserve_stdout() -> BinaryIO:
     """Keep standard output for JSON. What users' checks and their subprocesses print goes to standard error."""
+    if sys.stdout is None:
+        raise SetupError("cannot write to standard output: it is closed")
     _outputs.append(_GuardedStream(os.dup(1), "w"))
     os.dup2(2, 1)
     return io.BufferedWriter(_outputs[-1])

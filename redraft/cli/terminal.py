@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
 
 from rich.console import Console
 from rich.table import Table
@@ -48,6 +49,8 @@ def complain(error: Exception) -> bool:
         error = RedraftError(f"the database failed: {one_line(str(error.orig), 200)}")
     elif why := why_full(error):
         error = RedraftError(why)
+    elif isinstance(error, FileNotFoundError) and not Path().stat().st_nlink:
+        error = RedraftError("the current folder was deleted; change to another, or with `cd .` to its replacement")
     for line in str(error).split("\n") if isinstance(error, RedraftError) else []:
         err.print(Text.assemble(("error: ", "bold red"), plain(line)))
     return isinstance(error, RedraftError)

@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from sqlalchemy import ColumnElement, Connection, Double, Row, Table, func, select
+from sqlalchemy import ColumnElement, Connection, Double, Row, Table, false, func, select
 from sqlalchemy.exc import DBAPIError, OperationalError
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.pool import QueuePool
@@ -106,9 +106,13 @@ class Database(forks.Forkable):
             raise SetupError(why)
 
     def require_writable(self) -> None:
+        """Each kind of statement on each table, since rights are granted so. None changes a row."""
         try:
             with self.write() as connection:
-                connection.execute(tables.database.update().values(identity=tables.database.c.identity))
+                for table in tables.metadata.sorted_tables:
+                    connection.execute(table.insert().from_select(table.c.keys(), table.select().where(false())))
+                    connection.execute(table.update().values(dict(table.c.items())).where(false()))
+                    connection.execute(table.delete().where(false()))
         except DBAPIError as error:
             raise SetupError(f"cannot write to the database {self}: {one_line(str(error.orig), 200)}") from None
 

@@ -61,6 +61,17 @@ def test_a_full_standard_output_is_one_line_and_loses_nothing(serve):
     assert (told.returncode, len(server.calls), "redraft apply" in told.stdout) == (0, 2, False)
 
 
+@pytest.mark.parametrize(
+    ("shell", "said"), [("{} >&-", "it is closed"), ("mkdir gone; cd gone; rmdir ../gone; {}", "folder was deleted")]
+)
+def test_a_closed_output_or_a_deleted_folder_is_one_line(serve, shell, said):
+    server = serve(lambda _: "Hi")
+    write_jobs({"task": "Greet.", "check": SHORT, "model": QUICK})
+    command = shlex.join([*REDRAFT, "run", "jobs.jsonl", "--json"])
+    ran = subprocess.run(shell.format(command), shell=True, capture_output=True, text=True, timeout=150)
+    assert (ran.returncode, said in ran.stderr, ran.stderr.count("\n"), server.calls) == (2, True, 1, [])
+
+
 def test_a_read_only_folder_gets_no_part_of_a_patch(serve, shop):
     serve([whole("new/a.py", "a = 1\n") + whole("orders/total.py", FIXED)])
     write_jobs(FIX_THE_SHOP | {"model": QUICK, "check": {"type": "text", "required": ["a = 1"]}})

@@ -257,6 +257,19 @@ def test_a_role_that_may_only_read_is_told_so(serve, postgres, monkeypatch):
     assert (ran.returncode, "the database failed: permission denied" in ran.stderr) == (2, True)
 
 
+@pytest.mark.parametrize("right", ["SELECT", "INSERT", "UPDATE", "DELETE"])
+def test_a_right_that_is_missing_on_one_table_is_found(postgres, right):
+    Database(Settings.load(database_url=(url := postgres.new_database()))).close()
+    role = f"without_{right.lower()}"
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute(f"CREATE ROLE {role} LOGIN; GRANT ALL ON ALL TABLES IN SCHEMA public TO {role}")
+        with closing(Database(Settings.load(database_url=url.replace("redraft@", f"{role}@")))) as db:
+            db.require_writable()
+            connection.execute(f"REVOKE {right} ON redraft_steps FROM {role}")
+            with pytest.raises(SetupError, match="permission denied for table redraft_steps"):
+                db.require_writable()
+
+
 def test_of_several_hosts_only_one_that_takes_writes_is_used(postgres):
     set_read_only(postgres, url := postgres.new_database(), True)
     host, name = f"127.0.0.1:{postgres.port}", url.rpartition("/")[2]
