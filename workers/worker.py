@@ -124,7 +124,7 @@ class Worker:
         if self.group != worker_groups.FLEET:
             self.broker.delete_queues()
         self.broker.close()
-        self._executor.models.release()
+        self._executor.models.close()
         self._executor.telemetry.close()
         self._exits.close()
 

@@ -138,6 +138,9 @@ class Provider(ABC):
     def batch_api(self) -> "BatchApi":
         raise NotImplementedError
 
+    def close(self) -> None:  # noqa: B027
+        """Give up what must not wait for the garbage collector."""
+
     @abstractmethod
     def preflight(self) -> None:
         """Raises Blocked if this process could not call it."""

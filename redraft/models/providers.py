@@ -65,7 +65,7 @@ class ConnectedModels:
                 self._models[model] = provider
             return self._models[model]
 
-    def release(self) -> None:
-        """A local model gives up its memory, and its server, once the calls under way let go of it too."""
+    def close(self) -> None:
         with self._lock:
-            self._models.clear()
+            while self._models:
+                self._models.popitem()[1].close()

@@ -47,6 +47,14 @@ def test_a_first_attempt_is_greedy_and_a_repair_is_sampled(calls, solve, monkeyp
     until(lambda: has_ended(calls()[0]["pid"]))
 
 
+def test_the_server_ends_with_the_client_whoever_still_holds_it(calls):
+    write(".", {"a.gguf": "GGUF Hi"})
+    with Client() as client:
+        client.run("Greet.", check=SHORT, model="local:a.gguf")
+        held = client._submitter._worker._executor.models["local:a.gguf"]
+    assert (held.name, has_ended(calls()[0]["pid"])) == ("a.gguf", True)
+
+
 def test_a_reply_that_loops_is_stopped_and_its_tokens_count(calls, solve):
     write(".", {"a.gguf": "GGUF And so on..."})
     result = solve(check=SHORT, model="local:a.gguf", max_attempts=1)

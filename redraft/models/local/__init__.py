@@ -40,6 +40,9 @@ class Local(Provider):
         finally:
             engine.slots.release()
 
+    def close(self) -> None:
+        self._engine.unload()
+
 
 def _engine(name: str, spec: ModelSpec) -> Engine:
     return LlamaCpp(name, spec) if gguf.is_named_by(name) else PyTorch(name, spec)

@@ -20,6 +20,8 @@ class Engine(Protocol):
     def load(self) -> None:
         """Get ready, unless it is ready. This may download the model."""
 
+    def unload(self) -> None: ...
+
     def generate(self, request: Request, reply: ModelReply) -> None: ...
 
 

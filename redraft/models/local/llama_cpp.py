@@ -46,6 +46,10 @@ class LlamaCpp:
         if not (self._server and self._server.is_running):
             self._server = _Server(self._name, gguf.locate(self._name), self._settings)
 
+    def unload(self) -> None:
+        if self._server:
+            self._server.stop()
+
     def generate(self, request: Request, reply: ModelReply) -> None:
         assert self._server is not None
         sampled, dialect = sampling(request, self._spec), Dialect(self._spec, is_llama_cpp=True)
@@ -86,7 +90,7 @@ class _Server:
                 stderr=log,
                 start_new_session=True,
             )
-            weakref.finalize(self, self._process.communicate)
+            self.stop = weakref.finalize(self, self._process.communicate)
             while not self._is_ready():
                 if not self.is_running:
                     log.seek(0)

@@ -36,6 +36,9 @@ class PyTorch:
     def load(self) -> None:
         self._loaded = self._loaded or self._load()
 
+    def unload(self) -> None:
+        self._loaded = None
+
     def _load(self) -> tuple[Any, Any]:
         import torch
         from transformers import AutoModelForCausalLM, AutoTokenizer
