@@ -73,7 +73,7 @@ class Caps:
         return worst
 
     def _priced(self, reply_tokens: int) -> Decimal | None:
-        name, input_tokens = self.model.spec.name, billing.most_input_tokens(self.request.prompt)
+        name, input_tokens = self.model.reserved_as, billing.most_input_tokens(self.request.prompt)
         worst = billing.worst_case(name, input_tokens, reply_tokens, self.settings.prices)
         return worst and worst * self.price_factor
 

@@ -152,7 +152,9 @@ class _MeteredModel:
         finally:
             # A workspace can have a region that no setting shows.
             self._model.surcharge = max(self._model.surcharge, reply.price_factor)
-            billing.charge(self._name, request, reply, self._meter.settings.prices)
+            own = self._meter.settings.prices
+            self._model.reserved_as = prices.dearer(self._model.reserved_as, reply.served_by, own)
+            billing.charge(self._name, request, reply, own)
 
     def _require_whole(self, reply: ModelReply) -> None:
         if reply.stop is None or reply.aborted:

@@ -130,6 +130,8 @@ class Provider(ABC):
         self.limits = Limits()
         # Over the list price, for where it runs.
         self.surcharge = Decimal(1)
+        # The dearest model that has answered under this name, as a deployment's or a gateway's fallback may.
+        self.reserved_as = spec.name
 
     @property
     def context_tokens(self) -> int:

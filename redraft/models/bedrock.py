@@ -4,12 +4,15 @@ import re
 from typing import Any
 
 from redraft.models import credentials
+from redraft.models.base import ModelReply, Request
 from redraft.models.claude import Claude
 from redraft.models.claude_events import REGIONAL
+from redraft.schemas.errors import Refused
 from redraft.schemas.model_spec import ModelSpec
 
 # Before 4.5, a region cost no more.
 EARLY_MODEL = re.compile(r"claude-(?:3|\w+-4(?:-1)?(?:-\d{8}|@))")
+_GUARDRAIL = "guardrail_intervened"
 
 
 class Bedrock(Claude):
@@ -31,7 +34,21 @@ class Bedrock(Claude):
     def new_client(self, **arguments: Any) -> Any:
         import anthropic
 
-        return anthropic.AnthropicBedrock(**arguments)
+        client = anthropic.AnthropicBedrock(**arguments)
+        # The SDK would send an empty variable's value, in place of AWS's usual credentials.
+        client.api_key = arguments["api_key"]
+        return client
+
+    def complete(self, request: Request, reply: ModelReply) -> None:
+        super().complete(request, reply)
+        if reply.aborted == _GUARDRAIL:
+            raise Refused(f"a guardrail has blocked or changed {self.name}'s reply")
+
+    def take(self, event: Any, request: Request, reply: ModelReply) -> None:
+        """A guardrail's own words come as the model's would, and end as a whole reply does."""
+        super().take(event, request, reply)
+        if "INTERVENED" in (part.get("amazon-bedrock-guardrailAction") for part in (event, event.get("message", {}))):
+            reply.aborted = _GUARDRAIL
 
     def preflight(self) -> None:
         self.client.close()

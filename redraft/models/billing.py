@@ -40,7 +40,7 @@ def worst_case(model: str, input_tokens: int, output_tokens: int, own: Mapping[s
 def charge(model: str, request: Request, reply: ModelReply, own: Mapping[str, Price]) -> None:
     """Fill in the reply's `cost_usd` and `unknown_usd`, and what its provider did not get to count."""
     if reply.billed:
-        _charge_at_list_price(model, request, reply, own)
+        _charge_at_list_price(prices.dearer(model, reply.served_by, own), request, reply, own)
         reply.cost_usd = reply.cost_usd and reply.cost_usd * reply.price_factor
         reply.unknown_usd *= reply.price_factor
         # A gateway may have fallen back to a dearer model, or know a price that we do not.

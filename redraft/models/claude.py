@@ -7,7 +7,7 @@ from typing import Any, Literal
 from redraft.models import credentials
 from redraft.models.base import BatchApi, ModelReply, Provider, Request
 from redraft.models.claude_batches import MessageBatches
-from redraft.models.claude_errors import classified
+from redraft.models.claude_errors import classified, is_about_credentials
 from redraft.models.claude_events import REGIONAL, take_block, take_event
 from redraft.models.claude_messages import body_of
 from redraft.models.connections import EVENT_HOOKS, calling, timeout_of
@@ -43,7 +43,9 @@ class Claude(Provider):
         close_with(self, http_client)
         try:
             return self.new_client(max_retries=0, http_client=http_client, open_telemetry=_tracing(), **self.access())
-        except (anthropic.AnthropicError, ValueError) as error:
+        except Exception as error:
+            if not (isinstance(error, anthropic.AnthropicError | ValueError) or is_about_credentials(error)):
+                raise
             raise Blocked(f"the credentials for {self.spec} do not work: {error}") from None
 
     def access(self) -> dict[str, Any]:
@@ -95,9 +97,12 @@ class Claude(Provider):
         ):
             # As plain JSON: the SDK's classes for events are slow to build, on every start and for every token.
             for event in response.parse(to=anthropic.Stream[object]):
-                take_event(self.name, event, reply)
-                if request.prompt.tools:
-                    take_block(event, reply)
+                self.take(event, request, reply)
+
+    def take(self, event: Any, request: Request, reply: ModelReply) -> None:
+        take_event(self.name, event, reply)
+        if request.prompt.tools:
+            take_block(event, reply)
 
 
 def _tracing() -> Literal[False] | None:

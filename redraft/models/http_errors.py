@@ -11,7 +11,7 @@ from typing import Any
 from redraft.models.base import SchemaFailed, TooLong
 from redraft.models.connections import is_page
 from redraft.models.http_client import why_unreachable
-from redraft.schemas.errors import Blocked, Permanent, RedraftError, Throttled, Transient
+from redraft.schemas.errors import Blocked, Permanent, RedraftError, Refused, Throttled, Transient
 from redraft.schemas.text import one_line
 
 # Account states that arrive as a 400 or a 429, and that no waiting will cure. Some have no code but their text.
@@ -22,9 +22,9 @@ _ACCOUNT_STATE = re.compile(
     r"|credit balance|specified (workspace )?API usage limits|data retention|pass a valid API key|unexpected endpoint",
     re.IGNORECASE,
 )
-_ABOUT_SCHEMA = re.compile(r"schema|grammar|output_config|response_format|structured output", re.IGNORECASE)
+_ABOUT_SCHEMA = re.compile(r"schema|grammar|output_config|response_format|structured.output", re.IGNORECASE)
 _ABOUT_LENGTH = re.compile(
-    r"max_?(completion_|output_|new_)?tokens|context.(length|size|window)|too long", re.IGNORECASE
+    r"max(_?(completion_|output_|new_)?|imum )tokens|context.(length|size|window)|too long", re.IGNORECASE
 )
 # What every job would be told, since it is about how the model is called and not about a prompt.
 _ABOUT_SETUP = re.compile(
@@ -32,11 +32,14 @@ _ABOUT_SETUP = re.compile(
     r"|unsupported[ _](?:parameter|value)|(?:unknown|unrecognized)[ _](?:parameter|request argument|name|field)"
     r"|extra inputs are not permitted|(?:not|n't) supported (?:with|for|by|on|in) |does not support|is deprecated"
     r"|invalid[ _]model|model identifier|throughput isn|api key not valid|thought_signature"
+    r"|FAILED_PRECONDITION|OperationNotSupported|operation not allowed|unsupported countries|match resource tenant"
     r"|requires --|\b(?:temperature|top_p|effort|reasoning_effort|inference_geo)\b",
     re.IGNORECASE,
 )
 # A request that is by itself more than a minute's tokens, in the 429 of OpenAI and of LiteLLM.
 _BEYOND_RATE = re.compile(r"^Request too large|Limit type: tokens\. Current limit: (\d+), Remaining: \1\b")
+# The kinds of error inside a stream that would be a 400 before it.
+_INVALID = re.compile(r"invalid_request|validationException")
 _A_PAGE = "a web page"
 _TITLE = re.compile(r"<title[^>]*>([^<]+)", re.IGNORECASE)
 _SECRET = re.compile(r"\bsk-[\w*-]{8,}")
@@ -55,19 +58,35 @@ def _error(model: str, status: int, kind: str, message: str, headers: Mapping[st
     is_from_proxy = status == 407 or (status == 400 and message.startswith(_A_PAGE))
     if status in (401, 402, 403, 404, 405) or is_from_proxy or _ACCOUNT_STATE.search(f"{kind} {message}"):
         return Blocked(described)
+    if "blocked by content filtering" in message:
+        return Refused(f"{model} declined the task: {said}")
     if status == 413 or _BEYOND_RATE.search(message):
         return TooLong(described)
     # LiteLLM asks for a minute's wait, though the next call may go as soon as one ends.
     if "Limit type: max_parallel_requests" in message:
         return Throttled(described)
-    if (status == 200 and "invalid_request" not in kind) or status in (408, 409, 429, 499) or status >= 500:
-        return (Throttled if status == 429 else Transient)(described, retry_after=retry_after(headers))
+    if status == 429 or "ServiceQuotaExceeded" in kind:
+        return Throttled(described, retry_after=retry_after(headers))
+    if (status == 200 and not _INVALID.search(kind)) or status in (408, 409, 424, 499) or status >= 500:
+        return Transient(described, retry_after=retry_after(headers))
     is_unsupported = _ABOUT_SETUP.search(f"{kind} {message}")
     if _ABOUT_LENGTH.search(f"{kind} {message}") and not is_unsupported:
         return TooLong(described)
     if _ABOUT_SCHEMA.search(message) and "effort" not in message:
         return SchemaFailed(described)
     return Blocked(described) if is_unsupported else Permanent(described)
+
+
+def fields_of(body: object) -> dict[str, Any]:
+    """Google wraps its error in a list, TGI's is a string, and FastAPI calls the message `detail`."""
+    match body:
+        case dict() if body.get("message"):
+            return dict(body)
+        case [inner, *_] | {"error": inner} if inner:
+            return fields_of(inner)
+        case dict():
+            return body | {"message": body.get("detail") or str(body)}
+    return {"message": str(body)}
 
 
 def as_shown(message: str, client: Any, response: Any) -> str:

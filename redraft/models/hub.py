@@ -25,6 +25,13 @@ def classified(what: str, blocked: Callable[[str], Blocked]) -> Iterator[None]:
         raise blocked(str(cause)) from None
 
 
+def is_outage(error: BaseException | None) -> bool:
+    """For an error of a library that wraps the hub's."""
+    while error and not isinstance(error, httpx2.HTTPError):
+        error = error.__cause__
+    return bool(error and _may_pass(error))
+
+
 def _may_pass(error: BaseException) -> bool:
     if isinstance(error, errors.HfHubHTTPError):
         return error.response.status_code in (408, 429) or error.response.status_code >= 500

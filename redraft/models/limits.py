@@ -18,7 +18,9 @@ _RATE_HEADERS = {
     "x-ratelimit-limit-requests": "requests",
     "x-ratelimit-limit-tokens": "tokens",
 }
-_ABOUT_REPLY = re.compile(r"max_?(?:completion_|output_|new_)?tokens|(?:in|for) the completion|output tokens", re.I)
+_ABOUT_REPLY = re.compile(
+    r"max_?(?:completion_|output_|new_)?tokens|(?:in|for) the completion|(?:output|maximum) tokens", re.IGNORECASE
+)
 _WINDOW = re.compile(
     r"context (?:length|window|limit|size) (?:is|of) (\d+)|\d+ \+ \d+ > (\d+)|\bLimit (\d+)|\+ \S+ must be <= (\d+)"
 )

@@ -7,7 +7,7 @@ from json import JSONDecodeError
 from typing import Any
 
 from redraft.models.base import ModelReply
-from redraft.models.http_errors import as_shown, classify, no_reply
+from redraft.models.http_errors import as_shown, classify, fields_of, no_reply
 from redraft.schemas.errors import RedraftError, Refused
 
 
@@ -24,21 +24,9 @@ def classified(model: str, client: Any, reply: ModelReply) -> Iterator[None]:
     except openai.APIError as error:
         response = error.response if isinstance(error, openai.APIStatusError) else httpx2.Response(200)
         reply.billed = bool(reply.output_bytes)
-        said = _fields_of(error.body or str(error))
+        said = fields_of(error.body or str(error))
         said["message"] = as_shown(str(said["message"]), client, response)
         raise error_of(model, response.status_code, said, response.headers) from None
-
-
-def _fields_of(body: object) -> dict[str, Any]:
-    """Gemini wraps its error in a list, TGI's is a string, and FastAPI calls the message `detail`."""
-    match body:
-        case dict() if body.get("message"):
-            return dict(body)
-        case [inner, *_] | {"error": inner} if inner:
-            return _fields_of(inner)
-        case dict():
-            return body | {"message": body.get("detail") or str(body)}
-    return {"message": str(body)}
 
 
 def error_of(model: str, status: int, error: dict[str, Any], headers: Any) -> RedraftError:

@@ -19,6 +19,7 @@ _NEWER = {
     "anthropic:claude-sonnet-5-6": Price(input=2, output=10, cache_read=Decimal("0.1")),
     "anthropic:claude-opus-5-6": Price(input=4, output=20, cache_read=Decimal("0.2")),
 }
+_USUAL = Usage(input_tokens=4_000, output_tokens=1_000)
 
 
 def cost(model: str, usage: Usage, own: Mapping[str, Price] = {}) -> Decimal | None:
@@ -26,6 +27,14 @@ def cost(model: str, usage: Usage, own: Mapping[str, Price] = {}) -> Decimal | N
     listed_as = _makers_name(model)
     price = own.get(model) or _listed(listed_as, usage.input_tokens) or _NEWER.get(listed_as)
     return _at(price, usage) if price else None
+
+
+def dearer(model: str, other: str | None, own: Mapping[str, Price]) -> str:
+    """Of a model and another of its provider's that may answer in its place. The user's own price always holds."""
+    if other is None or (other := f"{model.partition(':')[0]}:{other}") == model or model in own:
+        return model
+    asked, served = (cost(name, _USUAL, own) for name in (model, other))
+    return other if asked and served and served > asked else model
 
 
 def require_known(models: Iterable[NamedModel], own: Mapping[str, Price]) -> None:

@@ -40,6 +40,12 @@ def without_thinking(reply: str, prompt: str = "", *, is_text: bool = False) -> 
     return wrapped[3].strip() if wrapped and wrapped[1] not in shown else rest
 
 
+def is_mark(token: str) -> bool:
+    """Whether a model's special token is all or part of where its thinking starts or ends."""
+    is_tag = OPENING.fullmatch(token.replace("/", ""))
+    return bool(is_tag) or any(token.lower() in mark for pair in _MARKS.items() for mark in pair)
+
+
 def end_of(opening: re.Match[str]) -> int | None:
     closing = re.compile(re.escape(_closing(opening)), re.IGNORECASE).search(opening.string, opening.end())
     return closing.end() if closing else None

@@ -12,6 +12,7 @@ import openai
 import pytest
 
 from redraft.models import prices
+from redraft.models.base import SchemaFailed, TooLong
 from redraft.models.http_errors import classify
 from redraft.schemas.errors import Blocked, Permanent, Transient
 from redraft.schemas.result import Usage
@@ -37,6 +38,12 @@ HELLO = {"model": "claude-haiku-5-5", "max_tokens": 10, "messages": [{"role": "u
         (400, "invalid_request_error organization_on_hold", "", Blocked),
         (400, "invalid_request_error", "You have reached your specified workspace API usage limits", Blocked),
         (404, "not_found_error", "model: claude-2", Blocked),
+        (200, "validationException", "Input is too long for requested model.", TooLong),
+        (400, "", "The maximum tokens you requested exceeds the model limit of 8192.", TooLong),
+        (400, "ServiceQuotaExceededException", "", Transient),
+        (424, "ModelErrorException", "", Transient),
+        (400, "OperationNotSupported", "", Blocked),
+        (400, "FAILED_PRECONDITION", "attempting to use a disallowed feature structured_outputs", SchemaFailed),
     ],
 )
 def test_an_errors_class(status, kind, message, expected):

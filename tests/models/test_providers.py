@@ -214,6 +214,7 @@ def test_a_reply_limit_that_the_server_refuses_is_lowered_once_for_all_jobs(serv
         ("input length and `max_tokens` exceed context limit: 190000 + 32768 > 200000", 10_000),
         ("Request too large on tokens per min (TPM): Limit 30000, Requested 33768.", 29_000),
         ("max_tokens is too large", 8192),
+        ("The maximum tokens you requested exceeds the model limit of 4096.", 4096),
         ('400 {"message": "max_tokens is too large"}', 8192),
         ("`inputs` tokens + `max_new_tokens` must be <= 32769. Given: 769 `inputs` tokens and 32768", 32_000),
         ("maximum context length is 32768 tokens. You requested 32768 output tokens and have 609 characters", 16_384),

@@ -1,8 +1,6 @@
 """Replies and errors of servers that speak OpenAI's protocols in their own way, which the scripted one does not."""
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -12,8 +10,7 @@ from redraft.schemas.errors import Throttled
 from redraft.schemas.model_spec import ModelSpec
 from redraft.testing import Error, Reply
 from tests.helpers import SHORT, redraft, trace, write
-
-KEY = "AIzaSyExampleExampleExample"
+from tests.models.conftest import KEY
 
 
 def litellm(message, **fields):
@@ -23,45 +20,6 @@ def litellm(message, **fields):
 def hi(**usage):
     choice = {"delta": {"content": "Hi"}, "finish_reason": "stop"}
     return [{"choices": [choice], "usage": {"prompt_tokens": 1_000, "completion_tokens": 1_000, **usage}}]
-
-
-@pytest.fixture
-def answer_with(exits, monkeypatch):
-    """Each answer is a status with a JSON body or a web page, or a stream's events. Returns the requests' bodies."""
-
-    def answer_with(*answers, pages=()):
-        bodies = []
-
-        class Handler(BaseHTTPRequestHandler):
-            def do_GET(self):
-                self.answer((200, pages[self.path]) if self.path in pages else (404, {}))
-
-            def do_POST(self):
-                bodies.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
-                self.answer(answers[len(bodies) - 1])
-
-            def answer(self, answer):
-                match answer:
-                    case int(status), str(content):
-                        kind = "text/html"
-                    case int(status), body:
-                        kind, content = "application/json", json.dumps(body)
-                    case events:
-                        status, kind = 200, "text/event-stream"
-                        content = "".join(f"data: {json.dumps(event)}\n\n" for event in events)
-                self.send_response(status)
-                self.send_header("content-type", kind)
-                self.end_headers()
-                self.wfile.write(content.encode())
-
-        server = exits.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        exits.callback(server.shutdown)
-        monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{server.server_port}/v1")
-        monkeypatch.setenv("OPENAI_API_KEY", KEY)
-        return bodies
-
-    return answer_with
 
 
 @pytest.mark.parametrize(
@@ -131,6 +89,22 @@ def test_a_gateways_cost_counts_where_it_is_higher(answer_with, solve, monkeypat
     monkeypatch.setenv("REDRAFT_PRICES", '{"openai:own": {"input": 1, "output": 1}}')
     answer_with(hi(cost=reported))
     assert solve(check=SHORT, model=f"openai:{model}").cost_usd == booked
+
+
+@pytest.mark.parametrize(
+    ("named", "served", "booked"),
+    [("gpt-4o-mini", "gpt-4o-2024-11-20", 0.0125), ("gpt-4o", "gpt-4o-mini", 0.0125), ("own", "gpt-4o", 0.002)],
+)
+def test_a_dearer_model_that_answers_is_booked(answer_with, solve, monkeypatch, named, served, booked):
+    monkeypatch.setenv("REDRAFT_PRICES", '{"openai:own": {"input": 1, "output": 1}}')
+    answer_with([{"model": served}, *hi()])
+    assert solve(check=SHORT, model=f"openai:{named}").cost_usd == booked
+
+
+def test_a_cap_then_reserves_for_the_dearer_model(answer_with, solve):
+    bodies = answer_with(*[[{"model": "gpt-4o"}, *hi()]] * 2)
+    result = solve(check={"type": "text", "min_chars": 9}, model="openai:gpt-4o-mini", max_usd=0.015)
+    assert (result.reason, result.cost_usd, len(bodies)) == ("budget", 0.0125, 1)
 
 
 @pytest.mark.parametrize(("said", "is_billed"), [("Overloaded", False), ("litellm.InternalServerError", True)])

@@ -3,16 +3,21 @@
 import atexit
 import threading
 import time
+from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
-from redraft.models import json_tools
+from jinja2 import TemplateError
+
+from redraft.models import json_tools, thinking
 from redraft.models.base import ModelReply, Request, TooLong
 from redraft.models.local.engine import cannot_load, sampling
 from redraft.models.repetition import loops
-from redraft.schemas.errors import Blocked
+from redraft.schemas.errors import Blocked, Transient
 from redraft.schemas.model_spec import ModelSpec
 from redraft.schemas.result import Usage
+from redraft.schemas.text import one_line
 
 # One generation keeps every core busy, so a second at once would only slow both.
 _PROCESSOR = threading.Semaphore()
@@ -30,6 +35,8 @@ class PyTorch:
     def __init__(self, name: str, spec: ModelSpec):
         if not (find_spec("transformers") and find_spec("torch")):
             raise Blocked(f"local:{name} needs the `local` extra: in Redraft's folder, pip install '.[local]'")
+        if name.startswith((".", "/")) and not Path(name).is_dir():
+            raise cannot_load(name, f"there is no folder {Path(name).absolute()}")
         self._name, self._spec = name, spec
         self._loaded: tuple[Any, Any] | None = None
 
@@ -41,7 +48,10 @@ class PyTorch:
 
     def _load(self) -> tuple[Any, Any]:
         import torch
+        from safetensors import SafetensorError
         from transformers import AutoModelForCausalLM, AutoTokenizer
+
+        from redraft.models import hub
 
         device = torch.accelerator.current_accelerator(check_available=True)
         try:
@@ -50,7 +60,9 @@ class PyTorch:
             model = AutoModelForCausalLM.from_pretrained(
                 self._name, dtype="auto" if device else torch.float32, trust_remote_code=False
             )
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, SafetensorError) as error:
+            if hub.is_outage(error):
+                raise Transient(f"cannot download local:{self._name}: {one_line(str(error), 200)}") from None
             raise cannot_load(self._name, str(error)) from None
         if not tokenizer.chat_template:
             raise Blocked(f"local:{self._name} has no chat template; name an instruction-tuned model")
@@ -59,8 +71,7 @@ class PyTorch:
     def generate(self, request: Request, reply: ModelReply) -> None:
         assert self._loaded is not None
         tokenizer, model = self._loaded
-        chat = json_tools.as_chat(request.prompt)
-        inputs = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_dict=True, return_tensors="pt")
+        inputs = _encoded(tokenizer, json_tools.as_chat(request.prompt))
         length = inputs["input_ids"].shape[1]
         window = getattr(model.config, "max_position_embeddings", length + request.max_tokens)
         if length >= window:
@@ -75,11 +86,12 @@ class PyTorch:
             **inputs.to(model.device),
             max_new_tokens=min(request.max_tokens, window - length),
             stopping_criteria=[should_stop],
-            **({"do_sample": True, **sampled} if (sampled := sampling(request, self._spec)) else {}),
+            do_sample=bool(sampled := sampling(request, self._spec)),
+            **(sampled or {}),
         )[0, length:]
         request.deadline.raise_if_abandoned()
 
-        reply.text = tokenizer.decode(output, skip_special_tokens=True)
+        reply.text = _decoded(tokenizer, output.tolist())
         reply.calls = json_tools.calls_in(reply.text, request.prompt)
         reply.usage = Usage(input_tokens=length, output_tokens=len(output))
         reply.served_by, reply.billed = self._name, True
@@ -87,6 +99,23 @@ class PyTorch:
             reply.stop = "done"
         else:
             reply.stop = "cut_off" if len(output) == request.max_tokens else "full"
+
+
+def _encoded(tokenizer: Any, chat: list[dict[str, str]]) -> Any:
+    encode = partial(tokenizer.apply_chat_template, add_generation_prompt=True, return_dict=True, return_tensors="pt")
+    try:
+        return encode(chat)
+    except TemplateError:
+        # Some, such as Gemma 2's, take no system prompt.
+        system, user, *turns = chat
+        return encode([user | {"content": f"{system['content']}\n\n{user['content']}"}, *turns])
+
+
+def _decoded(tokenizer: Any, output: list[int]) -> str:
+    """Without special tokens, but for those that tell thinking from the answer."""
+    added = tokenizer.added_tokens_decoder
+    unwanted = {id_ for id_, token in added.items() if token.special and not thinking.is_mark(token.content)}
+    return str(tokenizer.decode([id_ for id_ in output if id_ not in unwanted]))
 
 
 def _listed(token_ids: int | list[int] | None) -> list[int | None]:

@@ -1,0 +1,51 @@
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+KEY = "AIzaSyExampleExampleExample"
+
+
+@pytest.fixture
+def answer_with(exits, monkeypatch):
+    """Each answer is a status with a JSON body or a web page, or a stream's events or bytes.
+
+    Returns the requests' bodies.
+    """
+
+    def answer_with(*answers, pages=()):
+        bodies = []
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                self.answer((200, pages[self.path]) if self.path in pages else (404, {}))
+
+            def do_POST(self):
+                bodies.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+                self.answer(answers[len(bodies) - 1])
+
+            def answer(self, answer):
+                match answer:
+                    case int(status), str(content):
+                        kind = "text/html"
+                    case int(status), body:
+                        kind, content = "application/json", json.dumps(body)
+                    case bytes(content):
+                        status, kind = 200, "application/vnd.amazon.eventstream"
+                    case events:
+                        status, kind = 200, "text/event-stream"
+                        content = "".join(f"data: {json.dumps(event)}\n\n" for event in events)
+                self.send_response(status)
+                self.send_header("content-type", kind)
+                self.end_headers()
+                self.wfile.write(content if isinstance(content, bytes) else content.encode())
+
+        server = exits.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        exits.callback(server.shutdown)
+        monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{server.server_port}/v1")
+        monkeypatch.setenv("OPENAI_API_KEY", KEY)
+        return bodies
+
+    return answer_with
