@@ -30,6 +30,8 @@ async def lifespan(app: FastAPI):
         collector = asyncio.create_task(collect(app.state.client))
         yield
         collector.cancel()
+        # Calls under way are paid for, so they get time to end.
+        await asyncio.to_thread(app.state.client.close, grace=20)
 
 
 app = FastAPI(lifespan=lifespan)

@@ -139,9 +139,9 @@ class Client:
             budgets.release_unknown(self._submitter.db, found.id)
         self._submitter.resume(found)
 
-    def close(self) -> None:
-        """Unfinished jobs stay saved."""
-        self._submitter.close()
+    def close(self, *, grace: float = 0) -> None:
+        """Unfinished jobs stay saved. Calls under way get `grace` seconds to end, and are else made again later."""
+        self._submitter.close(grace)
 
     async def submit_async(self, job: Job, *, batch: str | None = None, key: str | None = None) -> "Handle":
         return await asyncio.to_thread(self.submit, job, batch=batch, key=key)
@@ -288,7 +288,7 @@ def run(task: str, **fields: Any) -> Any:
     with Client(concurrency=fields.pop("concurrency", None)) as client:
         found = client.run(task, **fields)
         # In a shared batch, its worker may have begun calls for other clients' jobs.
-        client._submitter.close(_OTHERS_CALLS_SECONDS)
+        client.close(grace=_OTHERS_CALLS_SECONDS)
         return found
 
 

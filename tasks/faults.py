@@ -26,7 +26,7 @@ from redraft.schemas.history import Fault
 from redraft.schemas.moves import Stage
 from redraft.schemas.result import Reason
 from redraft.schemas.text import one_line, storable
-from redraft.store.database import is_outage
+from redraft.store.database import cause_of, is_outage
 from redraft.tasks.library_errors import as_transient, seconds_of
 
 log = logging.getLogger("redraft")
@@ -44,7 +44,7 @@ def classify(error: Exception, stage: Stage) -> Fault:
     if why := why_full(error):
         return Fault(kind="account", stage=stage, message=one_line(storable(why), 600))
     if isinstance(error, DBAPIError) and is_outage(error) and not users_frames(error):
-        raise RetryLater(1, "the database was away")
+        raise RetryLater(1, f"the database was away ({cause_of(error)})")
     if isinstance(error, OSError) and error.errno in _AT_A_LIMIT and not users_frames(error):
         _warn_of_limit(error.strerror)
         raise RetryLater(1, f"the worker is at its limit of open files or processes ({error.strerror})")

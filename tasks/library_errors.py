@@ -33,6 +33,8 @@ def as_transient(error: BaseException) -> Transient | None:
         return found[0] if all(found) else None
     if isinstance(error, DBAPIError) and error.orig:
         return Transient(error) if error.connection_invalidated else as_transient(error.orig)
+    if type(error).__module__.startswith("django.db") and error.__cause__:
+        return as_transient(error.__cause__)
     response: Any = error if isinstance(error, HTTPError) else getattr(error, "response", None)
     status = getattr(response, "status_code", None) or getattr(response, "status", None)
     if isinstance(status, int):

@@ -63,6 +63,31 @@ def test_a_run_does_not_hang_up_on_anothers_job_in_its_batch(serve, caplog):
         assert ([run.result(60).answer for run in runs], len(server.calls)) == (["One", "Two"], 2)
 
 
+def test_a_close_with_grace_saves_the_calls_under_way(serve, caplog):
+    server = serve(gate := Gate("Hi"))
+    with Client() as client, ThreadPoolExecutor() as thread:
+        job_id = client.submit(Job(task="First", check=SHORT)).job_id
+        gate.wait_for_caller()
+        thread.submit(client.close, grace=60)
+        until(lambda: "calls under way" in caplog.text)
+        gate.open()
+    with Client() as client:
+        assert (client.get(job_id).wait(60).status, len(server.calls)) == ("passed", 1)
+
+
+def test_after_a_rolling_restart_the_new_process_runs_what_the_old_one_left(serve):
+    serve(gate := Gate("Hi"))
+    with Client() as new:
+        with Client() as old:
+            old.set_budget("orders", None)
+            new.resume("orders")
+            until(lambda: not new._submitter._is_ours)
+            old.submit(Job(task="Last", check=SHORT), batch="orders")
+            gate.wait_for_caller()
+        gate.open()
+        until(lambda: list(new.finished(batch="orders")))
+
+
 def test_a_check_that_only_another_process_has_is_named(serve):
     serve(gate := Gate("Hi"))
     other = "import redraft, sys; sys.stderr.write(redraft.run('t', check=lambda _: True, batch='orders').detail)"

@@ -27,7 +27,7 @@ from redraft.schemas.result import Reason
 from redraft.settings import Settings
 from redraft.store import claims, families, unsaved_calls, workspaces
 from redraft.store.claims import Claim, Outcome
-from redraft.store.database import Database, is_outage
+from redraft.store.database import Database, cause_of, is_outage
 from redraft.tasks.kinds import kind_of
 from redraft.tasks.service_calls import ServiceCalls
 from redraft.tasks.stages import run_stage
@@ -38,6 +38,7 @@ from redraft.workers.celery.broker import Broker
 from redraft.workers.celery.consumer import Consumer, LocalTask
 from redraft.workers.leases import LAG_SECONDS, Lease, Leases
 from redraft.workers.metering import Meter, StepCost
+from redraft.workers.throttle import Throttle
 from redraft.workspace.files import Workspace
 
 log = logging.getLogger("redraft")
@@ -60,6 +61,7 @@ class Executor:
         # Jobs that have stayed, by the task that is on its way to each.
         self._kept: dict[Message, Lease] = {}
         self._has_met_newer_job = False
+        self._throttle = Throttle()
         self.leases = Leases(db, settings.lease_seconds)
         self.telemetry = Telemetry(db)
         self.consumers: dict[Queue, Consumer] = {}
@@ -139,7 +141,7 @@ class Executor:
         lease.deadline.restart()
         claim: Claim | None = lease.claim
         if was_kept and (lease.claim.queue == Queue.MODEL or time.monotonic() - lease.read_at > LAG_SECONDS):
-            claim = _with_retries(lease.deadline, partial(self.leases.refresh, lease))
+            claim = self._with_retries(lease.deadline, partial(self.leases.refresh, lease))
         if self.closed or not claim:
             self._broker.send(self.leases.hand_back(lease))
             raise Abandoned
@@ -180,7 +182,7 @@ class Executor:
             if task and outcome.is_free and not _may_have_effect(job, task.stage):
                 due = self.leases.defer(lease, outcome)
             else:
-                due = _with_retries(lease.deadline, partial(self.leases.save, lease, outcome, keep=bool(task)))
+                due = self._with_retries(lease.deadline, partial(self.leases.save, lease, outcome, keep=bool(task)))
             if not (task and due):
                 self._broker.send([due] if due else [])
                 return False
@@ -191,6 +193,23 @@ class Executor:
         finally:
             if task:
                 task.close()
+
+    def _with_retries(self, deadline: Deadline, transaction: Callable[[], T]) -> T:
+        """A reply in hand has been paid for. It waits out an outage of any length, and any other failure a while."""
+        deadline.allow(0)
+        while True:
+            try:
+                return transaction()
+            except DBAPIError as error:
+                if is_outage(error):
+                    deadline.allow(0)
+                elif deadline.passed:
+                    raise
+                if self._throttle.is_due():
+                    log.warning("Steps are waiting for the database: %s", cause_of(error))
+            # A job that is lost meanwhile gets one more try, which puts its call on its batch's account.
+            deadline.raise_if_abandoned()
+            time.sleep(_RETRY_SECONDS)
 
     def _next_task(self, outcome: Outcome) -> LocalTask | None:
         # What is unknown of a call's cost stays reserved, under a token that must be current no more.
@@ -206,22 +225,6 @@ class Executor:
 def _may_have_effect(job: Job, stage: Stage) -> bool:
     """An effect's intent and a child's id are tied to their step, so all steps before it must be saved."""
     return kind_of(job).has_effects and stage not in (Stage.CHECK, Stage.SUPERVISE)
-
-
-def _with_retries(deadline: Deadline, transaction: Callable[[], T]) -> T:
-    """A reply in hand has been paid for. It waits out an outage of any length, and any other failure for a while."""
-    deadline.allow(0)
-    while True:
-        try:
-            return transaction()
-        except DBAPIError as error:
-            if is_outage(error):
-                deadline.allow(0)
-            elif deadline.passed:
-                raise
-        # A job that is lost meanwhile gets one more try, which puts its call on its batch's account.
-        deadline.raise_if_abandoned()
-        time.sleep(_RETRY_SECONDS)
 
 
 def _run_stage(

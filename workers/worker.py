@@ -26,6 +26,7 @@ from redraft.workers import readiness
 from redraft.workers.celery.broker import Broker
 from redraft.workers.celery.consumer import Consumer
 from redraft.workers.executor import Executor
+from redraft.workers.throttle import Throttle
 from redraft.workers.wave_poller import WavePoller
 
 log = logging.getLogger("redraft")
@@ -181,15 +182,14 @@ class Worker:
             return not self._closed.is_set()
 
         def loop() -> None:
-            complained_at, wait = -60.0, seconds
+            throttle, wait = Throttle(), seconds
             while is_due(wait):
                 try:
                     duty()
                     wait = seconds
                 except Exception as error:
                     wait = _SWEEP_SECONDS
-                    if time.monotonic() - complained_at > 60 and not self._closed.is_set():
-                        complained_at = time.monotonic()
+                    if throttle.is_due() and not self._closed.is_set():
                         log.warning(
                             "%s failed, and is tried again: %s", duty.__name__.strip("_"), one_line(str(error), 400)
                         )

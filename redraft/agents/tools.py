@@ -9,6 +9,7 @@ from typing import Annotated, Any, TypeVar, get_type_hints, overload
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 
 from redraft.checks.imports import is_same_definition
+from redraft.checks.instances import validate_tables
 from redraft.checks.json_validation import SLIPS, is_about_type, validate_json
 from redraft.schemas import exact_json
 from redraft.schemas.conversation import ToolSpec
@@ -52,7 +53,7 @@ class Signature:
             given = exact_json.loads_unambiguous(arguments.strip() or "{}")
             if not isinstance(given, dict):
                 raise ValueError("they must be a JSON object")
-            valid = self._validate(given)
+            validate_tables(valid := self._validate(given))
         except (*SLIPS, RuntimeError) as error:
             raise BadCall(f"The arguments for {self.name} are not valid: {type(error).__name__}: {error}") from None
         except ValueError as error:

@@ -1,6 +1,6 @@
 """A Pydantic model as a check."""
 
-from collections.abc import AsyncGenerator, Coroutine, Generator, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache
@@ -11,10 +11,11 @@ from pydantic import BaseModel, PydanticUserError, ValidationError
 from redraft.answers.errors import Unusable
 from redraft.answers.json_reply import find_json
 from redraft.checks.context import CheckReport, score_findings
+from redraft.checks.instances import has_unrun_validator, validate_tables
 from redraft.checks.json_validation import SLIPS, is_about_type, validate_json
 from redraft.checks.options import Options
 from redraft.checks.users_code import finding_of
-from redraft.checks.values import children, dotted, shown
+from redraft.checks.values import dotted, shown
 from redraft.schemas import exact_json
 from redraft.schemas.errors import Permanent, unknown
 from redraft.schemas.exact_json import exact
@@ -51,25 +52,18 @@ def validate(model: type[BaseModel], text: str, job: Job | None = None) -> Check
         return CheckReport(refusal.findings)
     answer = exact_json.loads(text)
     try:
-        made: object = instance_of(model, text, context_of(job) if job else None)
+        made: object = instance_of(model, text, context := context_of(job) if job else None)
+        validate_tables(made, context)
     except ValidationError as error:
         return score_findings(findings_of(error), answer)
     except SLIPS as error:
         return score_findings([finding_of(error)], answer)
-    if isinstance(made, str) or _has_not_run(made, set()):
+    if isinstance(made, str) or has_unrun_validator(made):
         raise Permanent(
             f"a validator of {model.__name__} returns text, yields or is async, and Pydantic takes that for a pass; "
             "make it a plain function that raises ValueError"
         )
     return CheckReport([])
-
-
-def _has_not_run(value: object, seen: set[int]) -> bool:
-    seen.add(id(value))
-    parts = children(vars(value) if isinstance(value, BaseModel) else value)
-    # A validator that returns a generator expression has run.
-    is_lazy = isinstance(value, Generator | Coroutine | AsyncGenerator) and "<genexpr>" not in repr(value)
-    return is_lazy or any(_has_not_run(part, seen) for _, part in parts if id(part) not in seen)
 
 
 def instance_of(model: type[BaseModel], text: str, context: dict[str, Any] | None) -> BaseModel:

@@ -3,6 +3,7 @@
 import asyncio
 import dis
 import inspect
+import re
 import time
 import traceback
 from collections.abc import AsyncIterator, Callable
@@ -80,7 +81,14 @@ def is_failed_lookup(error: LookupError) -> bool:
 def awaited(returned: Any) -> Any:
     if inspect.isasyncgen(returned):
         returned = _collected(returned)
-    return asyncio.run(returned) if inspect.iscoroutine(returned) else returned
+    if not inspect.iscoroutine(returned):
+        return returned
+    try:
+        return asyncio.run(returned)
+    except RuntimeError as error:
+        if not re.search(r"Event loop is closed|a different (event )?loop", str(error)):
+            raise
+        raise Permanent("each call has an event loop of its own, so open async clients inside the function") from None
 
 
 async def _collected(items: AsyncIterator[T]) -> list[T]:

@@ -13,7 +13,8 @@ from redraft.cli.streams import reserve_stdout as reserve_stdout
 from redraft.schemas.disk import why_full
 from redraft.schemas.errors import RedraftError
 from redraft.schemas.result import Result
-from redraft.schemas.text import inert, one_line
+from redraft.schemas.text import inert
+from redraft.store.database import cause_of
 from redraft.store.results import SHORT_ID
 
 out = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
@@ -46,7 +47,7 @@ def table(headings: Sequence[str], rows: Iterable[Iterable[str]], *, words: Coll
 def complain(error: Exception) -> bool:
     """Print an error that a user can act on. False for any other, which is a bug and keeps its traceback."""
     if isinstance(error, OperationalError):
-        error = RedraftError(f"the database failed: {one_line(str(error.orig), 200)}")
+        error = RedraftError(f"the database failed: {cause_of(error)}")
     elif why := why_full(error):
         error = RedraftError(why)
     elif isinstance(error, FileNotFoundError) and not Path().stat().st_nlink:

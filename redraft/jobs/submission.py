@@ -5,6 +5,7 @@ import math
 import threading
 import time
 import uuid
+from collections import deque
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from decimal import Decimal
@@ -108,6 +109,8 @@ class Submitter(forks.Forkable):
         self._worker: Worker | None = None
         self._broker = Broker(url, worker_groups.FLEET) if (url := self.settings.broker_url) else None
         self._is_ours: dict[Batch, bool] = {}
+        # Watched even while they are idle, since another process may add jobs and then stop.
+        self._resumed = deque[Batch](maxlen=100)
         self._watcher = threading.Thread(target=self._watch, name="redraft-watch", daemon=True)
         self._name = uuid.uuid4().hex[:6]
 
@@ -200,6 +203,7 @@ class Submitter(forks.Forkable):
 
     def resume(self, batch: Batch) -> None:
         batches.resume(self.db, batch)
+        self._resumed.append(batch)
         self.ensure_served(batch)
 
     def is_watching(self, batch: Batch) -> bool:
@@ -275,7 +279,7 @@ class Submitter(forks.Forkable):
             # The database may be away for a while, or the submitter may have closed just now.
             with suppress(SQLAlchemyError, RedraftError):
                 self._forget_finished()
-                for batch in batches.with_other_group(self.db, list(self._is_ours), self.group):
+                for batch in batches.with_other_group(self.db, [*self._is_ours, *self._resumed], self.group):
                     self.ensure_served(batch)
 
     def _forget_finished(self) -> None:

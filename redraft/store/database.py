@@ -79,7 +79,7 @@ class Database(forks.Forkable):
                 self.identity: str = connection.execute(select(tables.database.c.identity)).scalar_one()
             self._inode = self.file.stat().st_ino if self.file else None
         except DBAPIError as error:
-            raise SetupError(f"cannot open the database {self}: {one_line(str(error.orig), 200)}") from None
+            raise SetupError(f"cannot open the database {self}: {cause_of(error)}") from None
 
     def __str__(self) -> str:
         # The query can hold a password too.
@@ -114,7 +114,7 @@ class Database(forks.Forkable):
                     connection.execute(table.update().values(dict(table.c.items())).where(false()))
                     connection.execute(table.delete().where(false()))
         except DBAPIError as error:
-            raise SetupError(f"cannot write to the database {self}: {one_line(str(error.orig), 200)}") from None
+            raise SetupError(f"cannot write to the database {self}: {cause_of(error)}") from None
 
     def close(self) -> None:
         with self._writing:
@@ -177,6 +177,11 @@ class Database(forks.Forkable):
             finally:
                 if not self._writer:
                     connection.close()
+
+
+def cause_of(error: DBAPIError) -> str:
+    """In the driver's words, without the statement."""
+    return one_line(str(error.orig), 200)
 
 
 def is_outage(error: DBAPIError) -> bool:

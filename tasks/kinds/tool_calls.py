@@ -5,6 +5,7 @@ from typing import Any
 
 import simplejson
 from pydantic_core import to_jsonable_python
+from sqlalchemy.exc import DBAPIError
 
 from redraft.agents import run_python, toolbox
 from redraft.agents.tools import RUN_PYTHON, BadCall, Signature, Tool
@@ -112,7 +113,11 @@ def _run_effect(work: Work, tool: Tool, arguments: dict[str, Any]) -> str:
     history, consent = work.history, work.history.current.consent
     assert consent is not None
     consent.state = "started"
-    approvals.commit_intent(work.db, work.job_id, work.token, history)
+    try:
+        approvals.commit_intent(work.db, work.job_id, work.token, history)
+    except DBAPIError:
+        consent.state = "approved"
+        raise
     try:
         return _run(work, tool, arguments)
     except _Interrupted as error:

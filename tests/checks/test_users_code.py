@@ -4,9 +4,13 @@ import asyncio
 import os
 import threading
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from pydantic import BaseModel
+from sqlalchemy.orm import registry
+from sqlmodel import Field, SQLModel
 
 import redraft
 from redraft import Client, Job
@@ -121,3 +125,47 @@ def test_an_async_generator_works_as_a_check_and_as_a_tool(serve, solve):
     assert (result.status, result.attempts) == ("passed", 2)
     assert "[1, 2, 3]" in server.calls[1].prompt
     assert all(f"{digit} is a digit." in server.calls[2].prompt for digit in "12")
+
+
+class Line(SQLModel, registry=registry()):
+    sku: str = Field(primary_key=True, alias="SKU")
+    qty: int = Field(gt=0)
+
+
+class LineRow(Line, table=True):
+    pass
+
+
+class Order(BaseModel):
+    lines: tuple[LineRow, ...]
+
+
+@pytest.mark.parametrize(
+    ("line", "faults"),
+    [('{"SKU": "a", "qty": 2}', []), ('{"SKU": "a", "qty": -5}', ["lines.0.qty"]), ('{"qty": 2}', ["lines.0.SKU"])],
+)
+def test_a_nested_sqlmodel_table_is_validated(serve, solve, line, faults):
+    serve([f'{{"lines": [{line}]}}'])
+    result = solve(check=Order, max_attempts=1)
+    assert (result.status == "passed", [finding.where for finding in result.signal.findings]) == (not faults, faults)
+
+
+@redraft.tool
+def add_line(line: LineRow) -> int:
+    """Adds a line to the order."""
+    return line.qty
+
+
+def test_a_tool_gets_no_invalid_table(serve, solve):
+    server = serve([ToolUse("add_line", {"line": {"SKU": "a", "qty": -5}}), "Hi"])
+    solve(check=SHORT, tools="add_line")
+    assert "valid: line.qty: input should be greater than 0" in server.calls[1].prompt
+
+
+def test_what_belongs_to_another_event_loop_is_explained(serve, solve):
+    async def shares(answer):
+        await loop.create_future()
+
+    serve(["Hi"])
+    with closing(asyncio.new_event_loop()) as loop:
+        assert "open async clients inside the function" in solve(check=shares).detail

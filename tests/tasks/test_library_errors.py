@@ -117,3 +117,11 @@ def test_a_users_database_that_is_away_is_waited_for_and_shows_in_the_trace(serv
     )
     assert (result.status, result.attempts, urls, set(stages(server))) == ("passed", 1, [], {"act"})
     assert [step.fault.kind for step in trace(result.job_id) if step.fault] == ["transient"]
+
+
+def test_django_wraps_its_drivers_error(closed_port):
+    wrapped = type("OperationalError", (Exception,), {"__module__": "django.db.utils"})()
+    wrapped.__cause__ = error_of(CLIENTS["psycopg"], closed_port.removeprefix("http://"))
+    assert as_transient(wrapped)
+    wrapped.__cause__ = sqlite3.IntegrityError()
+    assert not as_transient(wrapped)

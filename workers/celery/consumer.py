@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -19,6 +18,7 @@ from kombu.asynchronous import set_event_loop
 from redraft.schemas.moves import Message, Queue, Stage
 from redraft.workers.celery.app import App, consumer_name, queue_name, task_name
 from redraft.workers.celery.pool import Pool
+from redraft.workers.throttle import Throttle
 
 log = logging.getLogger("redraft")
 
@@ -26,7 +26,6 @@ log = logging.getLogger("redraft")
 _EVENT_LOOP = threading.Lock()
 # How late Flower may hear of a task.
 _EVENT_SECONDS = 0.2
-_QUIET_SECONDS = 60
 
 
 class _TakeWhenFree(bootsteps.StartStopStep):
@@ -128,7 +127,7 @@ class Consumer:
             controller.consumer.blueprint.state = bootsteps.CLOSE
 
     def _serve(self) -> None:
-        quiet_until = 0.0
+        throttle = Throttle()
         while not self._closed.is_set():
             try:
                 self._controller = controller = self._build()
@@ -139,8 +138,7 @@ class Consumer:
                     controller.blueprint.stop(controller)
             # Celery ends a worker by SystemExit, which here would end only this thread and leave its queue unserved.
             except (Exception, SystemExit) as error:
-                if not self._closed.wait(1) and time.monotonic() > quiet_until:
-                    quiet_until = time.monotonic() + _QUIET_SECONDS
+                if not self._closed.wait(1) and throttle.is_due():
                     log.error("The consumer %s stopped, and starts again", self._name, exc_info=error)
         self._app.close()
 

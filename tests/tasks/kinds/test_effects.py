@@ -7,10 +7,11 @@ from uuid import UUID, uuid4
 
 import pytest
 from pydantic import BaseModel, Field
+from sqlalchemy.exc import OperationalError
 
 from redraft import Client, Job, RedraftError, tool
 from redraft.schemas.tables import jobs
-from redraft.store import job_control
+from redraft.store import approvals, job_control
 from redraft.testing import Reply, ToolUse
 from tests.helpers import ROOT, SHORT, json_lines, redraft, write_jobs
 from tests.toolbox import made
@@ -37,6 +38,17 @@ def test_an_effect_waits_for_a_person_and_then_runs_once(serve, submit, either_d
         job.approve()
     assert (job.wait(60).status, made()) == ("passed", ["pay 12.50"])
     assert server.calls[1].prompt.endswith("```\nThe person in charge wrote: Just this once.")
+
+
+def test_an_effect_whose_intent_could_not_be_saved_needs_no_person(serve, submit, monkeypatch):
+    def fail_once(*_):
+        monkeypatch.setattr(approvals, "commit_intent", commit_intent)
+        raise OperationalError(None, None, OSError("lock timeout"))
+
+    commit_intent = approvals.commit_intent
+    monkeypatch.setattr(approvals, "commit_intent", fail_once)
+    serve([PAY, "paid"])
+    assert (submit(approved="pay").wait(60).status, made()) == ("passed", ["pay 12.50"])
 
 
 def test_a_rejection_reaches_the_model_and_a_stale_approval_covers_nothing(serve, submit):
