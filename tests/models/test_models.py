@@ -14,6 +14,7 @@ import pytest
 from redraft.models import prices
 from redraft.models.base import SchemaFailed, TooLong
 from redraft.models.http_errors import classify
+from redraft.models.thinking import is_mark
 from redraft.schemas.errors import Blocked, Permanent, Transient
 from redraft.schemas.result import Usage
 from redraft.testing import ScriptedServer
@@ -141,3 +142,8 @@ def test_the_scripted_server_answers_both_sdks_under_its_own_name_and_restores_t
     assert (message.content[0].text, completion.choices[0].message.content) == ("one", "two")
     assert message.model == completion.model == "scripted"
     assert dict(os.environ) == before
+
+
+def test_the_special_tokens_that_mark_thinking_are_known():
+    marks, others = ["[THINK]", "[/THINK]", "</think>", "<|channel|>", "<|message|>"], ["<|im_end|>", "</s>", "<eos>"]
+    assert list(filter(is_mark, marks + others)) == marks
