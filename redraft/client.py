@@ -301,11 +301,12 @@ def _as_given(fields: dict[str, Any], found: list[Result]) -> Any:
 def _typed(submitter: Submitter, result: Result) -> Result:
     """What its validators read is fetched now, since `value` may be asked for when the client has closed."""
     if result.status == Status.PASSED and (model := typed_answers.model_among(result.checks)):
-        context = None
-        if pydantic_models.takes_context(model):
+        context, is_text = None, False
+        if pydantic_models.takes_context(model) or isinstance(result.answer, str):
             stored = results.get(submitter.db, result.job_id)
+            is_text = stored.job.answer != "json"
             context = pydantic_models.context_of(stored.history.inputs.put_into(stored.job))
-        result.reader = typed_answers.TypedAnswer(model, context)
+        result.reader = typed_answers.TypedAnswer(model, context, is_text)
     return result
 
 

@@ -17,10 +17,10 @@ class CallableSpec(CheckSpec):
 def read_callable(check: Any) -> Any:
     """`Invoice`, or with options, `{"type": signed, "team": "Sales"}`."""
     function = check.get("type") if type(check) is dict else check
-    if not callable(function):
-        return check
     if get_origin(function):
         raise ValueError(f"{function} is no check; make it a field of a Pydantic model, and give that")
+    if not callable(function):
+        return check
     options = {} if function is check else check
     name = getattr(function, "__name__", type(function).__name__).strip("<>")
     return CallableSpec.model_validate(options | {"type": name, "function": function})

@@ -9,8 +9,9 @@ from typing import Annotated, Any, TypeVar, get_type_hints, overload
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 
 from redraft.checks.imports import is_same_definition
-from redraft.checks.instances import validate_tables
+from redraft.checks.instances import validate_rest
 from redraft.checks.json_validation import SLIPS, is_about_type, validate_json
+from redraft.checks.model_schemas import json_schema
 from redraft.schemas import exact_json
 from redraft.schemas.conversation import ToolSpec
 from redraft.schemas.errors import InputError, unknown
@@ -42,7 +43,7 @@ class Signature:
 
     @property
     def spec(self) -> ToolSpec:
-        schema = self.arguments.model_json_schema()
+        schema = json_schema(self.arguments)
         for part in (schema, *schema["properties"].values()):
             part.pop("title", None)
         return ToolSpec(name=self.name, description=self.description, parameters=schema)
@@ -53,13 +54,15 @@ class Signature:
             given = exact_json.loads_unambiguous(arguments.strip() or "{}")
             if not isinstance(given, dict):
                 raise ValueError("they must be a JSON object")
-            validate_tables(valid := self._validate(given))
+            validate_rest(self._validate(given))
+            # That has used up its iterators.
+            valid = self._validate(given)
         except (*SLIPS, RuntimeError) as error:
             raise BadCall(f"The arguments for {self.name} are not valid: {type(error).__name__}: {error}") from None
         except ValueError as error:
             cause = explain(error) if isinstance(error, ValidationError) else error
             raise BadCall(f"The arguments for {self.name} are not valid: {cause}") from None
-        return {field.alias or name: getattr(valid, name) for name, field in self.arguments.model_fields.items()}
+        return {name.removeprefix("argument_"): value for name, value in valid}
 
     def _validate(self, given: dict[str, Any]) -> BaseModel:
         """Models often send a list or an object as a string of JSON. It is decoded where no string will do."""
@@ -104,7 +107,7 @@ def tool(
         try:
             require_name(called)
             arguments = _arguments(function)
-            arguments.model_json_schema()
+            json_schema(arguments)
         except (ValueError, NameError, PydanticUserError) as error:
             raise InputError(f"the tool {called!r} cannot be described to a model: {error}") from None
         if not 0 < timeout < math.inf:

@@ -16,15 +16,17 @@ def has_unrun_validator(made: object) -> bool:
     return any("<genexpr>" not in repr(part) for part in lazy)
 
 
-def validate_tables(made: object, context: Any = None) -> None:
-    """SQLModel builds a table that is nested in another model without validating it."""
+def validate_rest(made: object, context: Any = None) -> None:
+    """A nested SQLModel table is built without validation. An `Iterable` field is validated as it is used up, here."""
     errors = []
     for place, part in _parts(made, (), set()):
-        if place and isinstance(part, BaseModel) and part.model_config.get("table"):
-            try:
+        try:
+            if place and isinstance(part, BaseModel) and part.model_config.get("table"):
                 type(part).model_validate(_by_alias(part, part.model_fields_set), context=context)
-            except ValidationError as error:
-                errors += [_at(place, item) for item in error.errors()]
+            elif isinstance(part, Iterator) and type(part).__name__ == "ValidatorIterator":
+                validate_rest(list(part), context)
+        except ValidationError as error:
+            errors += [_at(place, item) for item in error.errors()]
     if errors:
         raise ValidationError.from_exception_data(type(made).__name__, errors)
 

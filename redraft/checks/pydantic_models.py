@@ -4,30 +4,38 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 from pydantic import BaseModel, PydanticUserError, ValidationError
 
 from redraft.answers.errors import Unusable
 from redraft.answers.json_reply import find_json
 from redraft.checks.context import CheckReport, score_findings
-from redraft.checks.instances import has_unrun_validator, validate_tables
+from redraft.checks.instances import has_unrun_validator, validate_rest
 from redraft.checks.json_validation import SLIPS, is_about_type, validate_json
+from redraft.checks.model_schemas import LenientGenerator, json_schema
 from redraft.checks.options import Options
 from redraft.checks.users_code import finding_of
 from redraft.checks.values import dotted, shown
 from redraft.schemas import exact_json
-from redraft.schemas.errors import Permanent, unknown
+from redraft.schemas.errors import InputError, Permanent, unknown
 from redraft.schemas.exact_json import exact
 from redraft.schemas.job import Job
 from redraft.schemas.reading import needs_ocr
 from redraft.schemas.signal import Finding
 from redraft.schemas.source import Source
+from redraft.workspace.files import Workspace
 
 
 def options_for(model: type[BaseModel]) -> type[Options]:
     class ModelOptions(Options):
         needs_json = True
+
+        def prepared(self, job: Job, workspace: Workspace | None, base: Path) -> Self:
+            if model.model_rebuild(raise_errors=False) is False:
+                raise InputError(f"{model.__name__} names an undefined type; define it, and call model_rebuild()")
+            return self
 
         def answer_schema(self) -> Any:
             return schema_of(model)
@@ -38,9 +46,8 @@ def options_for(model: type[BaseModel]) -> type[Options]:
 @cache
 def schema_of(model: type[BaseModel]) -> dict[str, Any] | None:
     try:
-        return model.model_json_schema()
+        return json_schema(model, LenientGenerator)
     except PydanticUserError:
-        # A type that has no schema can still be validated.
         return None
 
 
@@ -53,21 +60,23 @@ def validate(model: type[BaseModel], text: str, job: Job | None = None) -> Check
     answer = exact_json.loads(text)
     try:
         made: object = instance_of(model, text, context := context_of(job) if job else None)
-        validate_tables(made, context)
+        validate_rest(made, context)
     except ValidationError as error:
         return score_findings(findings_of(error), answer)
     except SLIPS as error:
         return score_findings([finding_of(error)], answer)
-    if isinstance(made, str) or has_unrun_validator(made):
+    if isinstance(made, str) or made is False or has_unrun_validator(made):
         raise Permanent(
-            f"a validator of {model.__name__} returns text, yields or is async, and Pydantic takes that for a pass; "
-            "make it a plain function that raises ValueError"
+            f"a validator of {model.__name__} returns text or False, yields or is async, "
+            "and Pydantic takes that for a pass; make it a plain function that raises ValueError"
         )
     return CheckReport([])
 
 
 def instance_of(model: type[BaseModel], text: str, context: dict[str, Any] | None) -> BaseModel:
-    """Validators get Decimals, as every check does, unless the model shows that it needs JSON's own types."""
+    """In a model with a Decimal field, validators get Decimals, unless it shows that it needs JSON's own types."""
+    if not (_has_part(model, "decimal") or _has_part(model, "fraction")):
+        return validate_json(model, text, context)
     try:
         return model.model_validate(exact_json.loads(text), context=context)
     except ValidationError as error:
@@ -83,10 +92,15 @@ def context_of(job: Job) -> dict[str, Any]:
     return {"sources": _Texts(job.sources), "row": exact(job.row)}
 
 
-@cache
 def takes_context(model: type[BaseModel]) -> bool:
     """Whether any of its validators has the argument `info`."""
-    return "'type': 'with-info'" in repr(model.__pydantic_core_schema__)
+    return _has_part(model, "with-info")
+
+
+@cache
+def _has_part(model: type[BaseModel], kind: str) -> bool:
+    model.model_rebuild(raise_errors=False)
+    return f"'type': '{kind}'" in repr(model.__pydantic_core_schema__)
 
 
 @dataclass(frozen=True, eq=False)

@@ -182,7 +182,10 @@ def _give_name(title: str, function: Callable[..., Any]) -> str:
 
 def _described(name: str, function: Callable[..., Any]) -> Check:
     if isinstance(function, type) and not issubclass(function, BaseModel):
-        raise InputError(f"the class {function.__name__} is not a Pydantic model, so it cannot be a check")
+        raise InputError(
+            f"the class {function.__name__} is not a Pydantic model of version 2, so it cannot be a check; "
+            f"for a dataclass, a TypedDict or an Enum, give pydantic.RootModel[{function.__name__}]"
+        )
     new = Check(name, function, code_digest(function))
     if not (new.model or new.parameters):
         raise InputError(f"the check {new.title!r} must take the answer as its first argument")
@@ -207,6 +210,8 @@ def versions() -> set[str]:
 
 def find(name: str) -> Check:
     _load_if_built_in(name)
+    if name not in _CHECKS and name in ("object", "array"):
+        raise InputError(f"unknown check {name!r}; give a JSON Schema as {{type: schema, schema: ...}}")
     if name not in _CHECKS:
         raise InputError(f"{unknown('check', name, names())} (list your own checks' file under `imports`)")
     return _CHECKS[name]

@@ -14,9 +14,11 @@ from redraft.schemas import exact_json
 class TypedAnswer:
     model: type[BaseModel]
     context: dict[str, Any] | None = field(compare=False)
+    # Whoever submits to a fleet may lack the model, and the job's answer is then text.
+    is_text: bool
 
     def __call__(self, answer: Any) -> BaseModel:
-        text = find_json(answer) if isinstance(answer, str) else exact_json.dumps(answer)
+        text = find_json(answer) if self.is_text else exact_json.dumps(answer)
         return pydantic_models.instance_of(self.model, text, self.context)
 
 

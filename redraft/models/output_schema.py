@@ -73,7 +73,7 @@ class _Narrower:
             case "object":
                 fields, required = schema.get("properties"), schema.get("required", [])
                 is_open = any(schema.get(f"{k}Properties", False) is not False for k in ("additional", "unevaluated"))
-                if not fields or is_open or not fields.keys() >= set(required):
+                if not fields or is_open or isinstance(required, bool) or not fields.keys() >= set(required):
                     raise _Unenforceable
                 narrowed = {name: self.narrow(field, depth + 1) for name, field in fields.items()}
                 return {"type": kind, "properties": narrowed, "required": required, "additionalProperties": False}

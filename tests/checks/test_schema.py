@@ -40,6 +40,13 @@ TOTAL = having(total={"type": "number", "minimum": 0, "multipleOf": 0.01})
     [
         (TOTAL, '{"total": 19.99}', None),
         (TOTAL, '{"total": 1e900}', None),
+        ({"pattern": "^[$]\\$$"}, '"$$\\n"', r""""$$\n" does not match '^[$]\\$$'."""),
+        ({"pattern": "^[$]\\$\\s$"}, '"$$\\n"', None),
+        (
+            {"$schema": DRAFT_7.replace("http", "https"), "dependencies": {"a": ["b"]}},
+            '{"a": 1}',
+            "'b' is a dependency of 'a'.",
+        ),
         (TOTAL, '{"total": 19.991}', "total: 19.991 is not a multiple of 0.01."),
         (TOTAL, '{"total": -1.50}', "total: -1.50 is less than the minimum of 0."),
         (TOTAL, '{"total": null}', "total: null is not of type 'number'."),
@@ -130,6 +137,10 @@ def test_a_schema_without_end_is_not_the_answers_fault():
         ("Bill", "write {type: Bill}"),
         (5, "must be a JSON Schema"),
         ({"total": NUMBER}, "'total' is no keyword"),
+        ({"total": "number"}, "'total' is no keyword"),
+        ({"type": "array", "items": {"type": "object", "total": NUMBER}}, "'total' is no keyword"),
+        ({"definitions": {"total": NUMBER}}, "nothing refers to its definitions"),
+        ({"fields": [{"name": "total"}]}, "'fields' is no keyword"),
         ({"name": "bill", "strict": True, "schema": {"required": ["total"]}}, "'schema' is no keyword"),
     ],
 )
@@ -292,3 +303,13 @@ def test_the_scripted_server_refuses_an_output_schema_that_the_real_ones_do(serv
     output = {"type": "json_schema", "json_schema": {"name": "n", "schema": TOTAL, "strict": True}}
     with openai.OpenAI(base_url=f"{server.url}/v1") as sdk, pytest.raises(openai.BadRequestError, match="be closed"):
         sdk.chat.completions.create(**hello, response_format=output)
+
+
+def test_the_third_drafts_required_is_not_sent():
+    assert enforceable({"type": "object", "required": True, "properties": {"a": NUMBER}}) is None
+
+
+def test_a_schema_may_be_openapis_in_yaml(serve, solve):
+    write(".", {"a.yaml": "{type: object, required: [total], properties: {total: {type: number, nullable: true}}}"})
+    server = serve(["{}", '{"total": null}'])
+    assert (solve(check=schema("a.yaml"), reflect="resample").answer, len(server.calls)) == ({"total": None}, 2)

@@ -1,5 +1,6 @@
 """The keywords that replace jsonschema's own, which round decimals or search with `re`, where nothing can stop them."""
 
+import re
 from collections.abc import Callable, Hashable, Iterator
 from fractions import Fraction
 from typing import Any
@@ -63,14 +64,14 @@ def _unique_items(validator: Any, wanted: Any, value: Any, schema: Any) -> Error
 
 
 def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Errors:
-    if isinstance(value, str) and not patterns.search(pattern, value):
+    if isinstance(value, str) and not _matches(pattern, value):
         yield ValidationError(f"{value!r} does not match {pattern!r}")
 
 
 def _pattern_properties(validator: Any, rules: dict[str, Any], value: Any, schema: Any) -> Errors:
     for name in value if isinstance(value, dict) else ():
         for pattern, rule in rules.items():
-            if patterns.search(pattern, name):
+            if _matches(pattern, name):
                 yield from validator.descend(value[name], rule, path=name, schema_path=pattern)
 
 
@@ -100,7 +101,14 @@ def _hold_to(rule: Any, validator: Any, others: dict[str, Any], hint: str = "") 
 
 
 def _matches_any(by_pattern: dict[str, Any], name: str) -> bool:
-    return any(patterns.search(pattern, name) for pattern in by_pattern)
+    return any(_matches(pattern, name) for pattern in by_pattern)
+
+
+def _matches(pattern: str, text: str) -> bool:
+    """As in JavaScript, whose patterns these are, `$` allows no line break after it."""
+    if text.endswith("\n") and "(?m" not in pattern:
+        pattern = re.sub(r"\\.|\[(?:\\.|[^\]])*\]|(\$)", lambda found: r"\Z" if found[1] else found[0], pattern)
+    return patterns.search(pattern, text)
 
 
 KEYWORDS: dict[str, Keyword] = {

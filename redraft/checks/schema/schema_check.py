@@ -1,6 +1,5 @@
 """The `schema` check: the answer is valid by a JSON Schema."""
 
-from collections.abc import Collection
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
@@ -11,16 +10,15 @@ from redraft.checks import registry
 from redraft.checks.context import CheckContext, CheckReport, score_findings
 from redraft.checks.options import Options
 from redraft.checks.registry import check
+from redraft.checks.schema import mistakes
 from redraft.formats.text import locate, read_text
+from redraft.formats.yaml import read_yaml
 from redraft.schemas import exact_json
 from redraft.schemas.errors import InputError
 from redraft.schemas.job import Job
 from redraft.workspace.files import Workspace
 
 MAX_SCHEMA_BYTES = 2**20
-
-# Those that take an object, and test nothing by themselves.
-_PASSIVE_KEYWORDS = ("$defs", "definitions", "$vocabulary", "default", "contentSchema", "then", "else")
 
 
 class SchemaOptions(Options):
@@ -37,14 +35,12 @@ class SchemaOptions(Options):
         return given
 
     def prepared(self, job: Job, workspace: Workspace | None, base: Path) -> Self:
-        from redraft.checks.schema import validator
-
         try:
             schema = _load(base, self.given) if isinstance(self.given, str) else self.given
-            _require_keyword(schema, validator.compiled(exact_json.dumps(schema)).VALIDATORS)
+            meant = _as_meant(exact_json.dumps(schema))
         except ValueError as error:
             raise InputError(f"check 'schema': {f'{self.given}: ' * isinstance(self.given, str)}{error}") from None
-        return self.model_copy(update={"given": schema}) if isinstance(self.given, str) else self
+        return self if meant == self.given else self.model_copy(update={"given": meant})
 
     def files(self) -> list[str]:
         return [self.given] if isinstance(self.given, str) else []
@@ -62,15 +58,13 @@ def schema(context: CheckContext, options: SchemaOptions) -> CheckReport:
     return score_findings(findings, answer)
 
 
-def _require_keyword(schema: Any, keywords: Collection[str]) -> None:
-    """JSON Schema passes over keys that it does not know, such as fields that were meant to be `properties`."""
-    if isinstance(schema, dict) and not schema.keys() & keywords:
-        for key, value in schema.items():
-            if isinstance(value, dict) and key not in _PASSIVE_KEYWORDS:
-                raise ValueError(
-                    f"{key!r} is no keyword, so any answer would pass; "
-                    "give the schema itself, with its fields under `properties`"
-                )
+@lru_cache(maxsize=64)
+def _as_meant(schema_json: str) -> Any:
+    from redraft.checks.schema import validator
+
+    schema = exact_json.loads(schema_json, floats=True)
+    mistakes.require_assertions(schema, validator.compiled(schema_json).VALIDATORS.keys())
+    return mistakes.with_nulls(schema)
 
 
 def _load(base: Path, path: str) -> Any:
@@ -88,6 +82,8 @@ def _load(base: Path, path: str) -> Any:
 @lru_cache(maxsize=64)
 def _read(file: Path, *_version: int) -> Any:
     """Once for all the rows of a template."""
+    if file.suffix.lower() in (".yaml", ".yml"):
+        return next((record.fields for record in read_yaml(file, None)), None)
     text = read_text(file)
     try:
         schema = exact_json.loads(text, floats=True)

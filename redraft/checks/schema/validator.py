@@ -46,8 +46,10 @@ _SCHEMA_FORMATS.checks("regex", ValueError)(
 def compiled(schema_json: str) -> Any:
     """A validator. Raises ValueError for a schema that is invalid, or that refers to anything outside itself."""
     schema = exact_json.loads(schema_json)
-    named = schema.get("$schema") if isinstance(schema, dict) else None
-    draft = jsonschema.validators.validator_for({"$schema": str(named)}, default=Draft202012Validator)
+    named = str(schema.get("$schema") if isinstance(schema, dict) else None)
+    # The older drafts are named with http and the newer with https, and people write either.
+    named = re.sub(r"^https?", "http" if "/draft-" in named else "https", named)
+    draft = jsonschema.validators.validator_for({"$schema": named}, default=Draft202012Validator)
     # The rules for schemas want `maxItems: 2.0` to be a whole number, and know it only as a float.
     rules = draft(draft.META_SCHEMA, format_checker=_SCHEMA_FORMATS, registry=REGISTRY)
     if error := best_match(rules.iter_errors(exact_json.loads(schema_json, floats=True))):

@@ -1,0 +1,51 @@
+"""Schemas that do not say what was meant. JSON Schema passes over keys that it does not know."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+from redraft.checks.values import walk
+
+# Keys that test nothing by themselves, and suggest no wish to.
+_ANNOTATION = re.compile(
+    r"\$.*|x-.*|id|title|description|default|examples?|deprecated|(read|write)Only|content[A-Z]\w+|then|else"
+)
+_DEFINITIONS = ("$defs", "definitions")
+_DATA = {"const", "enum", "default", "example", "examples"}
+_TYPES = ("string", "number", "integer", "boolean", "array", "object")
+
+
+def require_assertions(schema: Any, keywords: Collection[str]) -> None:
+    if isinstance(schema, dict) and not schema.keys() & keywords:
+        if schema.keys() & _DEFINITIONS:
+            raise ValueError("nothing refers to its definitions, so any answer would pass; add a `$ref` to one")
+        if unknown := _unknown_keys(schema, keywords):
+            raise _no_keyword(max(unknown, key=lambda key: isinstance(schema[key], dict)), "any answer would pass")
+    for place, part in walk(schema):
+        if _type_of(part) == "object" and "properties" not in part and _DATA.isdisjoint(place):
+            for key in _unknown_keys(part, keywords):
+                if _type_of(part[key]) in _TYPES:
+                    raise _no_keyword(key, "that field would not be checked")
+
+
+def with_nulls(schema: Any) -> Any:
+    """OpenAPI 3.0's `nullable`, as JSON Schema says it."""
+    if isinstance(schema, list):
+        return list(map(with_nulls, schema))
+    if not isinstance(schema, dict):
+        return schema
+    is_nullable = schema.get("nullable") is True and _type_of(schema) in _TYPES
+    inner = {key: with_nulls(value) for key, value in schema.items()}
+    return inner | {"type": [schema["type"], "null"]} if is_nullable else inner
+
+
+def _type_of(part: Any) -> Any:
+    return part.get("type") if isinstance(part, dict) else None
+
+
+def _unknown_keys(schema: dict[str, Any], keywords: Collection[str]) -> list[str]:
+    return [key for key in schema if key not in (*keywords, *_DEFINITIONS) and not _ANNOTATION.fullmatch(key)]
+
+
+def _no_keyword(key: str, so: str) -> ValueError:
+    return ValueError(f"{key!r} is no keyword, so {so}; give the schema itself, with its fields under `properties`")
