@@ -21,8 +21,8 @@ _PYTHON_MODULE = re.compile(r"(?:ModuleNotFoundError: |python[\d.]*: )No module 
 _PYTHON_NAME = re.compile(r"cannot import name '(\w+)' from (?:partially initialized module )?'([\w.]+)'")
 _NODE_PACKAGE = re.compile(r"Cannot find (?:module|package) '((?:@[\w.-]+/)?\w[\w.-]*)(?:/[^'.]*)?'")
 _FILE = re.compile(
-    r"(?:No such file or directory: |no such file or directory, \w+ |Cannot find module |couldn't read )"
-    r"['`]?(?:\.\.?/)*([^'`\n:]+)"
+    r"(?:No such file or directory: |no such file or directory, \w+ |Cannot find module |couldn't read "
+    r"|Cannot open (?:file|bootstrap script) |Failed opening required )['`\"]?(?:\.\.?/)*([^'`\"\n:]+)"
 )
 _MISNAMED = re.compile(
     r"Missing script: \"?[\w:-]+\"?|No rule to make target '[^']+'\.|No targets specified and no makefile found"
@@ -36,7 +36,8 @@ _REMEDIES = {
     r"^(?:\S*sh: (?:(?:line )?\d+: )?|make(?:\[\d+\])?: )\S+: (?:(?:command )?not found|No such file or directory)"
     r"|rustup could not choose|toolchain '.*' is not installed|linker `.*` not found": _INSTALL,
     r"no matching package named|but --offline was specified|failed to download `|disabled by GOPROXY=off"
-    r"|missing go\.sum entry|ENOTCACHED|Could not transfer artifact|in offline mode and the artifact": (
+    r"|missing go\.sum entry|ENOTCACHED|Could not transfer artifact|in offline mode and the artifact"
+    r"|Unchecked dependencies for environment|Could not find .* in locally installed gems": (
         "fetch the dependencies where the check runs, or give the job a `setup`"
     ),
     r"Failed to resolve '.*' \(\[Errno|getaddrinfo EAI_AGAIN \w|failed to lookup address information": (
@@ -46,13 +47,17 @@ _REMEDIES = {
     r"The current CMakeCache\.txt directory .* is different|cmake does not have permission to read it": (
         "run `cmake` in the check, not in `setup`"
     ),
+    r"Failed to create CoreCLR|'NuGet-Migrations'|host/fxr\]? does not": ".NET runs only with REDRAFT_SANDBOX=none",
+    r"PHPUnit requires the .* extension": "install them, or list the folder of PHP's settings under `readable`",
     r"AddressSanitizer failed to allocate|LeakSanitizer has encountered a fatal error": "build without the sanitizer",
     r"^(?!.*\bWARN\b).*(?:\[Errno 13\] Permission denied: b?|EACCES: permission denied, \w+ )'/[^']+'"
-    r"|^make(?:\[\d+\])?: [\w-]+: Permission denied|AccessDeniedException: /": (
+    r"|^make(?:\[\d+\])?: [\w-]+: Permission denied|AccessDeniedException: /"
+    r"|/(?:etc|var/lib)/\S+: Permission denied": (
         "a check can read only what `readable` names outside its copy, and write only to that copy and $TMPDIR"
     ),
     r"socket\.py(?:\"?, line |:)\d+.*\n(?:.*\n){1,4}?.*PermissionError: .*|(?:listen|connect) E(?:ACCES|PERM).*"
-    r"|_socket\.socket\.__init__.*\n.*PermissionError: .*|socket: (?:operation not permitted|permission denied)": (
+    r"|_socket\.socket\.__init__.*\n.*PermissionError: .*|socket: (?:operation not permitted|permission denied)"
+    r"|Could not determine a usable (?:local|wildcard) IP": (
         "tests that use a socket need `network: loopback`, or `network: true`"
     ),
 }

@@ -23,7 +23,7 @@ class File(NamedTuple):
 Manifest = dict[str, Entry]
 Fetch = Callable[[Collection[str]], Iterable[tuple[str, bytes]]]
 
-_COMPILED = (".o", ".a", ".so", ".class")
+_COMPILED = (".o", ".a", ".so", ".dll", ".class", ".jar", ".beam")
 _MAX_SELECTIONS = 64
 # Every prompt ranks much the same files, and a query for each would take most of its time.
 _CACHED_FILES, _CACHED_FILE_BYTES = 256, 50_000

@@ -72,11 +72,12 @@ class Guard:
             return "the job forbids changing it"
         if self.opens(path):
             return None
-        if protected_files.TESTS.match_file(folded) or self._is_helper(path) or self._is_tests_module(path):
+        is_test = protected_files.TESTS.match_file(folded) or protected_files.TEST_CLASSES.fullmatch(path)
+        if is_test or self._is_helper(path) or self._is_tests_module(path):
             return "it belongs to the checks"
         if protected_files.START_UP.match_file(folded) or self._shadows_python(path):
             return "it changes how Python or the tests start"
-        if folded in self._named_by_checks or (self._commands and self._sets_tools_up(folded)):
+        if folded in self._named_by_checks or (self._commands and self._sets_tools_up(path)):
             return "it is a check's program or settings"
         return None
 
@@ -139,8 +140,14 @@ class Guard:
         names = [name for run in self._commands for name in protected_files.RECIPES.get(posixpath.basename(run[0]), [])]
         return compile_patterns(map(_fold, names))
 
+    @cached_property
+    def _build_files(self) -> GitIgnoreSpec:
+        return compile_patterns(_fold(name) for run in self._commands for name in protected_files.build_files_of(run))
+
     def _sets_tools_up(self, path: str) -> bool:
-        return protected_files.TOOL_SETTINGS.match_file(path) or self._recipes.match_file(path)
+        if protected_files.TOOL_SETTINGS.match_file(folded := _fold(path)) or self._recipes.match_file(folded):
+            return True
+        return self._build_files.match_file(folded) and not self._is_subject(path)
 
     def _is_subject(self, path: str) -> bool:
         """Whether the job is about this file."""

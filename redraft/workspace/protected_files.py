@@ -18,9 +18,12 @@ TESTS = FixedPatterns(
     test_*.json test_*.txt test_*.csv test_*.yaml test_*.yml test_*.sh
     *.test.* *.spec.[jt]s *.spec.[jt]sx *.spec.[cm][jt]s test.[jt]s test.[cm][jt]s *_test.go *_spec.rb *_test.rb
     test-*.js test-*.[cm]js *[-_]test.[jt]s *[-_]test.[cm][jt]s __tests__/ __mocks__/ __snapshots__/ *.snap
-    tests.rs
+    tests.rs *.t *.bats spec_helper.rb rails_helper.rb **/spec/support/ *_spec.lua *_test.exs *_test.dart
+    *_test.c *_test.cc *_test.cpp *_unittest.cc test_*.c test_*.cc test_*.cpp test_*.sql *.tests/ *.unittests/
     """
 )
+# In this letter case alone, since Latest.java is no test.
+TEST_CLASSES = re.compile(r"(?!(.*/)?src/main/).*[a-z\d]Tests?\.(java|kt|scala|cs|php|swift)")
 START_UP = FixedPatterns(
     """
     conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml .coveragerc
@@ -47,6 +50,17 @@ DEPENDENCY_LISTS = FixedPatterns(
 )
 # Files that a program reads its commands from.
 RECIPES = {"make": ["Makefile", "GNUmakefile", "*.mk"], "just": ["justfile", ".justfile"], "tox": ["tox.ini"]}
+# Files that say which tests a program runs. A task that names one may be about it.
+BUILD_FILES = RECIPES | {
+    "ctest": ["CMakeLists.txt", "*.cmake"],
+    "dotnet": ["*.??proj", "*.sln", "*.slnx", "Directory.Build.*"],
+    "gradle": ["*.gradle", "*.gradle.kts", "gradle.properties"],
+    "meson": ["meson.build"],
+    "mix": ["mix.exs"],
+    "mvn": ["pom.xml", ".mvn/"],
+    "phpunit": ["phpunit*.xml*"],
+    "rake": ["Rakefile", "*.rake"],
+}
 
 # In files that an honest answer may have to change, only these parts are protected.
 _PYTEST_PARTS = r"tool[.:]pytest|pytest|(tool\.)?coverage|project\.entry-points\.pytest11"
@@ -110,6 +124,12 @@ def program_of(command: list[str], paths: Collection[str]) -> Iterator[str]:
             yield from (module.replace(".", "/") + end for end in (".py", "/__init__.py", "/__main__.py"))
         if module in ("", "cProfile", "coverage") and not {"--check", "-c", "-n", "-l"}.intersection(options):
             yield from map(posixpath.normpath, rest[len(options) :][:1])
+
+
+def build_files_of(command: list[str]) -> list[str]:
+    """Of the programs that it names anywhere, as in `sh -c` or after `bundle exec`. A wrapper ends in w."""
+    words = re.split(r"[\s;&|()]+", " ".join(command))
+    return [name for word in words for name in BUILD_FILES.get(posixpath.basename(word).removesuffix("w"), [])]
 
 
 def scripts_of(command: list[str], package_json: str) -> list[list[str]]:

@@ -99,12 +99,37 @@ def test_ignored_packages_are_lent_and_cannot_be_changed():
         ("python verify.py", {"verify.py": "pass"}),
         ("./run.sh", {"run.sh": "true"}),
         ("make test", {"Makefile": "test:"}),
+        ("sh -c 'make && make check'", {"Makefile": "check:"}),
+        ("./mvnw test", {"core/pom.xml": ""}),
+        ("sh -c 'cmake -B b && ctest --test-dir b'", {"CMakeLists.txt": ""}),
+        ("bundle exec rake", {"Rakefile": ""}),
         ("npm test", {"package.json": json.dumps({"scripts": {"test": "true"}})}),
     ],
 )
 def test_a_commands_program_and_settings_are_protected(check, edits):
     repository = Repository({"verify.py": ""}, check, task="Make verify.py pass.")
     assert repository.judge(edits, baseline=False).shortcuts == 1
+
+
+def test_a_build_file_that_the_task_names_may_change():
+    assert Repository({}, "sh -c ': mvn'", task="Mend pom.xml.").judge({"pom.xml": "<project/>"}).ok
+
+
+@pytest.mark.parametrize(
+    ("path", "is_test"),
+    [
+        *((path, True) for path in ("t/a.t", "spec/spec_helper.rb", "a_test.c", "src/CalcTest.java", "A.Tests/b.cs")),
+        *((path, False) for path in ("src/Latest.java", "src/main/java/SplitTest.java", "spec/openapi.yaml")),
+    ],
+)
+def test_tests_are_known_in_other_languages(path, is_test):
+    assert Repository({}, "true").judge({path: "x"}, baseline=False).shortcuts == is_test
+
+
+def test_mavens_failure_is_shown_without_its_log():
+    failure = "[ERROR]   CalcTest.adds:4 expected: <5> but was: <-1>\n"
+    log = "[INFO] Building shop\n" * 200 + failure + "[INFO] BUILD FAILURE\n" * 200 + "[ERROR] -> [Help 1]\n"
+    assert told(Repository({"log": log}, "sh -c 'cat log; false'").baseline).endswith(f"status 1.\n{failure.strip()}")
 
 
 def test_the_script_that_a_task_is_about_may_change():
@@ -151,3 +176,8 @@ def test_make_takes_no_old_program_for_up_to_date():
     (write("repo", {"z": b"\x7fELF\0"}) / "z").chmod(0o755)
     files = {"Makefile": "z: a.c\n\tfalse\n", "a.c": "broken"}
     assert "Error 1" in told(Repository(files, "make z").baseline)
+
+
+def test_make_takes_no_old_jar_for_up_to_date():
+    files = {"Makefile": "z.jar: A.java\n\tfalse\n", "A.java": "broken", "z.jar": "old"}
+    assert "Error 1" in told(Repository(files, "make").baseline)

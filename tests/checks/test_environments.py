@@ -45,6 +45,13 @@ def test_own_server():
         ({}, {"check": "cargo test"}, "does not fit this folder: could not find `Cargo.toml`"),
         ({}, {"check": "node -e 'throw Error(`getaddrinfo EAI_AGAIN db`)'"}, "a check has no network"),
         ({"conftest.py": "import os; os.listdir(b'/proc')"}, {}, "can read only what `readable` names"),
+        ({}, {"check": "sh -c 'echo Failed to create CoreCLR; false'"}, "REDRAFT_SANDBOX=none"),
+        ({}, {"check": "sh -c 'echo /etc/R/ldpaths: Permission denied; false'"}, "can read only what `readable` names"),
+        (
+            {"vendor/autoload.php": "", ".gitignore": "vendor", "said": 'Cannot open file "vendor/autoload.php".'},
+            {"check": "sh -c 'cat said; false'"},
+            "needs vendor/, which stayed behind",
+        ),
         ({}, {"setup": "sh -c 'echo no such version; exit 3'"}, "ended with status 3: no such version"),
     ],
 )

@@ -26,6 +26,11 @@ _CHATTER = re.compile(
     r"|Picked up JAVA_TOOL_OPTIONS: .*| +✓ .*|\[ *\d+%\] (?:Building|Built|Linking) .*)\n",
     re.MULTILINE,
 )
+_MAVEN_CHATTER = re.compile(
+    r"^(?:\[(?:INFO|WARNING)\].*|\s+at (?:org\.(?:junit|apache\.maven)|java\.base/).*"
+    r"|\[ERROR\] (?:(?:-> )?\[Help|To see the full|Re-run Maven|For more information|Please refer to|$).*)\n",
+    re.MULTILINE,
+)
 _OUTPUT_CHARS = 1_900
 
 
@@ -35,7 +40,8 @@ def without_colour(output: str) -> str:
 
 def plain(output: str) -> str:
     """Only for what is shown: a line that names a test may look like chatter."""
-    return _CHATTER.sub("", without_colour(f"{output}\n")).removesuffix("\n")
+    output = _CHATTER.sub("", without_colour(f"{output}\n"))
+    return (_MAVEN_CHATTER.sub("", output) if "[INFO] BUILD FAILURE" in output else output).removesuffix("\n")
 
 
 def gist(output: str) -> str:
