@@ -206,7 +206,7 @@ class Executor:
                 elif deadline.passed:
                     raise
                 if self._throttle.is_due():
-                    log.warning("Steps are waiting for the database: %s", cause_of(error))
+                    log.warning("Saving or reading a job failed, and is tried again: %s", cause_of(error))
             # A job that is lost meanwhile gets one more try, which puts its call on its batch's account.
             deadline.raise_if_abandoned()
             time.sleep(_RETRY_SECONDS)

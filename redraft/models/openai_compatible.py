@@ -13,7 +13,7 @@ from redraft.models.json_tools import unparsed_calls
 from redraft.models.openai_batches import OpenAIBatches
 from redraft.models.openai_dialect import Dialect
 from redraft.models.openai_errors import classified, require_no_refusal
-from redraft.models.servers import UNKNOWN_WINDOW, Events, SelfHosted, Server
+from redraft.models.servers import UNKNOWN_WINDOW, Events, ModelServer, SelfHosted
 from redraft.schemas.errors import Blocked, Incomplete, Permanent
 from redraft.schemas.model_spec import ModelSpec
 
@@ -52,8 +52,8 @@ class OpenAICompatible(Provider):
         return self.new_client(max_retries=0, http_client=http_client, **self.access())
 
     @cached_property
-    def _server(self) -> Server:
-        return Server() if self.is_hosted else SelfHosted(self.name, self.client)
+    def _server(self) -> ModelServer:
+        return ModelServer() if self.is_hosted else SelfHosted(self.name, self.client)
 
     def access(self) -> dict[str, Any]:
         """The client's arguments that say where it connects, and as whom."""

@@ -25,7 +25,7 @@ _SMALLEST_CUT = 1_000
 _LOOP_TOKENS = 400
 
 
-class Server:
+class ModelServer:
     """OpenAI's or Azure's, which is asked nothing, and refuses a prompt that is too long."""
 
     def window(self) -> int | None:
@@ -39,7 +39,7 @@ class Server:
             pass
 
 
-class SelfHosted(Server):
+class SelfHosted(ModelServer):
     def __init__(self, model: str, client: Any):
         self._model, self._client = model, client
         self._names = (model, f"{model}:latest")

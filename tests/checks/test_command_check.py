@@ -112,7 +112,7 @@ def test_a_commands_program_and_settings_are_protected(check, edits):
 
 
 def test_a_build_file_that_the_task_names_may_change():
-    assert Repository({}, "sh -c ': mvn'", task="Mend pom.xml.").judge({"pom.xml": "<project/>"}).ok
+    assert Repository({"pom.xml": ""}, "sh -c ': mvn'", task="Mend pom.xml.").judge({"pom.xml": "<project/>"}).ok
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_a_build_file_that_the_task_names_may_change():
     ],
 )
 def test_tests_are_known_in_other_languages(path, is_test):
-    assert Repository({}, "true").judge({path: "x"}, baseline=False).shortcuts == is_test
+    assert Repository({"a": ""}, "true").judge({path: "x"}, baseline=False).shortcuts == is_test
 
 
 def test_mavens_failure_is_shown_without_its_log():
