@@ -11,6 +11,9 @@ _SCRIPT = re.compile(
     r"""\b(?:from|import|require)\s{0,20}\(?\s{0,20}["'`]((?:\.\.?|[@~#](?=/))(?:/[^"'`\n]{0,300})?)["'`]"""
 )
 _RUST = re.compile(r"^[ \t]*(?:pub(?:\(\w+\))? +)?mod +(\w+);", re.MULTILINE)
+_CLASS = re.compile(r"\b[A-Z]\w+")
+# Here a file is named for its class, which needs no import within its package.
+_CLASS_SUFFIXES = (".java", ".kt", ".scala", ".cs", ".php", ".swift")
 _SCRIPT_SUFFIXES = (".ts", ".tsx", ".js", ".jsx", ".mjs", ".cjs", ".mts", ".cts")
 
 
@@ -20,6 +23,8 @@ def imported_by(path: str, source: str) -> Iterator[list[str]]:
         yield from ([f"{module}.py", f"{module}/__init__.py"] for module in _python_modules(path, source))
     elif path.endswith(_SCRIPT_SUFFIXES):
         yield from (_script_files(path, specifier) for specifier in _SCRIPT.findall(source))
+    elif path.endswith(_CLASS_SUFFIXES):
+        yield from ([name + posixpath.splitext(path)[1]] for name in dict.fromkeys(_CLASS.findall(source)))
     elif path.endswith(".rs"):
         folders = path.removesuffix(".rs"), posixpath.dirname(path)
         for name in _RUST.findall(source):

@@ -183,3 +183,9 @@ def test_requests_are_read_as_models_write_them(reply, requests):
 )
 def test_outlines(path, text, entries):
     assert list(outline(path, text).values()) == entries
+
+
+def test_the_class_that_a_failing_java_test_uses_is_shown():
+    files = {f"src/main/Other{n}.java": f"class Other{n} {{}}\n" * 20 for n in range(50)}
+    files |= {"src/main/Calc.java": "class Calc { int add = a - b; }", "src/test/CalcTest.java": "check(Calc.add);"}
+    assert "a - b" in shown(files, "at shop.CalcTest.adds(CalcTest.java:1)", check="mvn test")
