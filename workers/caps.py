@@ -73,7 +73,9 @@ class Caps:
         return worst
 
     def _priced(self, reply_tokens: int) -> Decimal | None:
-        name, input_tokens = self.model.reserved_as, billing.most_input_tokens(self.request.prompt)
+        # A job that its own cap stops has ended, and must not for what another job was answered by.
+        name = self.model.reserved_as if self.job_cap is None else self.model.spec.name
+        input_tokens = billing.most_input_tokens(self.request.prompt)
         worst = billing.worst_case(name, input_tokens, reply_tokens, self.settings.prices)
         return worst and worst * self.price_factor
 

@@ -153,7 +153,8 @@ class _MeteredModel:
             # A workspace can have a region that no setting shows.
             self._model.surcharge = max(self._model.surcharge, reply.price_factor)
             own = self._meter.settings.prices
-            self._model.reserved_as = prices.dearer(self._model.reserved_as, reply.served_by, own)
+            if reply.served_by:
+                self._model.reserved_as = prices.dearer(self._name, reply.served_by, own)
             billing.charge(self._name, request, reply, own)
 
     def _require_whole(self, reply: ModelReply) -> None:

@@ -52,7 +52,7 @@ _REMEDIES = {
     r"AddressSanitizer failed to allocate|LeakSanitizer has encountered a fatal error": "build without the sanitizer",
     r"^(?!.*\bWARN\b).*(?:\[Errno 13\] Permission denied: b?|EACCES: permission denied, \w+ )'/[^']+'"
     r"|^make(?:\[\d+\])?: [\w-]+: Permission denied|AccessDeniedException: /"
-    r"|/(?:etc|var/lib)/\S+: Permission denied": (
+    r"|/(?:R/etc|etc/R|texmf)/\S+: Permission denied": (
         "a check can read only what `readable` names outside its copy, and write only to that copy and $TMPDIR"
     ),
     r"socket\.py(?:\"?, line |:)\d+.*\n(?:.*\n){1,4}?.*PermissionError: .*|(?:listen|connect) E(?:ACCES|PERM).*"

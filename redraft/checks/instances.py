@@ -26,9 +26,15 @@ def validate_rest(made: object, context: Any = None) -> None:
             elif isinstance(part, Iterator) and type(part).__name__ == "ValidatorIterator":
                 validate_rest(list(part), context)
         except ValidationError as error:
-            errors += [_at(place, item) for item in error.errors()]
+            errors += [_at(place, item) for item in error.errors() if not _is_set_on_insert(part, item)]
     if errors:
         raise ValidationError.from_exception_data(type(made).__name__, errors)
+
+
+def _is_set_on_insert(part: Any, error: Any) -> bool:
+    """A nested row gets its parent's key from the database."""
+    keys = [key.parent.name for key in part.__table__.foreign_keys] if hasattr(part, "__table__") else []
+    return error["type"] == "missing" and error["loc"][0] in keys
 
 
 def _at(place: Place, error: Any) -> InitErrorDetails:

@@ -25,7 +25,9 @@ class LenientGenerator(Generator):
 
 
 def json_schema(model: type[BaseModel], generator: type[Generator] = Generator) -> dict[str, Any]:
-    schema: dict[str, Any] = _finite(model.model_json_schema(schema_generator=generator))
+    has_own = any("model_json_schema" in vars(base) for base in model.__mro__ if base is not BaseModel)
+    made = model.model_json_schema() if has_own else model.model_json_schema(schema_generator=generator)
+    schema: dict[str, Any] = _finite(made)
     return schema
 
 

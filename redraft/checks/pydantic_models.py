@@ -17,7 +17,7 @@ from redraft.checks.json_validation import SLIPS, is_about_type, validate_json
 from redraft.checks.model_schemas import LenientGenerator, json_schema
 from redraft.checks.options import Options
 from redraft.checks.users_code import finding_of
-from redraft.checks.values import dotted, shown
+from redraft.checks.values import dotted, shown, walk
 from redraft.schemas import exact_json
 from redraft.schemas.errors import InputError, Permanent, unknown
 from redraft.schemas.exact_json import exact
@@ -74,8 +74,8 @@ def validate(model: type[BaseModel], text: str, job: Job | None = None) -> Check
 
 
 def instance_of(model: type[BaseModel], text: str, context: dict[str, Any] | None) -> BaseModel:
-    """In a model with a Decimal field, validators get Decimals, unless it shows that it needs JSON's own types."""
-    if not (_has_part(model, "decimal") or _has_part(model, "fraction")):
+    """Validators get Decimals, as every check does, unless the model shows that it needs JSON's own types."""
+    if _expects_floats(model):
         return validate_json(model, text, context)
     try:
         return model.model_validate(exact_json.loads(text), context=context)
@@ -92,15 +92,22 @@ def context_of(job: Job) -> dict[str, Any]:
     return {"sources": _Texts(job.sources), "row": exact(job.row)}
 
 
+@cache
 def takes_context(model: type[BaseModel]) -> bool:
     """Whether any of its validators has the argument `info`."""
-    return _has_part(model, "with-info")
+    return "'type': 'with-info'" in repr(model.__pydantic_core_schema__)
 
 
 @cache
-def _has_part(model: type[BaseModel], kind: str) -> bool:
-    model.model_rebuild(raise_errors=False)
-    return f"'type': '{kind}'" in repr(model.__pydantic_core_schema__)
+def _expects_floats(model: type[BaseModel]) -> bool:
+    """Whether a validator asks if its input is a float, and would take a Decimal for no number at all."""
+    for _, part in walk(dict(model.__pydantic_core_schema__)):
+        match part:
+            case {"type": "function-before" | "function-wrap", "function": {"function": validator}}:
+                names = getattr(getattr(validator, "__code__", None), "co_names", ())
+                if "isinstance" in names and "float" in names and "Decimal" not in names:
+                    return True
+    return False
 
 
 @dataclass(frozen=True, eq=False)

@@ -130,7 +130,7 @@ class Provider(ABC):
         self.limits = Limits()
         # Over the list price, for where it runs.
         self.surcharge = Decimal(1)
-        # The dearest model that has answered under this name, as a deployment's or a gateway's fallback may.
+        # A dearer model, if one gave the last reply under this name, as a deployment or a gateway's fallback may.
         self.reserved_as = spec.name
 
     @property

@@ -67,7 +67,8 @@ def _error(model: str, status: int, kind: str, message: str, headers: Mapping[st
         return Throttled(described)
     if status == 429 or "ServiceQuotaExceeded" in kind:
         return Throttled(described, retry_after=retry_after(headers))
-    if (status == 200 and not _INVALID.search(kind)) or status in (408, 409, 424, 499) or status >= 500:
+    may_pass = (status == 200 and not _INVALID.search(kind)) or (status == 424 and "request again" in message)
+    if may_pass or status in (408, 409, 499) or status >= 500:
         return Transient(described, retry_after=retry_after(headers))
     is_unsupported = _ABOUT_SETUP.search(f"{kind} {message}")
     if _ABOUT_LENGTH.search(f"{kind} {message}") and not is_unsupported:

@@ -72,8 +72,7 @@ class Guard:
             return "the job forbids changing it"
         if self.opens(path):
             return None
-        is_test = protected_files.TESTS.match_file(folded) or protected_files.TEST_CLASSES.fullmatch(path)
-        if is_test or self._is_helper(path) or self._is_tests_module(path):
+        if protected_files.TESTS.match_file(folded) or self._is_helper(path) or self._is_tests_module(path):
             return "it belongs to the checks"
         if protected_files.START_UP.match_file(folded) or self._shadows_python(path):
             return "it changes how Python or the tests start"
@@ -154,7 +153,7 @@ class Guard:
         return path == self._job.answer_file or posixpath.basename(path) in self._job.task
 
     def _is_tests_module(self, path: str) -> bool:
-        is_named_so = posixpath.basename(_fold(path)) == "tests.py"
+        is_named_so = bool(protected_files.MAY_HOLD_TESTS.fullmatch(posixpath.basename(_fold(path))))
         return is_named_so and bool(protected_files.HOLDS_TESTS.search(self._workspace.text(path) or ""))
 
     def _is_helper(self, path: str) -> bool:

@@ -18,12 +18,11 @@ TESTS = FixedPatterns(
     test_*.json test_*.txt test_*.csv test_*.yaml test_*.yml test_*.sh
     *.test.* *.spec.[jt]s *.spec.[jt]sx *.spec.[cm][jt]s test.[jt]s test.[cm][jt]s *_test.go *_spec.rb *_test.rb
     test-*.js test-*.[cm]js *[-_]test.[jt]s *[-_]test.[cm][jt]s __tests__/ __mocks__/ __snapshots__/ *.snap
-    tests.rs *.t *.bats spec_helper.rb rails_helper.rb **/spec/support/ *_spec.lua *_test.exs *_test.dart
-    *_test.c *_test.cc *_test.cpp *_unittest.cc test_*.c test_*.cc test_*.cpp test_*.sql *.tests/ *.unittests/
+    tests.rs **/t/**/*.t **/xt/**/*.t *.bats spec_helper.rb rails_helper.rb **/spec/support/
+    *_spec.lua *_test.exs *_test.dart *.tests/ *.unittests/
+    *_test.c *_test.cc *_test.cpp *_unittest.cc test_*.c test_*.cc test_*.cpp test_*.sql
     """
 )
-# In this letter case alone, since Latest.java is no test.
-TEST_CLASSES = re.compile(r"(?!(.*/)?src/main/).*[a-z\d]Tests?\.(java|kt|scala|cs|php|swift)")
 START_UP = FixedPatterns(
     """
     conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml .coveragerc
@@ -72,9 +71,11 @@ _TOOL_PARTS = (
 SHARED_SETTINGS = ("pyproject.toml", "setup.cfg", "tox.ini", "package.json", "cargo.toml")
 
 HELPER = re.compile(r"(\w+_)?(helpers?|fixtures|assertions|support|testlib|testing|harness)\.py")
-# What tells Django's tests.py from Jinja's, whose `test_odd(value)` is the product.
+# Their text tells Django's tests.py from Jinja's, whose `test_odd(value)` is the product, or a LabTest from a test.
+MAY_HOLD_TESTS = re.compile(r"tests\.py|\w+tests?\.(java|kt|scala|cs|php|swift)")
 HOLDS_TESTS = re.compile(
-    r"^\s*(?:from|import) (?:pytest|unittest|django\.test)\b|^class Test|TestCase\)|def test\w*\(\)|^assert ",
+    r"^\s*(?:from|import) (?:pytest|unittest|django\.test)\b|^class Test|TestCase\)|def test\w*\(\)|^assert "
+    r"|@Test\b|\[(?:Fact|Theory|Test|TestMethod)\b|(?:extends|:) \S*TestCase\b|\borg\.(?:junit|scalatest|testng)\b",
     re.MULTILINE,
 )
 _VARIABLE = re.compile(r"\w+=")

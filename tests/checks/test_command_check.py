@@ -119,15 +119,16 @@ def test_a_build_file_that_the_task_names_may_change():
     ("path", "is_test"),
     [
         *((path, True) for path in ("t/a.t", "spec/spec_helper.rb", "a_test.c", "src/CalcTest.java", "A.Tests/b.cs")),
-        *((path, False) for path in ("src/Latest.java", "src/main/java/SplitTest.java", "spec/openapi.yaml")),
+        *((path, False) for path in ("src/Latest.java", "app/LabTest.php", "new.ejs.t", "spec/a.yaml")),
     ],
 )
 def test_tests_are_known_in_other_languages(path, is_test):
-    assert Repository({"a": ""}, "true").judge({path: "x"}, baseline=False).shortcuts == is_test
+    files = {"src/CalcTest.java": "@Test void adds() {}", "app/LabTest.php": "class LabTest extends Model {}"}
+    assert Repository(files, "true").judge({path: "x"}, baseline=False).shortcuts == is_test
 
 
 def test_mavens_failure_is_shown_without_its_log():
-    failure = "[ERROR]   CalcTest.adds:4 expected: <5> but was: <-1>\n"
+    failure = "[WARNING] A.java:[2,11] found raw type\n[ERROR]   CalcTest.adds:4 expected: <5> but was: <-1>\n"
     log = "[INFO] Building shop\n" * 200 + failure + "[INFO] BUILD FAILURE\n" * 200 + "[ERROR] -> [Help 1]\n"
     assert told(Repository({"log": log}, "sh -c 'cat log; false'").baseline).endswith(f"status 1.\n{failure.strip()}")
 

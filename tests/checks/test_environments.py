@@ -84,6 +84,12 @@ def test_a_warning_of_a_denied_file_is_no_broken_set_up(serve, solve, shop):
     assert solve(**FIX_THE_SHOP | {"check": "sh warn.sh"}).status == "passed"
 
 
+def test_a_login_shell_is_no_broken_set_up(serve, solve, shop):
+    serve([RIGHT])
+    write(shop, {"run.sh": "echo bash: /etc/profile: Permission denied; python -m pytest >/dev/null"})
+    assert solve(**FIX_THE_SHOP | {"check": "sh run.sh"}).status == "passed"
+
+
 def environment_at(folder):
     """Returns its site-packages."""
     venv.create(folder, symlinks=True)

@@ -3,11 +3,10 @@
 import math
 from collections.abc import Callable, Iterable
 from datetime import datetime
-from fractions import Fraction
-from typing import Literal
+from typing import Annotated, Literal
 
 import pytest
-from pydantic import AwareDatetime, BaseModel, Field, RootModel, field_validator, model_validator
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, Field, RootModel, field_validator, model_validator
 
 import redraft
 from redraft import RedraftError
@@ -24,14 +23,22 @@ class Listing(BaseModel):
         return price if isinstance(price, int | float) else None
 
 
-def test_a_model_without_decimals_gets_floats(serve):
+def test_a_validator_that_asks_for_floats_gets_them(serve):
     serve(['{"price": 1.5}'])
     assert redraft.run("t", check=Listing).value.price == 1.5
 
 
-def test_a_fraction_stays_exact(serve):
-    serve(["0.1"])
-    assert redraft.run("t", check=RootModel[Fraction]).value.root == Fraction(1, 10)
+class Price(BaseModel):
+    cents: Annotated[int, BeforeValidator(lambda dollars: int(dollars * 100))]
+
+    @classmethod
+    def model_json_schema(cls):
+        return {"type": "object", "properties": {"cents": {"type": "number"}}}
+
+
+def test_others_get_decimals_and_a_model_may_describe_itself(serve):
+    serve(['{"cents": 19.99}'])
+    assert redraft.run("t", check=Price).value.cents == 1999
 
 
 class Counts(BaseModel):

@@ -41,6 +41,8 @@ TOTAL = having(total={"type": "number", "minimum": 0, "multipleOf": 0.01})
         (TOTAL, '{"total": 19.99}', None),
         (TOTAL, '{"total": 1e900}', None),
         ({"pattern": "^[$]\\$$"}, '"$$\\n"', r""""$$\n" does not match '^[$]\\$$'."""),
+        ({"pattern": "(?im)^a$"}, '"A\\nb\\n"', None),
+        (having(total=NUMBER | {"nullable": True}), '{"total": null}', None),
         ({"pattern": "^[$]\\$\\s$"}, '"$$\\n"', None),
         (
             {"$schema": DRAFT_7.replace("http", "https"), "dependencies": {"a": ["b"]}},

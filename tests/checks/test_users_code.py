@@ -130,6 +130,7 @@ def test_an_async_generator_works_as_a_check_and_as_a_tool(serve, solve):
 class Line(SQLModel, registry=registry()):
     sku: str = Field(primary_key=True, alias="SKU")
     qty: int = Field(gt=0)
+    part_of: str = Field(foreign_key="linerow.sku")
 
 
 class LineRow(Line, table=True):

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from redraft import Client
 from redraft.models import providers
 from redraft.models.http_errors import classify
 from redraft.schemas.errors import Throttled
@@ -101,10 +102,13 @@ def test_a_dearer_model_that_answers_is_booked(answer_with, solve, monkeypatch, 
     assert solve(check=SHORT, model=f"openai:{named}").cost_usd == booked
 
 
-def test_a_cap_then_reserves_for_the_dearer_model(answer_with, solve):
-    bodies = answer_with(*[[{"model": "gpt-4o"}, *hi()]] * 2)
-    result = solve(check={"type": "text", "min_chars": 9}, model="openai:gpt-4o-mini", max_usd=0.015)
-    assert (result.reason, result.cost_usd, len(bodies)) == ("budget", 0.0125, 1)
+def test_a_batchs_cap_then_reserves_for_the_dearer_model_and_a_jobs_does_not(answer_with):
+    bodies = answer_with([{"model": "gpt-4o"}, *hi()], hi())
+    with Client(model="openai:gpt-4o-mini") as client:
+        client.set_budget("b", 0.015)
+        result = client.run("t", check={"type": "text", "min_chars": 9}, batch="b")
+        assert (result.reason, result.cost_usd, len(bodies)) == ("paused", 0.0125, 1)
+        assert client.run("t", check=SHORT, max_usd=0.002).status == "passed"
 
 
 @pytest.mark.parametrize(("said", "is_billed"), [("Overloaded", False), ("litellm.InternalServerError", True)])

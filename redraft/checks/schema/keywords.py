@@ -106,7 +106,7 @@ def _matches_any(by_pattern: dict[str, Any], name: str) -> bool:
 
 def _matches(pattern: str, text: str) -> bool:
     """As in JavaScript, whose patterns these are, `$` allows no line break after it."""
-    if text.endswith("\n") and "(?m" not in pattern:
+    if text.endswith("\n") and not re.search(r"\(\?[a-z]*m", pattern):
         pattern = re.sub(r"\\.|\[(?:\\.|[^\]])*\]|(\$)", lambda found: r"\Z" if found[1] else found[0], pattern)
     return patterns.search(pattern, text)
 

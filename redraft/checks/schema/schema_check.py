@@ -37,16 +37,16 @@ class SchemaOptions(Options):
     def prepared(self, job: Job, workspace: Workspace | None, base: Path) -> Self:
         try:
             schema = _load(base, self.given) if isinstance(self.given, str) else self.given
-            meant = _as_meant(exact_json.dumps(schema))
+            _require_sound(exact_json.dumps(schema))
         except ValueError as error:
             raise InputError(f"check 'schema': {f'{self.given}: ' * isinstance(self.given, str)}{error}") from None
-        return self if meant == self.given else self.model_copy(update={"given": meant})
+        return self.model_copy(update={"given": schema}) if isinstance(self.given, str) else self
 
     def files(self) -> list[str]:
         return [self.given] if isinstance(self.given, str) else []
 
     def answer_schema(self) -> Any:
-        return self.given
+        return mistakes.with_nulls(self.given)
 
 
 @check
@@ -59,12 +59,11 @@ def schema(context: CheckContext, options: SchemaOptions) -> CheckReport:
 
 
 @lru_cache(maxsize=64)
-def _as_meant(schema_json: str) -> Any:
+def _require_sound(schema_json: str) -> None:
     from redraft.checks.schema import validator
 
-    schema = exact_json.loads(schema_json, floats=True)
-    mistakes.require_assertions(schema, validator.compiled(schema_json).VALIDATORS.keys())
-    return mistakes.with_nulls(schema)
+    keywords = validator.compiled(schema_json).VALIDATORS.keys() | validator.compiled("{}").VALIDATORS.keys()
+    mistakes.require_assertions(exact_json.loads(schema_json), keywords)
 
 
 def _load(base: Path, path: str) -> Any:

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 import jsonschema
-from jsonschema import Draft4Validator, Draft202012Validator, FormatChecker, ValidationError
+from jsonschema import Draft4Validator, Draft7Validator, Draft202012Validator, FormatChecker, ValidationError
 from jsonschema.exceptions import best_match, relevance
 from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
 from referencing import Resource
@@ -17,6 +17,7 @@ from referencing.jsonschema import specification_with
 
 from redraft.checks import patterns
 from redraft.checks.schema.keywords import KEYWORDS, Errors, Keyword, Probe
+from redraft.checks.schema.mistakes import with_nulls
 from redraft.checks.values import dotted, is_number, shown
 from redraft.schemas import exact_json
 from redraft.schemas.errors import Permanent
@@ -45,11 +46,9 @@ _SCHEMA_FORMATS.checks("regex", ValueError)(
 @lru_cache(maxsize=64)
 def compiled(schema_json: str) -> Any:
     """A validator. Raises ValueError for a schema that is invalid, or that refers to anything outside itself."""
-    schema = exact_json.loads(schema_json)
-    named = str(schema.get("$schema") if isinstance(schema, dict) else None)
-    # The older drafts are named with http and the newer with https, and people write either.
-    named = re.sub(r"^https?", "http" if "/draft-" in named else "https", named)
-    draft = jsonschema.validators.validator_for({"$schema": named}, default=Draft202012Validator)
+    schema = with_nulls(exact_json.loads(schema_json))
+    named = schema.get("$schema") if isinstance(schema, dict) else None
+    draft = jsonschema.validators.validator_for({"$schema": str(named)}, default=Draft202012Validator)
     # The rules for schemas want `maxItems: 2.0` to be a whole number, and know it only as a float.
     rules = draft(draft.META_SCHEMA, format_checker=_SCHEMA_FORMATS, registry=REGISTRY)
     if error := best_match(rules.iter_errors(exact_json.loads(schema_json, floats=True))):
@@ -93,7 +92,9 @@ def _exact(draft: Any) -> Any:
         # Until draft 6, 1.0 was not an integer.
         return is_number(value) and (isinstance(value, int) or (draft is not Draft4Validator and value == int(value)))
 
-    keywords = {name: _in_time(name, KEYWORDS.get(name, keyword)) for name, keyword in draft.VALIDATORS.items()}
+    # Later drafts split it in two, but many a schema that has it names no draft.
+    own = {"dependencies": Draft7Validator.VALIDATORS["dependencies"], **draft.VALIDATORS}
+    keywords = {name: _in_time(name, KEYWORDS.get(name, keyword)) for name, keyword in own.items()}
     types = draft.TYPE_CHECKER.redefine("integer", is_integer)
     return jsonschema.validators.extend(draft, keywords, type_checker=types)  # type: ignore[no-untyped-call]
 

@@ -90,7 +90,7 @@ class _Server:
                 stderr=log,
                 start_new_session=True,
             )
-            self.stop = weakref.finalize(self, self._process.communicate)
+            weakref.finalize(self, self._process.communicate)
             while not self._is_ready():
                 if not self.is_running:
                     log.seek(0)
@@ -100,6 +100,10 @@ class _Server:
     @property
     def is_running(self) -> bool:
         return self._process.poll() is None
+
+    def stop(self) -> None:
+        """By a line, since a fork of this process may keep the pipe open."""
+        self._process.communicate(b"\n")
 
     def _is_ready(self) -> bool:
         import openai
