@@ -8,7 +8,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 
-class Generator(GenerateJsonSchema):
+class SchemaGenerator(GenerateJsonSchema):
     """`date-time` and `time` demand a zone, which structured output would have a model make up."""
 
     def datetime_schema(self, schema: core_schema.DatetimeSchema) -> JsonSchemaValue:
@@ -18,13 +18,13 @@ class Generator(GenerateJsonSchema):
         return _with_zone_as_needed(super().time_schema(schema), schema.get("tz_constraint"))
 
 
-class LenientGenerator(Generator):
+class LenientGenerator(SchemaGenerator):
     def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> JsonSchemaValue:
         """A type that has no schema can still be validated."""
         return {}
 
 
-def json_schema(model: type[BaseModel], generator: type[Generator] = Generator) -> dict[str, Any]:
+def json_schema(model: type[BaseModel], generator: type[SchemaGenerator] = SchemaGenerator) -> dict[str, Any]:
     has_own = any("model_json_schema" in vars(base) for base in model.__mro__ if base is not BaseModel)
     made = model.model_json_schema() if has_own else model.model_json_schema(schema_generator=generator)
     schema: dict[str, Any] = _finite(made)

@@ -210,9 +210,9 @@ def versions() -> set[str]:
 
 def find(name: str) -> Check:
     _load_if_built_in(name)
-    if name not in _CHECKS and name in ("object", "array"):
-        raise InputError(f"unknown check {name!r}; give a JSON Schema as {{type: schema, schema: ...}}")
     if name not in _CHECKS:
+        if name in ("object", "array"):
+            raise InputError(f"unknown check {name!r}; give a JSON Schema as {{type: schema, schema: ...}}")
         raise InputError(f"{unknown('check', name, names())} (list your own checks' file under `imports`)")
     return _CHECKS[name]
 

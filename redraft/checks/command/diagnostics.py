@@ -27,7 +27,7 @@ _CHATTER = re.compile(
     re.MULTILINE,
 )
 _MAVEN_CHATTER = re.compile(
-    r"^(?:\[INFO\].*|\[WARNING\](?!.*\.\w+:\[?\d).*|\s+at (?:org\.(?:junit|apache\.maven)|java\.base/).*"
+    r"^(?:\[INFO\].*|\[WARNING\](?!.*\.\w+:\[?\d).*|\t+at (?:org\.(?:junit|apache\.maven)|java\.base/).*"
     r"|\[ERROR\] (?:(?:-> )?\[Help|To see the full|Re-run Maven|For more information|Please refer to|$).*)\n",
     re.MULTILINE,
 )
