@@ -70,6 +70,7 @@ class Worker:
         self._poller = WavePoller(settings, db, executor.models)
         self._heartbeat()
         self._swept_at = self._renewed_at = time.monotonic()
+        self._clock_offset = time.time() - self._swept_at
         self._spare_claims_until = self._swept_at + _START_SECONDS
         for queue, slots in self.slots.items():
             executor.consumers[queue] = Consumer(settings.broker_url, self.name, self.group, queue, slots, executor.run)
@@ -157,12 +158,19 @@ class Worker:
             self._executor.hand_back_stalled()
         # After the database was away or took no writes, every lease looks lost. Holders get a whole one to reconnect.
         now, lease = time.monotonic(), self._settings.lease_seconds
-        if now - self._swept_at > lease / 2 or now - self._renewed_at > lease * 2 / 3:
+        if self._has_slept() or now - self._swept_at > lease / 2 or now - self._renewed_at > lease * 2 / 3:
             self._spare_claims_until = now + lease
         messages = rescue.rescue(self._db, self.group, spare_claims=time.monotonic() < self._spare_claims_until)
         self._swept_at = time.monotonic()
         self.broker.send(messages)
         families.wake(self._db)
+
+    def _has_slept(self) -> bool:
+        """The monotonic clock stands still meanwhile. Connections may be dead, so calls get one more lease to end."""
+        before, self._clock_offset = self._clock_offset, time.time() - time.monotonic()
+        if has_slept := self._clock_offset - before > self._settings.lease_seconds / 2:
+            self._leases.stop_in(self._settings.lease_seconds)
+        return has_slept
 
     def _poll_waves(self) -> None:
         self._poller.poll(self.group)

@@ -40,7 +40,8 @@ class AccessControl(BaseHTTPMiddleware):
 
     def _refusal(self, request: Request) -> Response | None:
         if request.method not in ("GET", "HEAD") and not _is_from_our_page(request):
-            return PlainTextResponse("Only the dashboard's own pages may act on jobs.", 403)
+            remedy = "A proxy must speak HTTPS, or pass the Host header on with its port."
+            return PlainTextResponse(f"Only the dashboard's own pages may act on jobs. {remedy}", 403)
         if not self._login:
             # Any site can point a name of its own at this machine, and would then be of one origin with us.
             if not is_loopback(host_of(request)):

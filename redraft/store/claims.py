@@ -342,4 +342,5 @@ def _pause(connection: Connection, claim: Claim, move: Pause) -> None:
     met_by = claim.step - (claim.stage == Stage.SUPERVISE)
     met_at = select(func.min(steps.c.started_at)).where(steps.c.job_id == claim.job_id, steps.c.number >= met_by)
     is_news = batches.c.resumed_at.is_(None) | (batches.c.resumed_at <= met_at.scalar_subquery())
-    admission.pause(connection, claim.batch_id, move.why, is_news)
+    # The clock may have been set back.
+    admission.pause(connection, claim.batch_id, move.why, is_news | (batches.c.resumed_at > NOW))

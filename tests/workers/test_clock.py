@@ -1,0 +1,42 @@
+"""A machine that sleeps, and a clock that is set back."""
+
+import time
+from types import SimpleNamespace
+
+from sqlalchemy import update
+
+from redraft import Client, Job
+from redraft.schemas.tables import batches, jobs
+from redraft.store.database import NOW
+from redraft.testing import Error
+from redraft.workers import worker
+from tests.helpers import SHORT, Gate
+from tests.services import until
+
+WORD = Job(task="Write a word.", check=SHORT)
+
+
+def test_a_worker_that_has_slept_keeps_its_jobs(serve, db, monkeypatch):
+    server = serve(gate := Gate("Hi"))
+    with Client() as client:
+        handle = client.submit(WORD)
+        gate.wait_for_caller()
+        ours = client._submitter._worker
+        until(lambda: time.monotonic() > ours._spare_claims_until)
+        monkeypatch.setattr(worker, "time", SimpleNamespace(time=lambda: time.time() + 90, monotonic=time.monotonic))
+        for expired_by in (0, 90):
+            with db.write() as connection:
+                connection.execute(update(jobs).values(due_at=jobs.c.due_at - expired_by))
+            for _ in range(2):
+                until(lambda swept_at=ours._swept_at: ours._swept_at > swept_at)
+        gate.open()
+        assert (handle.wait(60).status, len(server.calls)) == ("passed", 1)
+
+
+def test_a_batch_that_was_resumed_in_the_future_can_pause(serve, db):
+    serve(lambda _: Error(401))
+    with Client() as client:
+        client.set_budget("b", None)
+        with db.write() as connection:
+            connection.execute(update(batches).values(resumed_at=NOW + 3600))
+        assert client.submit(WORD, batch="b").wait(20).reason == "paused"
