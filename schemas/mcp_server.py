@@ -45,6 +45,9 @@ class McpTools(Form):
     effect: bool | list[Text] = True
     timeout: Seconds = Field(default=60, gt=0, le=86_400)
 
+    def is_effect(self, tool: str) -> bool:
+        return self.effect if isinstance(self.effect, bool) else tool in self.effect
+
     @model_validator(mode="before")
     @classmethod
     def _take_options_from_inside(cls, data: Any) -> Any:

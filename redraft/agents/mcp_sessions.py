@@ -20,6 +20,7 @@ START_SECONDS = 60
 MAX_TOOLS = 1_000
 
 _FIRST_START_SECONDS = 5
+_EFFECT_SECONDS = 2 * 86_400
 # What the SDK says for an HTTP error that is no message of the server's, such as a gateway's.
 _HTTP_ERROR = "Server returned an error response"
 
@@ -36,6 +37,8 @@ class Session:
         # Infinite once it has answered.
         self._must_start_by = time.monotonic() + _FIRST_START_SECONDS
         self._log = tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115
+        # When each call under way is overdue.
+        self._calls: dict[object, float] = {}
         # As the server listed them last.
         self.tools: list[Any] = []
 
@@ -43,6 +46,9 @@ class Session:
         """List its tools, which also shows that it is up. Raises Transient or Blocked."""
         credentials.require_extra("a tool from an MCP server", "mcp", "mcp")
         with self._lock:
+            # One that does a thing at a time would not answer, and be closed in the middle of another job's call.
+            if self._is_open and time.monotonic() < max(self._calls.copy().values(), default=0):
+                return None
             # One that has restarted since is not down.
             if self._is_open:
                 with suppress(Exception):
@@ -55,18 +61,23 @@ class Session:
                 self.close()
                 raise self._why_down(error) from None
 
-    def call(self, name: str, arguments: dict[str, Any], seconds: float) -> Any:
-        """Raises ConnectionError if no reply came."""
+    def call(self, name: str, arguments: dict[str, Any], seconds: float, *, is_effect: bool) -> Any:
+        """Raises ConnectionError if no reply came. The caller stops waiting after `seconds`."""
         from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
 
+        # At its own timeout the SDK has the server cancel the call.
+        patience = _EFFECT_SECONDS if is_effect else seconds + 1
+        self._calls[call := object()] = time.monotonic() + seconds
         try:
-            return self._portal.call(partial(self._client.call_tool, name, arguments, read_timeout_seconds=seconds))
+            return self._portal.call(partial(self._client.call_tool, name, arguments, read_timeout_seconds=patience))
         except Exception as error:
             is_away = self._is_away and str(error) == _HTTP_ERROR
             has_no_reply = isinstance(error, ConnectionClosedError | RequestTimeoutError)
             if isinstance(error, MCPError) and not (has_no_reply or is_away):
                 raise
             raise ConnectionError(str(self._why_down(error))) from None
+        finally:
+            del self._calls[call]
 
     def close(self) -> None:
         self._is_open = False
@@ -116,6 +127,15 @@ class Session:
                 break
         self.tools = tools
 
+    def _last_words(self) -> str:
+        """They are stored, so without the variables that it was given. A short value is no secret."""
+        self._log.seek(0)
+        said = self._log.read()
+        for name in self._server.env:
+            if len(value := os.environ.get(name, "")) >= 8:
+                said = said.replace(value, f"${name}")
+        return said[-300:]
+
     def _why_down(self, error: BaseException) -> Exception:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
@@ -125,8 +145,7 @@ class Session:
             return Blocked(f"the MCP server `{self._server.label}` cannot be started: {error}")
         if self._status in (401, 403):
             return Blocked(f"the MCP server {self._server.label} answered {self._status}; see its `headers`")
-        self._log.seek(0)
-        said = one_line(f"{why_unreachable(error)} {self._log.read()[-300:]}", 400)
+        said = one_line(f"{why_unreachable(error)} {self._last_words()}", 400)
         # One that has never worked here lacks a package or a setting, which no waiting will cure.
         if self._server.command and time.monotonic() > self._must_start_by:
             return Blocked(f"the MCP server `{self._server.label}` cannot be started: {said}")

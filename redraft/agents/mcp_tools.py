@@ -3,17 +3,22 @@
 import json
 import re
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import partial
 from typing import Any
 
 from redraft.agents.mcp_sessions import Session, session
 from redraft.agents.tools import Arguments, BadCall, Tool
+from redraft.checks.values import walk
 from redraft.schemas import exact_json
 from redraft.schemas.conversation import ToolSpec
 from redraft.schemas.mcp_server import McpTools
 from redraft.schemas.text import one_line, shorten, storable
 
-_DESCRIPTION_CHARS = 2_000
+_DESCRIPTION_CHARS = 4_000
+# A result's text is meant to repeat its data, but one this short may only sum it up.
+_SUMMARY_CHARS = 1_000
+_UNIONS = ("allOf", "anyOf", "oneOf")
 
 
 @dataclass(frozen=True)
@@ -22,7 +27,13 @@ class McpTool(Tool):
 
     @property
     def spec(self) -> ToolSpec:
-        parameters = {"properties": {}, **self.schema, "type": "object"}
+        # The providers take no union at the top. Its fields are offered together, and the server judges.
+        branches = [part for key in _UNIONS for part in self.schema.get(key, []) if isinstance(part, dict)]
+        fields = {
+            name: field for part in (*branches, self.schema) for name, field in part.get("properties", {}).items()
+        }
+        parameters = {key: value for key, value in self.schema.items() if key not in _UNIONS}
+        parameters |= {"properties": fields, "type": "object"}
         return ToolSpec(name=self.name, description=self.description, parameters=parameters)
 
     def read(self, arguments: str) -> dict[str, Any]:
@@ -33,6 +44,9 @@ class McpTool(Tool):
                 raise ValueError("they must be a JSON object")
             if missing := [name for name in self.schema.get("required", []) if name not in given]:
                 raise ValueError(f"{missing[0]} is required")
+            for _, number in walk(given):
+                if isinstance(number, Decimal) and Decimal(repr(float(number))) != number:
+                    raise ValueError(f"{number} would be rounded on its way; give fewer digits, or a string")
         except ValueError as error:
             raise BadCall(f"The arguments for {self.name} are not valid: {error}") from None
         return given
@@ -46,8 +60,8 @@ def tools_of(entry: McpTools) -> list[McpTool]:
             name=re.sub(r"[^A-Za-z0-9_-]", "_", one.name)[:64],
             description=shorten(storable(one.description or ""), _DESCRIPTION_CHARS),
             arguments=Arguments,
-            function=partial(_call, opened, one.name, entry.timeout),
-            effect=entry.effect if isinstance(entry.effect, bool) else one.name in entry.effect,
+            function=partial(_call, opened, entry, one.name),
+            effect=entry.is_effect(one.name),
             timeout=entry.timeout,
             schema=one.input_schema,
         )
@@ -56,12 +70,20 @@ def tools_of(entry: McpTools) -> list[McpTool]:
     ]
 
 
-def _call(opened: Session, name: str, seconds: float, /, **arguments: Any) -> Any:
-    result = opened.call(name, json.loads(exact_json.dumps(arguments)), seconds)
+def _call(opened: Session, entry: McpTools, name: str, /, **arguments: Any) -> Any:
+    result = opened.call(name, json.loads(exact_json.dumps(arguments)), entry.timeout, is_effect=entry.is_effect(name))
     text = "\n".join(map(_text_of, result.content))
     if result.is_error:
         raise BadCall(text or "The tool failed, and gave no reason.")
+    may_sum_up = 0 < len(text) <= _SUMMARY_CHARS and all(part.type == "text" for part in result.content)
+    if may_sum_up and not _tells_all(text, result.structured_content):
+        return {"text": text, "data": result.structured_content}
     return text or result.structured_content
+
+
+def _tells_all(text: str, data: Any) -> bool:
+    values = (value for _, value in walk(data) if isinstance(value, str | int | float) and not isinstance(value, bool))
+    return all(str(value) in text or json.dumps(value, ensure_ascii=False) in text for value in values)
 
 
 def _text_of(part: Any) -> str:

@@ -76,6 +76,8 @@ def _tool_problems(body: dict[str, Any]) -> Iterator[str]:
     for at, tool in enumerate(body.get("tools", [])):
         if not re.fullmatch(r"[\w-]{1,128}", tool["name"]) or tool["input_schema"].get("type") != "object":
             yield f"tools.{at}: needs a plain name and the schema of an object"
+        if tool["input_schema"].keys() & {"allOf", "anyOf", "oneOf"}:
+            yield f"tools.{at}: input_schema does not support oneOf, allOf, or anyOf at the top level"
     asked: list[str] = []
     for at, message in enumerate(body["messages"]):
         blocks = _blocks(message)

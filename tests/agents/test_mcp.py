@@ -7,12 +7,15 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import psutil
 import pytest
 
 from redraft import Client, Job, RedraftError
 from redraft.agents.mcp_sessions import Session
+from redraft.agents.mcp_tools import McpTool
+from redraft.agents.tools import Arguments
 from redraft.schemas.errors import Transient
 from redraft.schemas.mcp_server import McpServer
 from redraft.testing import ToolUse
@@ -198,3 +201,66 @@ def test_a_job_may_have_120_tools_of_its_own(serve, solve, count, status):
     write(".", {"a.py": SERVER.partition("server.run")[0] + more})
     result = solve(check=SHORT, tools={"mcp": {"command": [sys.executable, "a.py"]}})
     assert (result.status, "more than 120 tools" in (result.detail or "")) == (status, status == "failed")
+
+
+BANK = """
+import asyncio, pathlib, time
+from mcp.server import MCPServer
+from mcp.types import CallToolResult, TextContent
+
+server = MCPServer("bank")
+
+@server.tool()
+async def transfer(amount: float = 0, blocks: bool = False) -> str:
+    pathlib.Path("debit").touch()
+    while not pathlib.Path("go").exists():
+        time.sleep(0.01) if blocks else await asyncio.sleep(0.01)
+    pathlib.Path("credit").touch()
+    return "Done"
+
+@server.tool()
+def orders() -> CallToolResult:
+    return CallToolResult(content=[TextContent(type="text", text="One order.")], structured_content={"ids": [1043]})
+
+server.run()
+"""
+AT_THE_BANK = {"mcp": {"command": [sys.executable, "-c", BANK]}}
+
+
+def test_an_effect_goes_on_past_its_timeout(serve):
+    serve([ToolUse("transfer", {})])
+    with Client() as client:
+        result = client.run("Pay.", check=SHORT, tools=AT_THE_BANK | {"timeout": 0.5}, approved="transfer")
+        assert "may have had its effect" in result.detail
+        Path("go").touch()
+        until(Path("credit").exists)
+
+
+def test_a_busy_server_is_not_asked_whether_it_is_up(serve):
+    serve(
+        lambda call: ToolUse("transfer", {"blocks": True}) if "Pay" in call.prompt and not Path("go").exists() else "Hi"
+    )
+    with Client() as client:
+        paying = client.submit(Job(task="Pay.", check=SHORT, tools=AT_THE_BANK, approved="transfer"))
+        until(Path("debit").exists)
+        assert client.submit(Job(task="Greet.", check=SHORT, tools=AT_THE_BANK)).wait(30).status == "passed"
+        Path("go").touch()
+        assert paying.wait(60).status == "passed"
+
+
+def test_no_digit_is_lost_on_the_way_there_and_no_data_on_the_way_back(serve, solve):
+    server = serve([ToolUse("transfer", '{"amount": 12345678901234567.89}'), ToolUse("orders", {}), "Hi"])
+    assert solve(check=SHORT, tools=AT_THE_BANK | {"effect": False}).status == "passed"
+    assert ("would be rounded" in server.calls[1].prompt, "1043" in server.calls[2].prompt) == (True, True)
+
+
+def test_a_union_at_the_top_of_a_schema_is_flattened():
+    schema = {"oneOf": [{"properties": {name: {"type": "string"}}, "required": [name]} for name in "ab"]}
+    sent = McpTool("t", "", Arguments, print, False, 1, schema).spec.parameters
+    assert sent == {"type": "object", "properties": {name: {"type": "string"} for name in "ab"}}
+
+
+def test_a_variable_that_a_failing_server_prints_is_not_quoted(monkeypatch):
+    monkeypatch.setenv("TOKEN", "a-long-secret")
+    with pytest.raises(RedraftError, match=r"refused \$TOKEN$"):
+        Session(McpServer(command=["sh", "-c", "echo refused $TOKEN >&2"], env="TOKEN")).refresh()
