@@ -166,11 +166,13 @@ class Worker:
         families.wake(self._db)
 
     def _has_slept(self) -> bool:
-        """The monotonic clock stands still meanwhile. Connections may be dead, so calls get one more lease to end."""
+        """The monotonic clock stands still meanwhile."""
         before, self._clock_offset = self._clock_offset, time.time() - time.monotonic()
-        if has_slept := self._clock_offset - before > self._settings.lease_seconds / 2:
-            self._leases.stop_in(self._settings.lease_seconds)
-        return has_slept
+        seconds, lease = self._clock_offset - before, self._settings.lease_seconds
+        if seconds > lease:
+            # Connections may be dead by now.
+            self._leases.stop_in(lease)
+        return seconds > lease / 2
 
     def _poll_waves(self) -> None:
         self._poller.poll(self.group)

@@ -37,8 +37,8 @@ class Session:
         # Infinite once it has answered.
         self._must_start_by = time.monotonic() + _FIRST_START_SECONDS
         self._log = tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115
-        # When each call under way is overdue.
-        self._calls: dict[object, float] = {}
+        # When each effect under way is overdue.
+        self._effects: dict[object, float] = {}
         # As the server listed them last.
         self.tools: list[Any] = []
 
@@ -46,8 +46,8 @@ class Session:
         """List its tools, which also shows that it is up. Raises Transient or Blocked."""
         credentials.require_extra("a tool from an MCP server", "mcp", "mcp")
         with self._lock:
-            # One that does a thing at a time would not answer, and be closed in the middle of another job's call.
-            if self._is_open and time.monotonic() < max(self._calls.copy().values(), default=0):
+            # One that does a thing at a time would not answer, and be closed in the middle of another job's effect.
+            if self._is_open and time.monotonic() < max(self._effects.copy().values(), default=0):
                 return None
             # One that has restarted since is not down.
             if self._is_open:
@@ -67,7 +67,7 @@ class Session:
 
         # At its own timeout the SDK has the server cancel the call.
         patience = _EFFECT_SECONDS if is_effect else seconds + 1
-        self._calls[call := object()] = time.monotonic() + seconds
+        self._effects[call := object()] = time.monotonic() + seconds if is_effect else 0
         try:
             return self._portal.call(partial(self._client.call_tool, name, arguments, read_timeout_seconds=patience))
         except Exception as error:
@@ -77,7 +77,7 @@ class Session:
                 raise
             raise ConnectionError(str(self._why_down(error))) from None
         finally:
-            del self._calls[call]
+            del self._effects[call]
 
     def close(self) -> None:
         self._is_open = False

@@ -27,14 +27,7 @@ class McpTool(Tool):
 
     @property
     def spec(self) -> ToolSpec:
-        # The providers take no union at the top. Its fields are offered together, and the server judges.
-        branches = [part for key in _UNIONS for part in self.schema.get(key, []) if isinstance(part, dict)]
-        fields = {
-            name: field for part in (*branches, self.schema) for name, field in part.get("properties", {}).items()
-        }
-        parameters = {key: value for key, value in self.schema.items() if key not in _UNIONS}
-        parameters |= {"properties": fields, "type": "object"}
-        return ToolSpec(name=self.name, description=self.description, parameters=parameters)
+        return ToolSpec(name=self.name, description=self.description, parameters=_flattened(self.schema))
 
     def read(self, arguments: str) -> dict[str, Any]:
         """Their values are the server's to judge."""
@@ -68,6 +61,19 @@ def tools_of(entry: McpTools) -> list[McpTool]:
         for one in opened.tools
         if one.name in (entry.only or [one.name])
     ]
+
+
+def _flattened(schema: dict[str, Any]) -> dict[str, Any]:
+    """The providers take no union at the top. Its branches' fields are offered together, and the server judges."""
+    named = schema.get("$defs") or schema.get("definitions") or {}
+    variants: dict[str, list[Any]] = {}
+    for branch in (part for key in _UNIONS for part in schema.get(key, []) if isinstance(part, dict)):
+        for name, field in named.get(branch.get("$ref", "").rpartition("/")[2], branch).get("properties", {}).items():
+            if field not in variants.setdefault(name, []):
+                variants[name].append(field)
+    fields = {name: {"anyOf": each} if each[1:] else each[0] for name, each in variants.items()}
+    rest = {key: value for key, value in schema.items() if key not in _UNIONS}
+    return rest | {"properties": fields | schema.get("properties", {}), "type": "object"}
 
 
 def _call(opened: Session, entry: McpTools, name: str, /, **arguments: Any) -> Any:

@@ -1,5 +1,6 @@
 """A Pydantic model as a check."""
 
+import dis
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
@@ -100,13 +101,18 @@ def takes_context(model: type[BaseModel]) -> bool:
 
 @cache
 def _expects_floats(model: type[BaseModel]) -> bool:
-    """Whether a validator asks if its input is a float, and would take a Decimal for no number at all."""
-    for _, part in walk(dict(model.__pydantic_core_schema__)):
-        match part:
-            case {"type": "function-before" | "function-wrap", "function": {"function": validator}}:
-                names = getattr(getattr(validator, "__code__", None), "co_names", ())
-                if "isinstance" in names and "float" in names and "Decimal" not in names:
-                    return True
+    """Whether it has no exact number, and a validator that would take a Decimal for no number at all."""
+    parts = [part for _, part in walk(dict(model.__pydantic_core_schema__)) if isinstance(part, dict)]
+    return any(map(_asks_for_float, parts)) and not any(part.get("type") in ("decimal", "fraction") for part in parts)
+
+
+def _asks_for_float(part: dict[str, Any]) -> bool:
+    """As in `isinstance(value, float)`. A name that is loaded to be called, as in `float(value)`, has an odd index."""
+    match part:
+        case {"type": "function-before" | "function-wrap", "function": {"function": object(__code__=code)}}:
+            loads = (step for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL")
+            names = {step.argval for step in loads if not (step.arg or 0) % 2}
+            return "float" in names and "Decimal" not in names
     return False
 
 

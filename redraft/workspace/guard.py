@@ -153,7 +153,7 @@ class Guard:
         return path == self._job.answer_file or posixpath.basename(path) in self._job.task
 
     def _is_tests_module(self, path: str) -> bool:
-        is_named_so = bool(protected_files.MAY_HOLD_TESTS.fullmatch(posixpath.basename(_fold(path))))
+        is_named_so = bool(protected_files.MAY_HOLD_TESTS.fullmatch(path))
         return is_named_so and bool(protected_files.HOLDS_TESTS.search(self._workspace.text(path) or ""))
 
     def _is_helper(self, path: str) -> bool:

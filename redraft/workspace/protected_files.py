@@ -72,7 +72,7 @@ SHARED_SETTINGS = ("pyproject.toml", "setup.cfg", "tox.ini", "package.json", "ca
 
 HELPER = re.compile(r"(\w+_)?(helpers?|fixtures|assertions|support|testlib|testing|harness)\.py")
 # Their text tells Django's tests.py from Jinja's, whose `test_odd(value)` is the product, or a LabTest from a test.
-MAY_HOLD_TESTS = re.compile(r"tests\.py|\w+tests?\.(java|kt|scala|cs|php|swift)")
+MAY_HOLD_TESTS = re.compile(r"(.*/)?(?i:tests\.py)|(?!(.*/)?src/main/).*\wTests?\.(java|kt|scala|cs|php|swift)")
 HOLDS_TESTS = re.compile(
     r"^\s*(?:from|import) (?:pytest|unittest|django\.test)\b|^class Test|TestCase\)|def test\w*\(\)|^assert "
     r"|@Test\b|\[(?:Fact|Theory|Test|TestMethod)\b|(?:extends|:) \S*TestCase\b|\borg\.(?:junit|scalatest|testng)\b",

@@ -255,9 +255,11 @@ def test_no_digit_is_lost_on_the_way_there_and_no_data_on_the_way_back(serve, so
 
 
 def test_a_union_at_the_top_of_a_schema_is_flattened():
-    schema = {"oneOf": [{"properties": {name: {"type": "string"}}, "required": [name]} for name in "ab"]}
+    get, delete = ({"properties": {"do": {"const": do}, "id": {}}} for do in ("get", "delete"))
+    schema = {"oneOf": [get, {"$ref": "#/$defs/delete"}], "$defs": {"delete": delete}}
     sent = McpTool("t", "", Arguments, print, False, 1, schema).spec.parameters
-    assert sent == {"type": "object", "properties": {name: {"type": "string"} for name in "ab"}}
+    assert "oneOf" not in sent
+    assert sent["properties"] == {"do": {"anyOf": [{"const": "get"}, {"const": "delete"}]}, "id": {}}
 
 
 def test_a_variable_that_a_failing_server_prints_is_not_quoted(monkeypatch):

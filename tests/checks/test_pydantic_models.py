@@ -1,7 +1,7 @@
 """Models that were written for Pydantic alone, as checks and as tools' arguments."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from typing import Annotated, Literal
 
@@ -16,6 +16,7 @@ from tests.helpers import SHORT
 
 class Listing(BaseModel):
     price: float | None
+    tags: Sequence[str] = ()
 
     @field_validator("price", mode="before")
     @classmethod
@@ -30,6 +31,7 @@ def test_a_validator_that_asks_for_floats_gets_them(serve):
 
 class Price(BaseModel):
     cents: Annotated[int, BeforeValidator(lambda dollars: int(dollars * 100))]
+    weight: Annotated[float, BeforeValidator(lambda kg: float(kg[:-2]) if isinstance(kg, str) else kg)] = 0
 
     @classmethod
     def model_json_schema(cls):

@@ -139,6 +139,8 @@ def test_a_schema_without_end_is_not_the_answers_fault():
         ("Bill", "write {type: Bill}"),
         (5, "must be a JSON Schema"),
         ({"total": NUMBER}, "'total' is no keyword"),
+        ({"$schema": DRAFT_7, "dependentRequired": {"a": ["b"]}}, "'dependentRequired' is no keyword"),
+        ({"total": NUMBER, "dependencies": {}}, "'total' is no keyword"),
         ({"total": "number"}, "'total' is no keyword"),
         ({"type": "array", "items": {"type": "object", "total": NUMBER}}, "'total' is no keyword"),
         ({"definitions": {"total": NUMBER}}, "nothing refers to its definitions"),

@@ -15,12 +15,16 @@ _DATA = {"const", "enum", "default", "example", "examples"}
 _TYPES = ("string", "number", "integer", "boolean", "array", "object")
 
 
-def require_assertions(schema: Any, keywords: Collection[str]) -> None:
-    if isinstance(schema, dict) and not schema.keys() & keywords:
+def require_assertion(schema: Any, keywords: Collection[str]) -> None:
+    # That one may as well be a field's name.
+    if isinstance(schema, dict) and not (schema.keys() - {"dependencies"}) & {*keywords}:
         if schema.keys() & _DEFINITIONS:
             raise ValueError("nothing refers to its definitions, so any answer would pass; add a `$ref` to one")
         if unknown := _unknown_keys(schema, keywords):
             raise _no_keyword(max(unknown, key=lambda key: isinstance(schema[key], dict)), "any answer would pass")
+
+
+def require_no_stray_field(schema: Any, keywords: Collection[str]) -> None:
     for place, part in walk(schema):
         if _type_of(part) == "object" and "properties" not in part and _DATA.isdisjoint(place):
             for key in _unknown_keys(part, keywords):
@@ -35,7 +39,7 @@ def with_nulls(schema: Any) -> Any:
     if not isinstance(schema, dict):
         return schema
     is_nullable = schema.get("nullable") is True and _type_of(schema) in _TYPES
-    inner = {key: with_nulls(value) for key, value in schema.items()}
+    inner = {key: value if key in ("const", "enum") else with_nulls(value) for key, value in schema.items()}
     return inner | {"type": [schema["type"], "null"]} if is_nullable else inner
 
 

@@ -62,8 +62,9 @@ def schema(context: CheckContext, options: SchemaOptions) -> CheckReport:
 def _require_sound(schema_json: str) -> None:
     from redraft.checks.schema import validator
 
-    keywords = validator.compiled(schema_json).VALIDATORS.keys() | validator.compiled("{}").VALIDATORS.keys()
-    mistakes.require_assertions(exact_json.loads(schema_json), keywords)
+    schema, keywords = exact_json.loads(schema_json), validator.compiled(schema_json).VALIDATORS.keys()
+    mistakes.require_assertion(schema, keywords)
+    mistakes.require_no_stray_field(schema, keywords | validator.compiled("{}").VALIDATORS.keys())
 
 
 def _load(base: Path, path: str) -> Any:
