@@ -8,7 +8,8 @@ from redraft.checks.values import walk
 
 # Keys that test nothing by themselves, and suggest no wish to.
 _ANNOTATION = re.compile(
-    r"\$.*|x-.*|id|title|description|default|examples?|deprecated|(read|write)Only|content[A-Z]\w+|then|else"
+    r"\$.*|x-.*|id|title|description|default|examples?|deprecated|(read|write)Only|content[A-Z]\w+"
+    r"|then|else|(min|max)Contains"
 )
 _DEFINITIONS = ("$defs", "definitions")
 _DATA = {"const", "enum", "default", "example", "examples"}
