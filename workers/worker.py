@@ -156,23 +156,22 @@ class Worker:
         self._leases.save_lagging()
         if self.group == worker_groups.FLEET:
             self._executor.hand_back_stalled()
-        # After the database was away or took no writes, every lease looks lost. Holders get a whole one to reconnect.
         now, lease = time.monotonic(), self._settings.lease_seconds
-        if self._has_slept() or now - self._swept_at > lease / 2 or now - self._renewed_at > lease * 2 / 3:
+        if (slept := self._seconds_slept()) > lease:
+            # Connections may be dead by now.
+            self._leases.stop_in(lease)
+        # After a sleep, or a database that took no writes, every lease looks lost. Holders get a whole one more.
+        if max(slept, now - self._swept_at) > lease / 2 or now - self._renewed_at > lease * 2 / 3:
             self._spare_claims_until = now + lease
         messages = rescue.rescue(self._db, self.group, spare_claims=time.monotonic() < self._spare_claims_until)
         self._swept_at = time.monotonic()
         self.broker.send(messages)
         families.wake(self._db)
 
-    def _has_slept(self) -> bool:
-        """The monotonic clock stands still meanwhile."""
+    def _seconds_slept(self) -> float:
+        """Since the last sweep. The monotonic clock stands still while a machine sleeps."""
         before, self._clock_offset = self._clock_offset, time.time() - time.monotonic()
-        seconds, lease = self._clock_offset - before, self._settings.lease_seconds
-        if seconds > lease:
-            # Connections may be dead by now.
-            self._leases.stop_in(lease)
-        return seconds > lease / 2
+        return self._clock_offset - before
 
     def _poll_waves(self) -> None:
         self._poller.poll(self.group)

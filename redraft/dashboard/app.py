@@ -21,9 +21,9 @@ from redraft.dashboard.access import HEALTH, AccessControl
 from redraft.dashboard.reports import Reports
 from redraft.jobs.submission import Submitter
 from redraft.schemas.errors import InputError
-from redraft.schemas.text import one_line
 from redraft.settings import Settings
 from redraft.store.corrections import StaleReview
+from redraft.store.database import cause_of
 
 
 class _Assets(StaticFiles):
@@ -83,7 +83,7 @@ def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         status, message = error.status_code, error.detail
     elif isinstance(error, OperationalError):
-        status, message = 503, f"the database failed: {one_line(str(error.orig), 200)}"
+        status, message = 503, f"the database failed: {cause_of(error)}"
     else:
         status, message = 409 if isinstance(error, StaleReview) else 400, str(error)
     frame = {"section": None, "needing_a_person": 0, "flower": pages.flower_url(request), "done": None}

@@ -12,6 +12,7 @@ from redraft.formats.text import read_text
 from redraft.schemas import exact_json
 from redraft.schemas.errors import InputError
 
+YAML = (".yaml", ".yml")
 # Values in one job, with its aliases written out.
 MAX_VALUES = 1_000_000
 

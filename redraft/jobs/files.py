@@ -18,7 +18,7 @@ from redraft.formats.overwriting import require_not_input
 from redraft.formats.readers import JSON_LINES, TABLES, read_records
 from redraft.formats.records import Record, column_key
 from redraft.formats.spool import Spool
-from redraft.formats.yaml import read_yaml
+from redraft.formats.yaml import YAML, read_yaml
 from redraft.jobs import source_files
 from redraft.jobs.builder import JobBuilder
 from redraft.jobs.rows import Rows
@@ -42,8 +42,7 @@ _SHARED_SOURCES = 12
 _SAMPLED_JOBS = 100
 # Jobs are read, validated, built and spooled so many at a time. Code that stays in the processor's cache runs faster.
 _AT_ONCE = 32
-_YAML = (".yaml", ".yml")
-_SUFFIXES = (*_YAML, ".json", *JSON_LINES, *TABLES)
+_SUFFIXES = (*YAML, ".json", *JSON_LINES, *TABLES)
 _TEXT_FIELDS = ("id", "task", "draft")
 
 
@@ -149,7 +148,7 @@ def _as_written(file: Path, encoding: str | None) -> Iterator[Record]:
     suffix = file.suffix.lower()
     if suffix not in _SUFFIXES:
         raise InputError(f"{file}: a job file ends in {', '.join(_SUFFIXES)}")
-    if suffix in _YAML:
+    if suffix in YAML:
         return read_yaml(file, encoding)
     records = read_records(file, ["task", "check"], encoding)
     return map(_from_cells, records) if suffix in TABLES else records

@@ -77,7 +77,7 @@ class OpenAICompatible(Provider):
         _ = self.client.chat.completions.with_streaming_response
 
     def complete(self, request: Request, reply: ModelReply) -> None:
-        self.dialect = sent_as = self._server.fit(self.dialect, request.prompt)
+        sent_as = self._server.fit(self.dialect, request.prompt)
         try:
             self._server.read(stream(self.client, self.name, sent_as, request, reply), request.prompt, reply)
         except (Blocked, Permanent) as refusal:

@@ -12,7 +12,7 @@ from redraft.checks.options import Options
 from redraft.checks.registry import check
 from redraft.checks.schema import mistakes
 from redraft.formats.text import locate, read_text
-from redraft.formats.yaml import read_yaml
+from redraft.formats.yaml import YAML, read_yaml
 from redraft.schemas import exact_json
 from redraft.schemas.errors import InputError
 from redraft.schemas.job import Job
@@ -82,7 +82,7 @@ def _load(base: Path, path: str) -> Any:
 @lru_cache(maxsize=64)
 def _read(file: Path, *_version: int) -> Any:
     """Once for all the rows of a template."""
-    if file.suffix.lower() in (".yaml", ".yml"):
+    if file.suffix.lower() in YAML:
         return next((record.fields for record in read_yaml(file, None)), None)
     text = read_text(file)
     try:

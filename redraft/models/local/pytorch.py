@@ -8,8 +8,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from jinja2 import TemplateError
-
 from redraft.models import json_tools, thinking
 from redraft.models.base import ModelReply, Request, TooLong
 from redraft.models.local.engine import cannot_load, sampling
@@ -102,6 +100,8 @@ class PyTorch:
 
 
 def _encoded(tokenizer: Any, chat: list[dict[str, str]]) -> Any:
+    from jinja2 import TemplateError
+
     encode = partial(tokenizer.apply_chat_template, add_generation_prompt=True, return_dict=True, return_tensors="pt")
     try:
         return encode(chat)
