@@ -14,6 +14,8 @@ from redraft.schemas.exact_json import hashable
 Errors = Iterator[ValidationError]
 Keyword = Callable[[Any, Any, Any, Any], Errors]
 
+_DIGITS = {r"\d": r"\p{posix_digit}", r"\D": r"\P{posix_digit}"}
+
 
 class Probe(dict[str, Any]):
     """An object that is passed down a schema to learn which of its properties are evaluated there.
@@ -105,7 +107,9 @@ def _matches_any(by_pattern: dict[str, Any], name: str) -> bool:
 
 
 def _matches(pattern: str, text: str) -> bool:
-    """As in JavaScript, whose patterns these are, `$` allows no line break after it."""
+    """As in JavaScript, whose patterns these are, `$` allows no line break after it, and a digit is one of 0 to 9."""
+    if not text.isascii():
+        pattern = re.sub(r"\\.", lambda found: _DIGITS.get(found[0], found[0]), pattern)
     if text.endswith("\n") and not re.search(r"\(\?[a-z]*m", pattern):
         pattern = re.sub(r"\\.|\[(?:\\.|[^\]])*\]|(\$)", lambda found: r"\Z" if found[1] else found[0], pattern)
     return patterns.search(pattern, text)

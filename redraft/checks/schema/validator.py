@@ -11,14 +11,14 @@ import jsonschema
 from jsonschema import Draft4Validator, Draft7Validator, Draft202012Validator, FormatChecker, ValidationError
 from jsonschema.exceptions import best_match, relevance
 from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
-from referencing import Resource
+from referencing import Specification
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import specification_with
 
 from redraft.checks import patterns
 from redraft.checks.schema.keywords import KEYWORDS, Errors, Keyword, Probe
 from redraft.checks.schema.mistakes import with_nulls
-from redraft.checks.values import dotted, is_number, shown
+from redraft.checks.values import children, dotted, is_number, shown
 from redraft.schemas import exact_json
 from redraft.schemas.errors import Permanent
 from redraft.schemas.signal import Finding
@@ -53,8 +53,7 @@ def compiled(schema_json: str) -> Any:
     rules = draft(draft.META_SCHEMA, format_checker=_SCHEMA_FORMATS, registry=REGISTRY)
     if error := best_match(rules.iter_errors(exact_json.loads(schema_json, floats=True))):
         raise ValueError(f"not a valid JSON Schema: {_finding(error)}")
-    root = specification_with(draft.META_SCHEMA["$schema"]).create_resource(schema)
-    _settle(root, REGISTRY.resolver_with_root(root))
+    _settle(schema, specification_with(draft.META_SCHEMA["$schema"]))
     return _exact(draft)(schema, format_checker=_FORMATS, registry=REGISTRY)
 
 
@@ -71,19 +70,26 @@ def findings(validator: Any, answer: Any, seconds: float) -> list[Finding]:
     return list(map(_finding, errors))
 
 
-def _settle(resource: Resource[Any], resolver: Any) -> None:
-    if isinstance(schema := resource.contents, dict):
+def _settle(root: Any, draft: Specification[Any]) -> None:
+    """Visits every part that can apply, under whatever key it stands."""
+    parts, seen = [(root, REGISTRY.resolver_with_root(draft.create_resource(root)))], set[int]()
+    for schema, resolver in parts:
+        if not isinstance(schema, dict) or id(schema) in seen:
+            continue
+        seen.add(id(schema))
         # At a `$schema`, the library would go back to its own validator.
         schema.pop("$schema", None)
         for reference in filter(None, map(schema.get, ("$ref", "$dynamicRef"))):
             try:
-                resolver.lookup(reference)
+                target = resolver.lookup(reference)
             except Unresolvable:
                 raise ValueError(f"$ref {reference!r} is not in the schema; put its target under $defs") from None
-    for part in resource.subresources():
-        # In the older drafts' `dependencies`, the library takes a list of names for a schema.
-        if isinstance(part.contents, dict):
-            _settle(part, resolver.in_subresource(part))
+            # Any other may be a meta-schema, which is the library's.
+            if reference.startswith("#"):
+                parts.append((target.contents, target.resolver))
+        for part in (*draft.subresources_of(schema), *(one for _, one in children(schema.get("dependencies")))):
+            if isinstance(part, dict):
+                parts.append((part, resolver.in_subresource(draft.create_resource(part))))
 
 
 @cache
