@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterable
+from pathlib import PurePath
 from typing import Any, Self
 
 from pydantic import ConfigDict, Field, model_validator
@@ -39,6 +40,7 @@ class CheckSpec(Form):
 
     @model_validator(mode="after")
     def _hold_json(self) -> Self:
+        self.options.update({name: _without_paths(value) for name, value in self.options.items()})
         require_json(self.options)
         return self
 
@@ -68,6 +70,12 @@ class CheckSpec(Form):
                 "write `pytest ...`, which uses the workspace's virtual environment, and set variables with `env`"
             )
         return {"type": "command", "run": words}
+
+
+def _without_paths(option: Any) -> Any:
+    if type(option) is list:
+        return [str(one) if isinstance(one, PurePath) else one for one in option]
+    return str(option) if isinstance(option, PurePath) else option
 
 
 def split_command(line: str, kind: str = "check") -> list[str]:

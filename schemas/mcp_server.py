@@ -58,6 +58,8 @@ class McpTools(Form):
 
 
 def _read(tool: Any) -> "str | McpTools":
+    if callable(tool):
+        raise InputError("a tool is given by its name, as text; put its function under @redraft.tool")
     try:
         return McpTools.model_validate(tool) if isinstance(tool, dict | McpTools) else require_name(str(tool))
     except ValidationError as error:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar, get_type_hints, overload
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 
-from redraft.checks.imports import is_same_definition
+from redraft.checks.imports import is_same_definition, own_name
 from redraft.checks.instances import validate_rest
 from redraft.checks.json_validation import SLIPS, is_about_type, validate_json
 from redraft.checks.model_schemas import json_schema
@@ -103,7 +103,8 @@ def tool(
     """
 
     def register(function: F) -> F:
-        called = name or function.__name__
+        own = own_name(function, "tool")
+        called = name or own
         try:
             require_name(called)
             arguments = _arguments(function)

@@ -33,6 +33,13 @@ def load(target: str | Path) -> None:
         raise InputError(f"cannot import {target}{line}: {type(error).__name__}: {one_line(str(error), 300)}") from None
 
 
+def own_name(function: object, decorator: str) -> str:
+    if not isinstance(name := getattr(function, "__name__", None), str):
+        hint = f"; for a name, write @redraft.{decorator}(name={function!r})" * isinstance(function, str)
+        raise InputError(f"@redraft.{decorator} takes a function, not a {type(function).__name__}{hint}")
+    return name
+
+
 def is_same_definition(old: Callable[..., object], new: Callable[..., object]) -> bool:
     """A definition may run again, as in a notebook or a reloaded module, and then takes its own place."""
     return (old.__module__, old.__qualname__) == (new.__module__, new.__qualname__)

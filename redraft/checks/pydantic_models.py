@@ -1,6 +1,5 @@
 """A Pydantic model as a check."""
 
-import dis
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
@@ -14,11 +13,11 @@ from redraft.answers.errors import Unusable
 from redraft.answers.json_reply import find_json
 from redraft.checks.context import CheckReport, score_findings
 from redraft.checks.instances import has_unrun_validator, validate_rest
-from redraft.checks.json_validation import SLIPS, is_about_type, validate_json
+from redraft.checks.json_validation import SLIPS, instance_of
 from redraft.checks.model_schemas import LenientGenerator, json_schema
 from redraft.checks.options import Options
 from redraft.checks.users_code import finding_of
-from redraft.checks.values import dotted, shown, walk
+from redraft.checks.values import dotted, shown
 from redraft.schemas import exact_json
 from redraft.schemas.errors import InputError, Permanent, unknown
 from redraft.schemas.exact_json import exact
@@ -74,20 +73,6 @@ def validate(model: type[BaseModel], text: str, job: Job | None = None) -> Check
     return CheckReport([])
 
 
-def instance_of(model: type[BaseModel], text: str, context: dict[str, Any] | None) -> BaseModel:
-    """Validators get Decimals, as every check does, unless the model shows that it needs JSON's own types."""
-    if _expects_floats(model):
-        return validate_json(model, text, context)
-    try:
-        return model.model_validate(exact_json.loads(text), context=context)
-    except ValidationError as error:
-        if not any(map(is_about_type, error.errors())):
-            raise
-        return validate_json(model, text, context)
-    except TypeError:
-        return validate_json(model, text, context)
-
-
 def context_of(job: Job) -> dict[str, Any]:
     """What validators find in `info.context`."""
     return {"sources": _Texts(job.sources), "row": exact(job.row)}
@@ -97,23 +82,6 @@ def context_of(job: Job) -> dict[str, Any]:
 def takes_context(model: type[BaseModel]) -> bool:
     """Whether any of its validators has the argument `info`."""
     return "'type': 'with-info'" in repr(model.__pydantic_core_schema__)
-
-
-@cache
-def _expects_floats(model: type[BaseModel]) -> bool:
-    """Whether it has no exact number, and a validator that would take a Decimal for no number at all."""
-    parts = [part for _, part in walk(dict(model.__pydantic_core_schema__)) if isinstance(part, dict)]
-    return any(map(_asks_for_float, parts)) and not any(part.get("type") in ("decimal", "fraction") for part in parts)
-
-
-def _asks_for_float(part: dict[str, Any]) -> bool:
-    """As in `isinstance(value, float)`. A name that is loaded to be called, as in `float(value)`, has an odd index."""
-    match part:
-        case {"type": "function-before" | "function-wrap", "function": {"function": object(__code__=code)}}:
-            loads = (step for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL")
-            names = {step.argval for step in loads if not (step.arg or 0) % 2}
-            return "float" in names and "Decimal" not in names
-    return False
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ from redraft.checks import loaded_source
 from redraft.checks.code_digest import code_digest, globals_digest, helpers_digest
 from redraft.checks.context import CheckContext
 from redraft.checks.identity import identity_digest
-from redraft.checks.imports import is_same_definition
+from redraft.checks.imports import is_same_definition, own_name
 from redraft.checks.options import Options
 from redraft.checks.pydantic_models import options_for
 from redraft.checks.reachable_code import Global, globals_read, users_parts
@@ -138,7 +138,7 @@ def check(function: F | None = None, /, *, name: str | None = None) -> F | Calla
     """
 
     def register(function: F) -> F:
-        new = _described(name or function.__name__, function)
+        new = _described(name or own_name(function, "check"), function)
         if not function.__module__.startswith("redraft."):
             _load_if_built_in(new.name)
         old = _CHECKS.get(new.name)

@@ -6,7 +6,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from redraft.answers.json_reply import find_json
-from redraft.checks import pydantic_models, registry
+from redraft.checks import registry
+from redraft.checks.json_validation import instance_of
 from redraft.schemas import exact_json
 
 
@@ -19,7 +20,7 @@ class TypedAnswer:
 
     def __call__(self, answer: Any) -> BaseModel:
         text = find_json(answer) if self.is_text else exact_json.dumps(answer)
-        return pydantic_models.instance_of(self.model, text, self.context)
+        return instance_of(self.model, text, self.context)
 
 
 def model_among(checks: list[str]) -> type[BaseModel] | None:

@@ -4,6 +4,7 @@ import gc
 import json
 from datetime import date
 from decimal import Decimal
+from pathlib import Path
 
 import anthropic
 import openai
@@ -41,6 +42,9 @@ TOTAL = having(total={"type": "number", "minimum": 0, "multipleOf": 0.01})
         (TOTAL, '{"total": 19.99}', None),
         (TOTAL, '{"total": 1e900}', None),
         ({"pattern": "^[$]\\$$"}, '"$$\\n"', r""""$$\n" does not match '^[$]\\$$'."""),
+        ({"pattern": r"^\d+$"}, '"\u0661\u0662"', "does not match"),
+        ({"pattern": r"^[\d-]+$"}, '"1-\uff12"', "does not match"),
+        ({"pattern": r"^\d\D\\d$"}, '"1\u0662\\\\d"', None),
         ({"pattern": "(?im)^a$"}, '"A\\nb\\n"', None),
         (having(total=NUMBER | {"nullable": True}), '{"total": null}', None),
         ({"pattern": "^[$]\\$\\s$"}, '"$$\\n"', None),
@@ -134,6 +138,9 @@ def test_a_schema_without_end_is_not_the_answers_fault():
         ({"type": "money"}, "not a valid JSON Schema: type"),
         ({"pattern": "("}, "not a valid JSON Schema: pattern"),
         ({"items": {"$ref": "#/$defs/gone"}}, "is not in the schema"),
+        ({"required": ["a"], "dependencies": {"b": ["c"], "a": {"$ref": "a.json"}}}, "is not in the schema"),
+        ({"$ref": "#/components/a", "components": {"a": {"items": {"$ref": "b.json"}}}}, "is not in the schema"),
+        (Path("gone.json"), "gone.json: No such file"),
         ("gone.json", "gone.json: No such file"),
         ("bad.json", "bad.json: not valid JSON"),
         ("Bill", "write {type: Bill}"),

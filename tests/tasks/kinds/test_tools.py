@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 from typing import Annotated
 
 import pytest
@@ -287,11 +288,18 @@ def opaque(x: Client): ...
         (made, {"name": "add"}, "already registered, by tests.toolbox"),
         (made, {"name": "run_python"}, "already registered"),
         (made, {"timeout": 0}, "above 0"),
+        (partial(made), {"name": "some"}, "takes a function, not a partial"),
+        ("lookup", {}, r"write @redraft.tool\(name='lookup'\)"),
     ],
 )
 def test_a_tool_that_could_not_work_is_refused(function, options, message):
     with pytest.raises(RedraftError, match=message):
         redraft.tool(**options)(function)
+
+
+def test_a_tool_that_is_given_as_a_function_is_told_to_give_its_name():
+    with pytest.raises(ValueError, match="given by its name"):
+        redraft.Job(task="Add.", check="true", tools=[made])
 
 
 def test_an_unknown_tool_is_refused_at_submission(serve):
