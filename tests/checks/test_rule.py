@@ -44,6 +44,13 @@ def rule(expr, **options):
         ("date(due) < date('15/03/2026')", True),
         ("date(due) - date('2026-02-28') == 14", True),
         ("len(set(i.qty for i in items)) == len(items)", True),
+        ("total / 25000000 == '5e-05'", True),
+        ("due < '2026-03-14T00:00:00'", False),
+        ("due + 'T09:00' >= '2026-03-14 10:00'", False),
+        ("due + 'T09:00Z' <= '2026-03-14T10:00+09:00'", False),
+        ("due + 'T09:00Z' < '2026-03-14 10:00'", True),
+        ("max(due + 'T09:00', '2026-03-14 10:00') == '2026-03-14 10:00'", True),
+        ("sorted(['2026-03-14 10:00', due + 'T09:00'])[1] == '2026-03-14 10:00'", True),
     ],
 )
 def test_what_a_rule_can_say(expr, holds):

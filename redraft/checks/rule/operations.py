@@ -4,7 +4,7 @@ import ast
 import operator
 import re
 from collections.abc import Callable
-from datetime import date
+from datetime import date, datetime
 from decimal import ROUND_HALF_UP, Decimal
 from functools import partial
 from itertools import repeat
@@ -60,7 +60,7 @@ def comparisons(tolerance: Decimal) -> dict[type[ast.cmpop], Callable[[Any, Any]
     def at_most(left: Any, right: Any) -> bool:
         if isinstance(left, ValueSet) and isinstance(right, ValueSet):
             return right.covers(left, tolerance)
-        one, other = _compared([left, right])
+        one, other = _moments(_compared([left, right]))
         return bool(one <= other or equal(one, other))
 
     def within(value: Any, whole: Any, in_doubt: bool = False) -> bool:
@@ -77,8 +77,8 @@ def comparisons(tolerance: Decimal) -> dict[type[ast.cmpop], Callable[[Any, Any]
         ast.NotEq: unequal,
         ast.LtE: at_most,
         ast.GtE: lambda left, right: at_most(right, left),
-        ast.Lt: lambda left, right: operator.lt(*_compared([left, right])),
-        ast.Gt: lambda left, right: operator.gt(*_compared([left, right])),
+        ast.Lt: lambda left, right: operator.lt(*_moments(_compared([left, right]))),
+        ast.Gt: lambda left, right: operator.gt(*_moments(_compared([left, right]))),
         ast.In: within,
         ast.NotIn: lambda value, whole: not within(value, whole, in_doubt=True),
         # Identity is an accident of Python's. Null, true and false equal only themselves.
@@ -107,11 +107,20 @@ def _compared(values: list[Any]) -> list[Any]:
     return _ordered(values)
 
 
+def _moments(values: list[Any]) -> list[Any]:
+    """Timestamps as times, since their text hides a zone and puts a T after a space. Zones count if all have one."""
+    try:
+        times = list(map(datetime.fromisoformat, values))
+    except (TypeError, ValueError):
+        return values
+    return times if all(one.tzinfo for one in times) else [one.replace(tzinfo=None) for one in times]
+
+
 def _sorted(values: Any) -> list[Any]:
     """Refuses no text and leaves no tie, since `sorted(a) == sorted(b)` must hold for the same texts in any order."""
     items = _listed(values)
     if not all(readings(item, Decimal) for item in items):
-        return sorted(items)
+        return [item for _, item in sorted(zip(_moments(items), items, strict=True))]
     return sorted(items, key=lambda item: (_larger_reading(item), item if isinstance(item, str) else ""))
 
 
@@ -146,7 +155,10 @@ def _numeric(operation: Callable[..., Decimal]) -> Callable[..., Decimal]:
 
 def _extreme(pick: Callable[..., Any], *values: Any) -> Any:
     items, order = (_listed(values[0]), _ordered) if len(values) == 1 else (list(values), _compared)
-    return pick(items, key=_larger_reading) if _are_equally_in_doubt(items) else pick(order(items))
+    if _are_equally_in_doubt(items):
+        return pick(items, key=_larger_reading)
+    keys = _moments(items := order(items))
+    return items[keys.index(pick(keys))]
 
 
 def _listed(value: Any) -> list[Any]:
