@@ -5,6 +5,7 @@ import datetime
 import pickle
 import re
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
 import pandas
@@ -101,6 +102,41 @@ def test_a_frame_comes_back_in_order_with_its_answers(serve, capsys, library):
     assert "4/4" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("library", [pandas, polars])
+def test_a_frames_cells_read_as_a_workbooks_do(serve, library):
+    server = serve(lambda _: "Fine.")
+    times = [datetime.datetime(2026, 1, 2), datetime.datetime(2026, 1, 2, 9, 30), None]
+    frame = library.DataFrame({"at": times, "count": [3.0, 0.5, None]})
+    redraft.run("<{{ at }}|{{ count }}>", rows=frame, check=SHORT)
+    seen = {re.search(r"<(.*\|.*)>", call.prompt)[1] for call in server.calls}
+    assert seen == {"2026-01-02|3", "2026-01-02T09:30:00|0.5", "|"}
+
+
+def test_pandas_gaps_are_null_in_dicts_too(serve):
+    serve(["Fine."])
+    [result] = redraft.run("Say it.", rows=[{"at": pandas.NaT, "count": pandas.NA}], check=SHORT)
+    assert result.row == {"at": None, "count": None}
+
+
+@pytest.mark.parametrize("library", [pandas, polars])
+@pytest.mark.parametrize("number", ["1234567890123456789", "0.06666666666666667", "1e-05"])
+def test_an_answers_column_with_a_gap_keeps_its_numbers(serve, library, number):
+    serve(lambda call: f'{{"n": {number if "Say 1" in call.prompt else "null"}}}')
+    check = {"type": "schema", "schema": {"required": ["n"]}}
+    found, gap = redraft.run("Say {{ k }}.", rows=library.DataFrame({"k": [1, 2]}), check=check)["answer.n"]
+    assert (found == Decimal(number), pandas.isna(gap)) == (True, True)
+
+
+def test_a_frame_that_has_gained_columns_is_not_paid_for_again(serve):
+    server = serve(echo)
+    run = partial(redraft.run, "Echo {{ word }}.", check=Word, batch="words", id="{{ word }}")
+    answered = run(rows=run(rows=run(rows=pandas.DataFrame({"word": ["a", "bb"], "size": [1, 2]}))))
+    assert (list(answered["answer.length"]), len(server.calls)) == ([1, 2], 2)
+    assert run(rows=[{"word": "a", "truth": "x"}])[0].row == {"word": "a", "truth": "x"}
+    with pytest.raises(RedraftError, match="differs in row"):
+        run(rows=[{"word": "a", "truth": "y"}])
+
+
 def test_a_frame_keeps_its_index_and_dicts_give_results(serve):
     serve(echo)
     frame = pandas.DataFrame({"word": ["bb", "a"]}, index=[7, 7])
@@ -116,8 +152,10 @@ def test_one_bad_row_starts_no_job(serve):
     write(".", {"a.txt": "a"})
     with pytest.raises(RedraftError, match="row 2"):
         redraft.run("Echo {{ word }}.", rows=[{"word": "a"}, {}], check=SHORT)
-    with pytest.raises(RedraftError, match=r"cannot read .*b\.txt"):
+    with pytest.raises(RedraftError, match=r"job 2 of 2: .*cannot read .*b\.txt"):
         redraft.run("Read.", rows=[{"f": "a.txt"}, {"f": "b.txt"}], sources={"doc": "{{ f }}"}, check=SHORT)
+    with pytest.raises(RedraftError, match="row 2: row 1 has the id 'a' too"):
+        redraft.run("Echo {{ word }}.", rows=[{"word": "a"}, {"word": "b"}], id="a", check=SHORT)
     assert not server.calls
 
 

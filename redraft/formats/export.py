@@ -27,7 +27,7 @@ _NUMBER = re.compile(r"[-+]?\d[\d.,]*(?:[eE][-+]?\d+)?")
 
 def require_writable(out: Path) -> None:
     """Checked before the work, so that a slip in --out is not found after it has been paid for."""
-    if out.suffix.lower() in (".xls", ".xlsm", ".ods"):
+    if out.suffix.lower() in (".xls", ".xlsm", ".ods", ".parquet", ".feather", ".arrow"):
         raise InputError(f"--out writes .xlsx, .csv, .tsv or .jsonl, not {out.name}")
     if out.exists() and not out.is_file():
         raise InputError(f"--out needs a file, and {out} is not one; --json writes to standard output")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from datetime import datetime
 from decimal import Decimal
 from typing import Any, Protocol, TypeVar
 
@@ -21,6 +22,8 @@ class Frame(Protocol):
 
 F = TypeVar("F", bound=Frame)
 
+_POLARS_DIGITS = 38
+
 
 def is_frame(rows: object) -> bool:
     return _is_polars(rows) or hasattr(rows, "itertuples")
@@ -38,32 +41,36 @@ def rows_of(frame: Any) -> list[dict[str, Any]]:
 
         lines = frame.with_columns(polars.col(polars.Float32).cast(str).cast(float)).iter_rows()
     else:
-        narrow = frame.select_dtypes("float32").columns
-        wide = frame.astype(dict.fromkeys(narrow, "string")).astype(dict.fromkeys(narrow, "Float64"))
-        lines = wide.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
-    return [dict(zip(names, map(as_json, line), strict=True)) for line in lines]
+        narrow = [name for name, kind in frame.dtypes.items() if str(kind).lower() in ("float32", "float[pyarrow]")]
+        for kind in ("float32", "string", "Float64"):
+            frame = frame.astype(dict.fromkeys(narrow, kind))
+        lines = frame.itertuples(index=False, name=None)
+    return [dict(zip(names, map(_as_cell, line), strict=True)) for line in lines]
+
+
+def _as_cell(value: Any) -> Any:
+    """As a workbook gives it. pandas has no plain dates, and one gap makes floats of a column's whole numbers."""
+    cell = as_json(value)
+    if isinstance(value, datetime) and cell:
+        return cell.removesuffix("T00:00:00")
+    return int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53 else cell
 
 
 def as_json(cell: Any) -> Any:
     """Decimals stay as they are, at any depth."""
-    cell = (
-        cell.model_dump(by_alias=True)
-        if isinstance(cell, BaseModel)
-        else cell.tolist()
-        if hasattr(cell, "tolist")
-        else cell
-    )
+    if isinstance(cell, BaseModel):
+        cell = cell.model_dump(by_alias=True)
+    elif hasattr(cell, "tolist"):
+        cell = cell.tolist()
     if isinstance(cell, dict):
         return {str(name): as_json(inner) for name, inner in cell.items()}
     if isinstance(cell, list | tuple):
         return list(map(as_json, cell))
-    if isinstance(cell, float) and not math.isfinite(cell):
+    if isinstance(cell, Decimal):
+        return cell
+    if type(cell).__name__ in ("NAType", "NaTType") or (isinstance(cell, float) and not math.isfinite(cell)):
         return None
-    return (
-        cell
-        if isinstance(cell, Decimal)
-        else to_jsonable_python(cell, inf_nan_mode="null", bytes_mode="base64", fallback=str)
-    )
+    return to_jsonable_python(cell, inf_nan_mode="null", bytes_mode="base64", fallback=str)
 
 
 def with_results(frame: Any, results: Iterable[Result]) -> Any:
@@ -75,7 +82,7 @@ def with_results(frame: Any, results: Iterable[Result]) -> Any:
 
         # A column of whole numbers with a gap would otherwise become floats, and lose a long id's digits.
         typed = {name: pandas.Series(map(_plain, cells), frame.index, dtype=object) for name, cells in columns.items()}
-        return frame.assign(**{name: column.convert_dtypes().array for name, column in typed.items()})
+        return frame.assign(**{name: pandas.array(column.to_numpy()) for name, column in typed.items()})
     import polars
 
     return frame.with_columns(polars.Series(name, _of_one_type(cells)) for name, cells in columns.items())
@@ -89,12 +96,18 @@ def _of_one_type(cells: list[Any]) -> list[Any]:
     """Or else JSON text, since a Polars column has one type."""
     present = [_plain(cell) for cell in cells if cell is not None]
     kinds = set(map(type, present))
-    if kinds <= {int, Decimal} and all(len(f"{Decimal(number):f}") <= 18 for number in present):
-        kind = Decimal if Decimal in kinds else int
-        return [None if cell is None else kind(cell) for cell in cells]
+    if all(kind is int or issubclass(kind, Decimal) for kind in kinds) and _digits(present) <= _POLARS_DIGITS:
+        kind = int if kinds <= {int} and all(abs(number) < 2**63 for number in present) else Decimal
+        return [None if cell is None else kind(f"{Decimal(cell):f}") for cell in cells]
     if kinds in ({str}, {bool}, {float}):
         return list(map(_plain, cells))
     return [cell if cell is None or isinstance(cell, str) else exact_json.dumps(cell) for cell in cells]
+
+
+def _digits(numbers: list[Any]) -> int:
+    """That a column needs, with its point in one place."""
+    parts = [f"{Decimal(number):f}".lstrip("-").partition(".") for number in numbers]
+    return sum(max((len(part[side]) for part in parts), default=0) for side in (0, 2))
 
 
 def _is_polars(rows: object) -> bool:

@@ -121,14 +121,16 @@ def jobs_from(db: Database, fields: dict[str, Any]) -> list[Job]:
         rows = tuple(frames.rows_of(rows))
     elif isinstance(rows, Iterable) and not isinstance(rows, str | dict):
         rows = tuple(map(frames.as_json, rows))
-    jobs = []
+    jobs, with_id = [], dict[str, Record]()
     for record in Rows(lambda: db, Path.cwd(), set(), set()).jobs_of(fields | {"rows": rows}):
         try:
             if record.problem:
                 raise InputError(f"{record.place}: {record.problem}")
-            jobs.append(Job.model_validate(record.fields))
+            jobs.append(job := Job.model_validate(record.fields))
         except ValidationError as error:
             raise InputError(f"{record.place}: {explain(error)}") from None
+        if job.id and (first := with_id.setdefault(job.id, record)).fields != record.fields:
+            raise InputError(f"{record.place}: {first.place} has the id {job.id!r} too, and differs from it")
     return jobs
 
 

@@ -6,7 +6,7 @@ import threading
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache, partial
@@ -81,6 +81,14 @@ def list_jobs(db: Database, batch: Batch, file: JobFile, keep_alive: Callable[[]
             intake.add_listed(db, batch, part, str(file.path), file.digest)
             keep_alive()
     intake.unlist_missing(db, batch, str(file.path), file.digest)
+
+
+def _built(builder: JobBuilder, jobs: list[Job]) -> Iterator[BuiltJob]:
+    for number, job in enumerate(jobs, 1):
+        try:
+            yield builder.build(Job.model_validate(job))
+        except InputError as error:
+            raise InputError(f"job {number} of {len(jobs):,}: {error}") if jobs[1:] else error from None
 
 
 class Submitter(forks.Forkable):
@@ -167,7 +175,7 @@ class Submitter(forks.Forkable):
         # Of a list, none starts unless all are valid. A generator may be slow to give the next, or change its files.
         for together in [jobs] if isinstance(jobs, list) else chunks(jobs, 1):
             builder = JobBuilder(self.settings, self.db, Path.cwd(), prefixes=self._prefixes)
-            job_ids += self._store([builder.build(Job.model_validate(job)) for job in together], name, key)
+            job_ids += self._store(list(_built(builder, together)), name, key)
         self._serve_unfinished(job_ids)
         return job_ids
 

@@ -162,7 +162,7 @@ def unlist_all(db: Database, batch: Batch) -> None:
 
 def _first(connection: Connection, *conditions: ColumnElement[bool]) -> AnyRow | None:
     return blobs.first(
-        connection, select(*jobs.c["id", "spec", "status", "task_digest", "check_digest"]).where(*conditions)
+        connection, select(*jobs.c["id", "key", "spec", "status", "task_digest", "check_digest"]).where(*conditions)
     )
 
 
@@ -186,6 +186,8 @@ def _again(connection: Connection, pack: blobs.Packer, first: AnyRow, built: Bui
     job_id = _same_job(first, built, label)
     if first.check_digest != built.check_digest and first.status != Status.CANCELLED:
         _reopen(connection, pack, job_id, built, {})
+    elif first.spec["row"].keys() != built.spec["row"].keys():
+        connection.execute(update(jobs).where(jobs.c.id == job_id), {"spec": pack(job_id, built.spec)})
     return job_id
 
 
@@ -193,6 +195,9 @@ def _same_job(first: AnyRow, built: BuiltJob, label: str) -> str:
     # The digest passes over a file's name, and over how a later release would read it.
     settled: blobs.Document = {"sources": {}} if first.task_digest == built.task_digest else {}
     stored, given = (_as_compared(spec | settled) for spec in (first.spec, built.spec))
+    # A frame that is run again may have gained or lost columns.
+    if first.key is None:
+        stored["row"], given["row"] = given["row"] | stored["row"], stored["row"] | given["row"]
     if differences := [name for name in given | stored if hashable(given.get(name)) != hashable(stored.get(name))]:
         raise InputError(f"{label} belongs to job {first.id}, which differs in {', '.join(differences)}")
     return str(first.id)
