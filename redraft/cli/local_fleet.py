@@ -18,7 +18,7 @@ from pathlib import Path
 from redraft.cli import terminal
 from redraft.cli.constants import BAD_INPUT, DASHBOARD_PORT
 from redraft.cli.servers import GRACE_SECONDS
-from redraft.dashboard.listener import listen
+from redraft.dashboard.listener import listen, url
 from redraft.schemas.errors import SetupError
 from redraft.schemas.text import digest
 from redraft.settings import Settings
@@ -64,8 +64,8 @@ def up(*, workers: int, worker_args: list[str], address: str, port: int, dashboa
         _take_lock(stack, settings.home)
         socket_file = _socket_file(settings.home)
         own_url = f"redis+socket://{socket_file}"
-        os.environ["REDRAFT_BROKER_URL"] = url = settings.broker_url or own_url
-        redis = [_start_redis(stack, socket_file)] if url == own_url else []
+        os.environ["REDRAFT_BROKER_URL"] = broker_url = settings.broker_url or own_url
+        redis = [_start_redis(stack, socket_file)] if broker_url == own_url else []
         others = [Service(f"Worker {number}", [*_REDRAFT, "worker", *worker_args]) for number in range(1, workers + 1)]
         others.append(Service("Flower", [*_REDRAFT, "flower", "--address", address, "--port", str(port)]))
         dashboard_port = dashboard_port or free_port(settings, address, 0 if port == DASHBOARD_PORT else DASHBOARD_PORT)
@@ -73,11 +73,11 @@ def up(*, workers: int, worker_args: list[str], address: str, port: int, dashboa
         others.append(Service("The dashboard", [*_REDRAFT, "dashboard", *options]))
         stack.callback(_stop, others)
 
-        terminal.note(f"Flower: http://{address}:{port}/tasks", "bold")
+        terminal.note(f"Flower: {url(address, port)}/tasks", "bold")
         if not settings.broker_url:
             also = " that has the same REDRAFT_DATABASE_URL" if settings.database_url else ""
             terminal.note(f"To send jobs here from another shell{also}:")
-            variables = {"REDRAFT_BROKER_URL": url, "REDRAFT_HOME": str(settings.home)}
+            variables = {"REDRAFT_BROKER_URL": broker_url, "REDRAFT_HOME": str(settings.home)}
             terminal.out.print(
                 terminal.plain("export " + " ".join(f"{n}={shlex.quote(v)}" for n, v in variables.items()))
             )

@@ -3,7 +3,7 @@
 import shlex
 import sys
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import NoReturn
 
@@ -68,7 +68,8 @@ def summarize(db: Database, batch: Batch, output: Output, *, every_job: bool = F
 
 def print_interrupted(batch: Batch | None = None, out: Path | None = None, as_json: bool = False) -> None:
     """The advice must not pay for anything again, as a second --fresh or a second `retry` would."""
-    words = [word for word in sys.argv[1:] if word != "--fresh"]
+    ours = list(takewhile(lambda word: word != "--", sys.argv[1:]))
+    words = [word for word in ours if word != "--fresh"] + sys.argv[1 + len(ours) :]
     if batch and words[:1] not in (["run"], ["wait"], ["fix"]):
         words = ["resume", batch.name, *(["--out", str(out)] if out else []), *["--json"] * as_json]
     terminal.note(f"Interrupted. Nothing is lost. To carry on: {shlex.join(['redraft', *words])}", "yellow")

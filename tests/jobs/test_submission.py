@@ -77,6 +77,7 @@ def test_cancelling_a_batch_gives_up_the_rest_of_its_file(serve):
     ("typed", "advised"),
     [
         (["run", "my jobs.yaml", "--fresh", "--limit", "5"], "run 'my jobs.yaml' --limit 5"),
+        (["fix", "--fresh", "--", "cmake", "--fresh"], "fix -- cmake --fresh"),
         (["retry", "b", "--model", MODEL], "resume b"),
     ],
 )
