@@ -36,13 +36,9 @@ class AnswerField(NamedTuple):
 
     @property
     def text(self) -> str:
-        return (
-            self.value
-            if isinstance(self.value, str)
-            else ""
-            if self.value is _MISSING
-            else exact_json.dumps(self.value)
-        )
+        if self.value is _MISSING:
+            return ""
+        return self.value if isinstance(self.value, str) else exact_json.dumps(self.value)
 
 
 def fields_of(answer: Any, findings: list[Finding]) -> list[AnswerField]:

@@ -18,11 +18,8 @@ _APPROVALS = 30
 
 
 def batches(request: Request) -> Response:
-    db, search, number = (
-        parameters.database(request),
-        parameters.text(request, "q"),
-        parameters.number(request, "page") or 1,
-    )
+    db, search = parameters.database(request), parameters.text(request, "q")
+    number = parameters.number(request, "page") or 1
     found, has_next = overview.page(db, search, number)
     return page(request, "batches", batches=found, search=search, number=number, has_next=has_next, database=db)
 

@@ -96,11 +96,8 @@ def _fields(prefix: str, value: dict[str, Any], nested: bool) -> dict[str, Any]:
 
 def _concern(result: Result) -> str:
     if result.status == Status.PASSED:
-        return (
-            "It passed, but its answer is empty."
-            if result.attempts and not result.corrected and is_empty(result.answer)
-            else ""
-        )
+        is_blank = result.attempts and not result.corrected and is_empty(result.answer)
+        return "It passed, but its answer is empty." if is_blank else ""
     if result.status in (Status.QUEUED, Status.RUNNING, Status.ACCEPTED):
         return ""
     findings = [finding.gist for finding in result.signal.findings] if result.signal else []

@@ -60,10 +60,8 @@ def read_reviews(file: Path) -> Iterator[Review]:
         cell = {name: record.fields.get(ours[name], "") for name in COLUMNS}
         if cell["accept"].lower() not in (*_YES, *_NO):
             raise InputError(f"{record.place}: accept is yes or no, not {cell['accept'][:40]!r}")
-        answer, accept = (
-            None if _mark(cell["answer"]) == cell["as_exported"] else cell["answer"],
-            cell["accept"].lower() in _YES,
-        )
+        answer = None if _mark(cell["answer"]) == cell["as_exported"] else cell["answer"]
+        accept = cell["accept"].lower() in _YES
         if answer is not None or accept or cell["note"]:
             if cell["job_id"] in job_ids:
                 raise InputError(f"{record.place}: an earlier row is about the same job; keep one of the two")

@@ -4,7 +4,6 @@ from sqlalchemy import ColumnElement, func, select, tuple_, update
 
 from redraft.schemas.errors import InputError
 from redraft.schemas.history import Correction, History, Retries
-from redraft.schemas.moves import Stage
 from redraft.schemas.result import UNFINISHED, Status
 from redraft.schemas.tables import jobs
 from redraft.store import blobs, states
@@ -27,8 +26,7 @@ def add(db: Database, job_id: str, correction: Correction, cursor: int | None) -
             raise StaleReview("the job has changed meanwhile, so nothing was done; look at it again")
         history = History.model_validate(row.history)
         history.correction, history.retries = correction, Retries()
-        again = {"history": history.as_stored(), "finished_at": None, "cursor": None, "lost_leases": 0}
-        values = pack.row(job_id, again | states.queued() | states.at_stage(Stage.SUPERVISE))
+        values = pack.row(job_id, states.reopened() | {"history": history.as_stored()})
         connection.execute(update(jobs).where(jobs.c.id == job_id), values)
 
 

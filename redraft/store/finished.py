@@ -65,21 +65,10 @@ def read(db: Database, which: ColumnElement[bool]) -> FinishedPage:
     columns = (*jobs.c["id", "name", "step", "status", "reason", "spec", "history"], *_spending(jobs))
     with db.read() as connection:
         wanted = select(*columns).where(which, jobs.c.cursor > 0, IS_LISTED)
-        found = {
-            job_id: FinishedJob(
-                status,
-                reason,
-                spec,
-                History.model_validate(history),
-                JobUsage(*spent),
-                pruned=step > 1,
-                job_id=job_id,
-                name=name,
-            )
-            for job_id, name, step, status, reason, spec, history, *spent in blobs.read(
-                connection, wanted, inputs=False
-            )
-        }
+        found = {}
+        for job_id, name, step, status, reason, spec, stored, *spent in blobs.read(connection, wanted, inputs=False):
+            history, pruned = History.model_validate(stored), step > 1
+            found[job_id] = FinishedJob(status, reason, spec, history, JobUsage(*spent), pruned, job_id, name)
         if not found:
             return FinishedPage([], [])
         owners = found | _children(connection, found)

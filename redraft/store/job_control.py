@@ -5,7 +5,6 @@ from typing import Any
 from sqlalchemy import ColumnElement, exists, select, update
 
 from redraft.schemas.history import History
-from redraft.schemas.moves import Stage
 from redraft.schemas.result import UNFINISHED, Reason, Status
 from redraft.schemas.tables import batches, jobs
 from redraft.store import blobs, families, states
@@ -64,14 +63,7 @@ def expire_checks(db: Database, batch: Batch) -> None:
 def next_round(job: AnyRow, start: History) -> states.Values:
     """The values that queue a job again. Its trace, usage and best answer stay with it."""
     history = History.model_validate(job.history).next_round(start)
-    return {
-        "history": history.as_stored(),
-        "finished_at": None,
-        "cursor": None,
-        "lost_leases": 0,
-        **states.queued(),
-        **states.at_stage(Stage.SUPERVISE),
-    }
+    return states.reopened() | {"history": history.as_stored()}
 
 
 def _ids(db: Database, which: ColumnElement[bool]) -> list[str]:

@@ -53,6 +53,11 @@ def waiting(reason: Reason, why: str) -> Values:
     return {**_UNCLAIMED, "status": Status.WAITING, "reason": reason, "detail": why}
 
 
+def reopened() -> Values:
+    """Of a job that has ended, and goes back to its supervisor."""
+    return queued() | at_stage(Stage.SUPERVISE) | {"finished_at": None, "cursor": None, "lost_leases": 0}
+
+
 def at_stage(stage: Stage, queue: Queue | None = None) -> Values:
     return {"stage": stage, "queue": queue or stage.queue}
 

@@ -89,13 +89,8 @@ def for_reflection(work: Work, recap: Sequence[str] = (), *, has_tools: bool = F
     best = work.history.best
     attempt_sections, _ = _attempt_sections(work, best, recap)
     how = f"Do not write the new answer yet. Reply only with one short JSON object: {_REFLECTION}"
-    return compose(
-        work,
-        attempt_sections,
-        [section("Your reply", _where_the_fault_is(work, best) + how)],
-        repeats=True,
-        has_tools=has_tools,
-    )
+    reply = section("Your reply", _where_the_fault_is(work, best) + how)
+    return compose(work, attempt_sections, [reply], repeats=True, has_tools=has_tools)
 
 
 def compose(

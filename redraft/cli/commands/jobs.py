@@ -49,13 +49,7 @@ def run(
     from redraft.cli import runs
 
     options = runs.FileOptions(
-        encoding=encoding,
-        model=model,
-        batch=batch,
-        fresh=fresh,
-        limit=limit,
-        max_usd=max_usd,
-        batch_api=batch_api,
+        encoding=encoding, model=model, batch=batch, fresh=fresh, limit=limit, max_usd=max_usd, batch_api=batch_api
     )
     if dry_run:
         from redraft.cli import preview
@@ -80,19 +74,10 @@ def submit(
     """Hand a job file to the workers on REDRAFT_BROKER_URL."""
     from redraft.cli import runs
 
-    runs.submit(
-        file,
-        runs.FileOptions(
-            encoding=encoding,
-            model=model,
-            batch=batch,
-            fresh=fresh,
-            limit=limit,
-            max_usd=max_usd,
-            batch_api=batch_api,
-        ),
-        as_json=json,
+    options = runs.FileOptions(
+        encoding=encoding, model=model, batch=batch, fresh=fresh, limit=limit, max_usd=max_usd, batch_api=batch_api
     )
+    runs.submit(file, options, as_json=json)
 
 
 @app.command()

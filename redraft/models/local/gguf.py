@@ -2,11 +2,10 @@
 
 import re
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
+from redraft.models import credentials
 from redraft.models.local.engine import cannot_load
-from redraft.schemas.errors import Blocked
 
 # As in llama.cpp and Ollama.
 _DEFAULT_QUANTIZATION = "Q4_K_M"
@@ -23,8 +22,8 @@ def require(name: str) -> None:
     if not _repository(name):
         if not Path(name).expanduser().is_file():
             raise cannot_load(name, f"there is no file {Path(name).expanduser().absolute()}")
-    elif not find_spec("huggingface_hub"):
-        raise Blocked(f"local:{name} needs the `gguf` extra: in Redraft's folder, pip install '.[gguf]'")
+    else:
+        credentials.require_extra(f"local:{name}", "gguf", "huggingface_hub")
 
 
 def locate(name: str) -> Path:
