@@ -136,6 +136,13 @@ def test_an_id_that_comes_twice_among_rows_names_one_job(serve):
     assert ([result.job_id for result in found[:2]] * 2, len(server.calls)) == ([each.job_id for each in found], 2)
 
 
+def test_a_key_holds_when_a_checks_timeout_changes_as_a_default_may(serve):
+    server = serve(["Hi"])
+    with Client() as client:
+        first, again = (client.run("Greet.", check=SHORT | {"timeout": seconds}, key="k") for seconds in (60, 600))
+    assert (again.job_id, again.status, len(server.calls)) == (first.job_id, "passed", 1)
+
+
 def test_map_takes_nothing_from_a_generator_after_a_job_that_it_cannot_store(serve):
     serve(lambda _: "Hi")
     tasks = iter(["One.", "Another.", "A third."])

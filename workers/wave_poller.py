@@ -14,7 +14,8 @@ from redraft.schemas.model_spec import ModelSpec
 from redraft.schemas.text import one_line
 from redraft.settings import Settings
 from redraft.store import waves
-from redraft.store.database import NOW, AnyRow, Database
+from redraft.store.clock import NOW
+from redraft.store.database import AnyRow, Database
 
 log = logging.getLogger("redraft")
 

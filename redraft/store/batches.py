@@ -16,7 +16,8 @@ from redraft.schemas.paths import stable_path
 from redraft.schemas.result import UNFINISHED, Reason, Status
 from redraft.schemas.tables import batches, calls, job_files, jobs
 from redraft.store import budgets, call_states, families, finished, states, waves, worker_groups
-from redraft.store.database import NOW, Database
+from redraft.store.clock import NOW
+from redraft.store.database import Database
 
 _RESUMED = {"paused": None, "resumed_at": NOW}
 _THIS = batches.c.id == bindparam("batch")

@@ -29,7 +29,8 @@ from redraft.schemas.result import Reason, Status, Usage
 from redraft.schemas.step import Step
 from redraft.schemas.tables import batches, jobs, steps
 from redraft.store import admission, blobs, budgets, families, service_health, states, waves
-from redraft.store.database import NOW, AnyRow, Database
+from redraft.store.clock import NOW
+from redraft.store.database import AnyRow, Database
 from redraft.store.locks import lock_batches
 
 

@@ -16,7 +16,8 @@ from redraft.schemas.result import UNFINISHED, Reason, Status
 from redraft.schemas.tables import jobs
 from redraft.store import blobs, states
 from redraft.store.chunks import chunks
-from redraft.store.database import NOW, Database
+from redraft.store.clock import NOW
+from redraft.store.database import Database
 from redraft.store.locks import lock_batches_of
 
 _child = jobs.alias("child")

@@ -19,7 +19,8 @@ from redraft.schemas.text import digest
 from redraft.store import blobs, budgets, families, states, waves
 from redraft.store.batches import Batch
 from redraft.store.chunks import chunks
-from redraft.store.database import NOW, AnyRow, Database
+from redraft.store.clock import NOW
+from redraft.store.database import AnyRow, Database
 from redraft.store.job_control import next_round
 from redraft.store.locks import lock_batches
 
@@ -204,9 +205,9 @@ def _same_job(first: AnyRow, built: BuiltJob, label: str) -> str:
 
 
 def _as_compared(spec: blobs.Document) -> blobs.Document:
-    """A callable whose state or code has changed is the same check, and its digest has the answer checked again."""
+    """With other state, code or timeout it is the same check, and its digest has the answer checked again."""
     job = Job.model_validate(spec)
-    job.check = [check.model_copy(update={"type": check.title}) for check in job.check]
+    job.check = [check.model_copy(update={"type": check.title, "timeout": 0}) for check in job.check]
     compared: blobs.Document = exact(job.as_stored())
     return compared
 

@@ -11,7 +11,8 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from redraft.schemas.tables import batches, job_files
 from redraft.store.batches import Batch
-from redraft.store.database import NOW, Database
+from redraft.store.clock import NOW
+from redraft.store.database import Database
 from redraft.store.locks import lock_batches
 
 # With no heartbeat for this long, a process that was adding a file is taken for dead.

@@ -10,7 +10,8 @@ from sqlalchemy import delete, func, select, update
 from redraft.schemas.errors import InputError, unknown
 from redraft.schemas.tables import memories
 from redraft.schemas.text import digest, shorten, storable
-from redraft.store.database import NOW, Database
+from redraft.store.clock import NOW
+from redraft.store.database import Database
 
 # A search reads all of a name's memories, and a prompt takes each that it finds whole.
 MAX_PER_NAME = 1_000

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, func, insert, inspect, select, text
 
 from redraft.schemas import tables
 from redraft.schemas.errors import SetupError
+from redraft.store.clock import NOW
 
 # Named here so that opening a current database does not have to import Alembic.
 HEAD = "0008"
@@ -61,6 +62,7 @@ def migrate(write: Callable[[], AbstractContextManager[Connection]]) -> None:
         if not inspect(connection).has_table(VERSION_TABLE):
             _create(connection)
         elif not is_current(connection):
+            _require_no_worker(connection)
             upgrade(connection)
 
 
@@ -71,6 +73,16 @@ def upgrade(connection: Connection) -> None:
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(SCRIPTS).replace("%", "%%"))
     command.upgrade(config, HEAD)
+
+
+def _require_no_worker(connection: Connection) -> None:
+    """An older one would fail every job that it takes. A lease of over an hour comes from a clock that was set back."""
+    alive = select(tables.workers.c.id).where(tables.workers.c.alive_until.between(NOW, NOW + 3600))
+    if worker := connection.scalar(alive):
+        raise SetupError(
+            f"the database needs a migration, which would break the older Redraft that is working on it ({worker}); "
+            "stop its workers and runs first. One that was killed counts until its lease ends, by default 30 s"
+        )
 
 
 def _create(connection: Connection) -> None:

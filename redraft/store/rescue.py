@@ -12,7 +12,8 @@ from redraft.schemas.result import Reason, Status
 from redraft.schemas.tables import batches, jobs
 from redraft.store import admission, states, worker_groups
 from redraft.store.chunks import chunks
-from redraft.store.database import NOW, AnyRow, Database, is_same_time
+from redraft.store.clock import NOW, is_same_time
+from redraft.store.database import AnyRow, Database
 from redraft.store.locks import lock_batches
 
 MAX_RESEND_SECONDS = 60

@@ -8,7 +8,8 @@ from redraft.schemas.tables import batches, blob_uses, blobs, jobs, reservations
 from redraft.store import tallies
 from redraft.store.blobs import release_traces
 from redraft.store.chunks import JOBS_AT_ONCE, chunks
-from redraft.store.database import NOW, Database
+from redraft.store.clock import NOW
+from redraft.store.database import Database
 from redraft.store.locks import lock_batches
 
 DAY = 86_400

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, bindparam, case, exists, func, select, update
 
 from redraft.schemas.tables import batches, services
-from redraft.store.database import NOW, AnyRow, Database
+from redraft.store.clock import NOW
+from redraft.store.database import AnyRow, Database
 
 # A turn that is at most this far off is taken. It bridges the time between a wait's end and its step's start.
 NEAR_SECONDS = 0.5

@@ -16,7 +16,8 @@ from sqlalchemy import Connection, bindparam, update
 from redraft.schemas.moves import End, Message, Queue, Stage
 from redraft.schemas.result import Reason, Status
 from redraft.schemas.tables import database, jobs
-from redraft.store.database import NOW, AnyRow
+from redraft.store.clock import NOW
+from redraft.store.database import AnyRow
 
 Values = dict[str, Any]
 

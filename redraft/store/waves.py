@@ -23,7 +23,8 @@ from redraft.store import admission, blobs, budgets, families, states
 from redraft.store.budgets import Ledger
 from redraft.store.call_states import DONE, HELD, SENT, UNSENT
 from redraft.store.chunks import chunks
-from redraft.store.database import NOW, AnyRow, Database, is_same_time
+from redraft.store.clock import NOW, is_same_time
+from redraft.store.database import AnyRow, Database
 from redraft.store.locks import lock_batches
 
 # Below both providers' limits, and held in memory while it is sent.

@@ -15,7 +15,8 @@ from sqlalchemy import Connection, bindparam, delete, select
 
 from redraft.schemas.moves import Queue
 from redraft.schemas.tables import batches, workers
-from redraft.store.database import NOW, Database
+from redraft.store.clock import NOW
+from redraft.store.database import Database
 
 FLEET = "fleet"
 

@@ -12,7 +12,8 @@ from redraft.schemas.tables import jobs, workspaces
 from redraft.schemas.text import digest
 from redraft.store import blobs
 from redraft.store.chunks import chunks
-from redraft.store.database import NOW, Database
+from redraft.store.clock import NOW
+from redraft.store.database import Database
 from redraft.store.states import IS_LISTED
 from redraft.workspace.files import Entry, Manifest, Workspace
 

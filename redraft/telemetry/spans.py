@@ -16,7 +16,8 @@ from redraft.schemas.step import Prompt, Step
 from redraft.schemas.text import shorten, storable
 from redraft.store import results, traces
 from redraft.store.claims import Claim, Outcome
-from redraft.store.database import ROUNDING_SECONDS, Database
+from redraft.store.clock import ROUNDING_SECONDS
+from redraft.store.database import Database
 from redraft.store.traces import Timing
 
 # For each text. A collector drops a whole request that is too large.

@@ -9,12 +9,17 @@ from pathlib import Path
 
 import psycopg
 import pytest
+from sqlalchemy import update
 
 from redraft import Client, Job
 from redraft.schemas import exact_json
+from redraft.schemas.tables import workers
 from redraft.settings import Settings
 from redraft.store import memories, traces
+from redraft.store.clock import NOW
 from redraft.store.database import Database
+from redraft.store.engines import engine_for
+from redraft.store.migrate import is_current
 from tests.helpers import git_apply, json_lines, redraft, write
 from tests.released import scenario
 from tests.released.scenario import HERE
@@ -112,6 +117,22 @@ def test_unfinished_jobs_carry_on_and_nothing_saved_is_paid_for_or_done_again(re
     assert scenario.PAGE in calls["keyed", "page"][0].prompt
     done = {"weigh found": 3, "ship effect": 1, "ship planned": 1, "ship childs-effect": 1, "read held": 1}
     assert Counter(Path("depot.log").read_text().splitlines()) == done
+
+
+def test_no_migration_runs_under_a_live_worker_of_the_release(released):
+    def let_workers_live(seconds):
+        with engine.begin() as connection:
+            connection.execute(update(workers).values(alive_until=NOW + seconds))
+
+    engine = engine_for(Settings.load())
+    let_workers_live(600)
+    refused = redraft("status")
+    assert (refused.returncode, "stop its workers" in refused.stderr) == (2, True)
+    with engine.connect() as connection:
+        assert not is_current(connection)
+    let_workers_live(-1)
+    engine.dispose()
+    assert redraft("status").returncode == 0
 
 
 def test_a_finished_file_that_is_run_again_is_left_alone(released, serve):

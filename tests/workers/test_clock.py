@@ -7,7 +7,7 @@ from sqlalchemy import update
 
 from redraft import Client, Job
 from redraft.schemas.tables import batches, jobs
-from redraft.store.database import NOW
+from redraft.store.clock import NOW
 from redraft.testing import Error
 from redraft.workers import worker
 from tests.helpers import SHORT, Gate
