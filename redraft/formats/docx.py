@@ -13,10 +13,10 @@ from docx.package import Package
 from redraft.formats.pages import Document, PageText, row_of, superscript
 
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
-# A paragraph, and the two parts of an equation's fraction.
-_AROUND = {"p": "\n{}\n", "num": " {}/", "den": "{} "}
-# Deleted text; a paragraph's settings, which list tab stops; and a text box's second copy, for older programs.
-_UNSEEN = {"del", "moveFrom", "pPr", "Fallback"}
+# A paragraph, and an equation's fractions and roots.
+_AROUND = {"p": "\n{}\n", "num": " {}/", "den": "{} ", "rad": "√{}"}
+# Deleted text; a paragraph's settings, which list tab stops; a text box's copy for older programs; furigana.
+_UNSEEN = {"del", "moveFrom", "pPr", "Fallback", "rt"}
 # The Symbol font draws these in the place of others. Without its table, 50 µg would read as 50 mg.
 _SYMBOLS = str.maketrans(
     f"{string.ascii_letters}-\xa3\xb3\xb4\xb7\xb8\xb9\xbb",
@@ -57,8 +57,8 @@ def _text(element: Any) -> str:
     inner = _CHARACTERS.get(name) or "".join([_text(child) for child in element])
     if name == "r":
         return _as_styled(inner, {_name(style): style for style in element.iterfind("{*}rPr/*")})
-    # An equation's exponent.
-    return superscript(inner) if name == "sup" else _AROUND.get(name, "{}").format(inner)
+    # An equation's exponent, or a root's degree.
+    return superscript(inner) if name in ("sup", "deg") else _AROUND.get(name, "{}").format(inner)
 
 
 def _as_styled(text: str, styles: dict[str, Any]) -> str:

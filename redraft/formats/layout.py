@@ -4,6 +4,7 @@ What stands side by side stays on one line, and spaces keep it under its heading
 columns of prose are read one after the other.
 """
 
+from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
@@ -92,9 +93,18 @@ def _gutter(rows: list[list[TextRun]]) -> float | None:
 
 
 def _is_column(runs: list[TextRun]) -> bool:
-    """A table's side has about as many short cells as long ones."""
-    prose = sum(run.is_prose for run in runs)
-    return prose >= max(_FEWEST_PROSE_LINES, 0.6 * len(runs))
+    """A table's side has short cells beside its long ones. The pieces of a justified line lie under other lines."""
+    prose = [run for run in runs if run.is_prose]
+    if len(prose) < _FEWEST_PROSE_LINES or _length(prose) < 0.6 * _length(runs):
+        return False
+    lefts, rights = sorted(run.left for run in prose), sorted(run.right for run in prose)
+    middles = ((run.left + run.right) / 2 for run in runs if not run.is_prose)
+    cells = sum(bisect(lefts, middle) - bisect(rights, middle) < len(prose) / 4 for middle in middles)
+    return len(prose) >= 0.6 * (len(prose) + cells)
+
+
+def _length(runs: list[TextRun]) -> int:
+    return sum(len(run.text) for run in runs)
 
 
 def _lines(rows: list[list[TextRun]]) -> str:

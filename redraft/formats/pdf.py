@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from ctypes import c_double
 from typing import Any
 
 import pypdfium2 as pdfium
@@ -117,13 +118,18 @@ def _runs(characters: Any) -> tuple[list[TextRun], str]:
     def quarter_turns(at: int) -> int:
         return round(float(raw.FPDFText_GetCharAngle(characters, at)) / (math.pi / 2)) % 4
 
+    def baseline(at: int) -> float:
+        """Not its box's bottom: in a font that states no descent, as LibreOffice's, that differs by character."""
+        raw.FPDFText_GetCharOrigin(characters, at, x := c_double(), y := c_double())
+        return (-y.value, -x.value, y.value, x.value)[turns]
+
     sample = (at for at in range(0, count, count // 50 + 1) if raw.FPDFText_GetUnicode(characters, at) > 32)
     turns = next(iter(Counter(map(quarter_turns, sample)).most_common(1)), (0,))[0]
     runs: list[TextRun] = []
     box, text, sideways, space = raw.FS_RECTF(), "", "", ""
     start = top = end = bottom = 0.0
     # Of the last character that was not raised.
-    base = height = 0.0
+    level, height = 0, 0.0
     for at in range(count):
         code = raw.FPDFText_GetUnicode(characters, at)
         character = _HYPHENS.get(code) or chr(min(code, 0x10FFFF))
@@ -136,17 +142,17 @@ def _runs(characters: Any) -> tuple[list[TextRun], str]:
             left, upper, right, lower = upper, -right, lower, -left
         reach = layout.CELL_GAP * (bottom - top)
         if text and top < (upper + lower) / 2 < bottom and left < end + reach and right > start - reach:
-            if not space and lower - upper < 0.9 * height and lower < base - 0.2 * height:
+            if not space and lower - upper < 0.9 * height and baseline(at) < baseline(level) - 0.2 * height:
                 character = superscript(character)
             else:
-                base, height = lower, lower - upper
+                level, height = at, lower - upper
             text, start, end = text + space + character, min(start, left), max(end, right)
         elif quarter_turns(at) != turns:
             sideways += space + character
         else:
             runs += [TextRun(text, start, top, end, bottom)] if text else []
             text, start, top, end, bottom = character, left, upper, right, lower
-            base, height = lower, lower - upper
+            level, height = at, lower - upper
         space = ""
     return [*runs, TextRun(text, start, top, end, bottom)] if text else runs, sideways.strip()
 

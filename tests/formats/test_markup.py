@@ -61,6 +61,39 @@ def test_a_raised_digit_is_no_part_of_the_number_before_it(name):
     assert [finding.where for finding in found.findings] == ["wrong"]
 
 
+def test_a_digit_that_is_only_smaller_is_not_raised():
+    def draw(canvas):
+        (line := canvas.beginText(50, 700)).setFont("Helvetica", 40)
+        line.textOut("(")
+        line.setFont("Helvetica", 12)
+        line.setRise(3)
+        line.textOut("70")
+        canvas.drawText(line)
+
+    assert text_of("a.pdf", drawn(draw)) == "(70"
+
+
+def side_by_side(*columns):
+    """Each is its left edge and its lines, in which | stands for a wide gap."""
+
+    def draw(canvas):
+        for left, lines in columns:
+            for number, line in enumerate(lines):
+                for at, piece in enumerate(line.split("|")):
+                    canvas.drawString(left + 50 * at, 700 - 14 * number, piece)
+
+    return " ".join(text_of("a.pdf", drawn(draw)).split())
+
+
+def test_justified_columns_are_read_in_turn_and_a_table_of_long_cells_by_rows():
+    left, right = (
+        [f"the {side} side goes on and on in its words"] * 7 + ["so|it|goes|on"] * 2 for side in ("one", "far")
+    )
+    assert side_by_side((30, left), (280, right)) == " ".join(left + right).replace("|", " ")
+    cells = left[0], right[0], "12.50"
+    assert side_by_side(*zip((30, 280, 530), ([cell] * 7 for cell in cells), strict=True)) == " ".join(cells * 7)
+
+
 @pytest.mark.parametrize(
     ("inside", "text"),
     [
@@ -68,6 +101,8 @@ def test_a_raised_digit_is_no_part_of_the_number_before_it(name):
         (run("50 ") + run("m", '<w:rFonts w:ascii="Symbol"/>') + run("g"), "50 μg"),
         ('<w:r><w:sym w:font="Symbol" w:char="F02D"/></w:r>' + run("20"), "\u221220"),
         (run("1") + '<w:r><w:sym w:font="Wingdings" w:char="F0E0"/></w:r>' + run("2"), "1\ufffd2"),
+        (f"<w:r><w:ruby><w:rt>{run('やま')}</w:rt><w:rubyBase>{run('山')}</w:rubyBase></w:ruby></w:r>", "山"),
+        (f"<m:rad><m:deg>{run('3')}</m:deg><m:e>{run('27')}</m:e></m:rad>", "√³27"),
         (run("900", "<w:vanish/>") + run("950", '<w:vanish w:val="0"/>'), "950"),
         (run("1") + "<m:f><m:num><m:r><m:t>3</m:t></m:r></m:num><m:den><m:r><m:t>4</m:t></m:r></m:den></m:f>", "1 3/4"),
         (
