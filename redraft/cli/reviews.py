@@ -67,20 +67,33 @@ def _of_row(db: Database, row: Review) -> Action | None:
         if not stored.is_listed:
             raise InputError("its job has started anew or left its file since the export; export the results again")
         if row.answer is None and not row.accept:
-            hint = require_note(row.note)
-            is_due = hint != stored.history.inputs.hint and stored.result.status in job_control.RETRIABLE
-            return (stored, partial(job_control.retry, db, jobs.c.id == row.job_id, {}, hint)) if is_due else None
+            return _hinting(db, stored, row)
         if not row.has_seen(stored.result):
             done = stored.history.correction and stored.history.correction.attempt.answer
+            differs = not done or row.answer not in (None, done.text)
             if stored.result.status in USABLE:
-                if not done or row.answer not in (None, done.text):
-                    terminal.note(f"{row.place}: its job has been finished with another answer since, and is left so.")
+                if differs:
+                    terminal.note(
+                        f"{row.place}: its job has been finished with another answer since, and is left so. "
+                        f"To replace that: redraft correct {row.job_id[: results.SHORT_ID]} --answer FILE"
+                    )
                 return None
+            if done and differs:
+                terminal.note(f"{row.place}: this replaces a correction that was made since the export.")
             if row.answer is None:
                 raise InputError("the job's answer has changed since the export; write the one that you accept")
         return _correcting(db, stored, row.answer, row.accept, row.note)
     except InputError as error:
         raise InputError(f"{row.place}: {error}") from None
+
+
+def _hinting(db: Database, stored: StoredJob, row: Review) -> Action | None:
+    if (hint := require_note(row.note)) == stored.history.inputs.hint:
+        return None
+    if stored.result.status not in job_control.RETRIABLE:
+        terminal.note(f"{row.place}: its note is not used, since only a job that did not pass takes a hint.")
+        return None
+    return stored, partial(job_control.retry, db, jobs.c.id == row.job_id, {}, hint)
 
 
 def _follow(submitter: Submitter, changed: list[StoredJob], as_json: bool) -> int:

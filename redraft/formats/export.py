@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from redraft.formats.overwriting import is_our_workbook
 from redraft.formats.result_lines import Lines, items_of
 from redraft.formats.review_sheet import has_reviews
 from redraft.formats.workbook import write_workbook
@@ -44,7 +45,7 @@ def write_results(results: Iterable[Result], out: Path, explode: str | None = No
         with replacing(out.resolve()) as draft:
             if suffix == ".xlsx":
                 write_workbook(Lines(results, explode, nested=True), draft)
-                _keep_reviews(out)
+                _keep_edits(out)
             elif suffix in _SEPARATORS:
                 _write_table(Lines(results, explode, nested=bool(explode)), draft, _SEPARATORS[suffix])
             else:
@@ -54,11 +55,11 @@ def write_results(results: Iterable[Result], out: Path, explode: str | None = No
         raise InputError(f"cannot write {out}: {error.strerror}; `redraft results` gives the results again") from None
 
 
-def _keep_reviews(out: Path) -> None:
+def _keep_edits(out: Path) -> None:
     """Of a workbook that is about to be replaced."""
-    if out.exists() and has_reviews(out):
+    if out.exists() and out.stat().st_size and (not is_our_workbook(out) or has_reviews(out)):
         kept = shutil.copyfile(out, out.with_suffix(f".edited-{digest(out.read_bytes())[:6]}.xlsx"))
-        log.warning("%s had edits in its review sheet, so it is kept as %s.", out, kept)
+        log.warning("%s has been edited, so it is kept as %s.", out, kept)
 
 
 def _expecting_list(results: Iterable[Result], path: str) -> Iterator[Result]:

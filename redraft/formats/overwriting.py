@@ -31,11 +31,11 @@ def _is_replaceable(file: Path) -> bool:
     except OSError as error:
         return isinstance(error, FileNotFoundError)
     if start.startswith(b"PK"):
-        return _is_our_workbook(file)
+        return is_our_workbook(file)
     return not start or any(kind.match(start) for kind in (RESULTS_START, _TABLE_HEADER, _REPORT_PAGE))
 
 
-def _is_our_workbook(file: Path) -> bool:
+def is_our_workbook(file: Path) -> bool:
     """Not one that a person has worked on since."""
     try:
         with zipfile.ZipFile(file) as archive, archive.open("docProps/core.xml") as properties:

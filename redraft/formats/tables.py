@@ -13,7 +13,9 @@ HEADER_ROWS = 30
 MAX_COLUMNS = 2_000
 
 _UNIT = re.compile(r"[(\[].{1,12}[)\]]|[A-Z]{0,2}[$€£¥%]|USD|EUR|BRL|kg|g|km|m|cm|mm")
-_TOTAL = re.compile(r"(?:grand |sub)?(?:totals?|totais|total geral|sum|soma|summe):?", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"(?i)(?:grand |sub)?(?:totals?|totais|total geral|sum|soma|summe|gesamt(?:summe|ergebnis)?|[合総]計):?"
+)
 _AMOUNT = re.compile(r"\D{0,3}\d[\d.,\s]*\D{0,3}")
 
 

@@ -17,7 +17,7 @@ from redraft.formats.tables import Line, find_header, fit, read_grid
 from redraft.schemas.errors import InputError, unknown
 
 # How a control character is stored, and the underscore of a text that only looks like one.
-_ESCAPE = re.compile(r"_x(00[01][0-9A-F]|005F)_")
+_ESCAPE = re.compile(r"_x((?i:00[01][0-9A-F]|005F))_")
 # In a number format: padding, a colour or locale, the sections for other numbers, and quoting.
 _NOT_DIGITS = re.compile(r'_.|\[[^]]*\]|;.*|[\\"]')
 
@@ -101,6 +101,9 @@ def _text(value: object, number_format: str | None) -> str:
         return str(value).lower()
     if isinstance(value, datetime.datetime):
         return value.date().isoformat() if value.time() == datetime.time() else value.isoformat(" ")
+    if isinstance(value, datetime.timedelta):
+        minutes, seconds = divmod(abs(value), datetime.timedelta(minutes=1))
+        return f"{'-' * (value.days < 0)}{minutes // 60}:{minutes % 60:02}:{str(seconds).removeprefix('0:00:')}"
     if isinstance(value, int | float):
         return _number(value, _NOT_DIGITS.sub("", number_format or ""))
     return re.sub(r"\r\n?", "\n", _ESCAPE.sub(lambda code: chr(int(code[1], 16)), str(value)))
@@ -111,7 +114,11 @@ def _number(value: float, number_format: str) -> str:
     # Excel keeps 15 digits; any more are the float's noise.
     digits = f"{Decimal(f'{value:.15g}'):f}" if isinstance(value, float) else str(value)
     if decimals := re.match(r"[^.;%]*0\.(0+)(?![0#.%/E-])[^%]*$", number_format):
-        whole, _, fraction = digits.partition(".")
+        # A difference, such as 100.1 - 100, has its noise further left.
+        shown = f"{value:.{len(decimals[1])}f}"
+        whole, _, fraction = (shown if len(digits) > 15 and 0 < abs(float(shown) - value) < 1e-9 else digits).partition(
+            "."
+        )
         return f"{whole}.{fraction.ljust(len(decimals[1]), '0')}"
     places = number_format.count("0")
     if re.fullmatch(r"0[0 ./-]+", number_format) and digits.isdigit() and len(digits) <= places:

@@ -16,6 +16,7 @@ ORDER = """{
   "items": [{"amount": 1000.10, "qty": 1}, {"amount": 179.90, "qty": 0}], "order": {"items": [0.1, 0.2], "_id": 4}
 }"""
 ROW = {"paid": "1250.00", "local": "R$ 1.250,00", "id": "007", "seven": "7", "ten": "10", "rate": 0.1, "blank": ""}
+ROW["done"] = "WAHR"
 
 
 def rule(expr, **options):
@@ -44,6 +45,7 @@ def rule(expr, **options):
         ("date(due) < date('15/03/2026')", True),
         ("date(due) - date('2026-02-28') == 14", True),
         ("len(set(i.qty for i in items)) == len(items)", True),
+        ("row.done == (total > 0)", True),
         ("total / 25000000 == '5e-05'", True),
         ("due < '2026-03-14T00:00:00'", False),
         ("due + 'T09:00' >= '2026-03-14 10:00'", False),

@@ -129,6 +129,27 @@ def test_a_sheet_that_nobody_has_touched_corrects_nothing(serve, row):
     assert "Nothing in the review sheet is new" in redraft("correct", "out.xlsx").stderr
 
 
+def test_no_edit_of_a_workbook_is_dropped_in_silence(serve):
+    serve(lambda _: "Far too long")
+    write_jobs(*({"id": name, "task": "Greet.", "check": SHORT, "max_attempts": 1} for name in "ab"))
+    redraft("run", "jobs.jsonl", "--out", "out.xlsx")
+    book = openpyxl.load_workbook("out.xlsx")
+    book["Needs review"]["E2"], book["Needs review"]["G3"] = "Still too long", "Be brief"
+    book.save("reviewed.xlsx")
+    with Client() as client:
+        for result in list(client.finished()):
+            client.get(result.job_id).correct({"a": "Also too long", "b": "Hi"}[result.id])
+    said = " ".join(redraft("correct", "reviewed.xlsx").stderr.split())
+    assert ("review:2: this replaces a correction" in said, "review:3: its note is not used" in said) == (True, True)
+
+    book = openpyxl.load_workbook("out.xlsx")
+    book["Results"]["E2"], book.properties.lastModifiedBy = "Hi", "A reviewer"
+    book.save("out.xlsx")
+    before = Path("out.xlsx").read_bytes()
+    redraft("results", "jobs", "--out", "out.xlsx")
+    assert [file.read_bytes() for file in Path().glob("out.edited-*.xlsx")] == [before]
+
+
 def test_a_sheet_corrects_no_job_twice_and_none_that_was_replaced(serve):
     serve(lambda _: "Far too long")
     write_jobs(job := {"id": "a", "task": "Gret.", "check": SHORT, "max_attempts": 1})

@@ -94,6 +94,23 @@ def test_a_workbook_keeps_the_zeros_that_its_cells_show():
     assert tasks("r.xlsx", task=task) == ["00000-007|12.50|2026-02-01|0.3", "010|||"]
 
 
+@pytest.mark.parametrize(
+    ("value", "shape", "text"),
+    [
+        (datetime.timedelta(hours=37.5), "[h]:mm:ss", "37:30:00"),
+        (datetime.timedelta(hours=-1.5), "[h]:mm:ss", "-1:30:00"),
+        (100.1 - 100, "0.00", "0.10"),
+        (1249.4881, "0.00", "1249.4881"),
+        ("one_x000c_two", "@", "one\ftwo"),
+    ],
+)
+def test_a_workbooks_cell_reads_as_it_was_meant(value, shape, text):
+    book = workbook(Data=[["cell"], [value]])
+    book["Data"]["A2"].number_format = shape
+    book.save("r.xlsx")
+    assert tasks("r.xlsx", task="{{ cell }}") == [text]
+
+
 @pytest.mark.parametrize("shape", ["00000_ ", "00000;@", "[$-409]00000", "00000_);\\(00000\\)"])
 def test_a_formats_padding_and_sections_hide_no_zeros(shape):
     book = workbook(Data=[["sku"], [42]])

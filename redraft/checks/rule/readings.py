@@ -15,7 +15,9 @@ TYPES = (Decimal, date, bool)
 _PLAIN_NUMBER = re.compile(r"\s*[-+]?(?:\d{1,100}(?:\.\d{0,100})?|\.\d{1,100})(?:[eE][-+]\d{1,3})?\s*")
 # pandas has no plain dates.
 _MIDNIGHT = re.compile(r"[T ]00:00(?::00(?:\.0+)?)?(?:Z|[-+]\d\d:?\d\d)?\s*$")
-_FLAGS = {"true": {True}, "false": {False}}
+# A spreadsheet saves them in its own language.
+_FLAGS = {word: {True} for word in ("true", "wahr", "vrai", "vero", "verdadero", "verdadeiro")}
+_FLAGS |= {word: {False} for word in ("false", "falsch", "faux", "falso")}
 
 
 class Cell(str):
