@@ -56,23 +56,17 @@ _TRIPS = re.compile("[\x85\u2028\u2029\ud800-\udfff]")
 
 def loads(text: str, *, floats: bool = False) -> Any:
     """With `floats`, a number that a float would write back the same is read as one."""
-    value, end = load_prefix(text, floats=floats)
-    if text[end:].strip():
-        raise simplejson.JSONDecodeError("Extra data", text, end)
-    return value
+    return _decode_all(_FLOATS if floats else _DECIMALS, text)
 
 
-def load_prefix(text: str, *, floats: bool = False) -> tuple[Any, int]:
+def load_prefix(text: str) -> tuple[Any, int]:
     """Read the JSON value that `text` starts with, and say where it ends."""
-    return _decode(_FLOATS if floats else _DECIMALS, text)
+    return _decode(_DECIMALS, text)
 
 
 def loads_unambiguous(text: str) -> Any:
     """For what a model wrote. Refuses what readers disagree on: a key with two values, and half a character."""
-    value, end = _decode(_UNAMBIGUOUS, text)
-    if text[end:].strip():
-        raise simplejson.JSONDecodeError("Extra data", text, end)
-    check_depth(value)
+    check_depth(value := _decode_all(_UNAMBIGUOUS, text))
     if half := LONE_SURROGATE.search(_ENCODERS[False].encode(value)):
         raise ValueError(f"\\u{ord(half[0]):x} is half of a surrogate pair; write the character itself")
     return value
@@ -84,6 +78,13 @@ def unquoted(text: str) -> str:
         if isinstance(inner := loads(text), str) and isinstance(loads(inner), dict | list):
             return inner
     return text
+
+
+def _decode_all(decoder: simplejson.JSONDecoder, text: str) -> Any:
+    value, end = _decode(decoder, text)
+    if text[end:].strip():
+        raise simplejson.JSONDecodeError("Extra data", text, end)
+    return value
 
 
 def _decode(decoder: simplejson.JSONDecoder, text: str) -> tuple[Any, int]:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from redraft.agents.mcp_sessions import Session, session
-from redraft.agents.tools import Arguments, BadCall, Tool
+from redraft.agents.tools import Arguments, BadCall, Tool, as_object
 from redraft.checks.values import walk
 from redraft.schemas import exact_json
 from redraft.schemas.conversation import ToolSpec
@@ -32,9 +32,7 @@ class McpTool(Tool):
     def read(self, arguments: str) -> dict[str, Any]:
         """Their values are the server's to judge."""
         try:
-            given = exact_json.loads_unambiguous(arguments.strip() or "{}")
-            if not isinstance(given, dict):
-                raise ValueError("they must be a JSON object")
+            given = as_object(arguments)
             if missing := [name for name in self.schema.get("required", []) if name not in given]:
                 raise ValueError(f"{missing[0]} is required")
             for _, number in walk(given):

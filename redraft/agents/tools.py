@@ -51,9 +51,7 @@ class Signature:
     def read(self, arguments: str) -> dict[str, Any]:
         """A call's JSON as keyword arguments."""
         try:
-            given = exact_json.loads_unambiguous(arguments.strip() or "{}")
-            if not isinstance(given, dict):
-                raise ValueError("they must be a JSON object")
+            given = as_object(arguments)
             validate_rest(self._validate(given))
             # That has used up its iterators.
             valid = self._validate(given)
@@ -74,6 +72,12 @@ class Signature:
             if decoded == given:
                 raise
         return validate_json(self.arguments, exact_json.dumps(decoded))
+
+
+def as_object(arguments: str) -> dict[str, Any]:
+    if not isinstance(given := exact_json.loads_unambiguous(arguments.strip() or "{}"), dict):
+        raise ValueError("they must be a JSON object")
+    return given
 
 
 def _decoded(value: Any) -> Any:

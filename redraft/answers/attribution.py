@@ -140,10 +140,10 @@ class Attribution:
         namesakes = [] if typed in self._labels.known else self._labels.namesakes(short)[:_MAX_CANDIDATES]
         if short != typed and any(path.startswith(typed.removesuffix(short)) for path in self._labels.known):
             namesakes = []
-        text = _searched(block) if is_search_replace(block.text) else block.text
+        is_changes = is_search_replace(block.text)
+        text = _searched(block) if is_changes else block.text
         if not namesakes or not text.strip():
             return self._guard.resolve(typed) or typed
-        is_changes = is_search_replace(block.text)
         alike = [path for path in namesakes if (_is_found if is_changes else resembles)(text, self._text(path))]
         if len(alike) == 1 or (is_changes and len(namesakes) == 1):
             return (alike or namesakes)[0]

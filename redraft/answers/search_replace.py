@@ -40,7 +40,7 @@ def require_no_marker(path: str, new: str, old: str) -> None:
 
 def apply_changes(path: str, text: str, block: str, newline: str) -> str:
     # A change that is sent twice is meant once.
-    for marker, body in dict.fromkeys((marker, tuple(body)) for marker, body in _changes(path, block, text)):
+    for marker, body in dict.fromkeys(_changes(path, block, text)):
         search, replacement = _divide(path, text, marker, list(body))
         require_no_marker(path, replacement, text)
         require_no_placeholder(path, search, replacement)
@@ -48,13 +48,13 @@ def apply_changes(path: str, text: str, block: str, newline: str) -> str:
     return text
 
 
-def _changes(path: str, block: str, text: str) -> Iterator[tuple[str, list[str]]]:
+def _changes(path: str, block: str, text: str) -> Iterator[tuple[str, tuple[str, ...]]]:
     """Each SEARCH marker, and the lines from there to its REPLACE marker."""
     marker, context = "", set(stripped_lines(text))
     body: list[str] = []
     for line in lines_of(block):
         if marker and REPLACE.fullmatch(line):
-            yield marker, body
+            yield marker, tuple(body)
             marker, body = "", []
         elif marker:
             body.append(line.removeprefix("\ufeff"))

@@ -21,6 +21,10 @@ class Outcomes(NamedTuple):
     files: Mapping[str, str]
 
     @property
+    def ran(self) -> set[str]:
+        return {*self.passed, *(failure.where or "" for failure in self.failures)}
+
+    @property
     def facts(self) -> dict[str, Any]:
         failed = [failure.where or "" for failure in self.failures]
         return {"passed": sorted(self.passed), "failed": {test: self.files.get(test) for test in failed}}

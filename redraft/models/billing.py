@@ -12,11 +12,10 @@ from decimal import Decimal
 from redraft.models import prices
 from redraft.models.base import ModelReply, Request
 from redraft.schemas.result import Price, Usage
-from redraft.schemas.step import Prompt
+from redraft.schemas.step import BYTES_A_TOKEN, Prompt
 
 BATCH_FACTOR = Decimal("0.5")
 
-_BYTES_A_TOKEN = 4
 # For what a provider wraps around a prompt.
 _OVERHEAD_TOKENS = 100
 _TOOLS_OVERHEAD_TOKENS = 800
@@ -59,8 +58,8 @@ def _charge_at_list_price(model: str, request: Request, reply: ModelReply, own: 
         # A server that reports no usage has not therefore worked for free.
         reply.cost_usd = None
     elif reply.output_bytes or usage.input_tokens:
-        seen = min(math.ceil(reply.output_bytes / _BYTES_A_TOKEN), request.max_tokens)
-        usage.input_tokens = usage.input_tokens or request.prompt.size // _BYTES_A_TOKEN
+        seen = min(math.ceil(reply.output_bytes / BYTES_A_TOKEN), request.max_tokens)
+        usage.input_tokens = usage.input_tokens or request.prompt.size // BYTES_A_TOKEN
         usage.output_tokens = max(usage.output_tokens, seen)
         reply.cost_usd = prices.cost(model, usage, own)
     reply.unknown_usd = max((most or 0) - (reply.cost_usd or Decimal(0)), Decimal(0))

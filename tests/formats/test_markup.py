@@ -61,12 +61,12 @@ def test_a_raised_digit_is_no_part_of_the_number_before_it(name):
     assert [finding.where for finding in found.findings] == ["wrong"]
 
 
-def test_a_digit_that_is_only_smaller_is_not_raised():
+def test_a_digit_is_raised_by_its_baseline_and_not_by_its_box():
     def draw(canvas):
-        (line := canvas.beginText(50, 700)).setFont("Helvetica", 40)
+        (line := canvas.beginText(50, 700)).setFont("Helvetica", 14)
         line.textOut("(")
-        line.setFont("Helvetica", 12)
-        line.setRise(3)
+        line.setFont("Helvetica", 10)
+        line.setRise(2.4)
         line.textOut("70")
         canvas.drawText(line)
 

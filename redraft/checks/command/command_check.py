@@ -143,7 +143,7 @@ def _require_results(context: CheckContext, options: CommandOptions, run: _Comma
 
 def _by_tests(context: CheckContext, options: CommandOptions, run: _CommandRun) -> CheckReport:
     outcomes, status = _with_mended_files(run.outcomes, context), run.completed.status
-    ran = {*outcomes.passed, *(failure.where or "" for failure in outcomes.failures)}
+    ran = outcomes.ran
     facts = outcomes.facts | {"ran": sorted(ran.intersection(outcomes.tests)), "all_loaded": ran <= {*outcomes.tests}}
     finished = run.report.finished if run.report else not options.junit
     if run.past_limit or (status and not (finished and outcomes.failures)):

@@ -65,10 +65,10 @@ class Evidence:
                     yield document, span
 
     def _nearest(self, value: Value, labels: tuple[str, ...]) -> str | None:
-        is_text = value_type(value) == "text"
+        kind = value_type(value)
         found = [
-            (document, _in_context(document, span) if value_type(value) == "number" else span)
-            for document in self._documents + (self._by_column if is_text else [])
+            (document, _in_context(document, span) if kind == "number" else span)
+            for document in self._documents + (self._by_column if kind == "text" else [])
             if (span := nearest(document, value)) and (not labels or self._beside(document, labels, "text").cover(span))
         ]
 

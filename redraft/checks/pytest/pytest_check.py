@@ -155,7 +155,7 @@ def _facts(run: _PytestRun) -> dict[str, Any]:
     return {
         "tests": record.tests,
         "files": record.files,
-        "ran": sorted({*record.passed, *(failure.where or "" for failure in record.failures)} & {*record.tests}),
+        "ran": sorted(record.outcomes.ran & {*record.tests}),
         "skipped": sorted(record.skipped),
         "suspects": list(map(list, record.suspects)),
         "touched": run.touched,

@@ -19,11 +19,10 @@ def is_named_by(name: str) -> bool:
 
 def require(name: str) -> None:
     """Refuse a name that could not be loaded, without going to the hub."""
-    if not _repository(name):
-        if not Path(name).expanduser().is_file():
-            raise cannot_load(name, f"there is no file {Path(name).expanduser().absolute()}")
-    else:
+    if _repository(name):
         credentials.require_extra(f"local:{name}", "gguf", "huggingface_hub")
+    elif not (file := locate(name)).is_file():
+        raise cannot_load(name, f"there is no file {file}")
 
 
 def locate(name: str) -> Path:
