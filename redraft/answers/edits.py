@@ -54,8 +54,9 @@ def read_edits(
             written[path] = text
 
     changed = {path: text for path, text in written.items() if path not in files or text != files.text(path)}
-    # Blank space counts only where nothing else has changed: it is then the point, and otherwise a slip.
+    # In a whole file, blank space counts only where nothing else has changed: it is then the point, and else a slip.
     retyped = {path for path, text in changed.items() if path in files and is_copy(text, files.text(path))}
+    retyped = {path for path in retyped if not all(is_search_replace(block.text) for block in allowed[path])}
     changed = {path: text for path, text in changed.items() if path not in retyped} or changed
     if not (written or moves) or (left_out and not (changed or layout.vacated)):
         raise _nothing_left(left_out)
@@ -66,7 +67,7 @@ def read_edits(
 
 def read_file(reply: str, path: str, guard: Guard, files: Files) -> tuple[str, list[Finding]]:
     """The text of the one file that a job asks for, and the edits to protected files that were left out."""
-    if not _is_fenced(reply, path):
+    if not _is_fenced(reply, path, files.text(path)):
         if files.text(path) and _NO_CHANGE.fullmatch(reply.strip()):
             raise _nothing_left([])
         whole = Block("", reply.replace("\r\n", "\n"), closed=is_prose(path))
@@ -89,14 +90,17 @@ def read_file(reply: str, path: str, guard: Guard, files: Files) -> tuple[str, l
     return rewrite(path, own, files, may_shrink=_is_condensed(path, own, files)), left_out
 
 
-def _is_fenced(reply: str, path: str) -> bool:
+def _is_fenced(reply: str, path: str, old: str) -> bool:
     """A page of prose may be sent bare, and its fences are then its own."""
     lines = stripped_lines(reply)
     at, opening = next(((at, found) for at, line in enumerate(lines) if (found := FENCE.fullmatch(line))), (0, None))
-    if not opening or not is_prose(path):
+    # Plain text has no fences of its own.
+    if not opening or not is_prose(path) or path.lower().endswith(".txt"):
         return bool(opening) or is_search_replace(reply)
-    is_introduced = at <= 2 and (_INTRODUCTION.match(lines[0]) or opening["info"] in ("markdown", "md"))
-    return bool(not at or is_introduced or path in lines[at - 1] or is_search_replace(reply))
+    is_introduced = (at <= 2 and _INTRODUCTION.match(lines[0])) or path in lines[at - 1]
+    is_marked = opening["info"] in ("markdown", "md") and (at <= 2 or not lines[0].startswith("#"))
+    starts_inside = lines[at + 1 : at + 2] == stripped_lines(old)[:1] != lines[:1]
+    return bool(not at or is_introduced or is_marked or (old and starts_inside) or is_search_replace(reply))
 
 
 def _is_condensed(path: str, found: list[Block], files: Files) -> bool:

@@ -46,6 +46,9 @@ class Layout:
         """A folder's move is that of each file in it."""
         old, new = (path and self._resolve(path) for path in move)
         inside = sorted(path for path in self.paths if path.startswith(f"{old}/"))
+        # It may be a sentence about the table `users`.
+        if inside and not move.new and "/" not in move.old:
+            raise unusable(f"To delete this folder, write `DELETE {move.old}/`. Else leave that line out.", move.old)
         if inside:
             return [Move(path, new and new + path.removeprefix(old or "")) for path in inside]
         if old and new and (move.new or "").endswith("/"):

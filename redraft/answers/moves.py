@@ -15,6 +15,8 @@ from redraft.schemas.text import one_line
 MAX_MOVES = 1_000
 
 _LINE = re.compile(r"(?:[-*] |\d+\. |#+ )?[*`]*(?P<verb>DELETE|RENAME)[*`]*:?[*`]* +(?P<rest>\S.*)")
+# As in `DELETE /items/{id}`.
+_ROUTE = re.compile(r"`?/\S*[{<:]")
 _ARROW = re.compile(r" *(?:-+>|=>|\u2192) *| to ")
 _REMARK = re.compile(r" +(?:\(.*\)|# .*)$")
 
@@ -45,7 +47,7 @@ def read_moves(reply: str, known: Collection[str]) -> list[Move]:
 
 def _moves(lines: list[str], labels: Labels) -> Iterator[Move]:
     for line in lines:
-        if not (found := _LINE.match(line[:LINE_CHARS].strip())):
+        if not (found := _LINE.match(line[:LINE_CHARS].strip())) or _ROUTE.match(found["rest"]):
             continue
         rest = found["rest"] if found["rest"] in labels.known else _REMARK.sub("", found["rest"])
         paths = [_bare(part) for part in (_ARROW.split(rest) if found["verb"] == "RENAME" else [rest])]

@@ -23,6 +23,7 @@ from redraft.schemas.text import one_line
 
 _COMMENT = re.compile(r"(?:pass +)?(?:#|//|\{?/\*|<!--|--|;|%|\{#|\(\*|\"\"\"|'''|' |REM |\.\.\.|…|\.\. )")
 _ASIDE = re.compile(r"[*_]*(?:<!--.*|\.\..*|….*|\[[^\]]*\]|\([^)]*\))[*_]*")
+_SPREAD = re.compile(r"\.\.\.[\w.]+,")
 _DOTS = r"(?:\.\.\.|…)"
 _PART = (
     r"(?:code|file|module|class(?:es)?|functions?|methods?|imports|implementation|logic|contents?|tests|document"
@@ -32,7 +33,8 @@ _KEPT = r"(?:unchanged|unmodified|untouched|omitted|the same|same as|as (?:befor
 _OTHERS = r"(?:rest|remainder|remaining|existing|other|previous|original|same|keep|more|etc)"
 _PLACEHOLDER = re.compile(
     rf"{_DOTS}.{{0,40}}\b(?:{_OTHERS}|{_KEPT})\b|\b(?:{_OTHERS}|{_KEPT})\b.{{0,40}}{_DOTS}\W*$"
-    rf"|\b(?:rest|remainder) of (?:the |your )?{_PART}\b|\b{_PART}\b.{{0,30}}\b{_KEPT}|\bfor brevity"
+    rf"|\b(?:rest|remainder) of (?:the |your )?{_PART}\b|\bfor brevity"
+    rf"|^(?!.*\b(?:if|when|unless|whether|returns?)\b).*\b{_PART}\b.{{0,30}}\b{_KEPT}"
     rf"|^\W*(?:pass\W+)?(?:(?:the )?rest |everything else )?(?:is |stays |remains )?{_KEPT}(?: before| above)?\W*$"
     rf"|^\W*(?:existing|previous|other|remaining) {_PART}(?: here)?\W*$",
     re.IGNORECASE,
@@ -94,6 +96,8 @@ def _hunks(path: str, old: str, new: str) -> Iterator[tuple[list[str], list[str]
 def _is_comment(path: str, line: str) -> bool:
     if is_prose(path):
         return bool(_ASIDE.fullmatch(line) or (len(line) < 80 and _PLACEHOLDER.search(line)))
+    if _SPREAD.fullmatch(line):
+        return False
     return bool(_COMMENT.match(line) or (_ASIDE.fullmatch(line) and _PLACEHOLDER.search(line)))
 
 

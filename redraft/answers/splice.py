@@ -1,6 +1,7 @@
 """Python functions that were sent without the rest of their file, put in their places."""
 
 import ast
+import builtins
 
 from redraft.answers.errors import unusable
 from redraft.answers.outline import members, names_bound, names_used, python_tree
@@ -10,7 +11,9 @@ from redraft.schemas.text import lines_of
 def spliced(path: str, old: str, new: str) -> str | None:
     """Only where they use a name that the rest binds: they cannot then be meant as the whole file."""
     before, after = python_tree(path, old), python_tree(path, new)
-    if not before or not after or "\r" in old + new or not names_used(after) & (_bound(before) - names_bound(after)):
+    if not before or not after or "\r" in old + new:
+        return None
+    if not names_used(after) & (_bound(before) - names_bound(after) - vars(builtins).keys()):
         return None
     old_lines, new_lines = lines_of(old), lines_of(new)
     places = {}

@@ -335,6 +335,32 @@ def test_a_prose_answer_file_keeps_its_own_fences(reply):
     assert read(reply, {"guide.md": "Old text.\n" * 40}, answer="text", answer_file="guide.md").text == GUIDE
 
 
+@pytest.mark.parametrize(("path", "info"), [("guide.md", "markdown"), ("guide.md", ""), ("guide.txt", "")])
+def test_what_is_said_around_a_page_is_no_part_of_it(path, info):
+    page = "Cart\n\nNew text.\n"
+    reply = f"I made two changes:\n\n1. A typo.\n2. A line.\n\n```{info}\n{page}```\n\nLet me know."
+    assert read(reply, {path: "Cart\n\nOld.\n"}, answer="text", answer_file=path).text == page
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new"),
+    [
+        ("cart.py", "    return price - 1\n", "    # Skip it if the file is unchanged\n    return price - 1\n"),
+        ("web/app.js", "  return 1;\n", "  return {\n    ...rest,\n  };\n"),
+        ("docs/use.rst", "Old.\n", "\nOld.\n"),
+    ],
+)
+def test_a_small_change_is_made_as_it_was_written(path, old, new):
+    answer = read(replace(path, old, new) + whole("run.sh", "make all\n"), FILES)
+    assert answer.files[path] == FILES[path].replace(old, new)
+
+
+def test_an_import_that_hid_a_builtin_may_go():
+    new = "def f(a):\n    return pow(a, 2, 7)\n"
+    old = "from math import pow\n\n\ndef f(a):\n    return pow(a, 2) % 7\n"
+    assert read(whole("m.py", new), {"m.py": old}).files == {"m.py": new}
+
+
 def test_a_remark_that_a_page_is_right_does_not_replace_it():
     with pytest.raises(Unusable, match="Send the file"):
         read("It is correct, so no changes are needed.", FILES, answer="text", answer_file="guide.md")

@@ -29,6 +29,7 @@ FILES = {
         "It is dead code.\r\n\r\n- **DELETE** `./a.py` (unused)\r\n",
         "DELETE a.py.\nDELETE FROM users is the statement that it held.",
         "DELETE a.py\n```bash\npytest\n```",
+        "DELETE a.py\n- DELETE /items/{id}\n- `DELETE /items/:id` in b.py now gives 404.",
     ],
 )
 def test_a_deletion_as_models_write_it(reply):
@@ -97,6 +98,7 @@ def test_a_move_is_under_the_guard(line):
         ("RENAME a.py -> b.py", "has this path already"),
         ("RENAME a.py -> b.py/c.py", "a file a folder"),
         ("DELETE link.py", "A link"),
+        ("The transaction does:\n1. DELETE pkg", "write `DELETE pkg/`"),
         ("```\nDELETE a.py\n```", "outside any fence"),
         ("DELETE a.py\n" + whole("a.py", "x = 2\n"), "both writes"),
     ],
