@@ -10,6 +10,7 @@ from contextlib import suppress
 from redraft.checks.context import CheckContext
 from redraft.sandbox.process import why_noexec
 from redraft.schemas.errors import InputError, Permanent
+from redraft.schemas.job import Job
 from redraft.schemas.signal import Finding
 from redraft.schemas.text import one_line
 from redraft.workspace.files import Workspace
@@ -126,9 +127,17 @@ def _denied(context: CheckContext, told: str) -> Iterator[str]:
     for pattern, remedy in _REMEDIES.items():
         if found := re.search(pattern, told, re.MULTILINE):
             line = told[: found.end()].rpartition("\n")[2] + told[found.end() :].partition("\n")[0]
-            yield f"the check cannot run here: {one_line(line.removeprefix('E '), 300)}; {remedy}"
+            if not _is_to_be_written(context.job, line):
+                yield f"the check cannot run here: {one_line(line.removeprefix('E '), 300)}; {remedy}"
     if _CANNOT_EXECUTE.search(told) and (why := why_noexec()):
         yield why
+
+
+def _is_to_be_written(job: Job, line: str) -> bool:
+    """Whether what a shell has not found is a script or a function that the job asks for."""
+    named = re.findall(r"[\w.-]*\w", job.task) if re.search(r"(?i)function|script|\.sh\b", job.task) else []
+    lacking = re.search(r"([\w.-]+): (?:command )?(?:not found|No such file)", line)
+    return bool(lacking and lacking[1] in (*named, (job.answer_file or "").rpartition("/")[2]))
 
 
 def _misnamed(context: CheckContext, told: str) -> Iterator[str]:

@@ -78,6 +78,12 @@ def test_an_import_that_an_answer_can_mend_goes_to_the_model(serve, solve, shop,
     assert solve(**FIX_THE_SHOP | {"task": task}).status == "passed"
 
 
+@pytest.mark.parametrize("job", [{"task": "Greet.", "answer_file": "greet.sh"}, {"task": "Write greet.sh."}])
+def test_a_script_that_is_still_to_be_written_is_no_broken_set_up(serve, solve, shop, job):
+    serve(["greet.sh\n```sh\necho hello\n```"])
+    assert solve(**job, workspace=shop, check="bash greet.sh").status == "passed"
+
+
 def test_a_warning_of_a_denied_file_is_no_broken_set_up(serve, solve, shop):
     serve([RIGHT])
     write(shop, {"warn.sh": "echo \" WARN  EACCES: permission denied, open '/npmrc'\"; python -m pytest >/dev/null"})

@@ -19,6 +19,19 @@ def stands(value, text, **how):
     return any(SourceText(text).find(value, **how))
 
 
+def test_numbers_on_lines_of_their_own_are_no_date():
+    assert said({"type": "grounded"}, [12, 14], sources={"d": {"text": "January 12\nFebruary 14"}}) == []
+    guests = {"d": {"text": "Guests: 12\nMarch 14, 2026"}}
+    assert [found[:2] for found in said({"type": "grounded"}, [12, "2026-03-14", "2014-03-12"], sources=guests)] == [
+        "2:"
+    ]
+
+
+def test_an_answer_may_be_one_bare_value():
+    total = {"d": {"text": "Total 42.40"}}
+    assert [bool(said({"type": "grounded"}, value, sources=total)) for value in ("42.40", "42.41")] == [False, True]
+
+
 @pytest.mark.parametrize(
     ("text", "right", "wrong"),
     [

@@ -154,7 +154,7 @@ def test_a_citation_names_a_source_and_quotes_it(answer, problem):
     assert [problem in finding for finding in findings] == ([True] if problem else [])
 
 
-@pytest.mark.parametrize("blank", ["...", ""])
+@pytest.mark.parametrize("blank", ["...", "", None])
 def test_the_forms_own_dots_are_no_answer(blank):
     answer = {"answer": blank, "citations": [{"claim": blank, "source": "hours", "quote": "Fines are 1.50"}]}
     assert ["says nothing" in found for found in said({"type": "citations"}, answer, sources=SOURCES)] == [True, True]

@@ -46,6 +46,8 @@ def rule(expr, **options):
         ("date(due) - date('2026-02-28') == 14", True),
         ("len(set(i.qty for i in items)) == len(items)", True),
         ("row.done == (total > 0)", True),
+        ("(6 - total) % 24 == 4 and -(-total // 12) == 105 and total % -24 == -22", True),
+        ("date('2026-03-20') - due == 6", True),
         ("total / 25000000 == '5e-05'", True),
         ("due < '2026-03-14T00:00:00'", False),
         ("due + 'T09:00' >= '2026-03-14 10:00'", False),

@@ -119,7 +119,7 @@ def citations(context: CheckContext, options: CitationsOptions, ask: Ask) -> Che
 def _is_blank(place: Place, value: Any) -> bool:
     """As when the form's own dots are copied."""
     is_of_form = place == ("answer",) or place[-3::2] == ("citations", "claim")
-    return is_of_form and isinstance(value, str) and not value.strip(". …\n")
+    return is_of_form and isinstance(value, str | None) and not (value or "").strip(". …\n")
 
 
 def _is_citation(place: Place, value: Any) -> bool:

@@ -21,7 +21,7 @@ def names(path: str) -> list[str]:
 
 def select(answer: Any, path: str) -> Iterator[tuple[Place, Any]]:
     """Everything at a path and below it. Where the path breaks off, ABSENT."""
-    return _select(answer, keys(path), ())
+    return walk(answer) if path == "*" and not isinstance(answer, dict | list) else _select(answer, keys(path), ())
 
 
 def overlap(one: str, other: str) -> bool:

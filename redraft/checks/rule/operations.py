@@ -144,9 +144,15 @@ def _add(left: Any, right: Any) -> Any:
 
 
 def _subtract(left: Any, right: Any) -> Decimal:
-    if isinstance(left, date) and isinstance(right, date):
-        return Decimal((left - right).days)
+    if isinstance(left, date) or isinstance(right, date):
+        return Decimal((_date(left) - _date(right)).days)
     return number(left) - number(right)
+
+
+def _divided(left: Decimal, right: Decimal) -> tuple[Decimal, Decimal]:
+    """Toward minus infinity, as Python's integers go. Its decimals go toward zero."""
+    whole, rest = divmod(left, right)
+    return (whole - 1, rest + right) if rest * right < 0 else (whole, rest)
 
 
 def _numeric(operation: Callable[..., Decimal]) -> Callable[..., Decimal]:
@@ -194,8 +200,8 @@ ARITHMETIC: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Sub: _subtract,
     ast.Mult: _numeric(operator.mul),
     ast.Div: _numeric(operator.truediv),
-    ast.FloorDiv: _numeric(operator.floordiv),
-    ast.Mod: _numeric(operator.mod),
+    ast.FloorDiv: _numeric(lambda left, right: _divided(left, right)[0]),
+    ast.Mod: _numeric(lambda left, right: _divided(left, right)[1]),
     ast.Pow: _numeric(operator.pow),
     ast.USub: _numeric(operator.neg),
     ast.UAdd: number,

@@ -43,7 +43,7 @@ _DATES = [
         r"(?P<year>(?:19|20)\d\d)\. (?P<month>\d\d?)\. (?P<day>\d\d?)",
         _NUMERIC % ("day", "month") + _YEAR,
         _NUMERIC % ("month", "day") + _YEAR,
-        rf"(?<!\d,){_DAY}{_GAP}{_MONTH}{_GAP}{_YEAR}(?![.,]\d\d\b)",
+        rf"(?<!\d,){_DAY}{_GAP}{_MONTH}{_GAP}{_YEAR}(?![.,]\d\d\b|, \d{{4}}\b)",
         rf"\b{_MONTH}{_GAP}{_DAY}[\s,/-]{{1,3}}{_YEAR}",
     )
 ]
@@ -67,8 +67,12 @@ def as_dates(text: str) -> set[date]:
 
 def without_dates(text: str) -> str:
     """With bars in their place, so that all else stays where it is."""
+
+    def is_sure(match: re.Match[str]) -> bool:
+        return bool(_date(match)) and match["month"] not in _ALSO_WORDS and "\n" not in match[0]
+
     for form in _DATES:
-        text = form.sub(lambda m: "|" * len(m[0]) if _date(m) and m["month"] not in _ALSO_WORDS else m[0], text)
+        text = form.sub(lambda match: "|" * len(match[0]) if is_sure(match) else match[0], text)
     return text
 
 
