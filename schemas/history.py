@@ -209,7 +209,7 @@ class Retries(BaseModel):
     reply_limits: dict[str, int] = Field(default_factory=dict)
     # The first place in the ladder that is left, after models have declined the task.
     first_model: int = 0
-    # Whether a call of this round has gone to a batch API.
+    # Whether any of its calls has gone to a batch API.
     has_deferred: bool = False
     # Models that could not enforce an output schema, and are sent none any more.
     without_schema: list[str] = Field(default_factory=list)
@@ -302,9 +302,10 @@ class History(BaseModel):
             return self.attempts[-1] if self.attempts else self.saved
         return self.baseline if reason == Reason.ALREADY_PASSING else self.best
 
-    def next_round(self, start: "History") -> "History":
-        """Begin again from `start`, keeping the best answer and the counts."""
-        best = self.attempts[-1] if self.attempts and not self.attempts[-1].checked else self.best or self.saved
+    def next_round(self, start: "History", *, checked_only: bool = False) -> "History":
+        """Begin again from `start`, keeping the best answer and the counts. An unchecked one may break its check."""
+        latest = self.attempts[-1] if self.attempts and not self.attempts[-1].checked else self.best or self.saved
+        best = self.best if checked_only else latest
         saved, given, kept = None, start.inputs, self.inputs
         if best and best.answer and given.parts == kept.parts:
             saved = best.model_copy(update={"verdicts": [], "checked": False})
@@ -323,6 +324,7 @@ class History(BaseModel):
             ),
             baseline=start.baseline and Attempt(number=0, answer=start.baseline.answer),
             saved=saved,
+            retries=Retries(has_deferred=self.retries.has_deferred),
             earlier_attempts=self.attempt_count,
             earlier_shortcuts=self.shortcuts,
             unknown_usd=self.unknown_usd,

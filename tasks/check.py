@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from redraft.answers.errors import Unusable
-from redraft.answers.reader import carried_over
+from redraft.answers.reader import carried_over, changed_since
 from redraft.checks import registry
 from redraft.checks.context import CheckContext
 from redraft.checks.judge.opinion import NoOpinion
@@ -32,6 +32,9 @@ def check(work: Work, kind: Kind) -> Move:
     work.step.attempt = attempt.number
     if (correction := work.history.correction) and attempt is correction.attempt and attempt.answer:
         work.step.answer, work.step.note = attempt.answer.text, correction.note
+        if not correction.accept and (path := changed_since(attempt.answer, work.workspace)):
+            work.history.correction = None
+            return Run(Stage.SUPERVISE, f"{path} has changed since a person's answer, which is therefore set aside")
     if attempt.answer and (attempt is work.history.saved or attempt.number == CORRECTION):
         try:
             attempt.answer = carried_over(attempt.answer, job, work.workspace)

@@ -93,7 +93,8 @@ def _after_transient(fault: Fault, retries: Retries, settings: Settings, jitter:
     in_a_row = retries.transients_in_a_row
     if retries.own_errors > settings.retries + fault.more_retries:
         why = f"{fault.message} ({plural(in_a_row, 'time')} in a row)"
-        return End(Status.FAILED, Reason.UNAVAILABLE, why) if fault.down_seconds is None else Pause(fault.stage, why)
+        is_own = fault.down_seconds is None and not fault.is_throttled
+        return End(Status.FAILED, Reason.UNAVAILABLE, why) if is_own else Pause(fault.stage, why)
     if fault.down_seconds is not None and fault.down_seconds >= settings.outage_seconds:
         return Pause(fault.stage, f"{fault.service} has been down for {fault.down_seconds:,.0f} s: {fault.message}")
     if fault.retry_after is not None:

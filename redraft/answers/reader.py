@@ -48,6 +48,11 @@ def as_answer(text: str, job: Job, workspace: Workspace | None) -> Answer:
     return Answer(text=text)
 
 
+def changed_since(answer: Answer, workspace: Workspace | None) -> str | None:
+    """A file that it edits, and that is no longer as it was."""
+    return next((path for path, base in answer.bases.items() if workspace and workspace.digest_of(path) != base), None)
+
+
 def carried_over(answer: Answer, job: Job, workspace: Workspace | None) -> Answer:
     """An answer from an earlier round, if it fits the job as it is now. Raises Unusable."""
     if not workspace:
@@ -55,9 +60,8 @@ def carried_over(answer: Answer, job: Job, workspace: Workspace | None) -> Answe
     guard = Guard(job, workspace)
     if job.answer == "edits":
         require_permission(dict.fromkeys([*answer.deleted, *answer.renamed], "") | answer.files, guard)
-    for path, base in answer.bases.items():
-        if workspace.digest_of(path) != base:
-            raise unusable("The file has changed since this answer was written.", path)
+    if path := changed_since(answer, workspace):
+        raise unusable("The file has changed since this answer was written.", path)
     # The model must not be told to keep off a file that the job has since opened.
     left_out = [finding for finding in answer.left_out if refusal_of(finding.where or "", guard)]
     return answer.model_copy(update={"left_out": left_out})

@@ -52,13 +52,16 @@ def read_cap(max_usd: float | None) -> Decimal | None:
     return Decimal(str(max_usd))
 
 
-def store_file(db: Database, batch: Batch, file: JobFile, *, fresh: bool = False) -> None:
-    """Bring the batch into line with the file, and let it run."""
-    if file.limit is not None and not fresh and (paid := waves.count_past(db, batch.id, file.limit)):
+def _require_no_wave_past(db: Database, batch: Batch, limit: int) -> None:
+    if paid := waves.count_past(db, batch.id, limit):
         raise InputError(
             f"--limit would throw away {plural(paid, 'call')} that a batch API has taken; "
             "run without it, or `redraft cancel` first"
         )
+
+
+def store_file(db: Database, batch: Batch, file: JobFile, *, fresh: bool = False) -> None:
+    """Bring the batch into line with the file, and let it run."""
     file = file if fresh else duplicates.matched(db, batch, file)
     with job_files.adding(db, batch, file.path, file.inputs, file.sample) as keep_alive:
         if fresh:
@@ -161,6 +164,8 @@ class Submitter(forks.Forkable):
             batch = batches.named(self.db, name, self.group)
         if batch.name in jobs.fed_by:
             raise InputError(f"the batch {batch.name!r} cannot take its rows from itself; give this stage its own")
+        if jobs.limit is not None and not fresh:
+            _require_no_wave_past(self.db, batch, jobs.limit)
         self.cap(batch, cap, jobs.models)
         store_file(self.db, batch, jobs, fresh=fresh)
         self.ensure_served(batch)

@@ -46,8 +46,11 @@ def retry(db: Database, which: ColumnElement[bool], changes: dict[str, Any], hin
             for job in blobs.read(connection, locked):
                 # A retry may well follow the mending of a check, so it takes whichever version is loaded.
                 start = History.model_validate(job.history | {"check_code": {}, "hint": hint})
-                job.history.pop("correction", None)
-                values = next_round(job, start) | {"spec": job.spec | changes}
+                # A person's answer that no check has judged stands, unless the model is asked for a new one.
+                if hint or not start.correction or start.correction.attempt.checked:
+                    job.history.pop("correction", None)
+                checked_only = bool(hint) and job.reason == Reason.CHECK_ERROR
+                values = next_round(job, start, checked_only=checked_only) | {"spec": job.spec | changes}
                 connection.execute(update(jobs).where(jobs.c.id == job.id), pack.row(job.id, values))
                 retried += 1
     return retried
@@ -60,9 +63,9 @@ def expire_checks(db: Database, batch: Batch) -> None:
         connection.execute(update(jobs).where(*stale).values(check_digest=""))
 
 
-def next_round(job: AnyRow, start: History) -> states.Values:
+def next_round(job: AnyRow, start: History, *, checked_only: bool = False) -> states.Values:
     """The values that queue a job again. Its trace, usage and best answer stay with it."""
-    history = History.model_validate(job.history).next_round(start)
+    history = History.model_validate(job.history).next_round(start, checked_only=checked_only)
     return states.reopened() | {"history": history.as_stored()}
 
 

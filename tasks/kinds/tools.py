@@ -25,6 +25,7 @@ from redraft.tasks.work import Work
 _USUAL_TURNS = 4
 CALLS_IN_A_TURN = 10
 
+_NOT_MADE = f"Not made: a turn may have {CALLS_IN_A_TURN} calls."
 _REMEMBERED_FAILURES = 200
 _BUILT_IN = (notes.TOOL, long_results.TOOL)
 
@@ -117,12 +118,13 @@ def _add_turn(work: Work, conversation: Conversation, reply: ModelReply) -> None
         if call.name == KEEP_NOTE:
             notes.keep(work, call)
     for call in conversation.pending[CALLS_IN_A_TURN:]:
-        call.result, call.failed = f"Not made: a turn may have {CALLS_IN_A_TURN} calls.", True
+        call.result, call.failed = _NOT_MADE, True
 
 
 def _note_failures(work: Work, conversation: Conversation) -> None:
     """A turn at a time: a failure is repeated only by a model that has seen it."""
-    failed = {_mark(work, call): call for call in conversation.live[-1].calls if call.failed}
+    made = [call for call in conversation.live[-1].calls if call.result != _NOT_MADE]
+    failed = {_mark(work, call): call for call in made if call.failed}
     if call := next((call for mark, call in failed.items() if mark in conversation.failures), None):
         conversation.repeated = f"{one_line(call.name, 64)}: {call.result}"
     conversation.failures = [*conversation.failures, *failed][-_REMEMBERED_FAILURES:]

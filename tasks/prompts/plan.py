@@ -24,6 +24,7 @@ def for_repair(work: Work, run: PlanRun) -> Prompt:
         f"{step.name}:\n{fence(shorten(output, _OUTPUT_CHARS))}"
         for step, output in zip(steps, run.outputs, strict=False)
     ]
+    told = work.history.inputs.hint, *run.asked[-_ANSWERS:]
     sections = [
         section("Tools", fence(tools)),
         section("The plan, whose last step's output is the answer", fence("\n".join(map(_describe, steps)))),
@@ -31,7 +32,7 @@ def for_repair(work: Work, run: PlanRun) -> Prompt:
         section("Earlier runs", approaches(work.history.attempts, last) if earlier else ""),
         section("The call that failed", window.describe(run.failed, _OUTPUT_CHARS) if run.failed else ""),
         section("Why the plan failed", findings_of(last.signal.findings)),
-        section("From the person in charge", "\n\n".join(run.asked[-_ANSWERS:])),
+        section("From the person in charge", "\n\n".join(filter(None, told))),
         section("Why your last command could not be used", fence(run.objection) if run.objection else ""),
         section("Your reply", commands.FORMAT),
     ]

@@ -49,6 +49,39 @@ def test_a_patch_is_held_to_the_guard_and_the_tests(serve, shop):
     assert (mended.status, (git_apply(shop, mended.answer) / "orders/total.py").read_text()) == ("passed", FIXED)
 
 
+def test_a_patch_that_has_been_applied_does_not_hold_up_the_next_run(serve, shop):
+    serve([whole("orders/total.py", BUGGY + "# No change.\n")])
+    write_jobs(FIX_THE_SHOP | {"id": "a", "max_attempts": 1})
+    redraft("run", "jobs.jsonl")
+    write(".", {"right.txt": whole("orders/total.py", FIXED)})
+    assert (redraft("correct", "a", "--answer", "right.txt").returncode, redraft("apply", "a").returncode) == (0, 0)
+    assert json_lines(redraft("run", "jobs.jsonl", "--json").stdout)[0]["reason"] == "already_passing"
+
+
+def test_a_retry_keeps_a_persons_answer_that_a_broken_check_could_not_judge(serve):
+    def unless_broken(answer):
+        return not Path("broken").exists() or int("no")
+
+    serve(["50.00"])
+    with Client() as client:
+        handle = client.get(client.run("Add.", check=unless_broken).job_id)
+        Path("broken").touch()
+        assert handle.correct("42.40").reason == "check_error"
+        Path("broken").unlink()
+        handle.retry()
+        result = handle.wait(60)
+    assert (result.status, result.answer) == ("passed", "42.40")
+
+
+def test_a_note_gets_past_an_answer_that_breaks_its_check(serve):
+    serve(["7", "It is 700.", "700"])
+    with Client() as client:
+        handle = client.get(client.run("Name a number.", check=lambda answer: int(answer) > 100).job_id)
+        assert handle.result().reason == "check_error"
+        handle.retry("Digits only.")
+        assert handle.wait(60).answer == "700"
+
+
 def test_the_terminal_corrects_accepts_and_hints_and_a_rerun_keeps_it_all(serve):
     server = serve(lambda call: "Hey" if "Be brief" in call.prompt else "Far too long")
     jobs = [{"id": name, "task": "Greet.", "check": SHORT, "max_attempts": 1} for name in "abc"]

@@ -14,7 +14,7 @@ from redraft import Client, Job, RedraftError
 from redraft.jobs import files
 from redraft.jobs.submission import Submitter, store_file
 from redraft.settings import Settings
-from redraft.store import admission, batches, comparisons, overview, waves
+from redraft.store import admission, batches, budgets, comparisons, overview, waves
 from redraft.testing import Error, Reply, ToolUse
 from tests.helpers import SHORT, json_lines, redraft, write_jobs
 from tests.services import until
@@ -88,6 +88,12 @@ def test_each_item_that_fails_is_classified_by_itself(serve, model):
     assert Counter(map(number_of, server.calls)) == {0: 2, 1: 2, 2: 1, 3: 1}
 
 
+def test_items_that_are_throttled_again_and_again_pause_their_batch(serve, monkeypatch):
+    monkeypatch.setenv("REDRAFT_RETRIES", "1")
+    serve(lambda _: Error(429))
+    assert [result.status for result in run_all(jobs(1))] == ["waiting"]
+
+
 def test_an_item_for_an_unknown_model_pauses_the_batch_at_once(serve):
     server = serve(lambda _: Error(404, "no such model"))
     [result] = run_all(jobs(1))
@@ -152,7 +158,8 @@ def test_waiting_jobs_hold_no_place_and_outlast_their_process(serve):
     assert (redraft("wait", "b").returncode, len(server.calls)) == (0, 31)
 
 
-def test_a_wave_outlasts_a_limit_and_a_change_to_the_checks(serve, db):
+@pytest.mark.parametrize("batch_api", [True, False])
+def test_a_wave_outlasts_a_limit_and_a_change_to_the_checks(serve, db, batch_api):
     server = serve(lambda _: "Hi")
     server.batches.are_held = True
     write_jobs(*jobs(3))
@@ -160,9 +167,10 @@ def test_a_wave_outlasts_a_limit_and_a_change_to_the_checks(serve, db):
         batch = submitter.submit_file(Path("jobs.jsonl"))
         until(lambda: "batch_0" in (batches.progress(db, batch).awaiting or ""))
     server.batches.are_held = False
-    assert "would throw away 2 calls" in redraft("run", "jobs.jsonl", "--limit", "1").stderr
-    write_jobs(*jobs(3, check=SHORT | {"max_chars": 6}))
-    assert (redraft("run", "jobs.jsonl").returncode, sizes(server)) == (0, [3])
+    assert "would throw away 2 calls" in redraft("run", "jobs.jsonl", "--limit", "1", "--max-usd", "50").stderr
+    assert budgets.cap_of(db, batch.id) is None
+    write_jobs(*jobs(3, check=SHORT | {"max_chars": 6}, batch_api=batch_api))
+    assert (redraft("run", "jobs.jsonl").returncode, sizes(server), len(server.calls)) == (0, [3], 3)
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -52,6 +52,15 @@ def test_a_retry_keeps_what_is_done(serve, solve):
     assert "backoff" in [step.decision for step in trace(result.job_id)]
 
 
+def test_a_note_reaches_the_model_that_repairs_a_plan(serve):
+    server = serve([], reflection=command("stop"))
+    with Client() as client:
+        handle = client.get(client.run("Try.", plan=[WRONG], check=SHORT).job_id)
+        handle.retry("Do it well.")
+        handle.wait(60)
+    assert ["Do it well." in call.prompt for call in server.calls] == [False, True]
+
+
 def test_a_failed_answer_can_be_traced_to_an_earlier_step(serve, solve):
     serve([], reflection=command("retry", step="add", args={"a": 7}))
     result = solve(

@@ -141,6 +141,11 @@ def test_a_turn_has_at_most_ten_calls(serve, solve):
     assert (len(made()), server.calls[1].prompt.count("a turn may have 10 calls")) == (10, 2)
 
 
+def test_a_call_that_was_put_off_twice_has_not_failed(serve, solve):
+    serve([*(Reply(tools=[ToolUse("add", {"a": a}) for a in range(first, 21)]) for first in (0, 10, 20)), "ok"])
+    assert (solve(tools="add", check=SHORT).status, len(made())) == ("passed", 21)
+
+
 def test_no_call_is_made_from_a_reply_that_was_cut_off_or_broke_off(serve, solve):
     cut, broken = (Reply(tools=[ToolUse("add", {"a": 1})], stop_reason=stop) for stop in ("max_tokens", None))
     serve([cut, broken, Error(529, retry_after=0), ToolUse("add", {"a": 10}), "10"])
