@@ -32,9 +32,9 @@ def check(work: Work, kind: Kind) -> Move:
     work.step.attempt = attempt.number
     if (correction := work.history.correction) and attempt is correction.attempt and attempt.answer:
         work.step.answer, work.step.note = attempt.answer.text, correction.note
-        if not correction.accept and (path := changed_since(attempt.answer, work.workspace)):
+        if (baseline := work.history.baseline) and baseline.passed and changed_since(attempt.answer, work.workspace):
             work.history.correction = None
-            return Run(Stage.SUPERVISE, f"{path} has changed since a person's answer, which is therefore set aside")
+            return Run(Stage.SUPERVISE, "the files have changed since a person's answer, and pass without it")
     if attempt.answer and (attempt is work.history.saved or attempt.number == CORRECTION):
         try:
             attempt.answer = carried_over(attempt.answer, job, work.workspace)

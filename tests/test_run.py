@@ -103,19 +103,19 @@ def test_a_frame_comes_back_in_order_with_its_answers(serve, capsys, library):
 
 
 @pytest.mark.parametrize("library", [pandas, polars])
-def test_a_frames_cells_read_as_a_workbooks_do(serve, library):
+def test_a_frames_days_and_whole_numbers_read_as_such(serve, library):
     server = serve(lambda _: "Fine.")
     times = [datetime.datetime(2026, 1, 2), datetime.datetime(2026, 1, 2, 9, 30), None]
-    frame = library.DataFrame({"at": times, "count": [3.0, 0.5, None]})
-    redraft.run("<{{ at }}|{{ count }}>", rows=frame, check=SHORT)
+    frame = library.DataFrame({"at": times, "day": [times[0], None, None], "count": [3.0, None, None]})
+    redraft.run("<{{ at }}|{{ day }}|{{ count }}>", rows=frame, check=SHORT)
     seen = {re.search(r"<(.*\|.*)>", call.prompt)[1] for call in server.calls}
-    assert seen == {"2026-01-02|3", "2026-01-02T09:30:00|0.5", "|"}
+    assert seen == {"2026-01-02T00:00:00|2026-01-02|3", "2026-01-02T09:30:00||", "||"}
 
 
 def test_pandas_gaps_are_null_in_dicts_too(serve):
     serve(["Fine."])
-    [result] = redraft.run("Say it.", rows=[{"at": pandas.NaT, "count": pandas.NA}], check=SHORT)
-    assert result.row == {"at": None, "count": None}
+    [result] = redraft.run("Say it.", rows=[{"at": pandas.NaT, "count": pandas.NA, "sum": Decimal("NaN")}], check=SHORT)
+    assert result.row == {"at": None, "count": None, "sum": None}
 
 
 @pytest.mark.parametrize("library", [pandas, polars])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import takewhile
 
 from redraft.answers.attribution import Attribution
 from redraft.answers.errors import Unusable, unusable
@@ -94,13 +95,16 @@ def _is_fenced(reply: str, path: str, old: str) -> bool:
     """A page of prose may be sent bare, and its fences are then its own."""
     lines = stripped_lines(reply)
     at, opening = next(((at, found) for at, line in enumerate(lines) if (found := FENCE.fullmatch(line))), (0, None))
-    # Plain text has no fences of its own.
-    if not opening or not is_prose(path) or path.lower().endswith(".txt"):
+    if not opening or not is_prose(path):
         return bool(opening) or is_search_replace(reply)
-    is_introduced = (at <= 2 and _INTRODUCTION.match(lines[0])) or path in lines[at - 1]
-    is_marked = opening["info"] in ("markdown", "md") and (at <= 2 or not lines[0].startswith("#"))
-    starts_inside = lines[at + 1 : at + 2] == stripped_lines(old)[:1] != lines[:1]
-    return bool(not at or is_introduced or is_marked or (old and starts_inside) or is_search_replace(reply))
+    is_introduced = at <= 2 and (_INTRODUCTION.match(lines[0]) or opening["info"] in ("markdown", "md"))
+    if not at or is_introduced or path in lines[at - 1] or is_search_replace(reply):
+        return True
+    # Else the fence must hold what the page is known by: its first line, or half of its lines.
+    known = [line for line in stripped_lines(old) if any(map(str.isalnum, line))]
+    inside = set(takewhile(lambda line: not FENCE.fullmatch(line), lines[at + 1 :]))
+    is_inside = bool(known) and (known[0] in inside or 2 * sum(line in inside for line in known) >= len(known))
+    return is_inside and set(known).isdisjoint(lines[:at])
 
 
 def _is_condensed(path: str, found: list[Block], files: Files) -> bool:

@@ -23,7 +23,6 @@ from redraft.schemas.text import one_line
 
 _COMMENT = re.compile(r"(?:pass +)?(?:#|//|\{?/\*|<!--|--|;|%|\{#|\(\*|\"\"\"|'''|' |REM |\.\.\.|…|\.\. )")
 _ASIDE = re.compile(r"[*_]*(?:<!--.*|\.\..*|….*|\[[^\]]*\]|\([^)]*\))[*_]*")
-_SPREAD = re.compile(r"\.\.\.[\w.]+,")
 _DOTS = r"(?:\.\.\.|…)"
 _PART = (
     r"(?:code|file|module|class(?:es)?|functions?|methods?|imports|implementation|logic|contents?|tests|document"
@@ -33,14 +32,15 @@ _KEPT = r"(?:unchanged|unmodified|untouched|omitted|the same|same as|as (?:befor
 _OTHERS = r"(?:rest|remainder|remaining|existing|other|previous|original|same|keep|more|etc)"
 _PLACEHOLDER = re.compile(
     rf"{_DOTS}.{{0,40}}\b(?:{_OTHERS}|{_KEPT})\b|\b(?:{_OTHERS}|{_KEPT})\b.{{0,40}}{_DOTS}\W*$"
-    rf"|\b(?:rest|remainder) of (?:the |your )?{_PART}\b|\bfor brevity"
-    rf"|^(?!.*\b(?:if|when|unless|whether|returns?)\b).*\b{_PART}\b.{{0,30}}\b{_KEPT}"
+    rf"|\b(?:rest|remainder) of (?:the |your )?{_PART}\b|\b{_PART}\b.{{0,30}}\b{_KEPT}|\bfor brevity"
     rf"|^\W*(?:pass\W+)?(?:(?:the )?rest |everything else )?(?:is |stays |remains )?{_KEPT}(?: before| above)?\W*$"
     rf"|^\W*(?:existing|previous|other|remaining) {_PART}(?: here)?\W*$",
     re.IGNORECASE,
 )
 # These could as well describe code, so they count only where lines have gone and none took their place.
 _HINT = re.compile(rf"^\W*(?:pass\W+)?(?:the |all )?{_OTHERS}\b|\b{_KEPT}|^\W*{_DOTS}|{_DOTS}\W*$", re.IGNORECASE)
+# A condition and JavaScript's spread, which may well be the code's own.
+_OWN = re.compile(r"(?i:\b(?:if|when|unless|whether|returns?)\b)|^\.\.\.[\w.]+,$")
 _STUB = re.compile(rf"{_DOTS},?$|\{{ *(?:/\*.*\*/|{_DOTS}) *\}}|: *(?:{_DOTS}|pass +#)")
 _TOP_LEVEL = re.compile(r"^(?!(?:import|from|use|using|package)\b|.*\brequire\b)[A-Za-z_$].*", re.MULTILINE)
 _STATEMENTS = (ast.For, ast.While, ast.With, ast.Try, ast.If, ast.Call)
@@ -56,8 +56,14 @@ def require_no_placeholder(path: str, old: str, new: str) -> None:
         if example in stripped_lines(new) and example not in old:
             raise unusable(f"{example!r} is the example's line. Put the real text in its place.", path)
     for gone, added, _ in _hunks(path, old, new):
+        has_lost_code = len(gone) > sum(not _is_comment(path, line) for line in added)
         for line in added:
-            if gone and _is_comment(path, line) and _PLACEHOLDER.search(line):
+            if (
+                gone
+                and _is_comment(path, line)
+                and _PLACEHOLDER.search(line)
+                and (has_lost_code or not _OWN.search(line))
+            ):
                 raise _left_out(path, line)
 
 
@@ -96,8 +102,6 @@ def _hunks(path: str, old: str, new: str) -> Iterator[tuple[list[str], list[str]
 def _is_comment(path: str, line: str) -> bool:
     if is_prose(path):
         return bool(_ASIDE.fullmatch(line) or (len(line) < 80 and _PLACEHOLDER.search(line)))
-    if _SPREAD.fullmatch(line):
-        return False
     return bool(_COMMENT.match(line) or (_ASIDE.fullmatch(line) and _PLACEHOLDER.search(line)))
 
 

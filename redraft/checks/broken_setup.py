@@ -135,9 +135,11 @@ def _denied(context: CheckContext, told: str) -> Iterator[str]:
 
 def _is_to_be_written(job: Job, line: str) -> bool:
     """Whether what a shell has not found is a script or a function that the job asks for."""
-    named = re.findall(r"[\w.-]*\w", job.task) if re.search(r"(?i)function|script|\.sh\b", job.task) else []
-    lacking = re.search(r"([\w.-]+): (?:command )?(?:not found|No such file)", line)
-    return bool(lacking and lacking[1] in (*named, (job.answer_file or "").rpartition("/")[2]))
+    if not (found := re.search(r"([\w.-]+): (?:command )?(?:not found|No such file)", line)):
+        return False
+    name = re.escape(found[1])
+    asked = rf"\b{name}\b" if name.endswith(".sh") else rf"\bfunction `?{name}\b|\b{name}[()`]* function\b"
+    return found[1] == posixpath.basename(job.answer_file or "") or bool(re.search(asked, job.task))
 
 
 def _misnamed(context: CheckContext, told: str) -> Iterator[str]:

@@ -23,6 +23,7 @@ class Frame(Protocol):
 F = TypeVar("F", bound=Frame)
 
 _POLARS_DIGITS = 38
+_MIDNIGHT = "T00:00:00"
 
 
 def is_frame(rows: object) -> bool:
@@ -45,15 +46,19 @@ def rows_of(frame: Any) -> list[dict[str, Any]]:
         for kind in ("float32", "string", "Float64"):
             frame = frame.astype(dict.fromkeys(narrow, kind))
         lines = frame.itertuples(index=False, name=None)
-    return [dict(zip(names, map(_as_cell, line), strict=True)) for line in lines]
+    columns = map(_as_column, zip(*lines, strict=True))
+    return [dict(zip(names, line, strict=True)) for line in zip(*columns, strict=True)]
 
 
-def _as_cell(value: Any) -> Any:
-    """As a workbook gives it. pandas has no plain dates, and one gap makes floats of a column's whole numbers."""
-    cell = as_json(value)
-    if isinstance(value, datetime) and cell:
-        return cell.removesuffix("T00:00:00")
-    return int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53 else cell
+def _as_column(values: tuple[Any, ...]) -> list[Any]:
+    """pandas has no plain dates, and one gap makes floats of a column's whole numbers."""
+    cells = list(map(as_json, values))
+    present = [(value, cell) for value, cell in zip(values, cells, strict=True) if cell is not None]
+    if all(isinstance(value, datetime) and cell.endswith(_MIDNIGHT) for value, cell in present):
+        return [cell and cell.removesuffix(_MIDNIGHT) for cell in cells]
+    if all(isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53 for _, cell in present):
+        return [None if cell is None else int(cell) for cell in cells]
+    return cells
 
 
 def as_json(cell: Any) -> Any:
@@ -67,7 +72,7 @@ def as_json(cell: Any) -> Any:
     if isinstance(cell, list | tuple):
         return list(map(as_json, cell))
     if isinstance(cell, Decimal):
-        return cell
+        return cell if cell.is_finite() else None
     if type(cell).__name__ in ("NAType", "NaTType") or (isinstance(cell, float) and not math.isfinite(cell)):
         return None
     return to_jsonable_python(cell, inf_nan_mode="null", bytes_mode="base64", fallback=str)

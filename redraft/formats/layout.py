@@ -93,18 +93,16 @@ def _gutter(rows: list[list[TextRun]]) -> float | None:
 
 
 def _is_column(runs: list[TextRun]) -> bool:
-    """A table's side has short cells beside its long ones. The pieces of a justified line lie under other lines."""
+    """A table's side has about as many short cells as long ones. A justified line's pieces lie under other lines."""
     prose = [run for run in runs if run.is_prose]
-    if len(prose) < _FEWEST_PROSE_LINES or _length(prose) < 0.6 * _length(runs):
-        return False
     lefts, rights = sorted(run.left for run in prose), sorted(run.right for run in prose)
-    middles = ((run.left + run.right) / 2 for run in runs if not run.is_prose)
-    cells = sum(bisect(lefts, middle) - bisect(rights, middle) < len(prose) / 4 for middle in middles)
-    return len(prose) >= 0.6 * (len(prose) + cells)
 
+    def is_piece(run: TextRun) -> bool:
+        middle = (run.left + run.right) / 2
+        return not run.is_prose and bisect(lefts, middle) - bisect(rights, middle) >= len(prose) / 4
 
-def _length(runs: list[TextRun]) -> int:
-    return sum(len(run.text) for run in runs)
+    pieces = sum(is_piece(run) for row in _rows(runs) if row[1:] for run in row)
+    return len(prose) >= max(_FEWEST_PROSE_LINES, 0.6 * (len(runs) - pieces))
 
 
 def _lines(rows: list[list[TextRun]]) -> str:

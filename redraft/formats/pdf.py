@@ -142,7 +142,7 @@ def _runs(characters: Any) -> tuple[list[TextRun], str]:
             left, upper, right, lower = upper, -right, lower, -left
         reach = layout.CELL_GAP * (bottom - top)
         if text and top < (upper + lower) / 2 < bottom and left < end + reach and right > start - reach:
-            if not space and lower - upper < 0.9 * height and baseline(at) < baseline(level) - 0.2 * height:
+            if not space and lower - upper < 0.9 * height and baseline(at) < baseline(level) - 0.15 * height:
                 character = superscript(character)
             else:
                 level, height = at, lower - upper

@@ -116,9 +116,8 @@ def _number(value: float, number_format: str) -> str:
     if decimals := re.match(r"[^.;%]*0\.(0+)(?![0#.%/E-])[^%]*$", number_format):
         # A difference, such as 100.1 - 100, has its noise further left.
         shown = f"{value:.{len(decimals[1])}f}"
-        whole, _, fraction = (shown if len(digits) > 15 and 0 < abs(float(shown) - value) < 1e-9 else digits).partition(
-            "."
-        )
+        is_noise = len(digits) > 15 and float(shown) and abs(float(shown) - value) < 1e-9
+        whole, _, fraction = (shown if is_noise else digits).partition(".")
         return f"{whole}.{fraction.ljust(len(decimals[1]), '0')}"
     places = number_format.count("0")
     if re.fullmatch(r"0[0 ./-]+", number_format) and digits.isdigit() and len(digits) <= places:

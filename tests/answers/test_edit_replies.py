@@ -355,6 +355,18 @@ def test_a_small_change_is_made_as_it_was_written(path, old, new):
     assert answer.files[path] == FILES[path].replace(old, new)
 
 
+@pytest.mark.parametrize("line", ["// the logic before the return is unchanged", "...existing,"])
+def test_such_a_line_may_not_take_the_place_of_code(line):
+    with pytest.raises(Unusable, match="leaves part of the file out"):
+        read(replace("a.js", "a: 1,\nb: 2,\nc: 3,\n", f"{line}\nc: 4,\n"), {"a.js": "x = {\na: 1,\nb: 2,\nc: 3,\n}\n"})
+
+
+@pytest.mark.parametrize("path", ["new.md", "new.txt"])
+def test_a_new_bare_page_is_not_cut_down_to_its_example(path):
+    page = "---\ntitle: Links\n---\n\nWrite:\n\n```markdown\n[text](url)\n```\n"
+    assert read(page, {}, answer="text", answer_file=path).text == page
+
+
 def test_an_import_that_hid_a_builtin_may_go():
     new = "def f(a):\n    return pow(a, 2, 7)\n"
     old = "from math import pow\n\n\ndef f(a):\n    return pow(a, 2) % 7\n"

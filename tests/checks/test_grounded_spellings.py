@@ -27,6 +27,10 @@ def test_numbers_on_lines_of_their_own_are_no_date():
     ]
 
 
+def test_a_number_may_follow_a_date():
+    assert said({"type": "grounded"}, ["2026-03-14"], sources={"d": {"text": "14-Mar-26, 1200, paid"}}) == []
+
+
 def test_an_answer_may_be_one_bare_value():
     total = {"d": {"text": "Total 42.40"}}
     assert [bool(said({"type": "grounded"}, value, sources=total)) for value in ("42.40", "42.41")] == [False, True]

@@ -63,10 +63,10 @@ def test_a_raised_digit_is_no_part_of_the_number_before_it(name):
 
 def test_a_digit_is_raised_by_its_baseline_and_not_by_its_box():
     def draw(canvas):
-        (line := canvas.beginText(50, 700)).setFont("Helvetica", 14)
+        (line := canvas.beginText(50, 700)).setFont("Helvetica", 20)
         line.textOut("(")
-        line.setFont("Helvetica", 10)
-        line.setRise(2.4)
+        line.setFont("Helvetica", 8)
+        line.setRise(2.8)
         line.textOut("70")
         canvas.drawText(line)
 
@@ -90,6 +90,8 @@ def test_justified_columns_are_read_in_turn_and_a_table_of_long_cells_by_rows():
         [f"the {side} side goes on and on in its words"] * 7 + ["so|it|goes|on"] * 2 for side in ("one", "far")
     )
     assert side_by_side((30, left), (280, right)) == " ".join(left + right).replace("|", " ")
+    risks, cures = left[:7] + ["Fire"] * 5, right[:7] + ["Water"] * 5
+    assert side_by_side((30, risks), (280, cures)).endswith(" Fire Water" * 5)
     cells = left[0], right[0], "12.50"
     assert side_by_side(*zip((30, 280, 530), ([cell] * 7 for cell in cells), strict=True)) == " ".join(cells * 7)
 

@@ -120,6 +120,7 @@ def test_a_formats_padding_and_sections_hide_no_zeros(shape):
 
 
 def test_a_row_beside_an_index_without_a_name_is_not_taken_for_the_header():
+    assert tasks("r.csv", ",Word\nid,word\n1,pear\n", "{{ word }}") == ["pear"]
     assert tasks("r.csv", ",word\n7,pear\n9,Word\n", "{{ word }}") == ["pear", "Word"]
     assert tasks("r.csv", ",word\n0,pear\n1,Word\n2,plum\n", "{{ word }}") == ["pear", "Word", "plum"]
 

@@ -21,6 +21,7 @@ TEXT_METHODS = ("endswith", "lower", "split", "startswith", "strip", "upper")
 
 # Dates, versions and postal codes, which have an order beside digits alone: 2026-03 comes after 2026. Not 12kg.
 _CODE = re.compile(r"\d(?:[-/.:+\dA-Z]|(?<=\d) (?=\d))*")
+_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:]+(?:\.\d{1,6})?(?:Z|[-+][\d:]+)?)?")
 
 
 class Quoted(str):
@@ -109,9 +110,11 @@ def _compared(values: list[Any]) -> list[Any]:
 
 def _moments(values: list[Any]) -> list[Any]:
     """Timestamps as times, since their text hides a zone and puts a T after a space. Zones count if all have one."""
+    if not all(isinstance(value, str) and _TIMESTAMP.fullmatch(value) for value in values):
+        return values
     try:
         times = list(map(datetime.fromisoformat, values))
-    except (TypeError, ValueError):
+    except ValueError:
         return values
     return times if all(one.tzinfo for one in times) else [one.replace(tzinfo=None) for one in times]
 
@@ -151,7 +154,7 @@ def _subtract(left: Any, right: Any) -> Decimal:
 
 def _divided(left: Decimal, right: Decimal) -> tuple[Decimal, Decimal]:
     """Toward minus infinity, as Python's integers go. Its decimals go toward zero."""
-    whole, rest = divmod(left, right)
+    whole, rest = left // right, left % right
     return (whole - 1, rest + right) if rest * right < 0 else (whole, rest)
 
 

@@ -12,7 +12,7 @@ from redraft.schemas.errors import Permanent
 
 TYPES = (Decimal, date, bool)
 
-_PLAIN_NUMBER = re.compile(r"\s*[-+]?(?:\d{1,100}(?:\.\d{0,100})?|\.\d{1,100})(?:[eE][-+]\d{1,3})?\s*")
+_PLAIN_NUMBER = re.compile(r"\s*[-+]?(?:\d{1,100}(?:\.\d{0,100})?|\.\d{1,100})(?:[eE][-+]\d{2,3})?\s*")
 # pandas has no plain dates.
 _MIDNIGHT = re.compile(r"[T ]00:00(?::00(?:\.0+)?)?(?:Z|[-+]\d\d:?\d\d)?\s*$")
 # A spreadsheet saves them in its own language.

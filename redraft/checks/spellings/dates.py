@@ -43,7 +43,8 @@ _DATES = [
         r"(?P<year>(?:19|20)\d\d)\. (?P<month>\d\d?)\. (?P<day>\d\d?)",
         _NUMERIC % ("day", "month") + _YEAR,
         _NUMERIC % ("month", "day") + _YEAR,
-        rf"(?<!\d,){_DAY}{_GAP}{_MONTH}{_GAP}{_YEAR}(?![.,]\d\d\b|, \d{{4}}\b)",
+        # Not a number that ends the line above `March 14, 2026`.
+        rf"(?<!\d,)(?!\d+\s*\n\s*\w+\.? \d\d?, \d{{4}}\b){_DAY}{_GAP}{_MONTH}{_GAP}{_YEAR}(?![.,]\d\d\b)",
         rf"\b{_MONTH}{_GAP}{_DAY}[\s,/-]{{1,3}}{_YEAR}",
     )
 ]
