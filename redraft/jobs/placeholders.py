@@ -17,8 +17,13 @@ from redraft.schemas.errors import InputError
 
 # A column's name, or a quoted text that stands for itself, as in {{ "{{" }}.
 PLACEHOLDER = re.compile(r"""\{\{\s*(?:(?P<column>[^{}"'\s][^{}"\n]*?)|"(?P<literal>[^"]*)")\s*\}\}""")
-ROW_IN_RULE = re.compile(r"""\brow(?:\.(?P<column>\w+)\b(?!\()|\[["'](?P<quoted>[^"']+)["']\])""")
 _IN_RULE = re.compile(r"""(["']?)\{\{\s*(?P<column>[^{}"\n]+?)\s*\}\}\1""")
+# A placeholder, a reference to the row, or a text, in which `row.` means nothing.
+_PART_OF_RULE = re.compile(
+    _IN_RULE.pattern
+    + r"""|(?<![\w.])row(?:\.(?P<name>\w+)\b(?!\()|\[["'](?P<quoted>[^"']+)["']\])"""
+    + r"""|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
+)
 
 Lookup = Callable[[str], Any]
 
@@ -95,9 +100,18 @@ def as_rule(template: str, keys_of: Callable[[str], list[str]]) -> str:
     """A row's value never becomes part of an expression: the expression refers to the row instead."""
 
     def refer(match: re.Match[str]) -> str:
-        return "row" + "".join(f"[{key!r}]" for key in keys_of(match["column"] or match["quoted"]))
+        column = _column_of(match)
+        return "row" + "".join(f"[{key!r}]" for key in keys_of(column)) if column else match[0]
 
-    return _IN_RULE.sub(refer, ROW_IN_RULE.sub(refer, template))
+    return _PART_OF_RULE.sub(refer, template)
+
+
+def columns_in_rule(template: str) -> list[str]:
+    return list(filter(None, map(_column_of, _PART_OF_RULE.finditer(template))))
+
+
+def _column_of(match: re.Match[str]) -> str | None:
+    return match["column"] or match["name"] or match["quoted"]
 
 
 def require_valid_rule(template: str) -> None:

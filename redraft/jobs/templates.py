@@ -99,7 +99,7 @@ class Template:
         columns = fill.columns_in(text)
         if at == ("check", "expr"):
             fill.require_valid_rule(text)
-            self.columns += columns + [match["column"] or match["quoted"] for match in fill.ROW_IN_RULE.finditer(text)]
+            self.columns += fill.columns_in_rule(text)
             return lambda row: fill.as_rule(text, row.keys_of)
         self.columns += columns
         if not columns:

@@ -119,6 +119,11 @@ def test_a_formats_padding_and_sections_hide_no_zeros(shape):
     assert tasks("r.xlsx", task="{{ sku }}") == ["00042"]
 
 
+def test_only_the_row_itself_is_taken_for_it_in_a_rule():
+    check = {"type": "rule", "expr": "seat.row.number == row.n and file == 'row.csv'"}
+    assert Template({"task": "Seat.", "check": check}, Path()).columns == ["n"]
+
+
 def test_a_row_beside_an_index_without_a_name_is_not_taken_for_the_header():
     assert tasks("r.csv", ",Word\nid,word\n1,pear\n", "{{ word }}") == ["pear"]
     assert tasks("r.csv", ",word\n7,pear\n9,Word\n", "{{ word }}") == ["pear", "Word"]
