@@ -62,6 +62,10 @@ class Reason(StrEnum):
     CRASHED = "crashed"
 
 
+# Only what the model did can end a job so.
+OF_THE_MODELS_MAKING = (Reason.MAX_STEPS, Reason.REPEATED_ERROR, Reason.GAVE_UP)
+
+
 class Usage(BaseModel):
     """Tokens used. `input_tokens` is all input, and includes the two cache figures."""
 

@@ -6,6 +6,7 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from redraft.cli import accuracy, terminal
+from redraft.cli.summary import unknown_cost
 from redraft.cli.terminal import plain
 from redraft.report.figures import OUTCOMES, Rate, ReportFigures, percent
 from redraft.schemas.text import dollars, plural
@@ -38,6 +39,8 @@ def _totals(report: ReportFigures) -> Iterator[str]:
         yield f"Left out: {plural(report.comparison_batches, 'batch')} of comparisons. Each has a report of its own."
     each = "" if report.cost_per_passed_usd is None else f", or {dollars(report.cost_per_passed_usd)} a passed job"
     yield f"Cost{' of the jobs that have ended' if report.unfinished else ''}: {dollars(report.cost_usd)}{each}."
+    if report.unknown_usd:
+        yield unknown_cost(report.unknown_usd)
     tokens = report.tokens
     if tokens.cache_read_share is not None:
         yield f"Tokens: {tokens.input:,} in, {tokens.output:,} out."

@@ -39,6 +39,8 @@ def shown(stored: StoredJob, findings: list[Finding]) -> list[ShownSource]:
         if source.reading:
             pages = _pages(source.reading, f"/jobs/{stored.result.job_id}/sources/{number}/pages")
             pages.sort(key=lambda page: not (page.label and re.search(rf"{re.escape(page.label)}\b", told)))
+        if len(pages) > MAX_PAGES:
+            about.append(f"of which {MAX_PAGES} are shown")
         listed.append(ShownSource(name, ", ".join(filter(None, about)), pages[:MAX_PAGES]))
     return listed
 

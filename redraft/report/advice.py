@@ -21,7 +21,7 @@ FEWEST_SUSPECTS = 5
 # Wilson's interval is too narrow for a handful: one pass out of one would already clear a fifth.
 FEWEST_JOBS = 10
 
-_OTHERWISE = "with a change of model or a fresh draft"
+_OTHERWISE = "with a change of model, a fresh draft or a person's note"
 
 
 def advise(report: ReportFigures, informed: Rate) -> list[Advice]:
@@ -121,9 +121,12 @@ def _spare_attempts(report: ReportFigures) -> Iterator[Advice]:
         if _below(gained, WORTH_GOING_ON) and not any(_above(later.passed, WORTH_GOING_ON) for later in onward):
             costs = [later.cost_usd for later in onward]
             saved = f" and saved {dollars(sum(filter(None, costs)))}" if all(costs) else ""
+            # Attempts add up over rounds, and `max_attempts` is for one.
+            last = attempt.number - 1
+            limit = f"Stopping after {last}, retries included," if report.retried else f"`max_attempts: {last}`"
             text = (
                 f"Attempt {attempt.number} {'seldom' if gained.count else 'never'} pays: {_told(gained, 'jobs')} "
-                f"that reached it went on to pass. `max_attempts: {attempt.number - 1}` would have lost "
+                f"that reached it went on to pass. {limit} would have lost "
                 f"{plural(gained.count, 'job')}{saved}."
             )
             yield Advice(kind="spare_attempts", text=text)

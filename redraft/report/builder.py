@@ -50,6 +50,7 @@ def _report(tally: Tally, batch: str | None, listed: int, expected: str | None) 
         retried=ended["retried"],
         pruned=ended["pruned"],
         cost_usd=_usd(ended),
+        unknown_usd=ended["unknown"] / 10**9,
         cost_per_passed_usd=_usd(ended, per=passed["jobs"]),
         cost_per_repair_usd=_usd(later, per=later["traced_passed"]),
         tokens=_tokens(ended),

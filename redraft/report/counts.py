@@ -15,7 +15,7 @@ from redraft.schemas.text import digest, one_line
 from redraft.store.finished import FinishedJob, FinishedPage, JobUsage
 
 # Raise it when a job would be counted differently. Stored tallies are then made again.
-METHOD = 6
+METHOD = 7
 # How many different findings, criteria and error messages one span's tally keeps.
 KEPT_TEXTS = 50
 # Seconds and scores are counted in millionths.
@@ -29,7 +29,9 @@ def count(page: FinishedPage, tally: Tally, expected: str | None = None) -> Tall
         _count_outcome(tally, job)
         _count_trace(tally, job)
         if correction := job.history.correction:
-            history = job.history.model_copy(update={"correction": None})
+            # A later round checks only the person's answer. The model's best stands as it was left.
+            saved = job.history.saved and job.history.saved.model_copy(update={"checked": True})
+            history = job.history.model_copy(update={"correction": None, "saved": saved})
             job = replace(job, status=correction.status, reason=correction.reason, history=history)
         if attempts := attempts_of(job):
             _count_sample(tally, job, attempts, expected)
@@ -47,7 +49,7 @@ def _count_outcome(tally: Tally, job: FinishedJob) -> None:
     history = job.history
     tally.add("ending", outcome, jobs=1, attempts=history.attempt_count)
     tally.add("all", jobs=1, shortcuts=history.shortcuts, retried=history.earlier_attempts > 0, pruned=job.pruned)
-    tally.add("all", **_amounts(job.spent))
+    tally.add("all", **_amounts(job.spent), unknown=round(history.unknown_usd * 10**9))
     if job.status not in USABLE:
         tally.add("stop", job.status, job.reason or "", jobs=1)
 
@@ -73,7 +75,7 @@ def _count_sample(tally: Tally, job: FinishedJob, attempts: list[Attempt], expec
     tally.add("all", passed_on_recheck=passed and not passed_at)
     _count_attempts(tally, job, attempts, passed_at)
     if earned is not None:
-        _count_repairs(tally, attempts, passed_at)
+        _count_repairs(tally, attempts, passed_at, job.history.earlier_attempts if job.history.inputs.hint else None)
     if passed and final and final.answer and (job.spec["answer"] == "json" or job.spec["sources"]):
         _count_answer(tally, final.answer.text, is_json=job.spec["answer"] == "json")
     failures = filter(None, (attempt.failure for attempt in attempts))
@@ -124,10 +126,11 @@ def _model_changed(before: Attempt, after: Attempt) -> bool:
     return bool(before.model and after.model and before.model != after.model)
 
 
-def _count_repairs(tally: Tally, attempts: list[Attempt], passed_at: int) -> None:
+def _count_repairs(tally: Tally, attempts: list[Attempt], passed_at: int, unaided: int | None) -> None:
+    """`unaided` is how many were made before a person's note, if there was one."""
     if len(attempts) == 1 or passed_at == 1:
         return
-    informed = [attempt for attempt in attempts[1:] if attempt.model and not attempt.fresh]
+    informed = [attempt for attempt in attempts[1:unaided] if attempt.model and not attempt.fresh]
     # A plan's first attempt has no model, so whichever repairs it replaces none.
     follows = [(attempts[attempt.number - 2], attempt) for attempt in informed]
     own = [attempt for before, attempt in follows if not (_is_blank(before) or _model_changed(before, attempt))]

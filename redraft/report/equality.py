@@ -20,6 +20,8 @@ _POWER = re.compile(r"(?<=\d)[⁰¹²³⁴-⁹]")
 _GAP = re.compile(r"(?:[ ,;、。،]|(?<=[^\W\d])\.|\.(?!\d))+")
 _GAP_OUTSIDE_DIGITS = re.compile(r"(?<!\d) | (?!\d)")
 _BROKEN_WORD = re.compile(r"(?<=[^\W\d])-\r?\n")
+# Marks that cannot mean the same unit. `$` may be any dollar.
+_UNITS = [re.compile(unit) for unit in (r"\$|usd|cad|aud|sgd|nzd|hkd|brl|mxn", "€|eur", "£|gbp", "¥|jpy|cny", "%")]
 
 
 def value_at(value: Any, path: str) -> Any:
@@ -56,6 +58,9 @@ def _conclusion(found: Any) -> list[str]:
 def _equal_values(expected: Any, found: Any) -> bool:
     if isinstance(expected, str) and isinstance(found, str) and _wordings(expected) & _wordings(found):
         return True
+    units = [{unit for unit in _UNITS if unit.search(str(value).casefold())} for value in (expected, found)]
+    if all(units) and units[0] != units[1]:
+        return False
     ours, theirs = _meanings(expected), _meanings(found)
     # 01/02/2026 and 02/01/2026 may mean the same, but not when one person wrote both.
     return bool(ours & theirs) and 1 in (len(ours), len(theirs))

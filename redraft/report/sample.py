@@ -3,12 +3,9 @@
 from redraft.schemas.history import Attempt
 from redraft.schemas.model_spec import ModelSpec
 from redraft.schemas.moves import Stage
-from redraft.schemas.result import Reason, Status
+from redraft.schemas.result import OF_THE_MODELS_MAKING, Reason, Status
 from redraft.store.comparisons import OWN_FAILURES
 from redraft.store.finished import FinishedJob
-
-# Only what the model did can end a job so.
-_OF_ITS_OWN_MAKING = (Reason.MAX_STEPS, Reason.REPEATED_ERROR, Reason.GAVE_UP)
 
 
 def attempts_of(job: FinishedJob) -> list[Attempt]:
@@ -33,11 +30,13 @@ def _earlier(job: FinishedJob) -> list[Attempt]:
 
 def _began_another(job: FinishedJob) -> bool:
     history = job.history
-    if history.unchecked:
+    # A source that cannot be read ends its job before any model is asked.
+    is_unreadable = job.reason == Reason.INVALID_REQUEST and not (history.attempt_count or job.calls)
+    if history.unchecked or is_unreadable:
         return False
     if job.reason in OWN_FAILURES or history.current.reflection or history.agent.conversation.live:
         return True
-    if job.reason in _OF_ITS_OWN_MAKING and not history.attempt_count:
+    if job.reason in OF_THE_MODELS_MAKING and not history.attempt_count:
         return True
     # A child's calls are numbered by its own attempts.
     calls = [] if job.has_children else job.calls

@@ -220,7 +220,8 @@ def _new_row(pack: blobs.Packer, batch: Batch, built: BuiltJob) -> states.Values
 
 def _reopen(connection: Connection, pack: blobs.Packer, job_id: str, built: BuiltJob, listing: states.Values) -> None:
     families.cancel_children(connection, [job_id])
-    [old] = blobs.read(connection, select(*jobs.c["spec", "history"]).where(jobs.c.id == job_id).with_for_update())
+    locked = select(*jobs.c["spec", "history", "reason"]).where(jobs.c.id == job_id).with_for_update()
+    [old] = blobs.read(connection, locked)
     # What a person answered for one plan says nothing of another.
     if hashable(exact(_calls_of(old.spec))) != hashable(exact(_calls_of(built.spec))):
         old.history.pop("correction", None)

@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, exists, select, update
 
 from redraft.schemas.history import History
-from redraft.schemas.result import UNFINISHED, Reason, Status
+from redraft.schemas.result import OF_THE_MODELS_MAKING, UNFINISHED, Reason, Status
 from redraft.schemas.tables import batches, jobs
 from redraft.store import blobs, families, states
 from redraft.store.batches import Batch
@@ -66,6 +66,9 @@ def expire_checks(db: Database, batch: Batch) -> None:
 def next_round(job: AnyRow, start: History, *, checked_only: bool = False) -> states.Values:
     """The values that queue a job again. Its trace, usage and best answer stay with it."""
     history = History.model_validate(job.history).next_round(start, checked_only=checked_only)
+    # A round that gave no answer at all has still made an attempt, and the next is no first try.
+    if job.reason in (*OF_THE_MODELS_MAKING, Reason.REFUSED):
+        history.earlier_attempts = history.earlier_attempts or 1
     return states.reopened() | {"history": history.as_stored()}
 
 

@@ -275,6 +275,52 @@ def test_an_agent_that_never_answers_has_failed_its_first_try(serve, solve):
     assert (pair(figures.first_try), pair(figures.accuracy.final)) == ((0, 1), (0, 1))
 
 
+def test_a_retry_after_no_answer_at_all_is_no_first_try(serve, db):
+    serve(['{"give_up": "It is not there."}', "42"])
+    with Client() as client:
+        handle = client.submit(job("a", sources={"doc": {"text": "Some text."}}))
+        assert handle.wait(60).reason == "gave_up"
+        handle.retry()
+        assert handle.wait(60).attempts == 2
+    figures = build(db, None)
+    assert (pair(figures.first_try), pair(figures.final), figures.retried) == ((0, 1), (1, 1), 1)
+    assert figures.repaired_by_reflection.count == 0
+
+
+def test_a_persons_note_is_not_credited_to_reflection(serve, db):
+    serve([SIX, SEVEN, "42"])
+    with Client() as client:
+        (handle := client.submit(job("a", max_attempts=2))).wait(60)
+        handle.retry("Say 42.")
+        handle.wait(60)
+    figures = build(db, None)
+    assert (pair(figures.repaired), pair(figures.repaired_by_reflection)) == ((1, 1), (0, 1))
+
+
+def test_a_correction_that_is_checked_again_leaves_the_models_rates_alone(serve, db):
+    serve(["41"])
+    with Client() as client:
+        (handle := client.submit(job("a"), key="a")).wait(60)
+        handle.correct("42")
+        assert client.submit(job("a", check=SHORT | {"timeout": 9}), key="a").wait(60).answer == "42"
+    figures = build(db, None)
+    assert (pair(figures.first_try), figures.passed_on_recheck) == ((1, 1), 0)
+
+
+def test_a_damaged_source_is_no_attempt_of_the_models(serve, solve, db):
+    serve([])
+    assert solve(check=SHORT, sources={"doc": b"%PDF-1.4 and no more"}).reason == "invalid_request"
+    assert build(db, None).sample == 0
+
+
+def test_what_broken_off_calls_may_have_cost_is_reported(serve, db, monkeypatch):
+    monkeypatch.setenv("REDRAFT_PRICES", json.dumps(PRICES))
+    serve([Reply("4", stop_reason=None), "42"])
+    with Client() as client:
+        result = client.submit(job("a")).wait(60)
+    assert build(db, None).unknown_usd == pytest.approx(float(result.unknown_usd)) != 0
+
+
 def test_a_reflection_that_gives_up_is_a_failed_repair_and_its_cost_counts(serve, db, monkeypatch):
     monkeypatch.setenv("REDRAFT_PRICES", json.dumps(PRICES))
     serve(
