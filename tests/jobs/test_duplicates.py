@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from redraft import Client
 from redraft.jobs import files
 from redraft.jobs.submission import store_file
 from redraft.schemas.tables import jobs
@@ -37,6 +36,13 @@ def run(*orders, header="order", **check):
     return json_lines(redraft("run", "jobs.jsonl", "--json").stdout)
 
 
+def refund_by_hand(result):
+    """In a process of its own, since one process cannot load the same tool from two tests' folders."""
+    write(".", {"answer.txt": "refunded by hand"})
+    [corrected] = json_lines(redraft("correct", result["job_id"], "--answer", "answer.txt", "--json").stdout)
+    assert corrected["status"] == "passed"
+
+
 def stored(rows, limit=None, **check):
     """The job of each word."""
     write(".", {"rows.csv": "\n".join(["word,note", *(row if "," in row else f"{row}," for row in rows)])})
@@ -56,16 +62,14 @@ def test_no_effect_is_repeated_when_rows_are_removed_and_reordered(serve):
 
 def test_a_persons_answer_goes_to_no_other_row(serve):
     serve([])
-    with Client() as client:
-        assert client.get(run("unknown", "B")[0]["job_id"]).correct("refunded by hand").status == "passed"
+    refund_by_hand(run("unknown", "B")[0])
     assert [result["answer"] for result in run("D", "B")] == ["refunded D", "refunded B"]
 
 
 def test_rows_keep_their_effects_and_corrections_when_every_row_and_check_changes(serve):
     serve([])
     run("A", "unknown", "B")
-    with Client() as client:
-        client.get(run("unknown", "B")[0]["job_id"]).correct("refunded by hand")
+    refund_by_hand(run("unknown", "B")[0])
     again = run("B,x", "unknown,x", header="order,note", max_chars=99)
     assert [result["answer"] for result in again] == ["refunded B", "refunded by hand"]
     assert sorted(Path("paid").read_text()) == ["A", "B"]
