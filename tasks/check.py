@@ -32,7 +32,8 @@ def check(work: Work, kind: Kind) -> Move:
     work.step.attempt = attempt.number
     if (correction := work.history.correction) and attempt is correction.attempt and attempt.answer:
         work.step.answer, work.step.note = attempt.answer.text, correction.note
-        if (baseline := work.history.baseline) and baseline.passed and changed_since(attempt.answer, work.workspace):
+        is_done = job.if_passing == "stop" and work.history.baseline and work.history.baseline.passed
+        if is_done and changed_since(attempt.answer, work.workspace):
             work.history.correction = None
             return Run(Stage.SUPERVISE, "the files have changed since a person's answer, and pass without it")
     if attempt.answer and (attempt is work.history.saved or attempt.number == CORRECTION):

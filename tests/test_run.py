@@ -106,10 +106,10 @@ def test_a_frame_comes_back_in_order_with_its_answers(serve, capsys, library):
 def test_a_frames_days_and_whole_numbers_read_as_such(serve, library):
     server = serve(lambda _: "Fine.")
     times = [datetime.datetime(2026, 1, 2), datetime.datetime(2026, 1, 2, 9, 30), None]
-    frame = library.DataFrame({"at": times, "day": [times[0], None, None], "count": [3.0, None, None]})
+    frame = library.DataFrame({"at": times, "day": [times[0], None, None], "count": [3.0, 0.5, None]})
     redraft.run("<{{ at }}|{{ day }}|{{ count }}>", rows=frame, check=SHORT)
     seen = {re.search(r"<(.*\|.*)>", call.prompt)[1] for call in server.calls}
-    assert seen == {"2026-01-02T00:00:00|2026-01-02|3", "2026-01-02T09:30:00||", "||"}
+    assert seen == {"2026-01-02|2026-01-02|3", "2026-01-02T09:30:00||0.5", "||"}
 
 
 def test_pandas_gaps_are_null_in_dicts_too(serve):

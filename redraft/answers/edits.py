@@ -100,11 +100,12 @@ def _is_fenced(reply: str, path: str, old: str) -> bool:
     is_introduced = at <= 2 and (_INTRODUCTION.match(lines[0]) or opening["info"] in ("markdown", "md"))
     if not at or is_introduced or path in lines[at - 1] or is_search_replace(reply):
         return True
-    # Else the fence must hold what the page is known by: its first line, or half of its lines.
+    # Else talk must come before it, and the fence must hold the page's first line, or half of its lines.
     known = [line for line in stripped_lines(old) if any(map(str.isalnum, line))]
+    if not known or lines[0].startswith(("#", "---")) or not set(known).isdisjoint(lines[:at]):
+        return False
     inside = set(takewhile(lambda line: not FENCE.fullmatch(line), lines[at + 1 :]))
-    is_inside = bool(known) and (known[0] in inside or 2 * sum(line in inside for line in known) >= len(known))
-    return is_inside and set(known).isdisjoint(lines[:at])
+    return known[0] in inside or ("```" not in old and 2 * sum(line in inside for line in known) >= len(known))
 
 
 def _is_condensed(path: str, found: list[Block], files: Files) -> bool:

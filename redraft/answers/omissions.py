@@ -40,7 +40,7 @@ _PLACEHOLDER = re.compile(
 # These could as well describe code, so they count only where lines have gone and none took their place.
 _HINT = re.compile(rf"^\W*(?:pass\W+)?(?:the |all )?{_OTHERS}\b|\b{_KEPT}|^\W*{_DOTS}|{_DOTS}\W*$", re.IGNORECASE)
 # A condition and JavaScript's spread, which may well be the code's own.
-_OWN = re.compile(r"(?i:\b(?:if|when|unless|whether|returns?)\b)|^\.\.\.[\w.]+,$")
+_OWN = re.compile(rf"(?i:^(?!.*(?:{_DOTS}|rest of)).*\b(?:if|when|unless|whether|returns?)\b)|^\.\.\.[\w.]+,$")
 _STUB = re.compile(rf"{_DOTS},?$|\{{ *(?:/\*.*\*/|{_DOTS}) *\}}|: *(?:{_DOTS}|pass +#)")
 _TOP_LEVEL = re.compile(r"^(?!(?:import|from|use|using|package)\b|.*\brequire\b)[A-Za-z_$].*", re.MULTILINE)
 _STATEMENTS = (ast.For, ast.While, ast.With, ast.Try, ast.If, ast.Call)

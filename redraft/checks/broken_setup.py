@@ -138,7 +138,7 @@ def _is_to_be_written(job: Job, line: str) -> bool:
     if not (found := re.search(r"([\w.-]+): (?:command )?(?:not found|No such file)", line)):
         return False
     name = re.escape(found[1])
-    asked = rf"\b{name}\b" if name.endswith(".sh") else rf"\bfunction `?{name}\b|\b{name}[()`]* function\b"
+    asked = rf"\b{name}\b" if name.endswith(".sh") else rf"\bfunction `?{name}\b|\b{name}[()`]+ function\b"
     return found[1] == posixpath.basename(job.answer_file or "") or bool(re.search(asked, job.task))
 
 

@@ -23,7 +23,6 @@ class Frame(Protocol):
 F = TypeVar("F", bound=Frame)
 
 _POLARS_DIGITS = 38
-_MIDNIGHT = "T00:00:00"
 
 
 def is_frame(rows: object) -> bool:
@@ -46,19 +45,15 @@ def rows_of(frame: Any) -> list[dict[str, Any]]:
         for kind in ("float32", "string", "Float64"):
             frame = frame.astype(dict.fromkeys(narrow, kind))
         lines = frame.itertuples(index=False, name=None)
-    columns = map(_as_column, zip(*lines, strict=True))
-    return [dict(zip(names, line, strict=True)) for line in zip(*columns, strict=True)]
+    return [dict(zip(names, map(_as_cell, line), strict=True)) for line in lines]
 
 
-def _as_column(values: tuple[Any, ...]) -> list[Any]:
-    """pandas has no plain dates, and one gap makes floats of a column's whole numbers."""
-    cells = list(map(as_json, values))
-    present = [(value, cell) for value, cell in zip(values, cells, strict=True) if cell is not None]
-    if all(isinstance(value, datetime) and cell.endswith(_MIDNIGHT) for value, cell in present):
-        return [cell and cell.removesuffix(_MIDNIGHT) for cell in cells]
-    if all(isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53 for _, cell in present):
-        return [None if cell is None else int(cell) for cell in cells]
-    return cells
+def _as_cell(value: Any) -> Any:
+    """pandas has no plain dates, and one gap makes floats of a column's whole numbers. No other row may change it."""
+    cell = as_json(value)
+    if isinstance(value, datetime) and cell:
+        return cell.removesuffix("T00:00:00")
+    return int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53 else cell
 
 
 def as_json(cell: Any) -> Any:

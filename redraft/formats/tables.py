@@ -35,10 +35,16 @@ def fit(line: Line, wanted: Collection[str]) -> tuple[int, int]:
 
 def find_header(lines: Iterable[Line], wanted: Collection[str]) -> Line:
     top = list(islice(lines, HEADER_ROWS))
-    # pandas and R give their index no name, so each row is wider than the header.
-    first, second, *_ = [*("".join(line.cells[:1]) for line in top[:2]), "", ""]
-    has_index = not first and second.isdigit() and any(top[0].cells) and fit(top[0], wanted)[0] == len(wanted)
-    return top[0] if has_index else max(top, key=lambda line: fit(line, wanted), default=Line(1, []))
+    if top[1:] and _has_index(top[0].cells, top[1].cells) and fit(top[0], wanted)[0] == len(wanted):
+        return top[0]
+    return max(top, key=lambda line: fit(line, wanted), default=Line(1, []))
+
+
+def _has_index(header: list[str], row: list[str]) -> bool:
+    """pandas and R give theirs no name, so each row is wider than the header. A filtered frame's starts anywhere."""
+    if header[:1] != [""] or not (row and row[0].isdigit()):
+        return False
+    return row[0] == "0" or (len(header) > 1 and all(header[1:]) and any(row[1:]))
 
 
 def read_grid(place: str, lines: Iterator[Line], wanted: Collection[str]) -> Iterator[Record]:

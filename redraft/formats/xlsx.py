@@ -116,7 +116,7 @@ def _number(value: float, number_format: str) -> str:
     if decimals := re.match(r"[^.;%]*0\.(0+)(?![0#.%/E-])[^%]*$", number_format):
         # A difference, such as 100.1 - 100, has its noise further left.
         shown = f"{value:.{len(decimals[1])}f}"
-        is_noise = len(digits) > 15 and float(shown) and abs(float(shown) - value) < 1e-9
+        is_noise = len(digits) > 15 and float(shown) and 0 < abs(float(shown) - value) < 1e-9
         whole, _, fraction = (shown if is_noise else digits).partition(".")
         return f"{whole}.{fraction.ljust(len(decimals[1]), '0')}"
     places = number_format.count("0")

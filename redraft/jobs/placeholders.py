@@ -22,7 +22,7 @@ _IN_RULE = re.compile(r"""(["']?)\{\{\s*(?P<column>[^{}"\n]+?)\s*\}\}\1""")
 _PART_OF_RULE = re.compile(
     _IN_RULE.pattern
     + r"""|(?<![\w.])row(?:\.(?P<name>\w+)\b(?!\()|\[["'](?P<quoted>[^"']+)["']\])"""
-    + r"""|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
+    + r"""|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
 )
 
 Lookup = Callable[[str], Any]

@@ -30,7 +30,10 @@ def count(page: FinishedPage, tally: Tally, expected: str | None = None) -> Tall
         _count_trace(tally, job)
         if correction := job.history.correction:
             # A later round checks only the person's answer. The model's best stands as it was left.
-            saved = job.history.saved and job.history.saved.model_copy(update={"checked": True})
+            if saved := job.history.saved:
+                saved = saved.model_copy(
+                    update={"checked": True, "verdicts": job.earlier.get(saved.number, saved).verdicts}
+                )
             history = job.history.model_copy(update={"correction": None, "saved": saved})
             job = replace(job, status=correction.status, reason=correction.reason, history=history)
         if attempts := attempts_of(job):

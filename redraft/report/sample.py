@@ -31,7 +31,7 @@ def _earlier(job: FinishedJob) -> list[Attempt]:
 def _began_another(job: FinishedJob) -> bool:
     history = job.history
     # A source that cannot be read ends its job before any model is asked.
-    is_unreadable = job.reason == Reason.INVALID_REQUEST and not (history.attempt_count or job.calls)
+    is_unreadable = job.reason == Reason.INVALID_REQUEST and not (history.attempt_count or job.calls or job.pruned)
     if history.unchecked or is_unreadable:
         return False
     if job.reason in OWN_FAILURES or history.current.reflection or history.agent.conversation.live:

@@ -367,6 +367,17 @@ def test_a_new_bare_page_is_not_cut_down_to_its_example(path):
     assert read(page, {}, answer="text", answer_file=path).text == page
 
 
+def test_a_bare_page_may_put_all_that_it_held_in_a_fence():
+    page = "# Build\n\nRun:\n\n```\nmake\nmake install\n```\n"
+    assert read(page, {"a.md": "make\nmake install\n"}, answer="text", answer_file="a.md").text == page
+
+
+def test_more_lines_beside_a_placeholder_do_not_excuse_it():
+    new = "    a = 1\n    b = 2\n    # ... rest of the function unchanged, which returns it\n"
+    with pytest.raises(Unusable, match="leaves part of the file out"):
+        read(replace("cart.py", "    return price - 1\n", new), FILES)
+
+
 def test_an_import_that_hid_a_builtin_may_go():
     new = "def f(a):\n    return pow(a, 2, 7)\n"
     old = "from math import pow\n\n\ndef f(a):\n    return pow(a, 2) % 7\n"

@@ -101,6 +101,7 @@ def test_a_workbook_keeps_the_zeros_that_its_cells_show():
         (datetime.timedelta(hours=-1.5), "[h]:mm:ss", "-1:30:00"),
         (100.1 - 100, "0.00", "0.10"),
         (1249.4881, "0.00", "1249.4881"),
+        (99999999999999.9, "0.00", "99999999999999.90"),
         ("one_x000c_two", "@", "one\ftwo"),
     ],
 )
@@ -120,12 +121,13 @@ def test_a_formats_padding_and_sections_hide_no_zeros(shape):
 
 
 def test_only_the_row_itself_is_taken_for_it_in_a_rule():
-    check = {"type": "rule", "expr": "seat.row.number == row.n and file == 'row.csv'"}
+    check = {"type": "rule", "expr": "(seat.row.number  # the guest's\n == row.n and file == 'row.csv')"}
     assert Template({"task": "Seat.", "check": check}, Path()).columns == ["n"]
 
 
 def test_a_row_beside_an_index_without_a_name_is_not_taken_for_the_header():
     assert tasks("r.csv", ",Word\nid,word\n1,pear\n", "{{ word }}") == ["pear"]
+    assert tasks("r.csv", ",Word\n2026,\nid,word\n1,pear\n", "{{ word }}") == ["pear"]
     assert tasks("r.csv", ",word\n7,pear\n9,Word\n", "{{ word }}") == ["pear", "Word"]
     assert tasks("r.csv", ",word\n0,pear\n1,Word\n2,plum\n", "{{ word }}") == ["pear", "Word", "plum"]
 
