@@ -98,8 +98,8 @@ def _is_column(runs: list[TextRun]) -> bool:
     lefts, rights = sorted(run.left for run in prose), sorted(run.right for run in prose)
 
     def is_piece(run: TextRun) -> bool:
-        middle = (run.left + run.right) / 2
-        return not run.is_prose and bisect(lefts, middle) - bisect(rights, middle) >= len(prose) / 4
+        middle, is_word = (run.left + run.right) / 2, not (run.is_prose or any(map(str.isdigit, run.text)))
+        return is_word and bisect(lefts, middle) - bisect(rights, middle) >= len(prose) / 4
 
     pieces = sum(is_piece(run) for row in _rows(runs) if row[1:] for run in row)
     return len(prose) >= max(_FEWEST_PROSE_LINES, 0.6 * (len(runs) - pieces))
