@@ -92,7 +92,7 @@ def test_justified_columns_are_read_in_turn_and_a_table_of_long_cells_by_rows():
     assert side_by_side((30, left), (280, right)) == " ".join(left + right).replace("|", " ")
     risks, cures = left[:7] + ["Fire"] * 5, right[:7] + ["Water"] * 5
     assert side_by_side((30, risks), (280, cures)).endswith(" Fire Water" * 5)
-    items = left[:7] + ["SKU A0|Qty 1"] * 4, right[:7] + ["SKU B0|Qty 2"] * 4
+    items = left[:7] + ["A0|x 1"] * 4, right[:7] + ["B0|x 2"] * 4
     assert side_by_side((30, items[0]), (280, items[1])).startswith(f"{left[0]} {right[0]}")
     cells = left[0], right[0], "12.50"
     assert side_by_side(*zip((30, 280, 530), ([cell] * 7 for cell in cells), strict=True)) == " ".join(cells * 7)
