@@ -8,6 +8,8 @@ from sqlalchemy import BigInteger, Dialect, Text, TypeDecorator
 from redraft.schemas import exact_json
 from redraft.schemas.text import storable
 
+PARTS_A_DOLLAR = 10**9
+
 
 class AnyText(TypeDecorator[str]):
     """Text that may have come from anywhere."""
@@ -39,7 +41,7 @@ class Usd(TypeDecorator[Decimal]):
     cache_ok = True
 
     def process_bind_param(self, value: Decimal | None, dialect: Dialect) -> int | None:
-        return None if value is None else round(value * 10**9)
+        return None if value is None else round(value * PARTS_A_DOLLAR)
 
     def process_result_value(self, value: int | None, dialect: Dialect) -> Decimal | None:
-        return None if value is None else Decimal(value) / 10**9
+        return None if value is None else Decimal(value) / PARTS_A_DOLLAR

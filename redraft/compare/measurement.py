@@ -12,6 +12,7 @@ from redraft.compare.figures import ArmFigures, Comparison, Difference, LeftOut
 from redraft.report import accuracy
 from redraft.report.figures import Rate
 from redraft.report.tally import Tally
+from redraft.schemas.columns import PARTS_A_DOLLAR
 from redraft.schemas.history import Attempt
 from redraft.schemas.result import UNFINISHED, Reason, Status
 from redraft.schemas.text import plural
@@ -22,9 +23,6 @@ from redraft.store.comparisons import OWN_FAILURES, ComparedJob
 from redraft.store.database import Database
 
 SIGNIFICANCE = 0.05
-
-# Of a dollar, as the database keeps them.
-_PARTS = 10**9
 
 
 def measure(db: Database, arms: Sequence[Arm], expected: str | None = None) -> Comparison:
@@ -105,14 +103,14 @@ def _count(tally: Tally, job: ComparedJob, expected: str | None) -> None:
     passed = job.status == Status.PASSED
     tally.add("all", jobs=1, passed=passed, passed_first_try=passed and job.attempts == 1, attempts=job.attempts)
     tally.add("all", input_tokens=job.input_tokens, output_tokens=job.output_tokens)
-    tally.add("all", unpriced=job.cost_usd is None, cost=round((job.cost_usd or 0) * _PARTS))
+    tally.add("all", unpriced=job.cost_usd is None, cost=round((job.cost_usd or 0) * PARTS_A_DOLLAR))
     # A job that gave no answer has a wrong one.
     accuracy.count(tally, job, job.history.attempts or [Attempt(number=1)], expected)
 
 
 def _arm(name: str, batch: Batch, tally: Tally, expected: str | None) -> ArmFigures:
     row = tally.row("all")
-    cost = None if row["unpriced"] else Decimal(row["cost"]) / _PARTS
+    cost = None if row["unpriced"] else Decimal(row["cost"]) / PARTS_A_DOLLAR
     return ArmFigures(
         name=name,
         batch=batch.name,

@@ -49,7 +49,10 @@ def rows_of(frame: Any) -> list[dict[str, Any]]:
 
 
 def _as_cell(value: Any) -> Any:
-    """pandas has no plain dates, and one gap makes floats of a column's whole numbers. No other row may change it."""
+    """pandas has no plain dates, and one gap makes floats of a column's whole numbers.
+
+    Cell by cell and not by column, or a frame that has grown would change the jobs that were paid for.
+    """
     cell = as_json(value)
     if isinstance(value, datetime) and cell:
         return cell.removesuffix("T00:00:00")
@@ -81,8 +84,8 @@ def with_results(frame: Any, results: Iterable[Result]) -> Any:
         import pandas
 
         # A column of whole numbers with a gap would otherwise become floats, and lose a long id's digits.
-        typed = {name: pandas.Series(map(_plain, cells), frame.index, dtype=object) for name, cells in columns.items()}
-        return frame.assign(**{name: pandas.array(column.to_numpy()) for name, column in typed.items()})
+        objects = {name: pandas.Series(map(_plain, cells), dtype=object).to_numpy() for name, cells in columns.items()}
+        return frame.assign(**{name: pandas.array(cells) for name, cells in objects.items()})
     import polars
 
     return frame.with_columns(polars.Series(name, _of_one_type(cells)) for name, cells in columns.items())

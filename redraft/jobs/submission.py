@@ -91,7 +91,9 @@ def _built(builder: JobBuilder, jobs: list[Job]) -> Iterator[BuiltJob]:
         try:
             yield builder.build(Job.model_validate(job))
         except InputError as error:
-            raise InputError(f"job {number} of {len(jobs):,}: {error}") if jobs[1:] else error from None
+            if len(jobs) == 1:
+                raise
+            raise InputError(f"job {number} of {len(jobs):,}: {error}") from None
 
 
 class Submitter(forks.Forkable):

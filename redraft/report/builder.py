@@ -10,6 +10,7 @@ from redraft.report.counts import PARTS
 from redraft.report.figures import OUTCOMES, Rate, ReportFigures
 from redraft.report.grades import require_column
 from redraft.report.tally import Tally
+from redraft.schemas.columns import PARTS_A_DOLLAR
 from redraft.schemas.moves import Stage
 from redraft.store import comparisons, finished, tallies
 from redraft.store.batches import Batch
@@ -50,7 +51,7 @@ def _report(tally: Tally, batch: str | None, listed: int, expected: str | None) 
         retried=ended["retried"],
         pruned=ended["pruned"],
         cost_usd=_usd(ended),
-        unknown_usd=ended["unknown"] / 10**9,
+        unknown_usd=ended["unknown"] / PARTS_A_DOLLAR,
         cost_per_passed_usd=_usd(ended, per=passed["jobs"]),
         cost_per_repair_usd=_usd(later, per=later["traced_passed"]),
         tokens=_tokens(ended),
@@ -140,7 +141,7 @@ def _rate(row: Counter[str], count: str, of: str) -> Rate:
 
 
 def _usd(row: Counter[str], per: int = 1) -> float | None:
-    return None if row["unpriced"] else _ratio(row["cost"], per * 10**9)
+    return None if row["unpriced"] else _ratio(row["cost"], per * PARTS_A_DOLLAR)
 
 
 def _ratio(amount: int, per: int) -> float | None:

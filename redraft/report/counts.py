@@ -8,6 +8,7 @@ from redraft.report import accuracy
 from redraft.report.sample import attempts_of
 from redraft.report.tally import Tally
 from redraft.schemas import exact_json
+from redraft.schemas.columns import PARTS_A_DOLLAR
 from redraft.schemas.history import Attempt
 from redraft.schemas.result import USABLE, Reason, Status, is_empty
 from redraft.schemas.signal import Finding
@@ -28,14 +29,7 @@ def count(page: FinishedPage, tally: Tally, expected: str | None = None) -> Tall
     for job in page.jobs:
         _count_outcome(tally, job)
         _count_trace(tally, job)
-        if correction := job.history.correction:
-            # A later round checks only the person's answer. The model's best stands as it was left.
-            if saved := job.history.saved:
-                saved = saved.model_copy(
-                    update={"checked": True, "verdicts": job.earlier.get(saved.number, saved).verdicts}
-                )
-            history = job.history.model_copy(update={"correction": None, "saved": saved})
-            job = replace(job, status=correction.status, reason=correction.reason, history=history)
+        job = _uncorrected(job)
         if attempts := attempts_of(job):
             _count_sample(tally, job, attempts, expected)
     for stage, steps, seconds in page.stages:
@@ -47,12 +41,23 @@ def count(page: FinishedPage, tally: Tally, expected: str | None = None) -> Tall
     return tally
 
 
+def _uncorrected(job: FinishedJob) -> FinishedJob:
+    """The job as the model had left it."""
+    if not (correction := job.history.correction):
+        return job
+    # A later round checks only the person's answer, so the model's best keeps the verdicts that it had.
+    if saved := job.history.saved:
+        saved = saved.model_copy(update={"checked": True, "verdicts": job.earlier.get(saved.number, saved).verdicts})
+    history = job.history.model_copy(update={"correction": None, "saved": saved})
+    return replace(job, status=correction.status, reason=correction.reason, history=history)
+
+
 def _count_outcome(tally: Tally, job: FinishedJob) -> None:
     outcome = job.reason if job.status == Status.PASSED and job.reason else job.status
     history = job.history
     tally.add("ending", outcome, jobs=1, attempts=history.attempt_count)
     tally.add("all", jobs=1, shortcuts=history.shortcuts, retried=history.earlier_attempts > 0, pruned=job.pruned)
-    tally.add("all", **_amounts(job.spent), unknown=round(history.unknown_usd * 10**9))
+    tally.add("all", **_amounts(job.spent), unknown=round(history.unknown_usd * PARTS_A_DOLLAR))
     if job.status not in USABLE:
         tally.add("stop", job.status, job.reason or "", jobs=1)
 

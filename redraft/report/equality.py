@@ -58,12 +58,14 @@ def _conclusion(found: Any) -> list[str]:
 def _equal_values(expected: Any, found: Any) -> bool:
     if isinstance(expected, str) and isinstance(found, str) and _wordings(expected) & _wordings(found):
         return True
-    units = [{unit for unit in _UNITS if unit.search(str(value).casefold())} for value in (expected, found)]
-    if all(units) and units[0] != units[1]:
-        return False
     ours, theirs = _meanings(expected), _meanings(found)
     # 01/02/2026 and 02/01/2026 may mean the same, but not when one person wrote both.
-    return bool(ours & theirs) and 1 in (len(ours), len(theirs))
+    return bool(ours & theirs) and 1 in (len(ours), len(theirs)) and not _units_clash(expected, found)
+
+
+def _units_clash(*values: Any) -> bool:
+    ours, theirs = ({unit for unit in _UNITS if unit.search(str(value).casefold())} for value in values)
+    return bool(ours and theirs) and ours != theirs
 
 
 def _wordings(text: str) -> set[str]:

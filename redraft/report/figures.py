@@ -201,7 +201,7 @@ class ReportFigures(BaseModel):
     # Of all jobs that have ended.
     cost_usd: float | None
     # The most that calls which broke off may have cost besides.
-    unknown_usd: float = 0
+    unknown_usd: float
     cost_per_passed_usd: float | None
     # What all attempts after the first cost, for each job that they gained.
     cost_per_repair_usd: float | None
