@@ -16,6 +16,7 @@ from redraft.schemas.text import dollars, plural
 _LEFT_OUT = {
     "unfinished": "unfinished",
     "already_passing": "already passing",
+    "invalid_request": "invalid for every arm",
     "infrastructure": "failed on infrastructure",
     "cancelled": "cancelled",
     "retried": "retried",

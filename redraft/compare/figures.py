@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from redraft.report.figures import Accuracy, Rate
 
-LeftOut = Literal["unfinished", "already_passing", "infrastructure", "cancelled", "retried"]
+LeftOut = Literal["unfinished", "already_passing", "invalid_request", "infrastructure", "cancelled", "retried"]
 
 
 class ArmFigures(BaseModel):

@@ -41,7 +41,7 @@ def measure(db: Database, arms: Sequence[Arm], expected: str | None = None) -> C
         outcomes[passes] += 1
         for batch_id, in_batch in job.items():
             # A draft may have been retried since the arms copied it.
-            if not _why_left_out([in_batch]):
+            if not _why_left_out([in_batch, *compared]):
                 _count(tallies[batch_id], in_batch, expected)
         if outcomes.total() % JOBS_AT_ONCE == 0:
             for tally in tallies.values():
@@ -90,6 +90,7 @@ def _why_left_out(compared: list[ComparedJob]) -> LeftOut | None:
     reasons: dict[LeftOut, bool] = {
         "unfinished": any(job.status in UNFINISHED for job in compared),
         "already_passing": any(job.reason == Reason.ALREADY_PASSING for job in compared),
+        "invalid_request": all(job.reason == Reason.INVALID_REQUEST and not job.attempts for job in compared),
         "infrastructure": any(job.status == Status.FAILED and job.reason not in OWN_FAILURES for job in compared),
         "cancelled": any(job.status == Status.CANCELLED for job in compared),
         "retried": any(

@@ -104,6 +104,14 @@ def by_arm(comparison, figure):
     return {arm.name: attrgetter(figure)(arm) for arm in comparison.arms}
 
 
+def test_a_damaged_source_counts_against_no_arm(server, db):
+    Path("scan.pdf").write_bytes(b"%PDF-1.4 and no more")
+    write_jobs(job("easy", "draft"), job("damaged", sources={"scan": {"file": "scan.pdf"}}))
+    comparison = compare()
+    assert (comparison.paired, comparison.left_out) == (1, {"invalid_request": 1})
+    assert by_arm(comparison, "final.of") == by_arm(comparison, "final.count") == dict.fromkeys(ARMS, 1)
+
+
 def test_the_figures_of_known_arms(server, db):
     write_jobs(
         job("easy", "draft"),

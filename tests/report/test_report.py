@@ -319,6 +319,8 @@ def test_what_broken_off_calls_may_have_cost_is_reported(serve, db, monkeypatch)
     with Client() as client:
         result = client.submit(job("a")).wait(60)
     assert build(db, None).unknown_usd == pytest.approx(float(result.unknown_usd)) != 0
+    command.show_report(None, as_json=True, html=Path("report.html"))
+    assert f"may have cost up to ${result.unknown_usd:.4f} more" in Path("report.html").read_text()
 
 
 def test_a_reflection_that_gives_up_is_a_failed_repair_and_its_cost_counts(serve, db, monkeypatch):
