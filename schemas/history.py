@@ -235,6 +235,8 @@ class History(BaseModel):
     earlier_shortcuts: int = 0
     # The sum of its steps' and its children's, in all rounds.
     unknown_usd: Decimal = Decimal(0)
+    # The job's fields that a retry has changed, as they were submitted.
+    as_submitted: dict[str, Any] = Field(default_factory=dict)
 
     current: CurrentAttempt = Field(default_factory=CurrentAttempt)
     agent: AgentState = Field(default_factory=AgentState)
@@ -328,4 +330,5 @@ class History(BaseModel):
             earlier_attempts=self.attempt_count,
             earlier_shortcuts=self.shortcuts,
             unknown_usd=self.unknown_usd,
+            as_submitted=start.as_submitted,
         )

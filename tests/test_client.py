@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 from redraft import Client, Job, RedraftError
-from tests.helpers import SHORT, Gate, write
+from tests.helpers import SHORT, Gate, redraft, write
 from tests.services import until
 
 
@@ -43,6 +43,22 @@ def test_a_key_is_paid_for_once_and_refuses_another_job(serve, either_database):
         with pytest.raises(RedraftError, match="differs in task"):
             client.submit(job("Another."), key="order-1")
     assert len(server.calls) == 1
+
+
+def test_a_program_runs_again_after_a_retry_with_another_model(serve):
+    serve(["Far too long a word.", "Hi"])
+    best = "anthropic:scripted-best"
+    with Client() as client:
+        first = client.run("Greet.", check=SHORT, key="k", max_attempts=1)
+        assert redraft("retry", first.job_id, "--model", "anthropic:mistyped").returncode == 3
+        assert "`redraft cancel` them first" in redraft("retry", first.job_id, "--model", best).stderr
+        redraft("cancel", first.job_id)
+        redraft("retry", first.job_id, "--model", best)
+        for model in ({}, {"model": best}):
+            again = client.run("Greet.", check=SHORT, key="k", max_attempts=1, **model)
+            assert (again.job_id, again.answer, again.attempts) == (first.job_id, "Hi", 2)
+        with pytest.raises(RedraftError, match="differs in model"):
+            client.run("Greet.", check=SHORT, key="k", max_attempts=1, model="anthropic:another")
 
 
 @pytest.mark.parametrize(

@@ -84,6 +84,8 @@ def retry(name: str, output: Output, *, model: str | None, note: str, max_usd: f
         submitter.preflight(ladder)
         hint = approvals.require_note(note)
         submitter.cap(batch, read_cap(max_usd), ladder)
+        if ladder and batches.progress(submitter.db, batch).unfinished:
+            terminal.note("Unfinished jobs keep their model. To change it, `redraft cancel` them first.", "yellow")
         retried = job_control.retry(submitter.db, which, {"model": list(map(stored, ladder))} if ladder else {}, hint)
         terminal.note(f"Retrying {plural(retried, 'job')}.")
         submitter.resume(batch)

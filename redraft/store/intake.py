@@ -162,9 +162,8 @@ def unlist_all(db: Database, batch: Batch) -> None:
 
 
 def _first(connection: Connection, *conditions: ColumnElement[bool]) -> AnyRow | None:
-    return blobs.first(
-        connection, select(*jobs.c["id", "key", "spec", "status", "task_digest", "check_digest"]).where(*conditions)
-    )
+    columns = jobs.c["id", "key", "spec", "history", "status", "task_digest", "check_digest"]
+    return blobs.first(connection, select(*columns).where(*conditions))
 
 
 def _add_unless_known(
@@ -195,6 +194,8 @@ def _again(connection: Connection, pack: blobs.Packer, first: AnyRow, built: Bui
 def _same_job(first: AnyRow, built: BuiltJob, label: str) -> str:
     # The digest passes over a file's name, and over how a later release would read it.
     settled: blobs.Document = {"sources": {}} if first.task_digest == built.task_digest else {}
+    if (submitted := first.history.get("as_submitted", {})).items() <= built.spec.items():
+        settled |= submitted
     stored, given = (_as_compared(spec | settled) for spec in (first.spec, built.spec))
     # A frame that is run again may have gained or lost columns.
     if first.key is None:

@@ -46,6 +46,7 @@ def retry(db: Database, which: ColumnElement[bool], changes: dict[str, Any], hin
             for job in blobs.read(connection, locked):
                 # A retry may well follow the mending of a check, so it takes whichever version is loaded.
                 start = History.model_validate(job.history | {"check_code": {}, "hint": hint})
+                start.as_submitted = {name: job.spec[name] for name in changes} | start.as_submitted
                 # A person's answer that no check has judged stands, unless the model is asked for a new one.
                 if hint or not start.correction or start.correction.attempt.checked:
                     job.history.pop("correction", None)
