@@ -189,6 +189,7 @@ def test_a_file_that_a_check_left_open_is_flushed_at_exit(serve):
         (["run", "missing.yaml"], {}, "cannot read missing.yaml"),
         (["run", "jobs.jsonl"], {}, "set ANTHROPIC_API_KEY, or name a model"),
         (["run", "jobs.jsonl", "--out", "jobs.jsonl"], {}, "would overwrite jobs.jsonl"),
+        (["run", "jobs.jsonl", "--out", "out.parquet"], {}, "--out writes .xlsx, .csv, .tsv or .jsonl"),
         (["run", "jobs.jsonl", "--out", "nowhere/out.jsonl"], {}, "cannot write"),
         (["run", "jobs.jsonl"], {"REDRAFT_LEASE_SECONDS": "soon"}, "REDRAFT_LEASE_SECONDS"),
         (["run", "jobs.jsonl"], {"REDRAFT_BROKER_URL": "localhost"}, "must be a Redis URL"),

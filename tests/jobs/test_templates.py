@@ -161,6 +161,7 @@ def test_a_glob_gives_a_row_for_each_text_file():
         ("r.csv", 'sku,product name\n1,"a\n2,b\n', "r.csv:2: a quote is never closed"),
         ("r.csv", "sku,product name,price\n,,R$\n1,a,2\n", "r.csv:2: this looks like a row of units"),
         ("r.csv", "sku,product name,price\n1,a,2\nTotal,,2\n\n", "r.csv:3: this looks like a row of totals"),
+        ("r.csv", "sku,product name,price\n1,a,2\nGesamtergebnis,,2\n", "r.csv:3: this looks like a row of totals"),
         ("r.csv", 'sku,product name\n1,a\n2,"\n3,"\n', "r.csv:3: a quote joins lines 3 to 4"),
         ("r.tsv", 'sku\tproduct name\tnote\n1\t"a\tx\n2\tb\n3\t12"\ty\n', "r.tsv:2: a quote joins lines 2 to 4"),
         ("r.csv", "sku,product name\n1,a\nproduct name,sku\nb,2\n", "r.csv:3: this header differs"),
