@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
+from sqlalchemy.exc import OperationalError
+
 from redraft.client import Client
 from redraft.schemas.job import Job
 from redraft.schemas.result import UNFINISHED
@@ -26,15 +28,20 @@ def celery_task(app: Any, *, name: str = "redraft.job", batch: str | None = None
 
     def run_job(self: Any, given: Mapping[str, Any] | None = None, /, job_id: str = "", **fields: Any) -> Any:
         ours = client_of(os.getpid())
-        # The key keeps a message that is delivered twice from making two jobs.
-        handle = (
-            ours.get(job_id)
-            if job_id
-            else ours.submit(Job.model_validate({**fields, **(given or {})}), batch=batch, key=self.request.id)
-        )
-        if (result := handle.result()).status not in UNFINISHED:
-            return result.model_dump()
         seconds = min(_FIRST_WAIT_SECONDS * 1.5 ** min(self.request.retries, 20), _LONGEST_WAIT_SECONDS)
+        try:
+            # The key keeps a message that is delivered twice from making two jobs.
+            handle = (
+                ours.get(job_id)
+                if job_id
+                else ours.submit(Job.model_validate({**fields, **(given or {})}), batch=batch, key=self.request.id)
+            )
+            # An eager task's retry is a call of itself, with no pause.
+            result = handle.wait() if self.request.is_eager else handle.result()
+        except OperationalError as error:
+            raise self.retry(exc=error, countdown=seconds) from None
+        if result.status not in UNFINISHED or self.request.is_eager:
+            return result.model_dump()
         raise self.retry(args=(), kwargs={"job_id": handle.job_id}, countdown=seconds)
 
     return app.task(run_job, name=name, bind=True, max_retries=None, shared=False)

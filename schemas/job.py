@@ -99,14 +99,13 @@ class Job(Form):
             "max_usd",
             "timeout",
             "row",
+            "sources",
             "system",
             "batch_api",
         )
         fields = {field: getattr(self, field) for field in inherited}
         fields |= {field: value for field, value in agent if field in Job.model_fields}
-        # A page that was fetched is not fetched again.
-        sources = {key: s if s.text is None else Source(text=s.text) for key, s in self.sources.items()}
-        fields |= {"id": name, "model": agent.model or self.model, "sources": sources}
+        fields |= {"id": name, "model": agent.model or self.model}
         return Job(task=f"{agent.instructions}\n\n{task}", **fields)
 
     def model_for(self, attempts_made: int) -> NamedModel:

@@ -73,8 +73,6 @@ class Reader:
             if options.needs_text and not spec.advisory and spec.options.get("source") in (None, name):
                 return f"the {spec.type} check", pages
             models += options.models()
-        if job.agents:
-            return "an agent", pages
         for model in models:
             attached = attached_for(job, model, self._settings.vision)
             if unseen := [page for page in pages if page.shown_by not in attached]:

@@ -3,10 +3,13 @@
 import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 from celery import chain
 
+from redraft.testing import Reply
 from tests.helpers import Gate, write
+from tests.services import Postgres, until
 
 APP = """
 import celery, redraft
@@ -14,28 +17,56 @@ import celery, redraft
 app = celery.Celery("shop", broker="{url}", backend="{url}", set_as_current=False)
 answer = redraft.celery_task(app, broker_url="")
 
-@app.task(name="brief")
+@app.task(name="brief", shared=False)
 def brief(product):
     return {{"task": f"Announce our {{product}}."}}
 
-@app.task(name="publish")
+@app.task(name="publish", shared=False)
 def publish(result):
     return f"{{result['status']}}: {{result['answer']}}"
 """
+CHECK = {"type": "text", "max_chars": 9}
+EAGER = f"""
+retries = []
+celery.signals.task_retry.connect(lambda **_: retries.append(1), weak=False)
+print(answer.apply(kwargs=dict(task="Announce.", check={CHECK})).get()["status"], "after", len(retries), "retries")
+"""
+
+
+def start_chain(broker, exits, gate):
+    write(".", {"shop.py": APP.format(url=broker.url)})
+    command = [sys.executable, "-m", "celery", "-A", "shop", "worker", "-c", "1", "-l", "info", "-f", "worker.log"]
+    exits.callback(exits.enter_context(subprocess.Popen(command)).terminate)
+    exits.callback(gate.open)
+    shop = runpy.run_path("shop.py")
+    exits.callback(shop["app"].close)
+    ended = chain(shop["brief"].s("fan"), shop["answer"].s(check=CHECK), shop["publish"].s()).delay()
+    gate.wait_for_caller()
+    return shop, ended
+
+
+def test_a_chain_outlasts_a_restart_of_the_database(serve, broker, exits, monkeypatch):
+    serve(gate := Gate("A fan."))
+    postgres = exits.enter_context(Postgres())
+    monkeypatch.setenv("REDRAFT_DATABASE_URL", postgres.new_database())
+    _, ended = start_chain(broker, exits, gate)
+    postgres.stop()
+    until(lambda: "OperationalError" in Path("worker.log").read_text())
+    postgres.start()
+    gate.open()
+    assert ended.get(timeout=60) == "passed: A fan."
+
+
+def test_an_eager_task_waits_for_its_job(serve, broker):
+    serve([Reply("A fan.", thinking_seconds=0.5)])
+    write(".", {"eager.py": APP.format(url=broker.url) + EAGER})
+    ran = subprocess.run([sys.executable, "eager.py"], capture_output=True, text=True, timeout=60)
+    assert ran.stdout == "passed after 0 retries\n"
 
 
 def test_the_only_worker_does_other_work_while_the_job_runs(serve, broker, exits):
     server = serve(gate := Gate("A fan."))
-    write(".", {"shop.py": APP.format(url=broker.url)})
-    worker = exits.enter_context(subprocess.Popen([sys.executable, "-m", "celery", "-A", "shop", "worker", "-c", "1"]))
-    exits.callback(worker.terminate)
-    exits.callback(gate.open)
-    shop = runpy.run_path("shop.py")
-    exits.callback(shop["app"].close)
-
-    check = {"type": "text", "max_chars": 9}
-    ended = chain(shop["brief"].s("fan"), shop["answer"].s(check=check), shop["publish"].s()).delay()
-    gate.wait_for_caller()
+    shop, ended = start_chain(broker, exits, gate)
     assert shop["brief"].delay("lamp").get(timeout=60) == {"task": "Announce our lamp."}
     gate.open()
     assert (ended.get(timeout=60), len(server.calls)) == ("passed: A fan.", 1)

@@ -60,6 +60,8 @@ def _print(found: previews.Preview) -> None:
     show(plain(f"{plural(found.jobs, 'job')}, all valid, for {', '.join(found.models)}. Nothing was run.", "bold"))
     if not found.plan:
         show(plain(f"A first prompt has about {found.prompt_tokens:,} tokens."))
+    if found.agents and not found.earlier_jobs:
+        show(plain(f"What its agents spend is not counted: {', '.join(found.agents)}.", "yellow"))
     if found.cost_usd_low is None or found.cost_usd_high is None:
         show(plain("Cost: unknown, because a model has no known price."))
     else:

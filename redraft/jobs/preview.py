@@ -51,6 +51,7 @@ class Preview:
     prompt: Prompt
     protected: list[str]
     plan: list[str]
+    agents: list[str]
     # None where a price is unknown.
     cost_usd_low: float | None
     cost_usd_high: float | None
@@ -94,6 +95,7 @@ def preview(settings: Settings, db: Database, file: JobFile, earlier_costs: list
         first_prompts[0],
         _protected(first),
         plan,
+        list(first.job.agents),
         low,
         high,
         likely,

@@ -93,7 +93,10 @@ class Rows:
                 continue
             # Nothing that differs from one run to the next, such as its job_id, so that an equal answer is no change.
             own = {"id": result.id, "answer": result.answer} if result.id else {"answer": result.answer}
-            row = result.row | own | ({"row": result.row} if nests_row else {})
+            # An export that was used as rows has such columns, which would hide the answer's own fields.
+            stale = "answer." if isinstance(result.answer, dict) else ()
+            kept = {name: value for name, value in result.row.items() if not column_key(name).startswith(stale)}
+            row = kept | own | ({"row": result.row} if nests_row else {})
             [record] = rendered(template, [Record(f"batch {batch.name}, job {result.id or result.job_id}", row)])
             if record.problem:
                 misfits.append(record)

@@ -105,7 +105,8 @@ def _as_job(job: Job, name: str, checks: list[CheckSpec]) -> Job:
         if name not in job.agents:
             return Job(task=job.task, check=checks, **{field: getattr(job, field) for field in _INHERITED_BY_STEPS})
         # What is approved has been held to the whole family's tools, of which this agent may have only some.
-        return job.child(name, job.task).model_copy(update={"approved": []})
+        # If its own model has no batch API, that is called at once.
+        return job.child(name, job.task).model_copy(update={"approved": [], "batch_api": False})
     except ValidationError as error:
         raise InputError(f"{name}: {explain(error)}") from None
 

@@ -20,11 +20,12 @@ from redraft.store.clock import NOW
 from redraft.store.database import Database
 from redraft.store.locks import lock_batches_of
 
-_child = jobs.alias("child")
+_child, _parent = jobs.alias("child"), jobs.alias("parent")
 CAN_WAKE = (jobs.c.reason == Reason.CHILDREN) & ~exists().where(
     _child.c.parent_id == jobs.c.id, _child.c.status.in_(UNFINISHED)
 )
 _READY = select(jobs.c.id).where(CAN_WAKE)
+_RANKED = update(jobs).values(rank=select(_parent.c.rank - 1).where(_parent.c.id == jobs.c.parent_id).scalar_subquery())
 
 
 def start(db: Database, parent_id: str, token: str, children: Mapping[str, tuple[Job, History]]) -> None:
@@ -46,7 +47,7 @@ def start(db: Database, parent_id: str, token: str, children: Mapping[str, tuple
 
 
 def pass_down(connection: Connection, pack: blobs.Packer, specs: Mapping[str, blobs.Document]) -> None:
-    """Have unfinished descendants take up the models and limits of these jobs, whose batch is locked."""
+    """Have unfinished descendants take up the models, limits and priorities of these jobs, whose batch is locked."""
     if not (parents := {job_id: spec for job_id, spec in specs.items() if spec["agents"]}):
         return
     children = select(*jobs.c["id", "parent_id", "name", "spec"]).where(
@@ -55,9 +56,9 @@ def pass_down(connection: Connection, pack: blobs.Packer, specs: Mapping[str, bl
     renewed = {}
     for child in blobs.read(connection, children.with_for_update()):
         if child.name in (parent := Job.model_validate(parents[child.parent_id])).agents:
-            own = {name: child.spec[name] for name in ("task", "sources")}
+            own = {name: child.spec[name] for name in ("task", "sources", "answer")}
             renewed[child.id] = parent.child(child.name, "").as_stored() | own
-            connection.execute(update(jobs).where(jobs.c.id == child.id), {"spec": pack(child.id, renewed[child.id])})
+            connection.execute(_RANKED.where(jobs.c.id == child.id), {"spec": pack(child.id, renewed[child.id])})
     pass_down(connection, pack, renewed)
 
 

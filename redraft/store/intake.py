@@ -223,15 +223,16 @@ def _reopen(connection: Connection, pack: blobs.Packer, job_id: str, built: Buil
     families.cancel_children(connection, [job_id])
     locked = select(*jobs.c["spec", "history", "reason"]).where(jobs.c.id == job_id).with_for_update()
     [old] = blobs.read(connection, locked)
-    # What a person answered for one plan says nothing of another.
-    if hashable(exact(_calls_of(old.spec))) != hashable(exact(_calls_of(built.spec))):
+    # What a person answered for one plan, or one set of instructions, says nothing of another.
+    if hashable(exact(_instructions_of(old.spec))) != hashable(exact(_instructions_of(built.spec))):
         old.history.pop("correction", None)
     again = pack.row(job_id, next_round(old, History.model_validate(built.history)))
     connection.execute(update(jobs).where(jobs.c.id == job_id), _columns(pack, job_id, built) | listing | again)
 
 
-def _calls_of(spec: blobs.Document) -> list[object]:
-    return [[step["tool"], step["args"]] for step in spec["plan"]]
+def _instructions_of(spec: blobs.Document) -> list[object]:
+    agents = {name: [agent["instructions"], _instructions_of(agent)] for name, agent in spec["agents"].items()}
+    return [[[step["tool"], step["args"]] for step in spec.get("plan", [])], agents]
 
 
 def _columns(pack: blobs.Packer, job_id: str, built: BuiltJob) -> states.Values:

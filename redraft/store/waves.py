@@ -72,7 +72,7 @@ def call_of(db: Database, job_id: str) -> AnyRow | None:
 
 def count_past(db: Database, batch_id: int, position: int) -> int:
     """The calls that have left for jobs beyond this place in their file."""
-    is_past = exists().where(_ITS_JOB, jobs.c.position > position)
+    is_past = exists().where(jobs.c.id == calls.c.root_id, jobs.c.position > position)
     sent = select(func.count()).where(
         calls.c.batch_id == batch_id, calls.c.state.in_((SENT, DONE)), _IS_WANTED, is_past
     )

@@ -7,7 +7,7 @@ from redraft.schemas.errors import InputError
 from redraft.schemas.history import History, Inputs
 from redraft.schemas.job import Job
 from redraft.schemas.moves import Wait
-from redraft.schemas.result import Reason, Status
+from redraft.schemas.result import USABLE, Reason
 from redraft.schemas.text import digest, storable
 from redraft.store import families, results
 from redraft.tasks.work import Work
@@ -39,7 +39,9 @@ def handed_over(work: Work, turn: Turn) -> str | None:
 
 def _start(work: Work, calls: list[ToolCall]) -> Wait | None:
     children: dict[str, tuple[Job, History]] = {}
-    history = History(inputs=Inputs(check_code=work.history.inputs.check_code))
+    # With its sources as they are stored. What has been fetched or read of them is not so again.
+    parent, known = results.get(work.db, work.job_id).job, work.history.inputs
+    history = History(inputs=Inputs(check_code=known.check_code, fetched=known.fetched, readings=known.readings))
     started = [call.model_copy() for call in calls]
     for number, call in enumerate(started):
         try:
@@ -48,7 +50,7 @@ def _start(work: Work, calls: list[ToolCall]) -> Wait | None:
             call.result, call.failed = storable(str(error)), True
         else:
             call.child = digest(f"{work.job_id} {work.step.number} {number}")[:32]
-            children[call.child] = work.job.child(call.name, task), history
+            children[call.child] = parent.child(call.name, task), history
     families.start(work.db, work.job_id, work.token, children)
     # Only now, since the history is saved even if that failed.
     for call, done in zip(calls, started, strict=True):
@@ -68,6 +70,6 @@ def _child_of(work: Work, call: ToolCall) -> results.StoredJob:
 
 def _answer_of(child: results.StoredJob) -> str:
     attempt = child.history.outcome(child.result.reason)
-    if child.result.status != Status.PASSED or not attempt or not attempt.answer:
+    if child.result.status not in USABLE or not attempt or not attempt.answer:
         raise BadCall(f"The agent has no answer that passed its checks ({child.result.status}: {child.result.detail}).")
     return attempt.answer.text

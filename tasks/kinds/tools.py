@@ -49,8 +49,10 @@ class ToolJob(AnswerJob):
             if wait := children.delegate(work, calls):
                 return wait
             for call in calls:
-                long_results.keep(work, call, whole := call.result or "", shown_chars)
-                call.result = shorten(whole, RESULT_CHARS)
+                # Those past `max_steps` were not started.
+                if (whole := call.result) is not None:
+                    long_results.keep(work, call, whole, shown_chars)
+                    call.result = shorten(whole, RESULT_CHARS)
         elif pending[0].name == READ_RESULT:
             long_results.read(work, pending[0], shown_chars)
         elif move := tool_calls.obstacle(work, pending[0]):

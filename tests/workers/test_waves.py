@@ -158,6 +158,27 @@ def test_waiting_jobs_hold_no_place_and_outlast_their_process(serve):
     assert (redraft("wait", "b").returncode, len(server.calls)) == (0, 31)
 
 
+def test_a_limit_throws_away_no_wave_of_childrens(serve, db):
+    def hold_the_second(_):
+        server.batches.are_held = len(server.batches.created) > 1
+
+    server = serve(lambda call: ToolUse("aide", {"task": "Go."}) if "Say" in call.prompt else "Hi")
+    server.batches.on_create = hold_the_second
+    write_jobs(*jobs(2, agents={"aide": {"instructions": "Help.", "check": SHORT}}))
+    with closing(Submitter(Settings.load())) as submitter:
+        batch = submitter.submit_file(Path("jobs.jsonl"))
+        until(lambda: server.batches.are_held and waves.count_past(db, batch.id, 0))
+    assert "would throw away" in redraft("run", "jobs.jsonl", "--limit", "1").stderr
+
+
+def test_an_agent_whose_own_model_has_no_batch_api_is_no_obstacle():
+    write_jobs(
+        *jobs(1, model=MODELS[0], agents={"aide": {"instructions": "Help.", "check": SHORT, "model": "local:x"}})
+    )
+    ran = redraft("run", "jobs.jsonl", "--dry-run")
+    assert (ran.returncode, "What its agents spend is not counted: aide" in ran.stdout) == (0, True)
+
+
 @pytest.mark.parametrize("batch_api", [True, False])
 def test_a_wave_outlasts_a_limit_and_a_change_to_the_checks(serve, db, batch_api):
     server = serve(lambda _: "Hi")

@@ -5,11 +5,13 @@ import threading
 from decimal import Decimal
 
 import pytest
+from PIL import Image
 
 from redraft import Client, Job, RedraftError
 from redraft.store import batches, results, traces
 from redraft.testing import Error, Reply, ToolUse
-from tests.helpers import ROOT, SHORT, Gate, json_lines, redraft, trace, write_jobs
+from tests import documents
+from tests.helpers import ROOT, SHORT, Gate, json_lines, redraft, trace, write, write_jobs
 from tests.services import until
 from tests.toolbox import made
 
@@ -116,6 +118,77 @@ def test_an_unfinished_child_takes_up_its_parents_new_model_and_cap(serve, monke
     write_jobs(lead | {"model": "anthropic:scripted-new", "max_usd": 1.2})
     [result] = json_lines(redraft("run", "jobs.jsonl", "--json").stdout)
     assert (result["reason"], [call.model for call in server.calls[2:]]) == ("budget", ["scripted-new"] * 2)
+
+
+def test_a_child_sees_a_document_as_its_parent_does(serve, solve):
+    server = serve([delegating("Go."), "Acme", "done"])
+    write(".", {"bill.pdf": documents.pdf(documents.INVOICE), "book.xlsx": documents.workbook(documents.INVOICE)})
+    Image.new("RGB", (200, 200), "red").save("photo.png")
+    assert solve(**LEAD, sources={"bill": "bill.pdf", "book": "book.xlsx", "photo": "photo.png"}).status == "passed"
+    parents, childs = ([b for b in call.body["messages"][0]["content"] if "source" in b] for call in server.calls[:2])
+    assert [block["source"] for block in childs] == [block["source"] for block in parents]
+    assert (len(childs), "[sheet " in server.calls[1].prompt) == (2, True)
+
+
+def paused_in_its_children(serve, *jobs):
+    """A leader delegates thrice, and a child's second try finds no key. After that, all goes well."""
+
+    def script(call):
+        if "You lead." in call.prompt:
+            return "done" if has_results(call) else delegating("A.", "B.", "C.")
+        return "Hi" if has_key else "far too long" if call.attempt == 1 else Error(401)
+
+    server, has_key = serve(script), False
+    write_jobs(*jobs)
+    assert redraft("run", "jobs.jsonl").returncode == 3
+    has_key = True
+    return server
+
+
+def test_a_child_keeps_the_kind_of_answer_that_it_began_with(serve):
+    paused_in_its_children(serve, LEAD)
+    write_jobs(LEAD | {"agents": {"writer": WRITER | {"answer": "json"}}})
+    assert redraft("run", "jobs.jsonl").returncode == 0
+
+
+def test_calls_that_max_steps_held_back_are_made_once_it_is_raised(serve, db):
+    paused_in_its_children(serve, LEAD | {"max_steps": 2})
+    write_jobs(LEAD)
+    [result] = json_lines(redraft("run", "jobs.jsonl", "--json").stdout)
+    assert [child.status for child in results.children(db, result["job_id"])] == ["passed"] * 3
+
+
+def test_children_take_up_their_parents_new_priority(serve, either_database):
+    server = paused_in_its_children(serve, LEAD)
+    write_jobs(LEAD | {"priority": 100}, *({"task": f"Plain {n}.", "check": SHORT, "priority": 5} for n in range(20)))
+    assert redraft("run", "jobs.jsonl", "--concurrency", "1").returncode == 0
+    assert all("Plain" in call.prompt for call in server.calls[-5:])
+
+
+def test_a_persons_answer_does_not_outlive_the_instructions(serve):
+    serve(lambda call: delegating("Go.", hand_over=True) if "You lead." in call.prompt else "Hi")
+    write_jobs(LEAD | {"id": "a"})
+    redraft("run", "jobs.jsonl")
+    write(".", {"mine.txt": "Dear Bob"})
+    assert redraft("correct", "a", "--answer", "mine.txt").returncode == 0
+    write_jobs(LEAD | {"id": "a", "agents": {"writer": WRITER | {"instructions": "Write to Cid."}}})
+    assert json_lines(redraft("run", "jobs.jsonl", "--json").stdout)[0]["answer"] == "Hi"
+
+
+def test_a_childs_answer_that_a_person_has_accepted_is_taken(serve, db):
+    def script(call):
+        if "You lead." in call.prompt:
+            return "done" if has_results(call) else delegating("Fail.", "Wait.")
+        return "far too long" if "Fail." in call.prompt else gate(call)
+
+    server, gate = serve(script), Gate("Hi")
+    with Client() as client:
+        handle = client.submit(Job(**LEAD))
+        [child] = until(lambda: [one for one in results.children(db, handle.job_id) if one.status == "unresolved"])
+        client.get(child.job_id).correct(accept=True, note="Fine.")
+        gate.open()
+        handle.wait(60)
+    assert "```\nfar too long\n```" in server.calls[-1].prompt
 
 
 def test_cancelling_reaches_every_descendant(serve, db):
