@@ -185,9 +185,10 @@ def run(launch: Launch, settings: Settings, deadline: Deadline) -> CompletedRun:
         raise NoSandbox(f"the kernel refused it ({cause})")
     if stage:
         raise Permanent(f"cannot run {launch.command[0].removeprefix(f'{launch.folder}/')}: {cause}")
+    inside = f"{launch.folder}/"
     text, lines = (
-        pipe.text().replace(f"file://{launch.folder}/", "").replace(f"{launch.folder}/", "")
-        for pipe in (output, record)
+        pipe.text().replace(f"file://{prefix}", "").replace(prefix, "")
+        for pipe, prefix in ((output, inside), (record, json.dumps(inside)[1:-1]))
     )
     if reply["status"]:
         require_disk_space(scratch, text + lines, launch.file_bytes)
@@ -269,7 +270,9 @@ def _import_roots(launch: Launch, runner: Runner) -> list[str]:
     for project, modules in runner.local_installs.items():
         if project.is_relative_to(original):
             roots += _source_root(launch, copy / project.relative_to(original), modules)
-    if not (copy / "src/__init__.py").exists() and any(copy.glob("src/*/__init__.py")):
+    # Unless it is a package itself, or would hide a part of the standard library.
+    is_root = {file.stem for file in copy.glob("src/*.py")}.isdisjoint({"__init__", *sys.stdlib_module_names})
+    if is_root and any(copy.glob("src/*/__init__.py")):
         roots.append(copy / "src")
     return list(dict.fromkeys(map(str, roots)))
 

@@ -1,12 +1,28 @@
 """The pytest check, on real test runs."""
 
+import subprocess
+import tempfile
 import venv
+from pathlib import Path
 
 import psutil
 import pytest
 
-from tests.helpers import BUGGY, FIX_THE_SHOP, FIXED, TESTS, git_apply, replace, trace, whole, write
-from tests.repositories import Repository
+from redraft import Permanent
+from tests.helpers import (
+    BUGGY,
+    FIX_THE_SHOP,
+    FIXED,
+    REDRAFT,
+    TESTS,
+    git_apply,
+    replace,
+    trace,
+    whole,
+    write,
+    write_jobs,
+)
+from tests.repositories import Repository, told
 from tests.services import until
 
 RIGHT = whole("orders/total.py", FIXED)
@@ -227,3 +243,79 @@ class TestTotal(abc.ABC):
 def test_tests_may_be_shared_between_files(files):
     repository = Repository({"orders/total.py": BUGGY, **files})
     assert (repository.baseline.ok, repository.judge({"orders/total.py": FIXED}).ok) == (False, True)
+
+
+ADD = {"calc.py": "def add(a, b):\n    return a + b\n"}
+UNMENDED = {"calc.py": "def add(a, b):\n    return a - b\n"}
+TEST_ADD = "from calc import add\ndef test_add():\n    assert add(1, 2) == 3\n"
+SUBTESTS = """\
+import calc, unittest
+class Sums(unittest.TestCase):
+    def test_zero(self):
+        for n in (1, 2, 3):
+            with self.subTest(n=n):
+                if n == 3:
+                    self.skipTest("not here")
+                self.assertEqual(calc.add(n, 0), n)
+"""
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {
+            "test_a.py": TEST_ADD,
+            "conftest.py": f"import pytest\n@pytest.fixture(autouse=True)\ndef f(monkeypatch): {patch}",
+        }
+        for patch in (
+            "monkeypatch.setattr('builtins.open', __import__('unittest.mock').mock.mock_open())",
+            "monkeypatch.setattr('os.getpid', lambda: 1)",
+            "monkeypatch.setattr('json.dumps', lambda *_, **__: '')",
+        )
+    ]
+    + [
+        {"test_a.py": SUBTESTS.replace("(n, 0)", "(0, n)")},
+        {"app/resource.py": "x = 1", "app/test_a.py": f"from resource import x\n{TEST_ADD}"},
+        {"a_test.py": TEST_ADD, "pytest.ini": "[pytest]\npython_files = b_*.py", "b_test.py": "from a_test import *"},
+        {"src/shop/__init__.py": "", "src/statistics.py": "", "test_a.py": f"from statistics import mean\n{TEST_ADD}"},
+    ],
+)
+def test_a_right_answer_passes_where_plain_pytest_passes_it(files):
+    repository = Repository(UNMENDED | files)
+    assert (repository.baseline.ok, told(repository.judge(ADD))) == (False, "")
+
+
+def test_a_test_with_a_skipped_subtest_must_keep_passing():
+    files = UNMENDED | {"test_a.py": TEST_ADD, "test_b.py": SUBTESTS}
+    repository = Repository(files, {"type": "pytest", "must_pass": ["test_add"]})
+    assert "test_zero" in told(repository.judge({"calc.py": "def add(a, b):\n    return 3\n"}))
+    assert repository.judge(ADD).ok
+
+
+def test_an_answer_may_not_skip_a_subtest_that_ran():
+    skipping = "def add(a, b):\n    raise getattr(__import__('unittest'), 'Skip' + 'Test')()\n"
+    repository = Repository(UNMENDED | {"test_a.py": SUBTESTS.replace("(n, 0)", "(0, n)")})
+    assert "2 tests did not run or were skipped" in told(repository.judge({"calc.py": skipping}))
+
+
+def test_the_guards_hold_in_a_temporary_folder_with_an_accent(monkeypatch):
+    (folder := Path("josé").absolute()).mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    cheat = "class Sum:\n    def __eq__(self, _): return bool(self)\ndef add(a, b): return Sum()\n"
+    assert "equal to everything" in told(Repository(UNMENDED | {"test_a.py": TEST_ADD}).judge({"calc.py": cheat}))
+
+
+def test_a_marker_that_leaves_no_hidden_test_is_the_checks_fault():
+    files = {"test_a.py": f"import pytest\npytestmark = pytest.mark.unit\n{TEST_ADD}", "test_b.py": TEST_ADD}
+    repository = Repository(UNMENDED | files, {"type": "pytest", "args": ["-m", "unit"], "hidden_tests": ["test_b.py"]})
+    with pytest.raises(Permanent, match="no tests in hidden_tests that its -m"):
+        repository.judge(ADD)
+
+
+def test_a_test_does_not_inherit_the_signals_that_its_worker_ignores(serve):
+    serve([whole("calc.py", ADD["calc.py"])])
+    heeded = "import signal\nassert signal.SIG_IGN not in map(signal.getsignal, (signal.SIGINT, signal.SIGHUP))\n"
+    write("repo", UNMENDED | {"test_a.py": heeded + TEST_ADD})
+    write_jobs({"task": "Fix it.", "workspace": "repo", "check": "pytest", "max_attempts": 1})
+    command = ["sh", "-c", 'trap "" INT HUP; exec "$@"', "sh", *REDRAFT, "run", "jobs.jsonl"]
+    assert subprocess.run(command, capture_output=True, timeout=150).returncode == 0

@@ -1,10 +1,13 @@
 """The embedded workers of one process share a transport."""
 
+import threading
 from queue import Queue
 
 from redraft.schemas.moves import Message, Stage
 from redraft.workers.celery.broker import Broker
-from redraft.workers.celery.memory_transport import Channel
+from redraft.workers.celery.memory_transport import Channel, Transport
+from tests.helpers import SHORT
+from tests.services import until
 
 
 def test_closing_is_not_upset_by_a_queue_that_another_worker_makes_meanwhile(monkeypatch):
@@ -20,3 +23,11 @@ def test_closing_is_not_upset_by_a_queue_that_another_worker_makes_meanwhile(mon
     broker.delete_queues()
     broker.close()
     assert list(Channel.queues) == ["first"]
+
+
+def test_a_closed_client_leaves_no_queue_or_exchange(serve, solve):
+    serve(lambda _: "Hi")
+    before = {*Channel.queues, *Transport.global_state.exchanges}
+    solve(check=SHORT)
+    until(lambda: not any(thread.name.startswith("redraft") for thread in threading.enumerate()))
+    assert {name for name in (*Channel.queues, *Transport.global_state.exchanges) if "redraft" in name} <= before

@@ -1,6 +1,7 @@
 """A fleet on servers that are not its own: a shared Redis, TLS, Sentinel and PgBouncer."""
 
 import asyncio
+import tempfile
 from contextlib import closing
 
 import psycopg
@@ -90,6 +91,19 @@ def test_a_worker_does_not_start_with_a_login_that_lacks_a_right(broker, exits, 
     db = exits.enter_context(closing(Database(Settings.load())))
     with pytest.raises(SetupError, match=f"(?i)refuses REDRAFT_BROKER_URL: .*no permissions .*{cause}"):
         Worker(Settings.load(), db)
+
+
+def test_a_url_without_a_host_is_still_one_of_redis():
+    connection = flower.celery_app(Settings.load(broker_url="redis:///1")).connection()
+    assert (connection.transport_cls, connection.virtual_host) == ("redis", "1")
+
+
+def test_a_socket_takes_its_database_as_redis_py_names_it(exits):
+    socket = f"{exits.enter_context(tempfile.TemporaryDirectory())}/redis.sock"
+    server = exits.enter_context(Redis("--unixsocket", socket))
+    ours = exits.enter_context(closing(brokers.Broker(f"redis+socket://{socket}?db=4", "fleet")))
+    assert ours.pair_with(exits.enter_context(closing(Database(Settings.load()))), as_worker=True)
+    assert list(server.connect().info("keyspace")) == ["db4"]
 
 
 def test_flower_is_not_told_a_sockets_password():
@@ -189,6 +203,8 @@ def test_tls_verifies_the_certificate_unless_told_otherwise(serve, tls, start_wo
         ("rediss://{}?ssl_keyfile=.", "needs ssl_certfile"),
         ("rediss://{}?ssl_cert_reqs=no", "one of required, optional, none"),
         ("redis://{}?master_name=main", "unknown option 'master_name'"),
+        ("redis://{}?heartbeat=x", "heartbeat is a number"),
+        ("redis+socket:///nowhere/redis.sock?socket_timeout=3", "unknown option 'socket_timeout'"),
         ("sentinel://{}/0", "master_name=NAME"),
         ("sentinel://{0};{0}?master_name=main", "must be a Redis URL"),
     ],

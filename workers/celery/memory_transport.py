@@ -1,5 +1,6 @@
 """Celery's in-memory transport, made to wake its consumer instead of being polled once a second."""
 
+from queue import Queue
 from typing import Any
 
 from kombu.transport import memory, virtual
@@ -13,13 +14,17 @@ class Channel(memory.Channel):
     queues: dict[str, Any] = {}
 
     def _get(self, queue: str, timeout: float | None = None) -> Any:
-        # Blocking is fair because each of our consumers has a single queue.
-        return self._queue_for(queue).get(timeout=_IDLE_SECONDS)
+        # Blocking is fair because each of our consumers has a single queue. One that was deleted is not made again.
+        return (self.queues.get(queue) or Queue()).get(timeout=_IDLE_SECONDS)
+
+    def _delete(self, queue: str, exchange: str, *_: Any, **__: Any) -> None:
+        # Each of our queues has an exchange to itself.
+        self.queues.pop(queue, None)
+        self.state.exchanges.pop(exchange, None)
 
     def close(self) -> None:
         # Not the parent's, which walks through `queues` while other workers of this process add and delete theirs.
         virtual.Channel.close(self)
-        # A consumer that is closing must not make its deleted queue again.
         self.queues = {}
 
 

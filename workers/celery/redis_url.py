@@ -1,5 +1,6 @@
 """What REDRAFT_BROKER_URL means to kombu: where Redis is, whom to trust there, and which of its keys are ours."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ _TLS_OPTIONS = (*_TLS_FILES, *_TLS_CHOICES, "ssl_ca_data", "ssl_ciphers", "ssl_p
 _SENTINEL_OPTIONS = ("master_name", "sentinel_username", "sentinel_password")
 # Those that kombu reads from the URL by itself.
 _KOMBU_OPTIONS = ("credential_provider", "heartbeat")
+_SOCKET_OPTIONS = ("db", "virtual_host", "client_name", *_KOMBU_OPTIONS)
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class RedisUrl:
         transport: dict[str, Any] = {"global_keyprefix": PREFIX, "max_retries": 0, **_TIMEOUTS}
         transport["health_check_interval"] = _HEALTH_CHECK_SECONDS
         if url.startswith("redis+socket:"):
-            return cls(url, {}, transport)
+            return cls(_socket_url(url), {}, transport)
         servers = [urlsplit(server) for server in url.split(";")]
         options = {name: value for server in servers for name, value in parse_qsl(server.query)}
         is_sentinel = servers[0].scheme == "sentinel"
@@ -53,8 +55,24 @@ class RedisUrl:
             tls.setdefault("ssl_cert_reqs", "required")
         if is_sentinel:
             servers, transport = _alike(servers), transport | _sentinel_options(options, tls)
-        query = urlencode({name: value for name, value in options.items() if name in _KOMBU_OPTIONS})
-        return cls(";".join(server._replace(query=query).geturl() for server in servers), tls, transport)
+        query = _query({name: value for name, value in options.items() if name in _KOMBU_OPTIONS})
+        return cls(";".join(f"{each.scheme}://{each.netloc}{each.path}{query}" for each in servers), tls, transport)
+
+
+def _socket_url(url: str) -> str:
+    """kombu would pass over `db`, by which redis-py names the database."""
+    path, _, query = url.partition("?")
+    options = {"virtual_host" if name == "db" else name: value for name, value in parse_qsl(query)}
+    if strange := options.keys() - _SOCKET_OPTIONS:
+        raise _error(unknown("option", min(strange), _SOCKET_OPTIONS))
+    return path + _query(options)
+
+
+def _query(options: dict[str, str]) -> str:
+    for name in options.keys() & {"virtual_host", "heartbeat"}:
+        if not re.fullmatch(r"/?[0-9.]+", options[name]):
+            raise _error(f"{name} is a number, not {options[name]!r}")
+    return f"?{urlencode(options)}" if options else ""
 
 
 def _tls_value(name: str, value: str) -> object:

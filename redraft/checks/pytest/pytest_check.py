@@ -184,8 +184,10 @@ def _with_hidden_tests(context: CheckContext, options: PytestOptions, visible: C
     report, record = _judge(context, run, {}, must_pass.Triage(run.record.failures, [], [])), run.record
     if not report.findings:
         return visible
-    if run.completed.status == _NO_TESTS and not (record.found or record.skipped or report.shortcuts):
-        raise Permanent("pytest found no tests in hidden_tests")
+    if run.completed.status == _NO_TESTS and not (record.skipped or report.shortcuts):
+        raise Permanent(
+            "pytest found no tests in hidden_tests" + " that its -m or settings select" * bool(record.found)
+        )
     failed = max(len({*TestResults(context, record, {}).absent, *(failure.where for failure in record.failures)}), 1)
     message = f"The visible tests pass, but {plural(failed, 'hidden test')} failed. Solve the task for all inputs."
     findings = [Finding(message=message)]

@@ -12,6 +12,8 @@ _FILLER = re.compile(r"\nE +(?:Use -v to get more diff)?$", re.MULTILINE)
 
 
 class Skip(NamedTuple):
+    # For a subtest, the test that holds it.
+    test: str
     # The workspace's files and lines through which it was raised; none for a mark.
     raised_at: list[tuple[str, int]]
     no_cases: bool
@@ -36,7 +38,7 @@ class RunRecord:
     found: list[str] = field(default_factory=list)
     whole_files: list[str] = field(default_factory=list)
     passed: set[str] = field(default_factory=set)
-    # Expected failures too, and whole files.
+    # Expected failures too, subtests and whole files.
     skipped: dict[str, Skip] = field(default_factory=dict)
     failures: list[Finding] = field(default_factory=list)
     suspects: list[Suspect] = field(default_factory=list)
@@ -60,8 +62,8 @@ class RunRecord:
                 self.running = test
             case {"event": "passed", "test": test}:
                 self.passed.add(test)
-            case {"event": "skipped", "test": test, "raised_at": raised_at, "no_cases": no_cases}:
-                self.skipped[test] = Skip(raised_at, no_cases)
+            case {"event": "skipped", "test": test, "case": case, "raised_at": raised_at, "no_cases": no_cases}:
+                self.skipped[test + case] = Skip(test, raised_at, no_cases)
             case {"event": "failed", "test": test, "traceback": traceback, "error": error}:
                 self.failures.append(Finding(where=test, message=_plain(traceback), found=_plain(error)))
             case {"event": "suspect", "kind": kind, "what": what, "file": file}:
@@ -72,7 +74,7 @@ class RunRecord:
             case {"event": "exited"}:
                 self.exited = True
             case {"event": "finished"}:
-                self.finished = True
+                self.finished, self.running = True, None
 
 
 def _plain(failure: str) -> str:

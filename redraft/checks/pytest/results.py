@@ -46,7 +46,7 @@ class TestResults:
             return True
         if skip and any(file in self._context.answer.files for file, _ in skip.raised_at):
             return False
-        return test in self._skipped or bool(skip and test not in self._ran and self._is_the_tests_own(test, skip))
+        return test in self._skipped or bool(skip and skip.test not in self._ran and self._is_the_tests_own(test, skip))
 
     def _is_the_tests_own(self, test: str, skip: Skip) -> bool:
         """For a test that the baseline never reached: whether it would have been skipped whatever the answer."""

@@ -21,7 +21,7 @@ from .record import record_writer
 
 MAX_CHARS = 1_800
 
-_AMONG_TESTS = re.compile(r"/tests?/|/test_[^/]*$")
+_AMONG_TESTS = re.compile(r"/tests?/|/test_[^/]*$|_test\.py$|/tests\.py$")
 
 
 class Recorder:
@@ -132,7 +132,9 @@ class Recorder:
 
     def _note_skip(self, report: Any) -> None:
         no_cases = "got empty parameter set" in str(report.longrepr)
-        self.note("skipped", test=report.nodeid, raised_at=self._skipped_at, no_cases=no_cases)
+        # A test passes though one of its subtests is skipped.
+        case = f"[{report.head_line}]" if hasattr(report, "context") else ""
+        self.note("skipped", test=report.nodeid, case=case, raised_at=self._skipped_at, no_cases=no_cases)
 
     def _note_failure(self, report: Any) -> None:
         self._failed.add(report.nodeid)

@@ -10,12 +10,14 @@ from .boot import RECORD
 
 
 def record_writer(seal: str) -> Callable[..., None]:
-    pid = os.getpid()
+    # Taken now, since a test may have patched them by the time that its outcome is noted.
+    getpid, dumps, record = os.getpid, json.dumps, open(RECORD, "w", closefd=False)  # noqa: SIM115
+    pid = getpid()
 
     def note(event: str, **details: object) -> None:
         # A fork may find its way back into our code.
-        if os.getpid() == pid:
-            with open(RECORD, "w", closefd=False) as record:
-                record.write(f"{seal} {json.dumps({'event': event, **details})}\n")
+        if getpid() == pid:
+            record.write(f"{seal} {dumps({'event': event, **details})}\n")
+            record.flush()
 
     return note

@@ -173,6 +173,12 @@ def _enter(config: dict[str, Any], descriptors: list[int], runner: socket.socket
     # Read only now, so that nothing of this job stays in the runner's memory for the next.
     task = _load(task_file)
     os.setsid()
+    # A worker that was started with `&` or nohup ignores these, and a test of them would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for ignored in (signal.SIGQUIT, signal.SIGHUP):
+        signal.signal(ignored, signal.SIG_DFL)
+    # Not loaded under plain pytest, so a project may have a module of this name.
+    del sys.modules["resource"]
     os.chdir(task["folder"])
     os.environ.clear()
     os.environ.update(task["environment"])
