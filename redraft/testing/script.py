@@ -107,10 +107,18 @@ def _text(content: Any) -> str:
 
 def counted(reply: Reply, body: dict[str, Any]) -> Reply:
     is_empty = reply.stop_reason == "refusal" and not reply.text
+    messages = body.get("messages") or body["input"]
+    system = [
+        body.get("system"),
+        body.get("instructions"),
+        *(m["content"] for m in messages if m.get("role") == "system"),
+    ]
+    read = prompt_of(body) + "".join([*map(_text, system), *map(json.dumps, body.get("tools", []))])
+    written = "".join([reply.text, reply.thinking or "", *(call.json for call in reply.tools)])
     return replace(
         reply,
-        input_tokens=len(prompt_of(body)) // 4 + 1 if reply.input_tokens is None else reply.input_tokens,
-        output_tokens=len(reply.text) // 4 + (not is_empty) if reply.output_tokens is None else reply.output_tokens,
+        input_tokens=len(read) // 4 + 1 if reply.input_tokens is None else reply.input_tokens,
+        output_tokens=len(written) // 4 + (not is_empty) if reply.output_tokens is None else reply.output_tokens,
     )
 
 

@@ -23,7 +23,7 @@ class ScriptedServer:
     """Answers model calls from a script. Inside `with`, this process's SDK variables point at it.
 
     The script gives a line for each call that asks for an answer: a list, taken in order,
-    or a function of the Call. `reflection` does the same for the reflect stage.
+    or a function of the Call. `reflection` is one line, or such a function, for the reflect stage.
     """
 
     def __init__(
@@ -52,6 +52,11 @@ class ScriptedServer:
             "ANTHROPIC_API_KEY": KEY,
             "OPENAI_BASE_URL": f"{self.url}/v1",
             "OPENAI_API_KEY": KEY,
+            "AZURE_OPENAI_ENDPOINT": self.url,
+            "AZURE_OPENAI_API_KEY": KEY,
+            "ANTHROPIC_BEDROCK_BASE_URL": self.url,
+            "AWS_BEARER_TOKEN_BEDROCK": KEY,
+            "ANTHROPIC_VERTEX_BASE_URL": f"{self.url}/v1",
             "REDRAFT_MODEL": f"anthropic:{SERVED_BY}",
         }
 
@@ -87,6 +92,8 @@ class ScriptedServer:
         except Exception as error:
             traceback.print_exc()
             return Error(400, f"the script raised {error!r}")
+        if not isinstance(line, Line):
+            return Error(400, f"the script gave {line!r}, which is no string, ToolUse, Reply or Error")
         return Reply(line) if isinstance(line, str) else Reply(tools=[line]) if isinstance(line, ToolUse) else line
 
 

@@ -1,0 +1,20 @@
+"""What users' own tests rely on in the scripted server."""
+
+import pytest
+
+from redraft.testing import Reply, ToolUse
+from tests.helpers import SHORT
+
+
+@pytest.mark.parametrize("model", ["anthropic:scripted", "openai:scripted", "azure:scripted"])
+def test_it_counts_a_system_prompt_and_a_tools_arguments(serve, solve, model):
+    serve([Reply(tools=[ToolUse("keep_note", {"text": "a" * 400, "importance": 1})]), "Hi"])
+    result = solve(
+        check=SHORT, model=model, system="Be kind. " * 1000, agents={"a": {"instructions": "Go.", "check": SHORT}}
+    )
+    assert (result.status, result.usage.input_tokens > 4500, result.usage.output_tokens > 100) == ("passed", True, True)
+
+
+def test_a_line_of_the_wrong_type_fails_its_job_and_is_no_outage(serve, solve):
+    serve(lambda _: None)
+    assert "the script gave None" in solve(check=SHORT).detail
