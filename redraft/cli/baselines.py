@@ -25,6 +25,7 @@ _OUTCOMES = {
     "passes": ("passes as it stands", "green", 0),
     "fails": ("fails, and a model would be asked to fix this", "yellow", SOME_DID_NOT_PASS),
     "check_error": ("cannot be checked", "red", BAD_INPUT),
+    "not_checked": ("has only checks that call a model", "dim", 0),
     "no_baseline": ("has no workspace or draft to start from, so there is nothing to check", "dim", 0),
 }
 
@@ -56,7 +57,7 @@ def _as_json(baseline: Baseline, behind: Mapping[str, str]) -> dict[str, Any]:
         "id": baseline.job.id,
         "outcome": baseline.outcome,
         "detail": baseline.error,
-        "signal": start.signal.model_dump() if start and start.checked else None,
+        "signal": start.signal.model_dump() if start and start.checked and baseline.outcome != "not_checked" else None,
         "skipped": baseline.skipped,
         "left_behind": behind,
     }

@@ -115,7 +115,7 @@ def _write_to(db: Database) -> str:
 
 def _reach_broker(settings: Settings, db: Database) -> str:
     with closing(Broker(settings.broker_url, worker_groups.FLEET)) as broker:
-        if not broker.pair_with(db, as_worker=True):
+        if not broker.pair_with(db, as_worker=True, only_look=True):
             raise SetupError(
                 f"cannot reach Redis at {broker} ({broker.cause}); start or mend it, or unset REDRAFT_BROKER_URL"
             )

@@ -24,6 +24,7 @@ from redraft.schemas import exact_json
 from redraft.schemas.errors import InputError
 from redraft.schemas.history import Answer
 from redraft.schemas.result import Status
+from redraft.schemas.tables import jobs as job_table
 from redraft.schemas.text import inert, one_line, plural, storable
 from redraft.settings import Settings
 from redraft.store import batches, job_control, results, workspaces
@@ -57,17 +58,23 @@ def fix(repair: Repair, options: FixOptions, *, out: Path | None, as_json: bool,
     terminal.reserve_stdout()
     with runs.open_submitter(Settings.load(), as_json, out, concurrency) as submitter:
         db = submitter.db
-        batch, interrupted = _work(submitter, repair, options, out)
+        file = submitter.settings.home / "fixes" / repair.key(options.for_file.batch) / _FILE
+        batch, interrupted = _work(submitter, file, repair, options, out)
         status = summarize(db, batch, Output(out, as_json), interrupted=interrupted)
         if status in (INTERRUPTED, NEEDS_A_PERSON):
             raise typer.Exit(status)
-        jobs = [results.get(db, result.job_id) for result in results.of_batch(db, batch)]
-        changes, diff = _fix_of(db, [job for job in jobs if job.result.status == Status.PASSED], repair, out)
+        # A batch that was named may hold other jobs too.
+        ours = results.of_batch(db, batch, job_table.c.file == str(file.resolve()))
+        jobs = [results.get(db, result.job_id) for result in ours]
+        changes, diff, failing = _fix_of(db, [job for job in jobs if job.result.status == Status.PASSED], repair, out)
 
+    if is_partial := options.each and bool(failing):
+        terminal.note(f"With this fix, `{repair.command}` still fails: {one_line(', '.join(failing), 300)}", "yellow")
+        status = status if options.for_file.limit else SOME_DID_NOT_PASS
     if changes:
         _print_diff(diff, as_json)
     if changes and branch:
-        _commit(branch, changes, repair)
+        _commit(branch, changes, repair, is_partial=is_partial)
     elif changes and options.apply:
         patches.write(changes)
     elif changes:
@@ -81,15 +88,17 @@ def fix(repair: Repair, options: FixOptions, *, out: Path | None, as_json: bool,
 
 def preview(repair: Repair, options: FixOptions, *, out: Path | None, as_json: bool) -> None:
     runs.prepare_output(as_json, out)
-    with tempfile.TemporaryDirectory() as scratch, _job_file(Path(scratch), _jobs(repair, options, out)) as file:
+    with tempfile.TemporaryDirectory() as scratch, _job_file(Path(scratch, _FILE), _jobs(repair, options, out)) as file:
         previews.preview(file, options.for_file, out=out, as_json=as_json)
 
 
-def _work(submitter: Submitter, repair: Repair, options: FixOptions, out: Path | None) -> tuple[Batch, bool]:
+def _work(
+    submitter: Submitter, file: Path, repair: Repair, options: FixOptions, out: Path | None
+) -> tuple[Batch, bool]:
     """Submit, and tell each step until the batch has settled. Also returns whether that was interrupted."""
-    db, home = submitter.db, submitter.settings.home
-    make_home(home)
-    with _job_file(home / "fixes" / repair.key(options.for_file.batch), _jobs(repair, options, out)) as file:
+    db = submitter.db
+    make_home(submitter.settings.home)
+    with _job_file(file, _jobs(repair, options, out)):
         earlier = None
         with suppress(InputError):
             earlier = batches.find(db, options.for_file.batch or str(file))
@@ -110,6 +119,8 @@ def _jobs(repair: Repair, options: FixOptions, out: Path | None) -> list[dict[st
         return [repair.job]
     if "must_pass" in repair.check:
         raise InputError("--each sets check.must_pass for each job; give one of them")
+    if repair.check.get("hidden_tests"):
+        raise InputError("with --each, every job would have to pass all of check.hidden_tests; give one of them")
     terminal.note(f"Running {repair.command}, to find the test files that fail.")
     if not (failed := _checked(repair, out).failed_tests):
         terminal.note("It names no test that fails, so there is one job.")
@@ -120,15 +131,18 @@ def _jobs(repair: Repair, options: FixOptions, out: Path | None) -> list[dict[st
     ]
 
 
-def _fix_of(db: Database, passed: list[StoredJob], repair: Repair, out: Path | None) -> tuple[Changes, str]:
-    """The changes of the jobs that passed, and their diff. Those of several jobs have to pass together."""
+def _fix_of(db: Database, passed: list[StoredJob], repair: Repair, out: Path | None) -> tuple[Changes, str, list[str]]:
+    """The passed jobs' changes, their diff and the tests that still fail. Those of several have to pass together."""
     try:
         changes = patches.combined(db, passed)
     except Conflict as conflict:
         terminal.complain(conflict)
         raise typer.Exit(SOME_DID_NOT_PASS) from None
-    if len(passed) == 1 or not changes:
-        return changes, passed[0].result.answer if changes else ""
+    if not changes:
+        return changes, "", []
+    if len(passed) == 1:
+        result = passed[0].result
+        return changes, result.answer, result.signal.still_failing if result.signal else []
 
     terminal.note(f"Checking the fixes of {plural(len(passed), 'job')} together.")
     answer = as_one(
@@ -142,7 +156,7 @@ def _fix_of(db: Database, passed: list[StoredJob], repair: Repair, out: Path | N
     assert together.then is not None
     if together.then.passed:
         terminal.note("Together they pass.", "green")
-        return changes, answer.text
+        return changes, answer.text, together.then.signal.still_failing
     terminal.note(f"Each passes alone, but not together, so nothing was written. {together.error or ''}", "red")
     for line in gists(together.then.signal.findings):
         terminal.err.print(line)
@@ -151,16 +165,15 @@ def _fix_of(db: Database, passed: list[StoredJob], repair: Repair, out: Path | N
 
 
 def _checked(repair: Repair, out: Path | None, answer: Answer | None = None) -> Baseline:
-    with tempfile.TemporaryDirectory() as scratch, _job_file(Path(scratch), [repair.job]) as file:
+    with tempfile.TemporaryDirectory() as scratch, _job_file(Path(scratch, _FILE), [repair.job]) as file:
         [baseline] = baselines_of(Settings.load(), file, out=out, then=answer)
     return baseline
 
 
 @contextmanager
-def _job_file(folder: Path, jobs: list[dict[str, Any]]) -> Iterator[Path]:
+def _job_file(file: Path, jobs: list[dict[str, Any]]) -> Iterator[Path]:
     """Through a job file, `fix` resumes, previews and caps spending just as `run` does."""
-    file = folder / _FILE
-    folder.mkdir(parents=True, exist_ok=True)
+    file.parent.mkdir(parents=True, exist_ok=True)
     with replacing(file) as draft:
         draft.write_text("".join(f"{storable(exact_json.dumps(job))}\n" for job in jobs), "utf-8")
     try:
@@ -181,8 +194,9 @@ def _print_diff(diff: str, as_json: bool) -> None:
         stdout.flush()
 
 
-def _commit(branch: Branch, changes: Changes, repair: Repair) -> None:
-    subject = f"Make `{repair.command}` pass" if repair.task == DEFAULT_TASK else repair.task
+def _commit(branch: Branch, changes: Changes, repair: Repair, *, is_partial: bool) -> None:
+    aim = f"Fix some failures of `{repair.command}`" if is_partial else f"Make `{repair.command}` pass"
+    subject = aim if repair.task == DEFAULT_TASK else repair.task
     body = f"Written by a model, through Redraft, and checked with:\n\n    {repair.command}"
     commit = branch.commit(changes, storable(f"{one_line(subject, 72)}\n\n{body}\n"))
     terminal.note(f"Committed {commit} on the new branch {branch.name}.")

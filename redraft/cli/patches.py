@@ -69,7 +69,11 @@ def _find(db: Database, name: str) -> StoredJob | Batch:
         stored = results.find(db, name)
     except InputError:
         return batch
-    return stored if stored.result.id == name else batch
+    if stored.result.id != name:
+        return batch
+    if stored.batch != batch or batches.progress(db, batch).jobs > 1:
+        terminal.note(f"Taking the job {name}. For all of the batch of that name, give its job file.", "yellow")
+    return stored
 
 
 def _require_edits(stored: StoredJob) -> StoredJob:

@@ -47,9 +47,10 @@ def serve(queue_list: str, concurrency: int | None, to_import: list[str], mcp_se
     queues = [_queue(name) for name in queue_list.split(",")]
     for target in to_import:
         imports.load(target)
-    mcp_sessions.allowed.update(
-        server if is_address(server) else shlex.join(shlex.split(server)) for server in mcp_servers
-    )
+    try:
+        mcp_sessions.allowed.update(one if is_address(one) else shlex.join(shlex.split(one)) for one in mcp_servers)
+    except ValueError as error:
+        raise InputError(f"--allow-mcp: {error}") from None
     terminal.show_warnings(timed=True)
     log.setLevel(logging.INFO)
 

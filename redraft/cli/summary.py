@@ -4,7 +4,6 @@ import shlex
 import sys
 from collections.abc import Iterable, Iterator
 from itertools import islice, takewhile
-from pathlib import Path
 from typing import NoReturn
 
 import typer
@@ -59,19 +58,22 @@ def summarize(db: Database, batch: Batch, output: Output, *, every_job: bool = F
     if out:
         console.print(plain(f"Results are in {out}."))
     if interrupted:
-        print_interrupted(batch, out, as_json)
+        print_interrupted(batch, output)
         return INTERRUPTED
     if _ask_a_person(db, batch, progress):
         return NEEDS_A_PERSON
     return 0 if progress.passed == progress.jobs else SOME_DID_NOT_PASS
 
 
-def print_interrupted(batch: Batch | None = None, out: Path | None = None, as_json: bool = False) -> None:
+def print_interrupted(batch: Batch | None = None, output: Output | None = None) -> None:
     """The advice must not pay for anything again, as a second --fresh or a second `retry` would."""
     ours = list(takewhile(lambda word: word != "--", sys.argv[1:]))
     words = [word for word in ours if word != "--fresh"] + sys.argv[1 + len(ours) :]
     if batch and words[:1] not in (["run"], ["wait"], ["fix"]):
-        words = ["resume", batch.name, *(["--out", str(out)] if out else []), *["--json"] * as_json]
+        out, as_json, explode = output or (None, False, None)
+        given = {"--out": out, "--explode": explode, "--sandbox": Settings.load().sandbox == "none" and "none"}
+        options = [word for flag, value in given.items() if value for word in (flag, str(value))]
+        words = ["resume", batch.name, *options, *["--json"] * as_json]
     terminal.note(f"Interrupted. Nothing is lost. To carry on: {shlex.join(['redraft', *words])}", "yellow")
 
 

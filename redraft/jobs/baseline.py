@@ -36,6 +36,8 @@ class Baseline:
     def outcome(self) -> str:
         if not self.start:
             return "no_baseline"
+        if all(spec.advisory for spec in self.job.check):
+            return "not_checked"
         return "check_error" if self.error else "passes" if self.start.passed else "fails"
 
     @property

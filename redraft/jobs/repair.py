@@ -35,7 +35,8 @@ class Repair:
     @classmethod
     def from_words(cls, task: str | None, words: list[str], assignments: Iterable[str], *, on_fleet: bool) -> Self:
         """In the current folder. Each assignment is FIELD=VALUE."""
-        is_quoted_whole = len(words) == 1 and not Path(words[0]).exists()
+        # Path.exists would raise for a long command.
+        is_quoted_whole = len(words) == 1 and not os.path.exists(words[0])  # noqa: PTH110
         command = words[0] if is_quoted_whole else shlex.join(words)
         try:
             spec = CheckSpec.model_validate(command)

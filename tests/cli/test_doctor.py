@@ -29,3 +29,8 @@ def test_each_fault_is_named(broker, monkeypatch):
     assert remarks["broker"].startswith("ok")
     assert remarks["workers"].startswith("error: no live worker")
     assert "did you mean 'anthropic'" in remarks["model"]
+
+
+def test_doctor_leaves_a_new_redis_free_for_any_database(broker):
+    assert "ok      broker" in redraft("doctor").stdout
+    assert not broker.connect().exists("redraft:database")

@@ -253,6 +253,55 @@ def test_fixes_that_do_not_go_together_are_not_written(serve, cli, square, cube,
     assert ("2 passed at once" in ran.told, message in ran.told) == (True, True)
 
 
+def test_each_says_when_its_fix_brings_another_failure_to_light(serve, cli):
+    later = "import pytest, shapes\n@pytest.mark.skipif(shapes.square(3) != 9, reason='first')\ndef test(): assert 0\n"
+    write(".", {"shapes.py": SHAPES, "test_square.py": TWO_FAULTS["test_square.py"], "test_later.py": later})
+    commit_all()
+    serve([SQUARE])
+    ran = cli("fix", "--each", "--branch", "part", "--", "pytest")
+    assert (ran.status, "still fails: test_later.py::test" in ran.told) == (1, True)
+    assert git("log", "-1", "--format=%s", "part") == "Fix some failures of `pytest`\n"
+    with pytest.raises(RedraftError, match="hidden_tests"):
+        cli("fix", "--each", "--set", "check.hidden_tests=test_later.py", "--", "pytest")
+
+
+def test_a_fix_in_a_shared_batch_writes_only_its_own_folder(serve, cli, monkeypatch, tmp_path):
+    serve(lambda _: RIGHT)
+    monkeypatch.setenv("REDRAFT_HOME", str(tmp_path / "home"))
+    for name, flags in (("a", []), ("b", ["--apply"])):
+        monkeypatch.chdir(write(tmp_path / name, SHOP))
+        assert cli("fix", "--batch", "nightly", *flags, "--", "pytest").status == 0
+    assert [(tmp_path / name / TOTAL).read_text() for name in "ab"] == [BUGGY, FIXED]
+
+
+def test_a_quoted_command_may_be_longer_than_a_files_name(serve, repository, cli):
+    serve([RIGHT])
+    assert cli("fix", "--", f"pytest -k 'not {'x' * 300}'").status == 0
+
+
+def test_apply_says_when_it_takes_a_job_that_is_named_as_its_batch(serve, shop, cli):
+    serve(lambda _: RIGHT)
+    write_jobs(FIX_THE_SHOP | {"id": "jobs"}, FIX_THE_SHOP | {"id": "tax"})
+    cli("run", "jobs.jsonl")
+    assert ["Taking the job" in cli("apply", name).told for name in ("jobs", "jobs.jsonl")] == [True, False]
+
+
+def test_the_results_of_a_pruned_batch_replace_no_file(serve, cli):
+    serve(["Hi"])
+    write_jobs({"task": "Greet.", "check": SHORT})
+    cli("run", "jobs.jsonl", "--out", "out.csv")
+    assert cli("prune", "--older-than", "0", "--jobs").status == 0
+    with pytest.raises(RedraftError, match="holds no job"):
+        cli("results", "jobs", "--out", "out.csv")
+    assert "Hi" in Path("out.csv").read_text()
+
+
+def test_a_baseline_that_only_a_judge_could_decide_is_no_pass(cli):
+    write_jobs({"task": "Greet.", "draft": "Rubbish.", "check": {"type": "judge", "rubric": "Is it kind?"}})
+    [told] = json_lines(cli("baseline", "jobs.jsonl", "--json").stdout)
+    assert (told["outcome"], told["signal"]) == ("not_checked", None)
+
+
 def test_apply_merges_a_batchs_passed_jobs_also_after_one_of_them(serve, cli):
     write("app", {"shapes.py": SHAPES})
     replies = {"square": SQUARE, "cube": CUBE + whole("new.py", "N = 1\n"), "none": "No."}

@@ -56,7 +56,7 @@ class Broker:
                     log.warning(notice, self, cause_of(error))
                 self._reset(error)
 
-    def pair_with(self, db: Database, *, as_worker: bool = False) -> bool:
+    def pair_with(self, db: Database, *, as_worker: bool = False, only_look: bool = False) -> bool:
         """Refuse a Redis that turns us down, or serves another database, whose workers would never see our jobs.
 
         Returns False if Redis cannot be reached.
@@ -67,7 +67,8 @@ class Broker:
             try:
                 # Not kombu's client, which prefixes the key of SET but not that of GET.
                 redis: Any = Redis(connection_pool=self._connection.default_channel.pool)
-                redis.set(IDENTITY_KEY, db.identity, nx=True)
+                if not only_look:
+                    redis.set(IDENTITY_KEY, db.identity, nx=True)
                 paired = redis.get(IDENTITY_KEY)
                 if as_worker:
                     self._try_what_consumers_need(redis)
