@@ -87,6 +87,13 @@ def test_the_advice_after_ctrl_c_starts_nothing_anew(monkeypatch, capsys, typed,
     assert capsys.readouterr().err.endswith(f"To carry on: redraft {advised}\n")
 
 
+def test_the_advice_after_a_retry_keeps_the_shape_of_its_file_and_its_sandbox(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["redraft", "retry", "b"])
+    monkeypatch.setenv("REDRAFT_SANDBOX", "none")
+    summary.print_interrupted(Batch(1, "b"), Output(Path("o.csv"), False, "items"))
+    assert capsys.readouterr().err.endswith("redraft resume b --out o.csv --explode items --sandbox none\n")
+
+
 INPUTS = {"docs/a.txt": "a", "source.txt": "s", "schema.json": "{}", "mine.py": "#", "shop/data.csv": "a,b"}
 
 
