@@ -11,6 +11,8 @@ from redraft.cli.stored_jobs import has_database
 from redraft.cli.terminal import plain
 from redraft.jobs import files
 from redraft.jobs import preview as previews
+from redraft.jobs.submission import read_cap
+from redraft.models import prices
 from redraft.schemas import exact_json
 from redraft.schemas.text import dollars, plural
 from redraft.settings import Settings
@@ -25,6 +27,8 @@ def preview(file: Path, options: FileOptions, *, out: Path | None, as_json: bool
     settings = Settings.load()
     given = {name: getattr(options, name) for name in ("encoding", "model", "batch_api", "limit")}
     with files.unstored(settings, file, out=out, **given) as (db, loaded):
+        if (cap := read_cap(options.max_usd)) is not None and cap.is_finite():
+            prices.require_known(loaded.models, settings.prices)
         found = previews.preview(settings, db, loaded, _earlier_costs(settings, loaded))
     if as_json:
         terminal.print_json([exact_json.dumps(asdict(found) | {"prompt": found.prompt.model_dump()})])

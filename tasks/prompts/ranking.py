@@ -64,9 +64,10 @@ class Ranking:
         return sorted(worth, key=worth.__getitem__, reverse=True)
 
     def _failing_tests(self) -> Iterator[Passage]:
-        test_files = list(filter(self._is_test, dict.fromkeys(self._named_files)))
+        named = dict.fromkeys(self._named_files)
+        test_files = list(filter(self._is_test, named))
         # Rust keeps tests beside the code, so a frame in any file may be a test's.
-        pool = [p for path in dict.fromkeys([*self._named_files]) for p in self._passages(path)]
+        pool = [p for path in named for p in self._passages(path)]
         for finding in self._search_hints.findings:
             title = re.sub(r"\[.*\]$", "", finding.where or "").rpartition("::")[2]
             frames = [(path, line) for path, line in self._files.places_in(str(finding)) if path in test_files]

@@ -274,6 +274,13 @@ def test_a_dry_run_needs_no_key_and_leaves_nothing(shop):
     assert not Path(".redraft").exists()
 
 
+@pytest.mark.parametrize(("cap", "cause"), [("-1", "is from 0 to"), ("5", "price")])
+def test_a_dry_run_refuses_a_cap_as_the_run_would(cap, cause):
+    write_jobs({"task": "Greet.", "check": SHORT, "model": "openai:unheard-of"})
+    ran = redraft("run", "jobs.jsonl", "--dry-run", "--max-usd", cap)
+    assert (ran.returncode, cause in ran.stderr) == (2, True)
+
+
 def test_a_later_templates_rows_stay_in_an_earlier_jobs_workspace():
     write(".", {"a.txt": "Hello", "data.csv": "name\nAda\n"})
     first = {"task": "Shorten it.", "workspace": ".", "answer_file": "a.txt", "check": SHORT}
