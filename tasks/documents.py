@@ -1,6 +1,6 @@
 """A job's sources that are documents: each is read once, and by OCR only if something needs its text."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 from redraft.checks import pydantic_models, registry
@@ -43,7 +43,7 @@ class Reader:
         for name in names:
             if self._readings[name].unread():
                 needy = self._needy(job, name)
-                if (needy or _may_read_text(job)) and ocr.is_installed():
+                if (needy or any(map(_may_read_text, _with_agents(job)))) and ocr.is_installed():
                     self._read(name, with_ocr=True)
                 elif needy:
                     raise Permanent(needs_ocr(needy[0], name, needy[1]))
@@ -67,8 +67,9 @@ class Reader:
     def _needy(self, job: Job, name: str, *, all_of_it: bool = False) -> tuple[str, list[Page]] | None:
         """The first check or model that would miss some of a source's unread pages, and those pages."""
         reading = self._readings[name]
-        pages, models = reading.pages if all_of_it else reading.unread(), list(job.model)
-        for spec in job.all_checks:
+        pages, family = reading.pages if all_of_it else reading.unread(), list(_with_agents(job))
+        models = [model for member in family for model in member.model]
+        for spec in (spec for member in family for spec in member.all_checks):
             options = registry.built_in_options(spec)
             if options.needs_text and not spec.advisory and spec.options.get("source") in (None, name):
                 return f"the {spec.type} check", pages
@@ -87,6 +88,14 @@ def stored_document(name: str, source: Source, content: Callable[[str], bytes]) 
     if source.blob:
         return Document(source.name or "the file", content(source.blob), pages=source.pages)
     return Document(source.name or "the file", (source.text or "").encode(), source.markup, "utf-8")
+
+
+def _with_agents(job: Job) -> Iterator[Job]:
+    """Its children get what it has read, so it reads for their checks and models too."""
+    yield job
+    for agent in job.agents.values():
+        own = {"check": agent.check, "model": agent.model or job.model, "agents": agent.agents}
+        yield from _with_agents(job.model_copy(update=own))
 
 
 def _may_read_text(job: Job) -> bool:

@@ -66,19 +66,21 @@ def fix(repair: Repair, options: FixOptions, *, out: Path | None, as_json: bool,
         # A batch that was named may hold other jobs too.
         ours = results.of_batch(db, batch, job_table.c.file == str(file.resolve()))
         jobs = [results.get(db, result.job_id) for result in ours]
+        is_shared = len(jobs) < batches.progress(db, batch).jobs
         changes, diff, failing = _fix_of(db, [job for job in jobs if job.result.status == Status.PASSED], repair, out)
 
-    if is_partial := options.each and bool(failing):
+    if options.each and failing:
         terminal.note(f"With this fix, `{repair.command}` still fails: {one_line(', '.join(failing), 300)}", "yellow")
         status = status if options.for_file.limit else SOME_DID_NOT_PASS
     if changes:
         _print_diff(diff, as_json)
     if changes and branch:
-        _commit(branch, changes, repair, is_partial=is_partial)
+        _commit(branch, changes, repair, is_partial=bool(failing))
     elif changes and options.apply:
         patches.write(changes)
     elif changes:
-        terminal.note(f"To write it: redraft apply {shlex.quote(batch.name)}", "dim")
+        how = "run this again with --apply" if is_shared else f"redraft apply {shlex.quote(batch.name)}"
+        terminal.note(f"To write it: {how}", "dim")
     for result in (job.result for job in jobs if job.result.status != Status.PASSED):
         terminal.note(f"What happened: redraft show {result.job_id[: results.SHORT_ID]}", "dim")
     if any(job.result.status == Status.UNRESOLVED for job in jobs):
@@ -119,12 +121,12 @@ def _jobs(repair: Repair, options: FixOptions, out: Path | None) -> list[dict[st
         return [repair.job]
     if "must_pass" in repair.check:
         raise InputError("--each sets check.must_pass for each job; give one of them")
-    if repair.check.get("hidden_tests"):
-        raise InputError("with --each, every job would have to pass all of check.hidden_tests; give one of them")
     terminal.note(f"Running {repair.command}, to find the test files that fail.")
     if not (failed := _checked(repair, out).failed_tests):
         terminal.note("It names no test that fails, so there is one job.")
         return [repair.job]
+    if len(failed) > 1 and repair.check.get("hidden_tests"):
+        raise InputError("with --each, every job would have to pass all of check.hidden_tests; give one of them")
     return [
         repair.only([file] if file else tests).job | {"id": file[-200:] or _OTHER_TESTS}
         for file, tests in sorted(failed.items())

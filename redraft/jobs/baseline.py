@@ -36,9 +36,11 @@ class Baseline:
     def outcome(self) -> str:
         if not self.start:
             return "no_baseline"
+        if self.error:
+            return "check_error"
         if all(spec.advisory for spec in self.job.check):
             return "not_checked"
-        return "check_error" if self.error else "passes" if self.start.passed else "fails"
+        return "passes" if self.start.passed else "fails"
 
     @property
     def failed_tests(self) -> dict[str, list[str]]:

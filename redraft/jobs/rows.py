@@ -93,9 +93,7 @@ class Rows:
                 continue
             # Nothing that differs from one run to the next, such as its job_id, so that an equal answer is no change.
             own = {"id": result.id, "answer": result.answer} if result.id else {"answer": result.answer}
-            # An export that was used as rows has such columns, which would hide the answer's own fields.
-            stale = "answer." if isinstance(result.answer, dict) else ()
-            kept = {name: value for name, value in result.row.items() if not column_key(name).startswith(stale)}
+            kept = {name: value for name, value in result.row.items() if not _hides_field(name, result.answer)}
             row = kept | own | ({"row": result.row} if nests_row else {})
             [record] = rendered(template, [Record(f"batch {batch.name}, job {result.id or result.job_id}", row)])
             if record.problem:
@@ -229,3 +227,9 @@ def _words_of(file: Path) -> str:
     if not reading.plain_text.strip():
         raise Unreadable("holds no text")
     return reading.text
+
+
+def _hides_field(column: str, answer: Any) -> bool:
+    """An export that was used as rows has columns such as `answer.total`, from an earlier answer."""
+    head, *fields = column_key(column).split(".")
+    return bool(head == "answer" and fields and isinstance(answer, dict) and fields[0] in map(column_key, answer))

@@ -270,9 +270,7 @@ def _import_roots(launch: Launch, runner: Runner) -> list[str]:
     for project, modules in runner.local_installs.items():
         if project.is_relative_to(original):
             roots += _source_root(launch, copy / project.relative_to(original), modules)
-    # Unless it is a package itself, or would hide a part of the standard library.
-    is_root = {file.stem for file in copy.glob("src/*.py")}.isdisjoint({"__init__", *sys.stdlib_module_names})
-    if is_root and any(copy.glob("src/*/__init__.py")):
+    if not (copy / "src/__init__.py").exists() and any(copy.glob("src/*/__init__.py")):
         roots.append(copy / "src")
     return list(dict.fromkeys(map(str, roots)))
 

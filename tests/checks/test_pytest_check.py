@@ -277,7 +277,7 @@ class Sums(unittest.TestCase):
         {"test_a.py": SUBTESTS.replace("(n, 0)", "(0, n)")},
         {"app/resource.py": "x = 1", "app/test_a.py": f"from resource import x\n{TEST_ADD}"},
         {"a_test.py": TEST_ADD, "pytest.ini": "[pytest]\npython_files = b_*.py", "b_test.py": "from a_test import *"},
-        {"src/shop/__init__.py": "", "src/statistics.py": "", "test_a.py": f"from statistics import mean\n{TEST_ADD}"},
+        {"test_a.py": TEST_ADD, "test_b.py": SUBTESTS.replace("(n=n)", "(at=__import__('os').getcwd())")},
     ],
 )
 def test_a_right_answer_passes_where_plain_pytest_passes_it(files):
@@ -292,9 +292,10 @@ def test_a_test_with_a_skipped_subtest_must_keep_passing():
     assert repository.judge(ADD).ok
 
 
-def test_an_answer_may_not_skip_a_subtest_that_ran():
+@pytest.mark.parametrize("label", ["(n=n)", "()"])
+def test_an_answer_may_not_skip_a_subtest_that_ran(label):
     skipping = "def add(a, b):\n    raise getattr(__import__('unittest'), 'Skip' + 'Test')()\n"
-    repository = Repository(UNMENDED | {"test_a.py": SUBTESTS.replace("(n, 0)", "(0, n)")})
+    repository = Repository(UNMENDED | {"test_a.py": SUBTESTS.replace("(n, 0)", "(0, n)").replace("(n=n)", label)})
     assert "2 tests did not run or were skipped" in told(repository.judge({"calc.py": skipping}))
 
 

@@ -261,6 +261,7 @@ def test_each_says_when_its_fix_brings_another_failure_to_light(serve, cli):
     ran = cli("fix", "--each", "--branch", "part", "--", "pytest")
     assert (ran.status, "still fails: test_later.py::test" in ran.told) == (1, True)
     assert git("log", "-1", "--format=%s", "part") == "Fix some failures of `pytest`\n"
+    write(".", TWO_FAULTS)
     with pytest.raises(RedraftError, match="hidden_tests"):
         cli("fix", "--each", "--set", "check.hidden_tests=test_later.py", "--", "pytest")
 
@@ -271,6 +272,9 @@ def test_a_fix_in_a_shared_batch_writes_only_its_own_folder(serve, cli, monkeypa
     for name, flags in (("a", []), ("b", ["--apply"])):
         monkeypatch.chdir(write(tmp_path / name, SHOP))
         assert cli("fix", "--batch", "nightly", *flags, "--", "pytest").status == 0
+    write(".", {TOTAL: BUGGY})
+    assert "run this again with --apply" in cli("fix", "--batch", "nightly", "--", "pytest").told
+    cli("fix", "--batch", "nightly", "--apply", "--", "pytest")
     assert [(tmp_path / name / TOTAL).read_text() for name in "ab"] == [BUGGY, FIXED]
 
 

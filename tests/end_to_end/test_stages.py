@@ -86,7 +86,14 @@ def test_an_answer_that_lacks_a_field_holds_back_only_its_row(serve):
 
 def test_a_stage_reads_the_answer_and_not_an_earlier_exports_column(serve):
     server = serve(['{"key": "new"}', "ok"])
-    second = {"rows": {"batch": "first"}, "task": "Spell {{ answer.key }}.", "check": SHORT}
-    write(".", {"rows.csv": "name,answer.key\na,old\n", "first.json": json.dumps(FIRST), "2.json": json.dumps(second)})
+    second = {"rows": {"batch": "first"}, "task": "Spell {{ answer.key }} as {{ answer.hoped }}.", "check": SHORT}
+    write(
+        ".",
+        {
+            "rows.csv": "name,answer.key,answer.hoped\na,old,mine\n",
+            "first.json": json.dumps(FIRST),
+            "2.json": json.dumps(second),
+        },
+    )
     assert [redraft("run", file).returncode for file in ("first.json", "2.json")] == [0, 0]
-    assert "Spell new." in server.calls[1].prompt
+    assert "Spell new as mine." in server.calls[1].prompt

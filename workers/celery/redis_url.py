@@ -24,7 +24,11 @@ _TLS_OPTIONS = (*_TLS_FILES, *_TLS_CHOICES, "ssl_ca_data", "ssl_ciphers", "ssl_p
 _SENTINEL_OPTIONS = ("master_name", "sentinel_username", "sentinel_password")
 # Those that kombu reads from the URL by itself.
 _KOMBU_OPTIONS = ("credential_provider", "heartbeat")
-_SOCKET_OPTIONS = ("db", "virtual_host", "client_name", *_KOMBU_OPTIONS)
+# Those that do no harm on a Unix socket, whose options kombu passes on as text.
+_SOCKET_OPTIONS = (
+    *("db", "virtual_host", "client_name", "credential_provider", "protocol"),
+    *("retry_on_timeout", "socket_connect_timeout", "socket_keepalive"),
+)
 
 
 @dataclass(frozen=True)

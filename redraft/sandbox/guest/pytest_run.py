@@ -8,8 +8,10 @@ import inspect
 import os
 import re
 import sys
-from collections.abc import Generator
+from collections import defaultdict
+from collections.abc import Generator, Iterator
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +31,7 @@ class Recorder:
         self._only, self._folder, self._seal = task["only"], task["folder"], task["seal"]
         self._traced: list[str] | None = task["traced"]
         self._failed: set[str] = set()
+        self._subtests: dict[str, Iterator[int]] = defaultdict(lambda: count(1))
         self._skipped_at: list[tuple[str, int]] = []
         self.note = record_writer(self._seal)
 
@@ -132,8 +135,8 @@ class Recorder:
 
     def _note_skip(self, report: Any) -> None:
         no_cases = "got empty parameter set" in str(report.longrepr)
-        # A test passes though one of its subtests is skipped.
-        case = f"[{report.head_line}]" if hasattr(report, "context") else ""
+        # A test passes though a subtest is skipped. Those are counted, since a label may repeat or hold an address.
+        case = f"[skipped subtest {next(self._subtests[report.nodeid])}]" if hasattr(report, "context") else ""
         self.note("skipped", test=report.nodeid, case=case, raised_at=self._skipped_at, no_cases=no_cases)
 
     def _note_failure(self, report: Any) -> None:

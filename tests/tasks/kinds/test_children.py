@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from redraft import Client, Job, RedraftError
+from redraft.formats import ocr
 from redraft.store import batches, results, traces
 from redraft.testing import Error, Reply, ToolUse
 from tests import documents
@@ -128,6 +129,14 @@ def test_a_child_sees_a_document_as_its_parent_does(serve, solve):
     parents, childs = ([b for b in call.body["messages"][0]["content"] if "source" in b] for call in server.calls[:2])
     assert [block["source"] for block in childs] == [block["source"] for block in parents]
     assert (len(childs), "[sheet " in server.calls[1].prompt) == (2, True)
+
+
+def test_a_scan_that_a_childs_check_cannot_read_fails_its_parent_before_any_call(serve, solve, monkeypatch):
+    server = serve([])
+    monkeypatch.setattr(ocr, "is_installed", lambda: False)
+    reader = {"agents": {"writer": WRITER | {"agents": {"reader": WRITER | {"check": {"type": "grounded"}}}}}}
+    result = solve(**LEAD | reader, sources={"scan": documents.scan(documents.INVOICE)})
+    assert (result.status, "the grounded check" in result.detail, server.calls) == ("failed", True, [])
 
 
 def paused_in_its_children(serve, *jobs):
