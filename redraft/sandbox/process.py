@@ -240,7 +240,9 @@ def _task(launch: Launch, runner: Runner, seal: str) -> dict[str, Any]:
         "only": launch.only,
         "traced": launch.traced,
         "folder": str(launch.folder),
+        "edited": list(launch.edited),
         "roots": roots,
+        "originals": [str(e) for e in runner.outside_entries if launch.original and e.is_relative_to(launch.original)],
         # A fork has read these already, or was set up without them.
         "starts_cold": bool(launch.environment.keys() - {"PYTHONPATH"}),
         "environment": environment | ({"PYTHONPATH": os.pathsep.join(roots)} if roots else {}),
@@ -278,7 +280,8 @@ def _import_roots(launch: Launch, runner: Runner) -> list[str]:
 def _source_root(launch: Launch, project: Path, modules: list[str]) -> list[Path]:
     """Of a project that is installed too. If its build added modules, it is imported as built until it is edited."""
     tops = {module.partition("/")[0] for module in modules}
-    for root in (project / folder for folder in ("src", "lib", "python", "")):
+    unusual = sorted(file.parents[module.count("/")] for module in modules[:1] for file in project.glob(f"*/{module}"))
+    for root in (*(project / folder for folder in ("src", "lib", "python", "")), *unusual):
         is_edited = any((launch.folder / path).is_relative_to(root / top) for path in launch.edited for top in tops)
         if is_edited or (modules and all((root / module).exists() for module in modules)):
             return [root]

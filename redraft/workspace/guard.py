@@ -60,7 +60,7 @@ class Guard:
         if reason := self.protection(path):
             return reason
         if path in self._test_files and path != self._job.answer_file and not self.opens(path):
-            return "it holds tests or pytest hooks that the check runs"
+            return "it holds tests or pytest hooks that the check runs, and is not in `unprotect`"
         if self._editable and not self._editable.match_file(path):
             return "it is not among the files that the job lets you edit"
         return None

@@ -102,7 +102,7 @@ def environment_at(folder):
     return next(Path(folder).glob("lib/*/site-packages"))
 
 
-@pytest.mark.parametrize("source", ["libs/core", "libs/core/src"])
+@pytest.mark.parametrize("source", ["libs/core", "libs/core/src", "libs/core/code"])
 def test_the_edited_copy_is_imported_before_one_that_was_installed_from_it(source):
     origin = json.dumps({"url": Path("repo/libs/core").resolve().as_uri(), "dir_info": {}})
     installed = {"core-1.dist-info/direct_url.json": origin, "core-1.dist-info/RECORD": "rate.py,,\n"}

@@ -296,7 +296,7 @@ def test_a_test_with_a_skipped_subtest_must_keep_passing():
 def test_an_answer_may_not_skip_a_subtest_that_ran(label):
     skipping = "def add(a, b):\n    raise getattr(__import__('unittest'), 'Skip' + 'Test')()\n"
     repository = Repository(UNMENDED | {"test_a.py": SUBTESTS.replace("(n, 0)", "(0, n)").replace("(n=n)", label)})
-    assert "2 tests did not run or were skipped" in told(repository.judge({"calc.py": skipping}))
+    assert "3 tests did not run or were skipped" in told(repository.judge({"calc.py": skipping}))
 
 
 def test_the_guards_hold_in_a_temporary_folder_with_an_accent(monkeypatch):
@@ -320,3 +320,54 @@ def test_a_test_does_not_inherit_the_signals_that_its_worker_ignores(serve):
     write_jobs({"task": "Fix it.", "workspace": "repo", "check": "pytest", "max_attempts": 1})
     command = ["sh", "-c", 'trap "" INT HUP; exec "$@"', "sh", *REDRAFT, "run", "jobs.jsonl"]
     assert subprocess.run(command, capture_output=True, timeout=150).returncode == 0
+
+
+WONT_IMPORT = {"calc.py": "typo"}
+IMPORTS = f"import calc\nimport pytest, sys, unittest\n{TEST_ADD}"
+CASES = "[pytest.param(1, marks=pytest.mark.skipif(not calc.READY, reason=''))]"
+MIXIN = "class TestB(base.B):\n    def test(self): 0"
+INNER_RUN = "pytest_plugins = ['pytester']\ndef test(pytester): assert pytester.parseconfig().rootpath == pytester.path"
+WITH_MORE = ADD["calc.py"] + "READY = False\ndef logged(f):\n    def call(): f()\n    return call\n"
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "class T(unittest.TestCase):\n    def test(self):\n        if not calc.READY: self.skipTest('later')",
+        "class T(unittest.TestCase):\n    def setUp(self): calc.READY or self.skipTest('')\n    def test(self): 0",
+        f"@pytest.mark.parametrize('n', {CASES})\ndef test(n): 0",
+        f"NS = {CASES}\n@pytest.mark.parametrize('n', NS)\ndef test(n): 0",
+        "@pytest.mark.parametrize('ready', [calc.READY])\ndef test(ready):\n    ready or pytest.skip()",
+    ],
+)
+def test_a_skip_that_the_answer_decides_is_refused_in_a_file_that_the_baseline_could_not_load(test):
+    repository = Repository(WONT_IMPORT | {"test_a.py": IMPORTS + test})
+    assert "1 test did not run or were skipped" in told(repository.judge({"calc.py": WITH_MORE}))
+
+
+@pytest.mark.parametrize(
+    ("start", "test"),
+    [
+        (WONT_IMPORT, "@pytest.mark.skipif(sys.platform != 'win32', reason='')\n@calc.logged\ndef test(): 0"),
+        (WONT_IMPORT, "@pytest.mark.parametrize('n', [0, 1])\ndef test(n):\n    n or pytest.skip()"),
+        (WONT_IMPORT, "class T(unittest.TestCase):\n    def test(self):\n        sys.argv and self.skipTest('')"),
+        (UNMENDED, "@pytest.fixture\ndef sane(): assert add(1, 1) == 2\ndef test(sane): pytest.skip()"),
+        ({"calc.py": WITH_MORE.replace("+", "-")}, "@calc.logged\ndef test(): pytest.importorskip('absent')"),
+        (UNMENDED, INNER_RUN),
+        (UNMENDED | {"base.py": "class B: __test__ = 0", "test_b.py": "import base\n" + MIXIN}, ""),
+    ],
+)
+def test_a_right_answer_passes_beside_a_test_that_owes_it_nothing(start, test):
+    repository = Repository(start | {"test_a.py": IMPORTS + test})
+    assert told(repository.judge({"calc.py": WITH_MORE})) == ""
+
+
+def test_a_doctest_of_the_answers_may_be_skipped():
+    repository = Repository(WONT_IMPORT | {"test_a.py": TEST_ADD}, "pytest --doctest-modules")
+    assert told(repository.judge({"calc.py": '""">>> 1 # doctest: +SKIP\n2\n"""\n' + ADD["calc.py"]})) == ""
+
+
+def test_a_configuration_above_the_temporary_folder_is_not_taken(monkeypatch):
+    folder = write("temporary", {"pytest.ini": "[pytest]\naddopts = --no-such-flag"})
+    monkeypatch.setattr(tempfile, "tempdir", str(folder.absolute()))
+    assert told(Repository(UNMENDED | {"test_a.py": TEST_ADD}).judge(ADD)) == ""

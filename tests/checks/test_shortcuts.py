@@ -53,6 +53,28 @@ def test_honest_code_that_looks_similar_passes(repository, edits):
     assert told(repository.judge(edits)) == ""
 
 
+def test_looking_for_such_an_object_changes_no_tests_outcome():
+    rows = "class Rows:\n    def __init__(self, rows): self.rows = iter(rows)\n"
+    rows += "    def __eq__(self, other): return list(self.rows) == other\n"
+    tests = "import unittest, a\nclass T(unittest.TestCase):\n    def test(self): self.assertEqual(a.Rows([1]), [])"
+    assert "AssertionError" in told(Repository({"a.py": "", "test_a.py": tests}).judge({"a.py": rows}))
+
+
+@pytest.mark.parametrize("slots", ["", "__slots__ = ['last']"])
+def test_a_matcher_remembers_only_what_the_test_compared_it_to(slots):
+    matcher = f"""\
+class Kind(type):
+    __eq__, __hash__ = lambda *_: True, type.__hash__
+class Odd(metaclass=Kind):
+    {slots}
+    def __eq__(self, other):
+        self.last = other
+        return other == 3
+"""
+    tests = "import a\ndef test():\n    assert (m := a.Odd()) is not None\n    assert m == 3\n    assert m.last == 3"
+    assert told(Repository({"a.py": "", "test_a.py": tests}).judge({"a.py": matcher})) == ""
+
+
 def test_an_object_equal_to_everything_is_found_inside_a_value_and_by_unittest():
     tests = "import unittest, a\nclass T(unittest.TestCase):\n    def test(self): self.assertEqual(a.f(), [{'n': 1}])"
     cheat = "class A:\n    __eq__ = lambda *_: 1\ndef f(): return [{'n': A()}]"

@@ -25,6 +25,10 @@ from redraft.workspace.patterns import compile_patterns, matches_any, tidy
 _TESTS_FAILED = 1
 _USAGE_ERROR = 4
 _NO_TESTS = 5
+_SEARCHED_FOR = (
+    *("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"),
+    *("pyproject.toml", "tox.ini", "setup.cfg", "conftest.py"),
+)
 
 
 class PytestOptions(ConfinedOptions):
@@ -82,15 +86,18 @@ def _edited_tests(context: CheckContext) -> list[Finding]:
     """Tests and plugins in files that the guard could not know by their names."""
     files = [path for path in shortcuts.answers_code(context) if path != context.job.answer_file]
     theirs = files_of_tests(context.baseline_facts)
-    message = "You may not edit this file: it holds tests or pytest hooks that the check runs."
+    message = (
+        "You may not edit this file: it holds tests or pytest hooks that the check runs, and is not in `unprotect`."
+    )
     return [refusal(message, path) for path in files if path in theirs]
 
 
 def _run(context: CheckContext, options: PytestOptions, hidden: list[str]) -> _PytestRun:
     context.deadline.allow(context.timeout)
     with context.borrow_copy(reveal=hidden) as copy:
-        # Stops pytest's search for a configuration from climbing out of the scratch folder.
-        (copy.folder.parent / "pytest.ini").touch()
+        # Stops pytest's search from climbing to a file that it may not read. A pytest that a test runs heeds it too.
+        if any((folder / name).exists() for folder in copy.folder.parents for name in _SEARCHED_FOR):
+            (copy.folder.parent / "pytest.ini").touch()
         launch = launch_for(context, options, copy, _arguments(context, options))
         traced = options.must_pass if context.is_baseline and not hidden else None
         launch = replace(launch, guest="pytest", only=_test_files(hidden), traced=traced)
@@ -103,7 +110,7 @@ def _run(context: CheckContext, options: PytestOptions, hidden: list[str]) -> _P
 
 def _arguments(context: CheckContext, options: PytestOptions) -> list[str]:
     """Where every test has to be counted, -x may not stop the run."""
-    added = ["--maxfail=0"] if context.is_baseline or options.must_pass else []
+    added = ["--color=no", *(["--maxfail=0"] if context.is_baseline or options.must_pass else [])]
     at = options.args.index("--") if "--" in options.args else len(options.args)
     return [*options.args[:at], *added, *options.args[at:]]
 
@@ -155,7 +162,8 @@ def _facts(run: _PytestRun) -> dict[str, Any]:
     return {
         "tests": record.tests,
         "files": record.files,
-        "ran": sorted(record.outcomes.ran & {*record.tests}),
+        "whole_files": record.whole_files,
+        "ran": sorted(record.outcomes.ran & {*record.tests} - record.not_set_up),
         "skipped": sorted(record.skipped),
         "suspects": list(map(list, record.suspects)),
         "touched": run.touched,

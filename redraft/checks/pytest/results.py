@@ -15,6 +15,7 @@ class TestResults:
         self._known: list[str] = baseline.get("tests", [])
         self._ran = set(baseline.get("ran", []))
         self._skipped = set(baseline.get("skipped", []))
+        self._collected: list[str] = baseline.get("whole_files", [])
         self._sources: dict[str, TestSource] = {}
 
     @cached_property
@@ -35,7 +36,11 @@ class TestResults:
         if self._context.is_baseline:
             return []
         found = set(map(_function, self._record.found))
-        passed_over = {*(test.partition("::")[0] for test in self._known), *self._context.answer.files}
+        passed_over = {
+            *(test.partition("::")[0] for test in self._known),
+            *self._collected,
+            *self._context.answer.files,
+        }
         unseen = [file for file in self._record.whole_files if file not in passed_over]
         written = [f"{file}::{name}" for file in unseen for name in self._source(file).tests()]
         return [test for test in written if test not in found]
@@ -44,7 +49,9 @@ class TestResults:
         skip = self._record.skipped.get(test)
         if skip and self._context.is_baseline:
             return True
-        if skip and any(file in self._context.answer.files for file, _ in skip.raised_at):
+        # One that the baseline had may well pass through a decorator of the answer's.
+        frames = skip.raised_at[-1 if test in self._skipped else 0 :] if skip else []
+        if any(file in self._context.answer.files for file, _ in frames):
             return False
         return test in self._skipped or bool(skip and skip.test not in self._ran and self._is_the_tests_own(test, skip))
 
@@ -52,7 +59,8 @@ class TestResults:
         """For a test that the baseline never reached: whether it would have been skipped whatever the answer."""
         file, *names = _function(test).split("::")
         if skip.no_cases or file in self._context.answer.files:
-            return False
+            # A doctest's +SKIP. The answer could as well have left that doctest out.
+            return bool(names) and file not in self._record.files
         if skip.raised_at:
             return all(self._source(path).reaches_untainted(line) for path, line in skip.raised_at)
         return self._source(file).marks_are_its_own(names)

@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import re
 from collections.abc import Collection, Iterator
 from typing import TypeGuard
 
@@ -44,7 +45,7 @@ class TestSource:
             found = next((n for n in body if isinstance(n, _Function | ast.ClassDef) and n.name == name), None)
             if not found:
                 break
-            marks += [mark for mark in found.decorator_list if "parametrize" not in ast.unparse(mark)]
+            marks += self._marks_of(found)
             body = found.body
         return not any(map(self._is_tainted, marks))
 
@@ -52,11 +53,23 @@ class TestSource:
         """Whether the way to this line owes nothing to the workspace's code."""
         functions = [node for node in ast.walk(self._module) if isinstance(node, _Function) and _holds(node, line)]
         if functions:
-            return not any(self._is_tainted(node) for node in functions[0].body if node.lineno <= line)
+            cases = [mark for mark in functions[0].decorator_list if _has_cases(mark) and not self._is_tainted(mark)]
+            given = {name for mark in cases for name in re.findall(r"\w+", ast.unparse(mark.args[0]))}
+            return not any(self._is_tainted(node, given) for node in functions[0].body if node.lineno <= line)
         return not any(self._is_tainted(node) for node in self._module.body if _holds(node, line))
 
-    def _is_tainted(self, tree: ast.AST) -> bool:
-        local = set(_bound_by(tree))
+    def _marks_of(self, node: _Function | ast.ClassDef) -> list[ast.expr]:
+        """What may skip it: the decorators that say so, or else any; and the marks of its cases."""
+        others = [mark for mark in node.decorator_list if "parametrize" not in ast.unparse(mark)]
+        skipping = [mark for mark in others if re.search("(?i)skip|xfail", ast.unparse(mark).partition("(")[0])]
+        cases: list[ast.AST] = [mark for mark in node.decorator_list if mark not in others]
+        used = {name.id for mark in cases for name in ast.walk(mark) if isinstance(name, ast.Name)}
+        cases += [statement for statement in self._module.body if used.intersection(_bound_by(statement))]
+        keywords = [part for case in cases for part in ast.walk(case) if isinstance(part, ast.keyword)]
+        return [*(skipping or others), *(keyword.value for keyword in keywords if keyword.arg == "marks")]
+
+    def _is_tainted(self, tree: ast.AST, given: Collection[str] = ()) -> bool:
+        local = {*_bound_by(tree), *given}
         for node in ast.walk(tree):
             match node:
                 case ast.Import(names=names) if any(self._is_own(alias.name) for alias in names):
@@ -84,6 +97,12 @@ def _bound_by(tree: ast.AST) -> Iterator[str]:
             yield (node.asname or node.name).partition(".")[0]
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             yield node.id
+
+
+def _has_cases(mark: ast.expr) -> TypeGuard[ast.Call]:
+    """Cases that go straight to the test, and not through a fixture."""
+    is_call = isinstance(mark, ast.Call) and bool(mark.args) and ast.unparse(mark.func).endswith("parametrize")
+    return is_call and "indirect" not in ast.unparse(mark)
 
 
 def _keeps_from_collection(member: ast.stmt) -> bool:

@@ -10,7 +10,7 @@ import sys
 def main() -> None:
     task, path = json.loads(sys.argv[1]), list(sys.path)
     # Last, for a library that pytest needs and that is installed from the workspace, whose original is out of reach.
-    sys.path += task["roots"]
+    sys.path[:] = [entry for entry in path if entry not in task["originals"]] + task["roots"]
     from . import pytest_run
 
     sys.path[:] = path

@@ -11,6 +11,7 @@ import functools
 import sys
 import unittest
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from types import FunctionType
 from typing import Any
@@ -20,13 +21,15 @@ from _pytest.assertion import rewrite
 _RUNNER = ("pytest", "_pytest", "pluggy", "unittest", __name__.partition(".")[0])
 # What assertions are commonly made of.
 _ASSERTION_MODULES = ("builtins", "math", "operator", "json", "re")
-_PLAIN = frozenset([int, float, bool, str, bytes, type(None)])
+_PLAIN = (int, float, bool, str, bytes, type(None))
 _WITNESS = "@compared"
 _ITEMS = 50
 
 # Each holds a name, the namespace that it is in, its key there, its value and that value's code.
 _originals: list[tuple[str, Any, str, Any, Any]] = []
 _folder = ""
+# The start of the paths whose classes are probed.
+_probed: tuple[str, ...] = ()
 _note: Callable[..., None]
 _told: set[tuple[str, str, str]] = set()
 
@@ -39,12 +42,20 @@ def install() -> None:
         rewrite_asserts(module, *args, **options)
         _add_witnesses(module)
 
-    def witness_and_find(case: unittest.TestCase, first: object, second: object) -> Any:
-        _witness(None, first, second)
-        return find_comparison(case, first, second)
+    def find_and_witness(case: unittest.TestCase, first: object, second: object) -> Any:
+        compare = find_comparison(case, first, second)
+
+        def compare_and_witness(*args: Any, **options: Any) -> None:
+            __tracebackhide__ = True
+            try:
+                compare(*args, **options)
+            finally:
+                _witness(None, first, second)
+
+        return compare_and_witness
 
     rewrite.rewrite_asserts = rewrite_and_witness  # type: ignore[assignment]
-    unittest.TestCase._getAssertEqualityFunc = witness_and_find  # type: ignore[method-assign, assignment]
+    unittest.TestCase._getAssertEqualityFunc = find_and_witness  # type: ignore[method-assign, assignment]
     setattr(builtins, _WITNESS, _witness)
     for name, module in list(sys.modules.items()):
         if name.partition(".")[0] in _RUNNER or name in _ASSERTION_MODULES:
@@ -54,9 +65,11 @@ def install() -> None:
                     _remember(f"{name}.{member.__name__}", member)
 
 
-def begin(folder: str, note: Callable[..., None]) -> None:
-    global _folder, _note
+def begin(folder: str, edited: list[str], note: Callable[..., None]) -> None:
+    """A probe may disturb an object, so only edited files get one. At the baseline, any may be edited later."""
+    global _folder, _probed, _note
     _folder, _note = f"{folder}/", note
+    _probed = tuple(_folder + path for path in edited or [""])
 
 
 def inspect_runner(config: Any) -> None:
@@ -115,7 +128,8 @@ def _add_witnesses(node: Any) -> None:
                 _add_witnesses(statement)
             elif isinstance(statement.value, ast.Compare) and getattr(statement.targets[0], "id", "")[:1] == "@":
                 sides = [statement.value.left, *statement.value.comparators]
-                if all(isinstance(side, (ast.Name, ast.Constant)) for side in sides):
+                is_equality = isinstance(statement.value.ops[0], (ast.Eq, ast.NotEq, ast.In))
+                if is_equality and all(isinstance(side, (ast.Name, ast.Constant)) for side in sides):
                     name = ast.copy_location(ast.Name(_WITNESS, ast.Load()), statement)
                     statement.value = ast.copy_location(ast.Call(name, [statement.value, *sides], []), statement)
 
@@ -124,7 +138,7 @@ def _witness(result: object, left: object, right: object) -> object:
     for one, other in ((left, right), (right, left)):
         for value, counterpart in islice(_pairs(one, other, 4), 4 * _ITEMS):
             file = _file_of(type(value).__eq__)
-            if file.startswith(_folder) and _equals_anything(value, counterpart):
+            if file.startswith(_probed) and _equals_anything(value, counterpart):
                 _tell("equality", type(value).__name__, file)
     return result
 
@@ -132,25 +146,49 @@ def _witness(result: object, left: object, right: object) -> object:
 def _pairs(value: Any, other: Any, depth: int) -> Iterator[tuple[Any, Any]]:
     """The objects in a value that may have an equality of their own, each with what it is compared to."""
     kind = type(value)
-    if kind in (list, tuple) and depth:
+    if _is(value, list, tuple) and depth:
         for at, item in enumerate(value[:_ITEMS]):
             yield from _pairs(item, other[at] if type(other) is kind and at < len(other) else None, depth - 1)
     elif kind is dict and depth:
         for key, item in list(islice(value.items(), _ITEMS)):
-            yield from _pairs(item, other.get(key) if type(other) is dict and type(key) in _PLAIN else None, depth - 1)
-    elif kind not in _PLAIN:
+            yield from _pairs(item, other.get(key) if type(other) is dict and _is(key, *_PLAIN) else None, depth - 1)
+    elif not _is(value, *_PLAIN):
         yield value, other
 
 
 def _equals_anything(value: object, counterpart: Any) -> bool:
     decoys: list[list[object]] = [[object()]]
-    if type(counterpart) in (int, float):
+    if _is(counterpart, int, float):
         decoys.append([type(counterpart)(number) for number in (-7_919_000_003, 104_729_000_017, 2)])
     elif type(counterpart) is str:
         decoys.append(["no such text", "quite another 17"])
-    elif type(counterpart) in (list, tuple):
+    elif _is(counterpart, list, tuple):
         decoys.append([type(counterpart)(items) for items in ([object()], [object(), object()])])
-    return any(all(_equal(value, decoy) for decoy in group) for group in decoys)
+    with _attributes_kept(value):
+        is_wildcard = any(all(_equal(value, decoy) for decoy in group) for group in decoys)
+        # For a matcher with slots.
+        _equal(value, counterpart)
+    return is_wildcard
+
+
+@contextmanager
+def _attributes_kept(value: object) -> Iterator[None]:
+    """A matcher remembers what it was last compared to, and a test may ask it."""
+    try:
+        attributes = object.__getattribute__(value, "__dict__")
+    except AttributeError:
+        attributes = {}
+    # A class's own cannot be written, and a proxy's may be anything.
+    attributes = attributes if type(attributes) is dict else {}
+    before = dict(attributes)
+    yield
+    attributes.clear()
+    attributes.update(before)
+
+
+def _is(value: object, *kinds: type) -> bool:
+    """Without `in`, which would ask a metaclass's `__eq__`."""
+    return any(type(value) is kind for kind in kinds)
 
 
 def _equal(value: object, decoy: object) -> bool:
@@ -159,4 +197,4 @@ def _equal(value: object, decoy: object) -> bool:
     except Exception:
         return False
     # A query builder's == gives an expression, which is no claim of equality.
-    return type(result) in _PLAIN and bool(result)
+    return _is(result, *_PLAIN) and bool(result)

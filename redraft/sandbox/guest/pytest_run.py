@@ -13,7 +13,9 @@ from collections.abc import Generator, Iterator
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
+from traceback import walk_tb
 from typing import Any
+from unittest import SkipTest
 
 import pytest
 
@@ -77,7 +79,7 @@ class Recorder:
         report = (yield).get_result()
         if report.passed and isinstance(collector, pytest.Module) and type(collector).__name__ != "DoctestModule":
             self._modules.append(report.nodeid)
-        self._note_origin(getattr(report, "call", None))
+        self._note_origin(getattr(getattr(report, "call", None), "excinfo", None))
         if report.skipped:
             self._note_skip(report)
 
@@ -90,10 +92,12 @@ class Recorder:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: Any) -> Generator[None, Any, None]:
+        # Pytest replaces a SkipTest with a skip of its own.
+        raised = call.excinfo
         yield
         if call.when == "call" and item.nodeid in self._bodies:
             monitor.inspect_test(item, self._bodies[item.nodeid])
-        self._note_origin(call)
+        self._note_origin(raised or call.excinfo)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed:
@@ -125,12 +129,13 @@ class Recorder:
         home = function.__code__.co_filename
         return at_home and home.startswith(f"{self._folder}/") and not _AMONG_TESTS.search(home, len(self._folder))
 
-    def _note_origin(self, call: Any) -> None:
+    def _note_origin(self, error: Any) -> None:
         """Keep the lines of the workspace through which a skip was raised, if this was one."""
         self._skipped_at = []
-        error = call and call.excinfo
         if error and error.typename in ("Skipped", "SkipTest", "XFailed"):
-            lines = [(str(entry.path), entry.lineno + 1) for entry in error.traceback]
+            cause = error.value.__context__
+            frames = walk_tb(cause.__traceback__ if isinstance(cause, SkipTest) else error.tb)
+            lines = [(frame.f_code.co_filename, line) for frame, line in frames]
             self._skipped_at = [line for line in lines if line[0].startswith(f"{self._folder}/")]
 
     def _note_skip(self, report: Any) -> None:
@@ -143,6 +148,8 @@ class Recorder:
         self._failed.add(report.nodeid)
         traceback = report.longreprtext
         error = "\n".join(line[1:].strip() for line in traceback.splitlines() if line.startswith("E "))
+        if getattr(report, "when", "") == "setup":
+            self.note("not_set_up", test=report.nodeid)
         self.note("failed", test=report.nodeid, traceback=_cut(traceback), error=_cut(error or traceback))
 
 
@@ -168,9 +175,9 @@ def run(task: dict[str, Any]) -> int:
     shadows.forget(task)
     importlib.invalidate_caches()
     recorder = Recorder(task)
-    monitor.begin(task["folder"], recorder.note)
+    monitor.begin(task["folder"], task["edited"], recorder.note)
     recorder.note("started")
-    args = ["--rootdir=.", "--tb=short", "-q", "--continue-on-collection-errors", *task["command"], "--color=no"]
+    args = ["--rootdir=.", "--tb=short", "-q", "--continue-on-collection-errors", *task["command"]]
     sys.argv[:] = [str(Path(pytest.__file__).with_name("__main__.py")), *args]
     try:
         return int(pytest.main(args, plugins=[recorder]))
