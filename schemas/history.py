@@ -299,8 +299,8 @@ class History(BaseModel):
         """The attempt that the job's result stands on."""
         if self.correction:
             return self.correction.attempt
-        if reason == Reason.BUDGET and not self.best:
-            # The cap did not cover its judge.
+        if reason in (Reason.BUDGET, Reason.CHECK_ERROR) and not self.best:
+            # The cap did not cover its judge, or a check broke on it.
             return self.attempts[-1] if self.attempts else self.saved
         return self.baseline if reason == Reason.ALREADY_PASSING else self.best
 

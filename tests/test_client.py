@@ -79,6 +79,20 @@ def test_a_key_compares_jobs_as_json(serve, value, same, other):
             client.submit(job(row={"cell": other}), key="k")
 
 
+def test_a_cancelled_job_stays_so_but_is_retried_with_its_keys_latest_check(serve):
+    def at_least(chars):
+        return lambda answer: len(answer) >= chars
+
+    serve(gate := Gate("Hi"))
+    with Client() as client:
+        client.submit(Job(task="Greet.", check=at_least(1), max_attempts=1), key="k").cancel()
+        gate.open()
+        handle = client.submit(Job(task="Greet.", check=at_least(50), max_attempts=1), key="k")
+        assert handle.result().status == "cancelled"
+        handle.retry()
+        assert handle.wait(60).status == "unresolved"
+
+
 def test_cancel_ends_a_job_at_once(serve):
     serve(gate := Gate("Hi"))
     with Client() as client:

@@ -78,6 +78,8 @@ def _of_row(db: Database, row: Review) -> Action | None:
                         f"To replace that: redraft correct {row.job_id[: results.SHORT_ID]} --answer FILE"
                     )
                 return None
+            if not (differs or row.accept) and not stored.history.unchecked:
+                return None
             if done and differs:
                 terminal.note(f"{row.place}: this replaces a correction that was made since the export.")
             if row.answer is None:
@@ -92,6 +94,9 @@ def _hinting(db: Database, stored: StoredJob, row: Review) -> Action | None:
         return None
     if stored.result.status not in job_control.RETRIABLE:
         terminal.note(f"{row.place}: its note is not used, since only a job that did not pass takes a hint.")
+        return None
+    if stored.history.correction and not row.has_seen(stored.result):
+        terminal.note(f"{row.place}: its note is not used, since it would drop a correction made since the export.")
         return None
     return stored, partial(job_control.retry, db, jobs.c.id == row.job_id, {}, hint)
 

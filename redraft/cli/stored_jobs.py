@@ -30,14 +30,9 @@ def show_results(name: str, output: Output) -> None:
     if out := output.file:
         require_writable(out)
     with open_database() as db:
-        batch = batches.find(db, name)
         if out:
             require_not_input(out, job_files.inputs(db), "--out")
-            if out.exists() and not batches.progress(db, batch).jobs:
-                raise InputError(
-                    f"the batch {batch.name} holds no job, as after `prune --jobs`, so {out} is left alone"
-                )
-        conclude(db, batch, output, every_job=not out)
+        conclude(db, batches.find(db, name), output, every_job=not out)
 
 
 def show_status(name: str | None, *, as_json: bool) -> None:

@@ -16,6 +16,7 @@ from redraft.cli.output import Output
 from redraft.cli.terminal import STYLES, label, plain
 from redraft.formats.export import write_results
 from redraft.schemas import exact_json
+from redraft.schemas.errors import InputError
 from redraft.schemas.moves import Queue
 from redraft.schemas.result import Approval, Reason, Result, Status
 from redraft.schemas.text import dollars, one_line, plural, visible
@@ -40,6 +41,8 @@ def summarize(db: Database, batch: Batch, output: Output, *, every_job: bool = F
     """Returns the exit status."""
     out, as_json, explode = output
     progress = batches.progress(db, batch)
+    if out and out.exists() and not progress.jobs:
+        raise InputError(f"the batch {batch.name} holds no job, as after `prune --jobs`, so {out} is left alone")
     if out:
         write_results(results.of_batch(db, batch), out, explode)
     elif explode:

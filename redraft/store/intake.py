@@ -84,9 +84,10 @@ def number_of(match: str) -> int:
 
 def duplicated(db: Database, batch: Batch) -> set[str]:
     """The contents that more than one of the batch's jobs has."""
-    seconds = select(jobs.c.match).where(jobs.c.batch_id == batch.id, jobs.c.match.endswith(SECOND))
+    # Not only the second, which may have been pruned.
+    later = select(jobs.c.match).where(jobs.c.batch_id == batch.id, jobs.c.match.like("%-%"), ~jobs.c.match.like("%-1"))
     with db.read() as connection:
-        return {content_of(match) for match in connection.scalars(seconds)}
+        return {content_of(match) for match in connection.scalars(later)}
 
 
 def with_content(db: Database, batch: Batch, contents: Collection[str]) -> Iterator[AnyRow]:
@@ -162,7 +163,7 @@ def unlist_all(db: Database, batch: Batch) -> None:
 
 
 def _first(connection: Connection, *conditions: ColumnElement[bool]) -> AnyRow | None:
-    columns = jobs.c["id", "key", "spec", "history", "status", "task_digest", "check_digest"]
+    columns = jobs.c["id", "key", "spec", "history", "status", "detail", "task_digest", "check_digest"]
     return blobs.first(connection, select(*columns).where(*conditions))
 
 
@@ -184,8 +185,11 @@ def _add_unless_known(
 
 def _again(connection: Connection, pack: blobs.Packer, first: AnyRow, built: BuiltJob, label: str) -> str:
     job_id = _same_job(first, built, label)
-    if first.check_digest != built.check_digest and first.status != Status.CANCELLED:
+    if first.check_digest != built.check_digest:
         _reopen(connection, pack, job_id, built, {})
+        # A repeated request does not undo that, but a retry must meet the new checks.
+        if first.status == Status.CANCELLED:
+            families.cancel(connection, [job_id], first.detail)
     elif first.spec["row"].keys() != built.spec["row"].keys():
         connection.execute(update(jobs).where(jobs.c.id == job_id), {"spec": pack(job_id, built.spec)})
     return job_id

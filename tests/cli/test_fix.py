@@ -295,8 +295,9 @@ def test_the_results_of_a_pruned_batch_replace_no_file(serve, cli):
     write_jobs({"task": "Greet.", "check": SHORT})
     cli("run", "jobs.jsonl", "--out", "out.csv")
     assert cli("prune", "--older-than", "0", "--jobs").status == 0
-    with pytest.raises(RedraftError, match="holds no job"):
-        cli("results", "jobs", "--out", "out.csv")
+    for command in ("results", "wait", "retry", "resume"):
+        with pytest.raises(RedraftError, match="holds no job"):
+            cli(command, "jobs", "--out", "out.csv")
     assert "Hi" in Path("out.csv").read_text()
 
 

@@ -73,6 +73,39 @@ def test_a_retry_keeps_a_persons_answer_that_a_broken_check_could_not_judge(serv
     assert (result.status, result.answer) == ("passed", "42.40")
 
 
+def test_a_note_goes_back_to_the_models_answer_however_often_a_persons_has_broken_the_check(serve):
+    serve(["700"])
+    with Client() as client:
+        handle = client.get(client.run("Name a number.", check=lambda answer: int(answer) > 100).job_id)
+        handle.correct("Seven hundred")
+        for note in ("", "Go back."):
+            handle.retry(note)
+            result = handle.wait(60)
+    assert (result.status, result.answer) == ("passed", "700")
+
+
+def test_an_answer_that_broke_its_check_can_be_accepted(serve):
+    serve(["Seven"])
+    with Client() as client:
+        broken = client.run("Name a number.", check=lambda answer: int(answer) > 100)
+        assert (broken.reason, broken.answer, broken.signal) == ("check_error", "Seven", None)
+        assert client.get(broken.job_id).correct(accept=True, note="Words will do.").status == "accepted"
+
+
+def test_a_sheet_that_is_read_again_pays_no_judge_and_drops_no_correction(serve):
+    server = serve(lambda call: opinion(approved=False) if call.stage == "judge" else "Hi")
+    judged = {"task": "Greet.", "check": {"type": "judge", "rubric": "Kind."}, "max_attempts": 1}
+    write_jobs(judged | {"id": "a"}, judged | {"id": "b"})
+    redraft("run", "jobs.jsonl", "--out", "out.xlsx")
+    book = openpyxl.load_workbook("out.xlsx")
+    book["Needs review"]["E2"], book["Needs review"]["G3"] = "Hello", "Be kind"
+    book.save("out.xlsx")
+    redraft("correct", "b", "--answer", str(write(".", {"b.txt": "Dear"}) / "b.txt"))
+    for _ in range(2):
+        assert "would drop a correction" in " ".join(redraft("correct", "out.xlsx").stderr.split())
+        assert len(server.calls) == 6
+
+
 def test_a_note_gets_past_an_answer_that_breaks_its_check(serve):
     serve(["7", "It is 700.", "700"])
     with Client() as client:

@@ -4,6 +4,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from sqlalchemy import update
 
 from redraft.jobs import files
 from redraft.jobs.submission import store_file
@@ -117,3 +118,12 @@ def test_rows_that_have_all_changed_keep_their_jobs_by_order():
 def test_a_file_as_long_as_the_last_still_drops_the_row_that_it_lacks():
     stored("ABC")
     assert ([*stored("BC")], [*stored("AC")]) == (["B", "C"], ["A", "C"])
+
+
+def test_a_row_keeps_its_job_when_the_ones_before_it_have_been_pruned():
+    run("A", "B")
+    with closing(Database(Settings.load())) as db, db.write() as connection:
+        connection.execute(update(jobs).values(finished_at=jobs.c.finished_at - 9 * 86_400))
+    *_, last = run("A", "B", "C")
+    assert redraft("prune", "--older-than", "5", "--jobs").returncode == 0
+    assert ([result["job_id"] for result in run("C")], Path("paid").read_text().count("C")) == ([last["job_id"]], 1)
