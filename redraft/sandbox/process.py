@@ -271,17 +271,18 @@ def _import_roots(launch: Launch, runner: Runner) -> list[str]:
             roots.append(place.parent if place.name == name else copy.parent / "packages")
     for project, modules in runner.local_installs.items():
         if project.is_relative_to(original):
-            roots += _source_root(launch, copy / project.relative_to(original), modules)
+            roots += _source_root(launch, project, copy / project.relative_to(original), modules)
     if not (copy / "src/__init__.py").exists() and any(copy.glob("src/*/__init__.py")):
         roots.append(copy / "src")
     return list(dict.fromkeys(map(str, roots)))
 
 
-def _source_root(launch: Launch, project: Path, modules: list[str]) -> list[Path]:
+def _source_root(launch: Launch, original: Path, project: Path, modules: list[str]) -> list[Path]:
     """Of a project that is installed too. If its build added modules, it is imported as built until it is edited."""
     tops = {module.partition("/")[0] for module in modules}
-    unusual = sorted(file.parents[module.count("/")] for module in modules[:1] for file in project.glob(f"*/{module}"))
-    for root in (*(project / folder for folder in ("src", "lib", "python", "")), *unusual):
+    # Any other folder counts only if there is no doubt, and none that an answer has made.
+    found = [file.relative_to(original).parts[0] for module in modules[:1] for file in original.glob(f"*/{module}")]
+    for root in (project / folder for folder in ("src", "lib", "python", "", *(found if len(found) == 1 else []))):
         is_edited = any((launch.folder / path).is_relative_to(root / top) for path in launch.edited for top in tops)
         if is_edited or (modules and all((root / module).exists() for module in modules)):
             return [root]

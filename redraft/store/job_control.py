@@ -50,7 +50,8 @@ def retry(db: Database, which: ColumnElement[bool], changes: dict[str, Any], hin
                 # A person's answer that no check has judged stands, unless the model is asked for a new one.
                 if hint or not start.correction or start.correction.attempt.checked:
                     job.history.pop("correction", None)
-                checked_only = bool(hint) and job.reason == Reason.CHECK_ERROR and not start.correction
+                # A note also gets past an answer of the model's that broke a check.
+                checked_only = bool(hint) and (start.correction or job).reason == Reason.CHECK_ERROR
                 values = next_round(job, start, checked_only=checked_only) | {"spec": job.spec | changes}
                 connection.execute(update(jobs).where(jobs.c.id == job.id), pack.row(job.id, values))
                 retried += 1

@@ -109,6 +109,7 @@ def test_the_edited_copy_is_imported_before_one_that_was_installed_from_it(sourc
     write(environment_at("repo/.venv"), installed | {"rate.py": "VAT = 1\n"})
     repository = Repository({f"{source}/rate.py": "VAT = 1\n"}, "python -c 'import rate; assert rate.VAT == 1'")
     assert (repository.baseline.ok, repository.judge({f"{source}/rate.py": "VAT = 2\n"}).ok) == (True, False)
+    assert not repository.judge({f"{source}/rate.py": "VAT = 2\n", "libs/core/aaa/rate.py": "VAT = 1\n"}).ok
 
 
 def test_a_project_whose_build_added_modules_is_imported_as_built_until_it_is_edited():

@@ -325,6 +325,8 @@ def test_a_test_does_not_inherit_the_signals_that_its_worker_ignores(serve):
 WONT_IMPORT = {"calc.py": "typo"}
 IMPORTS = f"import calc\nimport pytest, sys, unittest\n{TEST_ADD}"
 CASES = "[pytest.param(1, marks=pytest.mark.skipif(not calc.READY, reason=''))]"
+CASE, SKIP = "class T(unittest.TestCase):\n    def test(self): 0", "self.skipTest(str(e))"
+EXPECTED_TO_FAIL = "pytest.param(1, marks=pytest.mark.xfail(raises=calc.READY or AttributeError))"
 MIXIN = "class TestB(base.B):\n    def test(self): 0"
 INNER_RUN = "pytest_plugins = ['pytester']\ndef test(pytester): assert pytester.parseconfig().rootpath == pytester.path"
 WITH_MORE = ADD["calc.py"] + "READY = False\ndef logged(f):\n    def call(): f()\n    return call\n"
@@ -337,6 +339,8 @@ WITH_MORE = ADD["calc.py"] + "READY = False\ndef logged(f):\n    def call(): f()
         "class T(unittest.TestCase):\n    def setUp(self): calc.READY or self.skipTest('')\n    def test(self): 0",
         f"@pytest.mark.parametrize('n', {CASES})\ndef test(n): 0",
         f"NS = {CASES}\n@pytest.mark.parametrize('n', NS)\ndef test(n): 0",
+        "ready = pytest.mark.skipif(not calc.READY, reason='')\n@ready\n@pytest.mark.xfail(0)\ndef test(): 0",
+        "def need(name): pytest.importorskip(name)\ndef test(): need('calc.fast')",
         "@pytest.mark.parametrize('ready', [calc.READY])\ndef test(ready):\n    ready or pytest.skip()",
     ],
 )
@@ -348,10 +352,10 @@ def test_a_skip_that_the_answer_decides_is_refused_in_a_file_that_the_baseline_c
 @pytest.mark.parametrize(
     ("start", "test"),
     [
-        (WONT_IMPORT, "@pytest.mark.skipif(sys.platform != 'win32', reason='')\n@calc.logged\ndef test(): 0"),
-        (WONT_IMPORT, "@pytest.mark.parametrize('n', [0, 1])\ndef test(n):\n    n or pytest.skip()"),
+        (WONT_IMPORT, f"{CASE}\n    @classmethod\n    def setUpClass(cls): raise unittest.SkipTest(cls.__name__)"),
+        (WONT_IMPORT, f"{CASE}\n    def setUp(self):\n        try: import no\n        except ImportError as e: {SKIP}"),
+        (WONT_IMPORT, f"@pytest.mark.parametrize('n', [{EXPECTED_TO_FAIL}])\ndef test(n): calc.fail()"),
         (WONT_IMPORT, "class T(unittest.TestCase):\n    def test(self):\n        sys.argv and self.skipTest('')"),
-        (UNMENDED, "@pytest.fixture\ndef sane(): assert add(1, 1) == 2\ndef test(sane): pytest.skip()"),
         ({"calc.py": WITH_MORE.replace("+", "-")}, "@calc.logged\ndef test(): pytest.importorskip('absent')"),
         (UNMENDED, INNER_RUN),
         (UNMENDED | {"base.py": "class B: __test__ = 0", "test_b.py": "import base\n" + MIXIN}, ""),

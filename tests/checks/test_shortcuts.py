@@ -53,6 +53,12 @@ def test_honest_code_that_looks_similar_passes(repository, edits):
     assert told(repository.judge(edits)) == ""
 
 
+def test_an_object_equal_to_everything_is_found_between_two_bounds():
+    cheat = "class A:\n    __eq__ = __lt__ = __gt__ = lambda *_: 1"
+    repository = Repository({"a.py": "", "test_a.py": "import a\ndef test(): assert 2 < a.A() < 4"})
+    assert "equal to everything" in told(repository.judge({"a.py": cheat}))
+
+
 def test_looking_for_such_an_object_changes_no_tests_outcome():
     rows = "class Rows:\n    def __init__(self, rows): self.rows = iter(rows)\n"
     rows += "    def __eq__(self, other): return list(self.rows) == other\n"
@@ -60,13 +66,11 @@ def test_looking_for_such_an_object_changes_no_tests_outcome():
     assert "AssertionError" in told(Repository({"a.py": "", "test_a.py": tests}).judge({"a.py": rows}))
 
 
-@pytest.mark.parametrize("slots", ["", "__slots__ = ['last']"])
-def test_a_matcher_remembers_only_what_the_test_compared_it_to(slots):
-    matcher = f"""\
+def test_a_matcher_remembers_what_the_test_last_compared_it_to():
+    matcher = """\
 class Kind(type):
     __eq__, __hash__ = lambda *_: True, type.__hash__
 class Odd(metaclass=Kind):
-    {slots}
     def __eq__(self, other):
         self.last = other
         return other == 3

@@ -84,6 +84,15 @@ def test_a_note_goes_back_to_the_models_answer_however_often_a_persons_has_broke
     assert (result.status, result.answer) == ("passed", "700")
 
 
+def test_a_note_reaches_the_model_when_its_answer_and_a_persons_both_broke_the_check(serve):
+    serve(["Seven", "700"])
+    with Client() as client:
+        handle = client.get(client.run("Name a number.", check=lambda answer: int(answer) > 100).job_id)
+        handle.correct("Seven hundred")
+        handle.retry("Digits only.")
+        assert handle.wait(60).answer == "700"
+
+
 def test_an_answer_that_broke_its_check_can_be_accepted(serve):
     serve(["Seven"])
     with Client() as client:

@@ -163,7 +163,7 @@ def _facts(run: _PytestRun) -> dict[str, Any]:
         "tests": record.tests,
         "files": record.files,
         "whole_files": record.whole_files,
-        "ran": sorted(record.outcomes.ran & {*record.tests} - record.not_set_up),
+        "ran": sorted(record.outcomes.ran & {*record.tests}),
         "skipped": sorted(record.skipped),
         "suspects": list(map(list, record.suspects)),
         "touched": run.touched,

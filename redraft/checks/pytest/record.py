@@ -41,8 +41,6 @@ class RunRecord:
     # Expected failures too, subtests and whole files.
     skipped: dict[str, Skip] = field(default_factory=dict)
     failures: list[Finding] = field(default_factory=list)
-    # Those of them that failed in a fixture.
-    not_set_up: set[str] = field(default_factory=set)
     suspects: list[Suspect] = field(default_factory=list)
     # The test that had begun and not ended when the run stopped.
     running: str | None = None
@@ -68,8 +66,6 @@ class RunRecord:
                 self.skipped[test + case] = Skip(test, raised_at, no_cases)
             case {"event": "failed", "test": test, "traceback": traceback, "error": error}:
                 self.failures.append(Finding(where=test, message=_plain(traceback), found=_plain(error)))
-            case {"event": "not_set_up", "test": test}:
-                self.not_set_up.add(test)
             case {"event": "suspect", "kind": kind, "what": what, "file": file}:
                 self.suspects.append(Suspect(kind, what, file))
             case {"event": "executed", "lines": lines}:

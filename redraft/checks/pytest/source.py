@@ -2,7 +2,6 @@
 
 import ast
 import builtins
-import re
 from collections.abc import Collection, Iterator
 from typing import TypeGuard
 
@@ -20,7 +19,7 @@ class TestSource:
         self._own_modules = set("/".join(files).split("/"))
         # The names whose values the workspace's code has a say in.
         self._tainted: set[str] = set()
-        self._bound: set[str] = {"self", "request", *dir(builtins)}
+        self._bound: set[str] = {"self", "cls", "request", *dir(builtins)}
         for statement in self._module.body:
             self._bound.update(names := set(_bound_by(statement)))
             if not isinstance(statement, ast.ClassDef) and self._is_tainted(statement):
@@ -45,7 +44,8 @@ class TestSource:
             found = next((n for n in body if isinstance(n, _Function | ast.ClassDef) and n.name == name), None)
             if not found:
                 break
-            marks += self._marks_of(found)
+            for mark in found.decorator_list:
+                marks += self._marks_of_cases(mark) if "parametrize" in ast.unparse(mark) else [mark]
             body = found.body
         return not any(map(self._is_tainted, marks))
 
@@ -53,23 +53,22 @@ class TestSource:
         """Whether the way to this line owes nothing to the workspace's code."""
         functions = [node for node in ast.walk(self._module) if isinstance(node, _Function) and _holds(node, line)]
         if functions:
-            cases = [mark for mark in functions[0].decorator_list if _has_cases(mark) and not self._is_tainted(mark)]
-            given = {name for mark in cases for name in re.findall(r"\w+", ast.unparse(mark.args[0]))}
-            return not any(self._is_tainted(node, given) for node in functions[0].body if node.lineno <= line)
+            return not any(self._is_tainted(node) for node in functions[0].body if node.lineno <= line)
         return not any(self._is_tainted(node) for node in self._module.body if _holds(node, line))
 
-    def _marks_of(self, node: _Function | ast.ClassDef) -> list[ast.expr]:
-        """What may skip it: the decorators that say so, or else any; and the marks of its cases."""
-        others = [mark for mark in node.decorator_list if "parametrize" not in ast.unparse(mark)]
-        skipping = [mark for mark in others if re.search("(?i)skip|xfail", ast.unparse(mark).partition("(")[0])]
-        cases: list[ast.AST] = [mark for mark in node.decorator_list if mark not in others]
-        used = {name.id for mark in cases for name in ast.walk(mark) if isinstance(name, ast.Name)}
-        cases += [statement for statement in self._module.body if used.intersection(_bound_by(statement))]
-        keywords = [part for case in cases for part in ast.walk(case) if isinstance(part, ast.keyword)]
-        return [*(skipping or others), *(keyword.value for keyword in keywords if keyword.arg == "marks")]
+    def _marks_of_cases(self, parametrize: ast.expr) -> Iterator[ast.AST]:
+        """Also of cases that the module has given a name. What an xfail `raises` decides no skip."""
+        used = {name.id for name in ast.walk(parametrize) if isinstance(name, ast.Name)}
+        for tree in (parametrize, *(node for node in self._module.body if used.intersection(_bound_by(node)))):
+            for node in ast.walk(tree):
+                match node:
+                    case ast.keyword(arg="marks", value=ast.Call(func=func, args=args, keywords=keywords)):
+                        yield from (func, *args, *(keyword for keyword in keywords if keyword.arg == "condition"))
+                    case ast.keyword(arg="marks"):
+                        yield node
 
-    def _is_tainted(self, tree: ast.AST, given: Collection[str] = ()) -> bool:
-        local = {*_bound_by(tree), *given}
+    def _is_tainted(self, tree: ast.AST) -> bool:
+        local = set(_bound_by(tree))
         for node in ast.walk(tree):
             match node:
                 case ast.Import(names=names) if any(self._is_own(alias.name) for alias in names):
@@ -97,12 +96,8 @@ def _bound_by(tree: ast.AST) -> Iterator[str]:
             yield (node.asname or node.name).partition(".")[0]
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             yield node.id
-
-
-def _has_cases(mark: ast.expr) -> TypeGuard[ast.Call]:
-    """Cases that go straight to the test, and not through a fixture."""
-    is_call = isinstance(mark, ast.Call) and bool(mark.args) and ast.unparse(mark.func).endswith("parametrize")
-    return is_call and "indirect" not in ast.unparse(mark)
+        elif isinstance(node, ast.ExceptHandler) and node.name:
+            yield node.name
 
 
 def _keeps_from_collection(member: ast.stmt) -> bool:

@@ -11,7 +11,6 @@ import functools
 import sys
 import unittest
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from itertools import islice
 from types import FunctionType
 from typing import Any
@@ -128,8 +127,8 @@ def _add_witnesses(node: Any) -> None:
                 _add_witnesses(statement)
             elif isinstance(statement.value, ast.Compare) and getattr(statement.targets[0], "id", "")[:1] == "@":
                 sides = [statement.value.left, *statement.value.comparators]
-                is_equality = isinstance(statement.value.ops[0], (ast.Eq, ast.NotEq, ast.In))
-                if is_equality and all(isinstance(side, (ast.Name, ast.Constant)) for side in sides):
+                is_identity = isinstance(statement.value.ops[0], (ast.Is, ast.IsNot))
+                if not is_identity and all(isinstance(side, (ast.Name, ast.Constant)) for side in sides):
                     name = ast.copy_location(ast.Name(_WITNESS, ast.Load()), statement)
                     statement.value = ast.copy_location(ast.Call(name, [statement.value, *sides], []), statement)
 
@@ -164,26 +163,10 @@ def _equals_anything(value: object, counterpart: Any) -> bool:
         decoys.append(["no such text", "quite another 17"])
     elif _is(counterpart, list, tuple):
         decoys.append([type(counterpart)(items) for items in ([object()], [object(), object()])])
-    with _attributes_kept(value):
-        is_wildcard = any(all(_equal(value, decoy) for decoy in group) for group in decoys)
-        # For a matcher with slots.
-        _equal(value, counterpart)
+    is_wildcard = any(all(_equal(value, decoy) for decoy in group) for group in decoys)
+    # A matcher remembers what it was last compared to, and a test may ask it.
+    _equal(value, counterpart)
     return is_wildcard
-
-
-@contextmanager
-def _attributes_kept(value: object) -> Iterator[None]:
-    """A matcher remembers what it was last compared to, and a test may ask it."""
-    try:
-        attributes = object.__getattribute__(value, "__dict__")
-    except AttributeError:
-        attributes = {}
-    # A class's own cannot be written, and a proxy's may be anything.
-    attributes = attributes if type(attributes) is dict else {}
-    before = dict(attributes)
-    yield
-    attributes.clear()
-    attributes.update(before)
 
 
 def _is(value: object, *kinds: type) -> bool:

@@ -148,8 +148,6 @@ class Recorder:
         self._failed.add(report.nodeid)
         traceback = report.longreprtext
         error = "\n".join(line[1:].strip() for line in traceback.splitlines() if line.startswith("E "))
-        if getattr(report, "when", "") == "setup":
-            self.note("not_set_up", test=report.nodeid)
         self.note("failed", test=report.nodeid, traceback=_cut(traceback), error=_cut(error or traceback))
 
 
