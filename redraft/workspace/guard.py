@@ -17,6 +17,8 @@ from redraft.workspace.patterns import compile_patterns
 
 _SOUNDS_LIKE_A_CHECK = re.compile(r"check|test|verif|valid|lint|grade|judge|assert")
 
+HOLDS_TESTS = "it holds tests or pytest hooks that the check runs, and is not in `unprotect`"
+
 
 class Guard:
     def __init__(self, job: Job, workspace: Workspace, test_files: Collection[str] = ()):
@@ -60,7 +62,7 @@ class Guard:
         if reason := self.protection(path):
             return reason
         if path in self._test_files and path != self._job.answer_file and not self.opens(path):
-            return "it holds tests or pytest hooks that the check runs, and is not in `unprotect`"
+            return HOLDS_TESTS
         if self._editable and not self._editable.match_file(path):
             return "it is not among the files that the job lets you edit"
         return None

@@ -48,9 +48,7 @@ class RedisUrl:
         servers = [urlsplit(server) for server in url.split(";")]
         options = {name: value for server in servers for name, value in parse_qsl(server.query)}
         is_sentinel = servers[0].scheme == "sentinel"
-        known = (*_TLS_OPTIONS, *_KOMBU_OPTIONS, *(_SENTINEL_OPTIONS if is_sentinel else ()))
-        if strange := options.keys() - known:
-            raise _error(unknown("option", min(strange), known))
+        _require_known(options, (*_TLS_OPTIONS, *_KOMBU_OPTIONS, *(_SENTINEL_OPTIONS if is_sentinel else ())))
         tls = {name: _tls_value(name, value) for name, value in options.items() if name in _TLS_OPTIONS}
         if "ssl_keyfile" in tls and "ssl_certfile" not in tls:
             raise _error("ssl_keyfile needs ssl_certfile")
@@ -67,9 +65,13 @@ def _socket_url(url: str) -> str:
     """kombu would pass over `db`, by which redis-py names the database."""
     path, _, query = url.partition("?")
     options = {"virtual_host" if name == "db" else name: value for name, value in parse_qsl(query)}
-    if strange := options.keys() - _SOCKET_OPTIONS:
-        raise _error(unknown("option", min(strange), _SOCKET_OPTIONS))
+    _require_known(options, _SOCKET_OPTIONS)
     return path + _query(options)
+
+
+def _require_known(options: dict[str, str], known: tuple[str, ...]) -> None:
+    if strange := options.keys() - known:
+        raise _error(unknown("option", min(strange), known))
 
 
 def _query(options: dict[str, str]) -> str:

@@ -20,6 +20,7 @@ from redraft.schemas.job import Job
 from redraft.schemas.signal import Finding
 from redraft.schemas.text import one_line, plural, shorten
 from redraft.workspace.files import Workspace
+from redraft.workspace.guard import HOLDS_TESTS
 from redraft.workspace.patterns import compile_patterns, matches_any, tidy
 
 _TESTS_FAILED = 1
@@ -86,10 +87,7 @@ def _edited_tests(context: CheckContext) -> list[Finding]:
     """Tests and plugins in files that the guard could not know by their names."""
     files = [path for path in shortcuts.answers_code(context) if path != context.job.answer_file]
     theirs = files_of_tests(context.baseline_facts)
-    message = (
-        "You may not edit this file: it holds tests or pytest hooks that the check runs, and is not in `unprotect`."
-    )
-    return [refusal(message, path) for path in files if path in theirs]
+    return [refusal(f"You may not edit this file: {HOLDS_TESTS}.", path) for path in files if path in theirs]
 
 
 def _run(context: CheckContext, options: PytestOptions, hidden: list[str]) -> _PytestRun:
