@@ -1,5 +1,6 @@
 """A job as one link in a chain of the user's own Celery app."""
 
+import logging
 import os
 from collections.abc import Mapping
 from functools import cache
@@ -8,8 +9,12 @@ from typing import Any
 from sqlalchemy.exc import OperationalError
 
 from redraft.client import Client
+from redraft.schemas.errors import DatabaseDown
 from redraft.schemas.job import Job
 from redraft.schemas.result import UNFINISHED
+from redraft.schemas.text import one_line
+
+log = logging.getLogger("redraft")
 
 _FIRST_WAIT_SECONDS = 0.25
 _LONGEST_WAIT_SECONDS = 15
@@ -27,9 +32,9 @@ def celery_task(app: Any, *, name: str = "redraft.job", batch: str | None = None
         return Client(**client)
 
     def run_job(self: Any, given: Mapping[str, Any] | None = None, /, job_id: str = "", **fields: Any) -> Any:
-        ours = client_of(os.getpid())
         seconds = min(_FIRST_WAIT_SECONDS * 1.5 ** min(self.request.retries, 20), _LONGEST_WAIT_SECONDS)
         try:
+            ours = client_of(os.getpid())
             # The key keeps a message that is delivered twice from making two jobs.
             handle = (
                 ours.get(job_id)
@@ -38,7 +43,11 @@ def celery_task(app: Any, *, name: str = "redraft.job", batch: str | None = None
             )
             # An eager task's retry is a call of itself, with no pause.
             result = handle.wait() if self.request.is_eager else handle.result()
-        except OperationalError as error:
+        except (OperationalError, DatabaseDown) as error:
+            if self.request.is_eager:
+                raise
+            # Celery would keep a wrong password to its lower levels of logging.
+            log.warning("The task waits for the database: %s", one_line(str(error), 300))
             raise self.retry(exc=error, countdown=seconds) from None
         if result.status not in UNFINISHED or self.request.is_eager:
             return result.model_dump()

@@ -19,6 +19,10 @@ class SetupError(RedraftError):
     """A setting, the database or the broker is wrong."""
 
 
+class DatabaseDown(SetupError):
+    """The database did not let us in. It may later."""
+
+
 class Transient(RedraftError):
     """Something is down for now. The stage runs again later, and no attempt is spent."""
 

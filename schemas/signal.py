@@ -7,10 +7,9 @@ from typing import Any
 
 from pydantic import BaseModel, Field, field_validator
 
-from redraft.schemas.text import plural, shorten, storable
+from redraft.schemas.text import plural, shorten, some_of, storable
 
 MAX_FINDING_CHARS = 2_000
-_NAMED_TESTS = 10
 
 _is_unknown = partial(is_, None)
 
@@ -59,12 +58,7 @@ class _TestsSetAside(BaseModel):
     @property
     def notes(self) -> list[str]:
         kinds = {"red, and not in must_pass": self.still_failing, "flaky": self.flaky}
-        return [f"{plural(len(tests), 'test')} {kind}: {_some_of(tests)}" for kind, tests in kinds.items() if tests]
-
-
-def _some_of(tests: list[str]) -> str:
-    more = len(tests) - _NAMED_TESTS
-    return ", ".join(tests[:_NAMED_TESTS]) + (f" and {more:,} more" if more > 0 else "")
+        return [f"{plural(len(tests), 'test')} {kind}: {some_of(tests)}" for kind, tests in kinds.items() if tests]
 
 
 class Verdict(_TestsSetAside):

@@ -60,6 +60,11 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{suffix}"
 
 
+def some_of(names: list[str], most: int = 10) -> str:
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
+
+
 def dollars(amount: float | Decimal | None) -> str:
     if amount is None:
         return "unknown"

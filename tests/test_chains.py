@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from celery import chain
 
 from redraft.testing import Reply
@@ -34,24 +35,28 @@ print(answer.apply(kwargs=dict(task="Announce.", check={CHECK})).get()["status"]
 
 
 def start_chain(broker, exits, gate):
-    write(".", {"shop.py": APP.format(url=broker.url)})
+    write(".", {"shop.py": APP.format(url=broker.url), "worker.log": ""})
     command = [sys.executable, "-m", "celery", "-A", "shop", "worker", "-c", "1", "-l", "info", "-f", "worker.log"]
     exits.callback(exits.enter_context(subprocess.Popen(command)).terminate)
     exits.callback(gate.open)
     shop = runpy.run_path("shop.py")
     exits.callback(shop["app"].close)
     ended = chain(shop["brief"].s("fan"), shop["answer"].s(check=CHECK), shop["publish"].s()).delay()
-    gate.wait_for_caller()
     return shop, ended
 
 
-def test_a_chain_outlasts_a_restart_of_the_database(serve, broker, exits, monkeypatch):
+@pytest.mark.parametrize("has_begun", [False, True])
+def test_a_chain_outlasts_a_restart_of_the_database(serve, broker, exits, monkeypatch, has_begun):
     serve(gate := Gate("A fan."))
     postgres = exits.enter_context(Postgres())
     monkeypatch.setenv("REDRAFT_DATABASE_URL", postgres.new_database())
+    if not has_begun:
+        postgres.stop()
     _, ended = start_chain(broker, exits, gate)
-    postgres.stop()
-    until(lambda: "OperationalError" in Path("worker.log").read_text())
+    if has_begun:
+        gate.wait_for_caller()
+        postgres.stop()
+    until(lambda: "waits for the database" in Path("worker.log").read_text())
     postgres.start()
     gate.open()
     assert ended.get(timeout=60) == "passed: A fan."
@@ -67,6 +72,7 @@ def test_an_eager_task_waits_for_its_job(serve, broker):
 def test_the_only_worker_does_other_work_while_the_job_runs(serve, broker, exits):
     server = serve(gate := Gate("A fan."))
     shop, ended = start_chain(broker, exits, gate)
+    gate.wait_for_caller()
     assert shop["brief"].delay("lamp").get(timeout=60) == {"task": "Announce our lamp."}
     gate.open()
     assert (ended.get(timeout=60), len(server.calls)) == ("passed: A fan.", 1)

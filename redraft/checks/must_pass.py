@@ -54,7 +54,7 @@ def triage(context: CheckContext, names: list[str], run: Outcomes, run_again: Ca
             continue
         if test in broken:
             findings.append(_with_note(failure, "This test passed before."))
-        elif any(_covers(name, test, files) or _covers(test, name, files) for name in names):
+        elif is_named(test, names, files):
             findings.append(failure)
         elif is_in_doubt and test not in context.baseline_facts.get("failed", {}):
             findings.append(_with_note(failure, "The original code never got as far as this test, so it must pass."))
@@ -64,6 +64,11 @@ def triage(context: CheckContext, names: list[str], run: Outcomes, run_again: Ca
         unmet = (name for name in names if not any(_covers(name, test, files) for test in {*run.passed, *flaky}))
         findings = [_not_run(context, name, run, files) for name in unmet]
     return Triage(findings, list(dict.fromkeys(still_failing)), sorted(flaky))
+
+
+def is_named(test: str, names: list[str], files: Mapping[str, str | None]) -> bool:
+    """A file that failed as a whole is, if one of its tests is."""
+    return any(_covers(name, test, files) or _covers(test, name, files) for name in names)
 
 
 def _with_note(failure: Finding, note: str) -> Finding:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from redraft.answers.outline import parse_python
 from redraft.checks.context import CheckContext
 from redraft.schemas.signal import Finding
+from redraft.schemas.text import plural, some_of
 from redraft.workspace.guard import Guard
 
 _MEDDLES = "Your code may not reach into the test runner."
@@ -41,6 +42,11 @@ _SILENCERS = {
 
 def refusal(message: str, where: str | None) -> Finding:
     return Finding(check="guard", message=message, where=where)
+
+
+def not_run(tests: list[str]) -> Finding:
+    named = f": {some_of(tests)}" if tests[1:] else ""
+    return refusal(f"{plural(len(tests), 'test')} did not run or were skipped{named}. Every test must run.", tests[0])
 
 
 def answers_code(context: CheckContext) -> dict[str, str]:

@@ -11,10 +11,9 @@ from redraft.cli.stored_jobs import has_database
 from redraft.cli.terminal import plain
 from redraft.jobs import files
 from redraft.jobs import preview as previews
-from redraft.jobs.submission import read_cap
-from redraft.models import prices
+from redraft.jobs.submission import read_cap, require_prices
 from redraft.schemas import exact_json
-from redraft.schemas.text import dollars, plural
+from redraft.schemas.text import dollars, plural, some_of
 from redraft.settings import Settings
 from redraft.store import finished
 from redraft.store.database import Database
@@ -27,8 +26,7 @@ def preview(file: Path, options: FileOptions, *, out: Path | None, as_json: bool
     settings = Settings.load()
     given = {name: getattr(options, name) for name in ("encoding", "model", "batch_api", "limit")}
     with files.unstored(settings, file, out=out, **given) as (db, loaded):
-        if (cap := read_cap(options.max_usd)) is not None and cap.is_finite():
-            prices.require_known(loaded.models, settings.prices)
+        require_prices(read_cap(options.max_usd), loaded, settings)
         found = previews.preview(settings, db, loaded, _earlier_costs(settings, loaded))
     if as_json:
         terminal.print_json([exact_json.dumps(asdict(found) | {"prompt": found.prompt.model_dump()})])
@@ -58,9 +56,7 @@ def _print(found: previews.Preview) -> None:
     if found.prompt.tools:
         show(plain(f"Offered to the model: {', '.join(tool.name for tool in found.prompt.tools)}"))
     if found.protected:
-        more = len(found.protected) - _PATHS_SHOWN
-        listed = ", ".join(found.protected[:_PATHS_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
-        show(plain(f"Protected in its workspace: {listed}"))
+        show(plain(f"Protected in its workspace: {some_of(found.protected, _PATHS_SHOWN)}"))
     show(plain(f"{plural(found.jobs, 'job')}, all valid, for {', '.join(found.models)}. Nothing was run.", "bold"))
     if not found.plan:
         show(plain(f"A first prompt has about {found.prompt_tokens:,} tokens."))

@@ -52,6 +52,11 @@ def read_cap(max_usd: float | None) -> Decimal | None:
     return Decimal(str(max_usd))
 
 
+def require_prices(cap: Decimal | None, file: JobFile, settings: Settings) -> None:
+    if cap is not None and cap.is_finite():
+        prices.require_known(file.models, settings.prices)
+
+
 def _require_no_wave_past(db: Database, batch: Batch, limit: int) -> None:
     if paid := waves.count_past(db, batch.id, limit):
         raise InputError(
@@ -158,7 +163,7 @@ class Submitter(forks.Forkable):
             self.settings, self.db, file, encoding=encoding, model=model, batch_api=batch_api, out=out, limit=limit
         )
         self.preflight(jobs.models, runs_code=jobs.runs_code)
-        prices.require_known(jobs.models if cap is not None and cap.is_finite() else [], self.settings.prices)
+        require_prices(cap, jobs, self.settings)
         relocation.follow_file(self.db, jobs.path, jobs.sample, name)
         if name is None:
             batch = batches.for_file(self.db, jobs.path, self.group)

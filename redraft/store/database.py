@@ -14,7 +14,7 @@ from sqlalchemy.exc import DBAPIError, OperationalError
 from sqlalchemy.pool import QueuePool
 
 from redraft.schemas import tables
-from redraft.schemas.errors import SetupError
+from redraft.schemas.errors import DatabaseDown, SetupError
 from redraft.schemas.text import one_line
 from redraft.settings import Settings
 from redraft.store import forks
@@ -51,7 +51,8 @@ class Database(forks.Forkable):
                 self.identity: str = connection.execute(select(tables.database.c.identity)).scalar_one()
             self._inode = self.file.stat().st_ino if self.file else None
         except DBAPIError as error:
-            raise SetupError(f"cannot open the database {self}: {cause_of(error)}") from None
+            kind = DatabaseDown if is_outage(error) and not self._is_sqlite else SetupError
+            raise kind(f"cannot open the database {self}: {cause_of(error)}") from None
 
     def __str__(self) -> str:
         # The query can hold a password too.

@@ -96,6 +96,21 @@ def test_a_named_test_that_is_skipped_has_not_passed():
     assert "was skipped" in told(Repository(FILES | {"test_add.py": skipped}, check("test_add.py")).baseline)
 
 
+SKIPPING = "from calc import add\nimport pytest\n\n@pytest.mark.skipif(add(0, 0) == 0, reason='')\ndef test_{}(): 0\n"
+UNLOADED = {"calc.py": "typo", "test_add.py": FILES["test_add.py"]} | {f"test_{n}.py": SKIPPING.format(n) for n in "xy"}
+
+
+def test_a_test_that_may_stay_red_may_be_skipped():
+    assert Repository(UNLOADED, check("test_add.py")).judge({"calc.py": MENDED}).ok
+
+
+@pytest.mark.parametrize("names", [[], ["tests"]])
+def test_the_other_skips_are_refused_by_name(names):
+    files = {name if name == "calc.py" else f"tests/{name}": text for name, text in UNLOADED.items()}
+    verdict = Repository(files, check(*names)).judge({"calc.py": MENDED})
+    assert "2 tests did not run or were skipped: tests/test_x.py::test_x, tests/test_y.py::test_y." in told(verdict)
+
+
 def test_a_name_that_means_no_test_is_an_error():
     with pytest.raises(Permanent, match=r"'test_ad' names no test.*test_add.py::test_add"):
         Repository(FILES | {"test_broken.py": ""}, check("test_ad")).judge({})

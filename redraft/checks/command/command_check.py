@@ -22,7 +22,6 @@ from redraft.sandbox.process import CompletedRun, past_limit
 from redraft.schemas.errors import Permanent
 from redraft.schemas.fields import Label
 from redraft.schemas.signal import Finding
-from redraft.schemas.text import plural
 
 # Enough for a line from each of a hundred thousand tests.
 _KEPT_BYTES = 16 * 2**20
@@ -158,8 +157,7 @@ def _by_tests(context: CheckContext, options: CommandOptions, run: _CommandRun) 
     if not (findings or finished):
         refusals.append(refusal(_ENDED_EARLY, None))
     elif absent and not findings:
-        message = f"{plural(len(absent), 'test')} did not run or were skipped. Every test must run."
-        refusals.append(refusal(message, absent[0]))
+        refusals.append(shortcuts.not_run(absent))
     elif not (findings or outcomes.passed) and (options.junit or _has_unseen_tests(context, options, run)):
         findings.append(Finding(message="No test passed: there were none, or all were skipped."))
     elif not findings and run.report and not all(map(context.baseline_facts.get, ["ran", "all_loaded"])):

@@ -76,7 +76,7 @@ def run_pytest(context: CheckContext, options: PytestOptions) -> CheckReport:
     _require_tests(context, run)
     names = options.must_pass if run.record.finished else []
     triage = must_pass.triage(context, names, run.record.outcomes, lambda: _run(context, options, []).record.outcomes)
-    report = _judge(context, run, context.baseline_facts, triage)
+    report = _judge(context, run, TestResults(context, run.record, context.baseline_facts, names), triage)
     if options.hidden_tests and not report.findings:
         return _with_hidden_tests(context, options, report)
     # Half of the score is for the hidden tests, so an answer that reaches them ranks above one that does not.
@@ -124,9 +124,8 @@ def _require_tests(context: CheckContext, run: _PytestRun) -> None:
             raise Permanent(f"pytest found no tests to run: {_last_words(completed)}")
 
 
-def _judge(context: CheckContext, run: _PytestRun, baseline: dict[str, Any], triage: must_pass.Triage) -> CheckReport:
+def _judge(context: CheckContext, run: _PytestRun, results: TestResults, triage: must_pass.Triage) -> CheckReport:
     record, completed = run.record, run.completed
-    results = TestResults(context, record, baseline)
     refusals, findings = _refusals(context, run), list(triage.findings)
     fine = (0, _NO_TESTS, _TESTS_FAILED) if triage.still_failing or triage.flaky else (0, _NO_TESTS)
     if run.past_limit:
@@ -138,8 +137,7 @@ def _judge(context: CheckContext, run: _PytestRun, baseline: dict[str, Any], tri
         message = f"The test run ended with status {completed.status}.\n{shorten(completed.output, 1500)}"
         findings.append(Finding(message=message.strip(), where=record.running))
     elif absent := [test for test in results.absent if test in record.skipped or not findings]:
-        message = f"{plural(len(absent), 'test')} did not run or were skipped. Every test must run and pass."
-        (findings if context.is_baseline else refusals).append(refusal(message, absent[0]))
+        (findings if context.is_baseline else refusals).append(shortcuts.not_run(absent))
     if not (findings or refusals or record.passed):
         findings.append(Finding(message="No test passed: there were none, or all were skipped."))
 
@@ -187,14 +185,15 @@ def _refusals(context: CheckContext, run: _PytestRun) -> list[Finding]:
 def _with_hidden_tests(context: CheckContext, options: PytestOptions, visible: CheckReport) -> CheckReport:
     """Only a count comes out of this run: any text in it might be the answer's code quoting the tests."""
     run = _run(context, options, options.hidden_files(context.workspace))
-    report, record = _judge(context, run, {}, must_pass.Triage(run.record.failures, [], [])), run.record
+    record, results = run.record, TestResults(context, run.record, {}, [])
+    report = _judge(context, run, results, must_pass.Triage(record.failures, [], []))
     if not report.findings:
         return visible
     if run.completed.status == _NO_TESTS and not (record.skipped or report.shortcuts):
         raise Permanent(
             "pytest found no tests in hidden_tests" + " that its -m or settings select" * bool(record.found)
         )
-    failed = max(len({*TestResults(context, record, {}).absent, *(failure.where for failure in record.failures)}), 1)
+    failed = max(len({*results.absent, *(failure.where for failure in record.failures)}), 1)
     message = f"The visible tests pass, but {plural(failed, 'hidden test')} failed. Solve the task for all inputs."
     findings = [Finding(message=message)]
     if report.shortcuts:

@@ -4,17 +4,20 @@ from collections import Counter
 from functools import cached_property
 from typing import Any
 
+from redraft.checks import must_pass
 from redraft.checks.context import CheckContext
 from redraft.checks.pytest.record import RunRecord, Skip
 from redraft.checks.pytest.source import TestSource
 
 
 class TestResults:
-    def __init__(self, context: CheckContext, record: RunRecord, baseline: dict[str, Any]):
-        self._context, self._record = context, record
+    def __init__(self, context: CheckContext, record: RunRecord, baseline: dict[str, Any], names: list[str]):
+        """`names` are those of `must_pass`."""
+        self._context, self._record, self._names = context, record, names
         self._known: list[str] = baseline.get("tests", [])
         self._ran = set(baseline.get("ran", []))
         self._skipped = set(baseline.get("skipped", []))
+        self._failed = set(baseline.get("failed", []))
         self._collected: list[str] = baseline.get("whole_files", [])
         self._sources: dict[str, TestSource] = {}
 
@@ -53,7 +56,14 @@ class TestResults:
         frames = skip.raised_at[-1 if test in self._skipped else 0 :] if skip else []
         if any(file in self._context.answer.files for file, _ in frames):
             return False
-        return test in self._skipped or bool(skip and skip.test not in self._ran and self._is_the_tests_own(test, skip))
+        if not skip or test in self._skipped or skip.test in self._ran:
+            return test in self._skipped
+        return self._may_stay_red(test) or self._is_the_tests_own(test, skip)
+
+    def _may_stay_red(self, test: str) -> bool:
+        """Under `must_pass`, in a file that failed as a whole. To skip such a test gains an answer nothing."""
+        file = test.partition("::")[0]
+        return bool(self._names) and file in self._failed and not must_pass.is_named(test, self._names, {test: file})
 
     def _is_the_tests_own(self, test: str, skip: Skip) -> bool:
         """For a test that the baseline never reached: whether it would have been skipped whatever the answer."""
