@@ -148,11 +148,13 @@ def _add_earlier_rounds(connection: Connection, retried: dict[str, FinishedJob])
 
 
 def costs_of_alike(db: Database, file: str, spec: dict[str, Any], most: int = 500) -> list[Decimal]:
-    """Of the latest jobs from this file that ran their course with the models and limits of this spec."""
+    """Of the latest jobs from this file that were submitted with this spec's models and limits, and have ended."""
     has_ended = jobs.c.status.in_((Status.PASSED, Status.UNRESOLVED)) & jobs.c.cost_usd.is_not(None)
     theirs = jobs.c.batch_id.in_(select(job_files.c.batch_id).where(job_files.c.path == file)) & (jobs.c.file == file)
-    wanted = select(jobs.c.spec, jobs.c.cost_usd).where(theirs, has_ended).order_by(jobs.c.cursor.desc()).limit(most)
+    latest = select(*jobs.c["spec", "history", "cost_usd"]).where(theirs, has_ended).order_by(jobs.c.cursor.desc())
     shape = ("model", "batch_api", "reflect", "max_attempts")
     with db.read() as connection:
-        rows = blobs.read(connection, wanted, inputs=False)
-    return [row.cost_usd for row in rows if all(row.spec.get(name) == spec.get(name) for name in shape)]
+        rows = blobs.read(connection, latest.limit(most), inputs=False)
+    # Those that were retried with another model are the dear ones, so they may not drop out.
+    submitted = ((row.spec | row.history.get("as_submitted", {}), row.cost_usd) for row in rows)
+    return [cost for given, cost in submitted if all(given.get(name) == spec.get(name) for name in shape)]

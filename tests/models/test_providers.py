@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
@@ -296,6 +297,16 @@ def test_the_dry_run_goes_by_earlier_runs(serve):
     assert guess["cost_usd_low"] < guess["cost_usd_likely"] < guess["cost_usd_high"]
     redraft("run", "jobs.jsonl", "--limit", "2")
     assert "Likely cost: $20.00, going by 2 earlier jobs" in redraft("run", "jobs.jsonl", "--dry-run").stdout
+
+
+def test_the_dry_run_counts_a_job_that_was_retried_with_another_model(serve):
+    serve(lambda call: replace(MILLION, text="Far too long. " * 50) if "Say 0" in call.prompt else MILLION)
+    fields = {"check": SHORT, "model": "anthropic:claude-sonnet-5-6", "max_attempts": 1}
+    write_jobs(*({"task": f"Say {n}.", **fields} for n in range(10)))
+    redraft("run", "jobs.jsonl", "--limit", "2")
+    redraft("retry", "jobs", "--model", "anthropic:claude-haiku-5-5")
+    preview = json.loads(redraft("run", "jobs.jsonl", "--dry-run", "--json").stdout)
+    assert (preview["earlier_jobs"], preview["cost_usd_likely"] > 20) == (2, True)
 
 
 @pytest.mark.parametrize(("tokens", "told"), [(5, "stopped by itself"), (500, "may be ignored")])
