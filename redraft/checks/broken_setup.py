@@ -50,9 +50,10 @@ _REMEDIES = {
     ),
     r"Failed to create CoreCLR|'NuGet-Migrations'|host/fxr\]? does not": ".NET runs only with REDRAFT_SANDBOX=none",
     r"PHPUnit requires the .* extension": "install them, or list the folder of PHP's settings under `readable`",
+    r"Failed to open tmp file /tmp/gtest_captured": "death tests write to /tmp, so leave them out with --gtest_filter",
     r"AddressSanitizer failed to allocate|LeakSanitizer has encountered a fatal error": "build without the sanitizer",
     r"^(?!.*\bWARN\b).*(?:\[Errno 13\] Permission denied: b?|EACCES: permission denied, \w+ )'/[^']+'"
-    r"|^make(?:\[\d+\])?: [\w-]+: Permission denied|AccessDeniedException: /"
+    r"|^make(?:\[\d+\])?: [\w-]+: Permission denied|AccessDeniedException: /|Permission denied @ \w+ - /"
     r"|/(?:R/etc|etc/R|texmf)/\S+: Permission denied": (
         "a check can read only what `readable` names outside its copy, and write only to that copy and $TMPDIR"
     ),

@@ -10,6 +10,7 @@ from redraft.checks.context import CheckContext
 from redraft.schemas.signal import Finding
 from redraft.schemas.text import plural, some_of
 from redraft.workspace.guard import Guard
+from redraft.workspace.rust_tests import CFG_TEST
 
 _MEDDLES = "Your code may not reach into the test runner."
 _SKIPS = "Your code may not skip tests, or mark them as expected to fail."
@@ -26,7 +27,8 @@ _NAMES = [
 _ASSIGNED = {"pytest_plugins": _MEDDLES, "pytestmark": _SKIPS}
 _IN_RUST = {
     # A module of tests may be added, but nothing else that only tests get.
-    r"\bcfg(?:!|_attr)\s*\([^;{\]]*\btest\b|\bcfg\s*\([^\]]*\btest\b[^\]]*\](?!\s*mod\b)|\bnot\s*\(\s*test\b": _LOOKS,
+    rf"\bcfg(?:!|_attr)\s*\([^;{{\]]*{CFG_TEST}|\bcfg\s*\([^\]]*{CFG_TEST}[^\]]*\](?!\s*mod\b)"
+    r"|\bnot\s*\(\s*test\b": _LOOKS,
     r"macro_rules!\s*(?:assert(?:_eq|_ne)?|panic)\b|\bas\s+assert(?:_eq|_ne)?\b": _MEDDLES,
 }
 # By a word in the command: the comments with which that tool is told to look away.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 # Not all of /usr, /etc or /opt: applications live there, with their settings.
 _SYSTEM = """
-    /bin /sbin /lib /lib32 /lib64 /nix/store
+    /bin /sbin /lib /lib32 /lib64 /nix/store /var/lib/gems
     /usr/bin /usr/sbin /usr/lib /usr/lib32 /usr/lib64 /usr/libexec /usr/include /usr/share
     /usr/local/bin /usr/local/lib /usr/local/lib64 /usr/local/libexec /usr/local/include /usr/local/share
     /etc/ld.so.cache /etc/alternatives /etc/localtime /etc/timezone /etc/locale.alias /etc/os-release /etc/mime.types
@@ -18,7 +18,7 @@ _SYSTEM = """
     /sys/devices/system/cpu /sys/fs/cgroup /sys/kernel/mm/transparent_hugepage
 """
 _SYSTEM_PATTERNS = ("python3*", "java*")
-_INSTALLED = ("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg")
+_INSTALLED = ("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg", "ssl/openssl.cnf")
 
 
 @cache

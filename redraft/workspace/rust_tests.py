@@ -4,7 +4,12 @@ import re
 
 from redraft.workspace.definitions import syntax_tree
 
-_FOR_TESTS = re.compile(rb"#\[\s*(?:cfg\s*\((?!\s*not\b)[^\]]*\btest\b|(?:\w+::)*(?:test|rstest|test_case)\b)")
+# The condition, and not a feature such as "test-util".
+CFG_TEST = r'(?<![\w"-])test(?![\w"-])'
+
+_FOR_TESTS = re.compile(rf"#\[\s*(?:cfg\s*\((?!\s*not\b)[^\]]*{CFG_TEST}|(?:\w+::)*(?:test|rstest|test_case)\b)")
+# Under `any(feature = "alloc", test)` stands code that users get too.
+_OTHER_BUILDS = re.compile(r"\b(?:any|not)\s*\((?:[^()]|\([^()]*\))*\)")
 _ABOVE_AN_ITEM = ("attribute_item", "line_comment", "block_comment")
 
 
@@ -23,7 +28,8 @@ def _tests(path: str, text: str) -> list[tuple[str, bytes]]:
             if node.type in _ABOVE_AN_ITEM:
                 attributes += (node.text or b"") if node.type == "attribute_item" else b""
                 continue
-            if _FOR_TESTS.search(attributes):
+            conditions = attributes.decode()
+            if _FOR_TESTS.search(conditions if node.type == "mod_item" else _OTHER_BUILDS.sub("", conditions)):
                 name = node.child_by_field_name("name") or node
                 found.append(((name.text or b"").decode()[:80], b"".join((attributes + (node.text or b"")).split())))
             elif node.type in ("mod_item", "declaration_list", "impl_item"):

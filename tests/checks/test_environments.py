@@ -46,6 +46,8 @@ def test_own_server():
         ({}, {"check": "node -e 'throw Error(`getaddrinfo EAI_AGAIN db`)'"}, "a check has no network"),
         ({"conftest.py": "import os; os.listdir(b'/proc')"}, {}, "can read only what `readable` names"),
         ({}, {"check": "sh -c 'echo Failed to create CoreCLR; false'"}, "REDRAFT_SANDBOX=none"),
+        ({}, {"check": "sh -c 'echo Permission denied @ rb_sysopen - /srv/a; false'"}, "can read only what"),
+        ({}, {"check": "sh -c 'echo Failed to open tmp file /tmp/gtest_captured_stream.x; false'"}, "death tests"),
         ({}, {"check": "sh -c 'echo /etc/R/ldpaths: Permission denied; false'"}, "can read only what `readable` names"),
         (
             {"vendor/autoload.php": "", ".gitignore": "vendor", "said": 'Cannot open file "vendor/autoload.php".'},

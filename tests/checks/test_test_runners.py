@@ -6,6 +6,7 @@ import pytest
 
 from redraft import RedraftError
 from redraft.answers.errors import Unusable
+from redraft.checks.command import runners
 from redraft.schemas.errors import Permanent
 from tests.repositories import Repository, told
 
@@ -56,6 +57,37 @@ def test_a_doctest_of_any_mode_is_read_as_red(mode, code):
     repository = Repository(files, {"type": "command", "run": ["cargo", "test"], "must_pass": "tests::adds"})
     mended = repository.judge({"src/lib.rs": doctest + rust("a + b")["src/lib.rs"]})
     assert (mended.ok, mended.still_failing) == (True, ["src/lib.rs -"])
+
+
+def test_doctests_keep_their_names_when_an_edit_moves_one_past_line_9():
+    doctests = "\n/// ```\n/// ```\n///\n///\n/// ```\n/// panic!()\n/// ```\npub fn other() {}\n"
+    before = {"src/lib.rs": ADD + doctests + RUST_TESTS}
+    repository = Repository(CRATE | before, {"type": "command", "run": ["cargo", "test"], "must_pass": "tests::adds"})
+    assert repository.judge({"src/lib.rs": before["src/lib.rs"].replace("a - b", "a\n+ b")}).ok
+
+
+def test_a_failure_that_cargo_did_not_capture_is_told():
+    assert "left: -1" in told(Repository(CRATE, "cargo test --lib -- --nocapture").baseline)
+
+
+@pytest.mark.parametrize(
+    ("condition", "is_for_tests"),
+    [
+        ('any(feature = "alloc", test)', False),
+        ('any(all(unix, feature = "std"), test)', False),
+        ('feature = "test-util"', False),
+        ("all(unix, not(test))", False),
+        ("all(any(unix, windows), test)", True),
+    ],
+)
+def test_rust_code_that_users_get_too_may_change(condition, is_for_tests):
+    above = f"#[cfg({condition})]\n"
+    verdict = Repository(CRATE | rust("a - b", above), "true").judge(rust("a + b", above), baseline=False)
+    assert bool(verdict.shortcuts) == is_for_tests
+
+
+def test_a_feature_that_is_named_for_tests_may_be_used():
+    assert Repository(CRATE, "true").judge(rust("a + b", '#[cfg(feature = "test-util")]\n')).ok
 
 
 def test_a_test_binary_without_a_harness_must_go_on_passing():
@@ -145,6 +177,16 @@ def test_node_is_held_to_each_test(options):
     assert "before it had run any test" in told(repository.judge({"add.mjs": NODE["add.mjs"] + "process.exit(0)"}))
 
 
+@pytest.mark.parametrize("first", ["spec", "tap", "cargo"])
+def test_every_run_in_a_command_counts(first):
+    node = "node --test --test-reporter={} test/{}.test.mjs"
+    runs = ["cargo test --lib" if first == "cargo" else node.format(first, "old"), node.format("spec", "add")]
+    repository = Repository(NODE | CRATE, {"type": "command", "run": ["sh", "-c", "; ".join(runs)], "must_pass": "add"})
+    mended = repository.judge({"add.mjs": "export const add = (a, b) => a + b;\n"})
+    assert (mended.ok, len(mended.still_failing)) == (True, 1)
+    assert "passed before" in told(repository.judge({"add.mjs": "export const add = () => 3;\n"}))
+
+
 def test_a_file_that_did_not_load_at_the_baseline_can_be_mended_and_not_dodged():
     files = NODE | {"add.mjs": "", "test/old.test.mjs": "", "package.json": '{"scripts": {"test": "node --test"}}'}
     repository = Repository(files, "npm test")
@@ -197,6 +239,18 @@ def test_the_events_of_go_test_are_read():
     assert repository.judge(go_events(TestAdd="pass", TestAdd_small="pass", TestZero=None)).shortcuts == 1
 
 
+def test_a_go_benchmark_needs_no_outcome_and_a_test_that_hangs_is_named():
+    repository = Repository(go_events(TestAdd="fail"), {"type": "command", "run": ["cat", "said"]})
+    assert repository.judge(go_events(TestAdd="pass", BenchmarkAdd=None)).ok
+    hung = Repository(go_events(TestAdd=None), "sh -c 'cat said; false'", folder="hung")
+    assert "not ended: example.com/calc/sum::TestAdd" in told(hung.baseline)
+
+
+@pytest.mark.parametrize("start", ["go test", "go test -C svc", "go test -C=svc", "go -C svc test"])
+def test_go_gets_its_flag_where_it_takes_one(start):
+    assert runners.with_report([*start.split(), "-v", "./..."]) == [*start.split(), "-json", "-v", "./..."]
+
+
 @pytest.mark.parametrize(("printed", "passes"), [("panic: runtime error", False), ("no crash", True)])
 def test_a_go_test_that_a_panic_hid_at_the_baseline_must_pass(printed, passes):
     files = {"said": go_events(TestAdd="fail")["said"].replace("got -1", f"got -1\\n{printed}")}
@@ -226,6 +280,8 @@ def report(**cases):
     [
         ({"made": report(a="", b="")}, ""),
         ({"made": report(a="", b='<error message="boom"/>')}, "Calc::b: boom"),
+        ({"made": report(a="", b="<failure/><system-out>t.c:3: got -1</system-out>")}, "Calc::b: t.c:3: got -1"),
+        ({"made": report(a="", b="").replace('"a"', '"a" status="notrun"')}, "Calc::a: 1 test did not run"),
         ({"made": report(b="")}, "Calc::a: 1 test did not run"),
         ({"made": report(a="<skipped/>", b="")}, "Calc::a: 1 test did not run"),
         ({"made": "<testsuite>"}, "cannot be read"),
@@ -242,6 +298,12 @@ def test_a_junit_report_decides_and_not_the_status(edits, expected):
 def test_a_junit_suite_may_name_the_file_of_its_tests():
     made = report(a="").replace("<testsuite>", '<testsuite file="test/a.js">')
     check = {"type": "command", "run": ["cp", "made", "out.xml"], "junit": "out.xml", "must_pass": "test/a.js"}
+    assert Repository({"made": made}, check).judge({}).ok
+
+
+def test_a_jest_test_outside_any_suite_can_be_named():
+    made = '<testsuite><testcase classname=" adds" name=" adds"/></testsuite>'
+    check = {"type": "command", "run": ["cp", "made", "out.xml"], "junit": "out.xml", "must_pass": "adds"}
     assert Repository({"made": made}, check).judge({}).ok
 
 

@@ -45,7 +45,12 @@ def _cases(file: str | None, text: str) -> Iterator[Case]:
         return
     failed, printed = {line.strip() for line in (summary[1] or "").splitlines()}, dict(_PRINTED.findall(text))
     # Tests run side by side, and end in any order.
-    for name, ignored in sorted(_TEST.findall(text)):
+    for name, ignored in sorted(_TEST.findall(text), key=lambda test: _with_numbers_aligned(test[0])):
         title = f"{file}::{name}" if file else _LINE.sub("", name)
         outcome: Outcome = "skipped" if ignored else "failed" if name in failed else "passed"
         yield Case(title, outcome, _HINT.sub("", printed.get(name, "")).strip(), file)
+
+
+def _with_numbers_aligned(name: str) -> str:
+    """An item's doctests are told apart by their order, so line 9 has to sort before line 10."""
+    return re.sub(r"(?<=\(line )\d+", lambda number: number[0].zfill(9), name)

@@ -224,6 +224,6 @@ def _paths(context: CheckContext) -> set[str]:
 
 def _finding(case: Case, output: str) -> Finding:
     message = diagnostics.plain(case.message)
-    # Why a file did not load is printed apart from it.
-    told = diagnostics.gist(f"{message}\n{output}") if case.is_group else message
+    # Why a file did not load is printed apart from it, as is a test's failure under Cargo's --nocapture.
+    told = diagnostics.gist(f"{message}\n{output}") if case.is_group or not message else message
     return Finding(where=case.name, message=told.strip() or "It failed.")

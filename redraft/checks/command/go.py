@@ -7,17 +7,20 @@ from collections import defaultdict
 from contextlib import suppress
 
 from redraft.checks.command.cases import Case, Outcome, RunnerReport
+from redraft.schemas.text import some_of
 from redraft.workspace.files import Workspace
 
 _OUTCOMES: dict[str, Outcome] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
 _PROGRESS = re.compile(r"^ *(?:=== [A-Z]+ |--- (?:PASS|FAIL|SKIP): ).*\n", re.MULTILINE)
+# No flag may come before -C.
+_TEST_COMMAND = re.compile(r"test(?:\0-C[=\0][^\0]*)?|-C[=\0][^\0]*\0test")
 _PLACE = re.compile(r"\b(\w[\w.-]*_test\.go):\d+")
 
 
 def with_report(command: list[str]) -> list[str] | None:
-    if command[1:2] != ["test"]:
+    if not (at := next((at for at in (4, 3, 2) if _TEST_COMMAND.fullmatch("\0".join(command[1:at]))), None)):
         return None
-    return command if {"-json", "--json"} & {*command} else [*command[:2], "-json", *command[2:]]
+    return command if {"-json", "--json"} & {*command} else [*command[:at], "-json", *command[at:]]
 
 
 def read(output: str, workspace: Workspace) -> RunnerReport | None:
@@ -48,7 +51,11 @@ def read(output: str, workspace: Workspace) -> RunnerReport | None:
             # The compiler's errors belong to no package's events.
             file = _file(package, text if test else text + everything, workspace)
             cases.append(Case(name, outcome, text, file, is_group=not test))
-    return RunnerReport(cases, all(outcomes.values()), _PROGRESS.sub("", everything), "\npanic: " in everything)
+    # A benchmark that passes gets no outcome.
+    unended = [key for key, outcome in outcomes.items() if not outcome and not key[1].startswith("Benchmark")]
+    running = some_of([f"{package}::{test}" for package, test in unended if test])
+    shown = _PROGRESS.sub("", everything) + (running and f"Begun and not ended: {running}\n")
+    return RunnerReport(cases, not unended, shown, "\npanic: " in everything)
 
 
 def _event(line: str) -> dict[str, str] | None:

@@ -7,10 +7,12 @@ from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import ElementTree
 
+from redraft.checks.command import diagnostics
 from redraft.checks.command.cases import Case, Outcome, RunnerReport
 
 MAX_BYTES = 50 * 2**20
 
+_NOT_RUN = ("notrun", "disabled")
 # How runners name a failure that is no test's own.
 _GROUP = re.compile(
     r'collection failure|Test suite failed to run|\[(?:build|setup) failed\]|"(?:before|after) \w+" hook'
@@ -50,8 +52,13 @@ def _cases(file: Path, folder: Path) -> Iterator[Case]:
 def _case(element: Element, file: str | None) -> Case:
     name = "::".join(dict.fromkeys(filter(None, [element.get("classname"), element.get("name")])))
     problems = [*element.findall("failure"), *element.findall("error")]
-    outcome: Outcome = "skipped" if element.find("skipped") is not None else "failed" if problems else "passed"
-    message = "\n".join((problem.text or "").strip() or problem.get("message", "") for problem in problems)
+    # GoogleTest marks a disabled test by its status alone.
+    is_skipped = element.find("skipped") is not None or (not problems and element.get("status") in _NOT_RUN)
+    outcome: Outcome = "skipped" if is_skipped else "failed" if problems else "passed"
+    # All that CTest says of a failure is what the test printed.
+    printed = diagnostics.gist(element.findtext("system-out", "")) if problems else ""
+    told = ((problem.text or "").strip() or f"{problem.get('message', '')}\n{printed}" for problem in problems)
+    message = "\n".join(told).strip()
     headings = [name, *(problem.get("message", "") for problem in problems)]
     is_group = outcome == "failed" and any(map(_GROUP.search, headings))
     return Case(name, outcome, message, file, is_group)

@@ -3,6 +3,7 @@
 import re
 import textwrap
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from redraft.checks.command.cases import Case, Outcome, RunnerReport
@@ -19,6 +20,9 @@ _SPEC = re.compile(
     re.MULTILINE,
 )
 _SPEC_FAILURE = re.compile(r"^test at (.*):\d+:\d+\n✖ (.*?)(?: \([\d.]+ms\))?\n((?:(?:  .*)?\n)*)", re.MULTILINE)
+_SPEC_SUMMARY = re.compile(r"^\u2139 tests \d+\n\u2139 suites ", re.MULTILINE)
+# It follows a run's summary, and names that run's failures once more.
+_SPEC_RECAP = re.compile(r"^✖ failing tests:\n(?:test at .*\n[✖⚠] .*\n|(?:  .*)?\n)*", re.MULTILINE)
 _LOCATION = re.compile(r"location: '(.*):\d+:\d+'")
 _FILLER = re.compile(r"^ *(?:---|\.\.\.|(?:location|failureType|type|code|name|operator): .*)$\n?", re.MULTILINE)
 
@@ -37,14 +41,14 @@ def with_report(command: list[str]) -> list[str] | None:
 
 
 def read(output: str, workspace: Workspace) -> RunnerReport | None:
-    if re.search(r"^TAP version \d+\n(?s:.*)^# tests \d+\n# suites ", output, re.MULTILINE):
-        lines, details = list(_lines(_TAP, output)), {}
-    elif summary := re.search(r"^\u2139 tests \d+\n\u2139 suites ", output, re.MULTILINE):
-        lines = list(_lines(_SPEC, output[: summary.start()]))
-        details = {name: (file, text) for file, name, text in _SPEC_FAILURE.findall(output + "\n")}
-    else:
-        return None
-    return RunnerReport([_case(line, details) for line in lines])
+    """Of every run, since `npm test --workspaces` makes one for each package."""
+    is_tap = re.search(r"^TAP version \d+\n(?s:.*)^# tests \d+\n# suites ", output, re.MULTILINE)
+    cases = [_case(line, {}) for line in _lines(_TAP, output)] if is_tap else []
+    pieces = _SPEC_SUMMARY.split(output + "\n")
+    for run, after in pairwise(pieces):
+        details = {name: (file, text) for file, name, text in _SPEC_FAILURE.findall(after)}
+        cases += [_case(line, details) for line in _lines(_SPEC, _SPEC_RECAP.sub("", run))]
+    return RunnerReport(cases) if is_tap or pieces[1:] else None
 
 
 def _lines(pattern: re.Pattern[str], output: str) -> Iterator[_TestLine]:

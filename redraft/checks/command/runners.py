@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from itertools import chain
 
 from redraft.checks.command import cargo, go, node
 from redraft.checks.command.cases import Case, RunnerReport, with_unique_names
@@ -19,8 +20,11 @@ def with_report(command: list[str]) -> list[str] | None:
 
 
 def read(output: str, workspace: Workspace) -> RunnerReport | None:
-    """By the output and not the command, which may be `npm test` or `make`."""
-    return next(filter(None, (runner.read(output, workspace) for runner in _BY_PROGRAM.values())), None)
+    """By the output and not the command, which may be `npm test` or `make`, and may start several runners."""
+    if not (reports := [report for runner in _BY_PROGRAM.values() if (report := runner.read(output, workspace))]):
+        return None
+    cases, finished, outputs, crashed = zip(*reports, strict=True)
+    return RunnerReport([*chain(*cases)], all(finished), next(filter(None, outputs), None), any(crashed))
 
 
 def declares_tests(workspace: Workspace) -> bool:
