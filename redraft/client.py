@@ -105,6 +105,8 @@ class Client:
             if added or settled:
                 changed_at = time.monotonic()
             else:
+                # One that has been pruned would be waited for without end.
+                _unless_away(results.require, self._submitter.db, next(iter(pending)))
                 self._submitter.sleep(_poll_seconds(changed_at))
 
     def finished(self, *, after: int | None = None, batch: str | None = None, follow: bool = False) -> Iterator[Result]:

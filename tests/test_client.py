@@ -13,6 +13,7 @@ import pytest
 from PIL import Image
 
 from redraft import Client, Job, RedraftError
+from redraft.testing import Error
 from tests.helpers import SHORT, Gate, redraft, write
 from tests.services import until
 
@@ -91,6 +92,32 @@ def test_a_cancelled_job_stays_so_but_is_retried_with_its_keys_latest_check(serv
         assert handle.result().status == "cancelled"
         handle.retry()
         assert handle.wait(60).status == "unresolved"
+
+
+def test_a_pause_goes_with_its_last_job_though_another_is_running(serve):
+    gate, later = Gate("Hi"), iter([Error(401), "Ho"])
+    serve(lambda call: gate(call) if "slow" in call.prompt else next(later))
+    with Client() as client:
+        running = client.submit(job("Be slow."), batch="b")
+        gate.wait_for_caller()
+        paused = client.submit(job(), batch="b")
+        assert paused.wait().reason == "paused"
+        paused.cancel()
+        gate.open()
+        assert (running.wait().status, client.submit(job(), batch="b").wait().status) == ("passed", "passed")
+
+
+def test_map_does_not_wait_for_a_job_that_has_been_pruned(serve):
+    gate = Gate("Hi")
+    serve(lambda call: gate(call) if "slow" in call.prompt else "Hi")
+    with Client() as client:
+        results = client.map([job(), job("Be slow.")])
+        next(results)
+        gate.open()
+        until(lambda: len(list(client.finished())) == 2)
+        redraft("prune", "--older-than", "0", "--jobs")
+        with pytest.raises(RedraftError, match="no job"):
+            next(results)
 
 
 def test_cancel_ends_a_job_at_once(serve):

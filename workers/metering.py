@@ -11,7 +11,7 @@ from redraft.models import billing, prices
 from redraft.models.base import BatchApi, Model, ModelReply, Provider, Request, TooLong
 from redraft.models.providers import ConnectedModels
 from redraft.schemas.deadline import Deadline
-from redraft.schemas.errors import Blocked, Deferred, Incomplete, Throttled, Transient
+from redraft.schemas.errors import Blocked, Deferred, Incomplete, OverBudget, Throttled, Transient
 from redraft.schemas.job import Job
 from redraft.schemas.model_spec import NamedModel
 from redraft.schemas.moves import Stage
@@ -27,6 +27,9 @@ from redraft.tasks.model_call import CALL_SECONDS
 from redraft.tasks.service_calls import ServiceCalls
 from redraft.workers.caps import Allowance, CapReserved, Caps
 from redraft.workers.pacing import Pace
+
+# A call whose job has just been restarted counts as unknown at its worst, until its worker has hung up on it.
+_SETTLE_SECONDS = 1
 
 
 @dataclass
@@ -74,6 +77,7 @@ class _MeteredModel:
         self._meter, self._model, self._name = meter, model, model.spec.name
         self._is_capped = meter.job.max_usd is not None or meter.claim.batch_is_capped
         self._allowance: Allowance | None = None
+        self._has_unknown = False
 
     @property
     def context_tokens(self) -> int:
@@ -162,11 +166,12 @@ class _MeteredModel:
             why = f" (stop reason: {one_line(reply.aborted, 40)})" if reply.aborted else ""
             raise Transient(f"{self._name}'s reply broke off before its end{why}")
 
-    def _reserve(self, request: Request) -> Request:
+    def _reserve(self, request: Request, *, is_last_try: bool = False) -> Request:
         """The request, with as high a token limit as the caps allow."""
         meter, claim = self._meter, self._meter.claim
 
         def amount(job: Ledger, batch: Ledger) -> Decimal:
+            self._has_unknown = bool(batch.unknown)
             self._allowance = self._caps(request, self._model.surcharge).allow(job, batch)
             return self._allowance.usd
 
@@ -175,6 +180,12 @@ class _MeteredModel:
             budgets.reserve(meter.db, claim.token, claim.job_id, claim.batch_id, amount)
         except CapReserved as why:
             self._hold(request, why)
+        except (Blocked, OverBudget):
+            if is_last_try or not self._has_unknown:
+                raise
+            meter.deadline.sleep(_SETTLE_SECONDS)
+            meter.deadline.waited += _SETTLE_SECONDS
+            return self._reserve(request, is_last_try=True)
         assert self._allowance
         return replace(request, max_tokens=self._allowance.max_tokens)
 

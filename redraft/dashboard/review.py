@@ -78,7 +78,8 @@ def _act(request: Request, form: dict[str, str]) -> Response:
         if action == "hint":
             if not (hint := require_note(form.get("note", ""))):
                 raise InputError("write the hint in the note")
-            job_control.retry(db, (jobs.c.id == job_id) & (jobs.c.cursor == stored.result.cursor), {}, hint)
+            if not job_control.retry(db, (jobs.c.id == job_id) & (jobs.c.cursor == stored.result.cursor), {}, hint):
+                raise InputError("only a job that did not pass, and is among its batch's results, takes a hint")
         else:
             text, accept = _edited(stored, form), action == "accept"
             correction = correction_of(db, stored, text, accept=accept, note=form.get("note", ""))

@@ -88,7 +88,7 @@ def list_jobs(db: Database, batch: Batch, file: JobFile, keep_alive: Callable[[]
         for part in pages.split(page, len(page)):
             intake.add_listed(db, batch, part, str(file.path), file.digest)
             keep_alive()
-    intake.unlist_missing(db, batch, str(file.path), file.digest)
+    intake.unlist_missing(db, batch, str(file.path), file.digest, len(file.jobs))
 
 
 def _built(builder: JobBuilder, jobs: list[Job]) -> Iterator[BuiltJob]:

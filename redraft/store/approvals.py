@@ -11,6 +11,7 @@ from redraft.schemas.tables import effects, jobs
 from redraft.schemas.text import storable
 from redraft.store import blobs, results, states
 from redraft.store.database import Database
+from redraft.store.locks import lock_batches_of
 
 MAX_NOTE_CHARS = 4_000
 
@@ -25,6 +26,7 @@ def answer(db: Database, job_id: str, *, approve: bool, note: str = "", approval
     """Answer what a job or one of its descendants asks. With `approval_id`, that very request or none."""
     note = require_note(note)
     with db.write() as connection, blobs.packing(db, connection) as pack:
+        lock_batches_of(connection, [job_id])
         asking = select(jobs).where(
             jobs.c.reason == Reason.APPROVAL, (jobs.c.id == job_id) | (jobs.c.root_id == job_id)
         )

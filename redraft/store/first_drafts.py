@@ -13,6 +13,7 @@ from redraft.store.batches import Batch
 from redraft.store.chunks import chunks
 from redraft.store.comparisons import OWN_FAILURES
 from redraft.store.database import AnyRow, Database
+from redraft.store.locks import lock_batches
 
 _COPIED = ("history", "attempts", "cost_usd", *Usage.model_fields)
 _UNTOUCHED = (jobs.c.status == Status.QUEUED) & (jobs.c.step == 1)
@@ -35,6 +36,7 @@ def share(db: Database, drafts: Batch, batch: Batch, with_fallback: Collection[s
         matches = connection.scalars(select(jobs.c.match).where(jobs.c.batch_id == batch.id, _UNTOUCHED)).all()
     for chunk in chunks(matches):
         with db.write() as connection:
+            lock_batches(connection, [drafts.id, batch.id])
             untouched = select(jobs.c.match, jobs.c.id).where(_listed(batch, chunk))
             heirs = dict(connection.execute(untouched.where(_UNTOUCHED).order_by(jobs.c.id).with_for_update()).all())
             # Locked, so that pruning cannot free their blobs before the copies use them.
@@ -51,6 +53,7 @@ def drop_outdated(db: Database, drafts: Batch, batch: Batch) -> None:
     went_on = exists().where(twin.c.batch_id == drafts.id, twin.c.match == jobs.c.match, twin.c.step > jobs.c.step)
     empty = (jobs.c.batch_id == batch.id) & (jobs.c.attempts == 0) & jobs.c.status.not_in(UNFINISHED)
     with db.write() as connection:
+        lock_batches(connection, [batch.id])
         connection.execute(update(jobs).where(empty, went_on).values(position=None, match=None))
 
 

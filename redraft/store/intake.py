@@ -147,12 +147,18 @@ def add_listed(db: Database, batch: Batch, page: Sequence[BuiltJob], file: str, 
             connection.execute(_ADD, new_rows)
 
 
-def unlist_missing(db: Database, batch: Batch, file: str, file_digest: str) -> None:
-    """Take out the jobs that the file no longer lists. They keep their match, in case they come back."""
+def unlist_missing(db: Database, batch: Batch, file: str, file_digest: str, count: int) -> None:
+    """Take out the jobs that are not among the file's `count`. They keep their match, in case they come back."""
+    its_own = (jobs.c.batch_id == batch.id) & (jobs.c.file == file) & states.IS_LISTED
+    counts = select(func.count().filter(jobs.c.file_digest == file_digest), func.count()).where(its_own)
     with db.write() as connection:
         lock_batches(connection, [batch.id])
-        missing = (jobs.c.batch_id == batch.id) & (jobs.c.file == file) & (jobs.c.file_digest != file_digest)
-        _unlist(connection, missing, _TAKEN_OUT)
+        current, listed = connection.execute(counts).one()
+        # Another version of the file has marked some of them as its own, and they would pass for missing.
+        if current < count:
+            raise InputError(f"another command changed the jobs of {file} while they were submitted; submit it again")
+        if current < listed:
+            _unlist(connection, its_own & (jobs.c.file_digest != file_digest), _TAKEN_OUT)
 
 
 def unlist_all(db: Database, batch: Batch) -> None:

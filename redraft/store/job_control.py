@@ -15,7 +15,8 @@ from redraft.store.locks import lock_batches_of
 
 RETRIABLE = (Status.UNRESOLVED, Status.FAILED, Status.CANCELLED)
 
-_HAS_UNFINISHED = exists().where(jobs.c.batch_id == batches.c.id, jobs.c.status.in_(UNFINISHED))
+# A job that is running pauses the batch again, if it meets the same cause.
+_HOLDS_A_JOB = exists().where(jobs.c.batch_id == batches.c.id, jobs.c.status.in_((Status.QUEUED, Status.WAITING)))
 
 
 def cancel(db: Database, which: ColumnElement[bool]) -> int:
@@ -29,9 +30,9 @@ def cancel(db: Database, which: ColumnElement[bool]) -> int:
             locked = select(jobs.c.id).where(jobs.c.id.in_(chunk), unfinished).order_by(jobs.c.id)
             job_ids = connection.scalars(locked.with_for_update()).all()
             families.cancel(connection, job_ids, "cancelled on request")
-            # A pause that holds no job would still keep the cost of their calls in a batch API from being fetched.
+            # A pause that holds no job would hold later ones, and keep a batch API's costs from being fetched.
             theirs = batches.c.id.in_(select(jobs.c.batch_id).where(jobs.c.id.in_(chunk)))
-            connection.execute(update(batches).where(theirs, ~_HAS_UNFINISHED).values(paused=None))
+            connection.execute(update(batches).where(theirs, ~_HOLDS_A_JOB).values(paused=None))
         cancelled += len(job_ids)
     return cancelled
 
@@ -42,6 +43,7 @@ def retry(db: Database, which: ColumnElement[bool], changes: dict[str, Any], hin
     retried = 0
     for chunk in chunks(_ids(db, retriable)):
         with db.write() as connection, blobs.packing(db, connection) as pack:
+            lock_batches_of(connection, chunk)
             locked = select(jobs).where(jobs.c.id.in_(chunk), retriable).order_by(jobs.c.id).with_for_update()
             for job in blobs.read(connection, locked):
                 # A retry may well follow the mending of a check, so it takes whichever version is loaded.

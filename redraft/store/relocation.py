@@ -11,7 +11,7 @@ from redraft.schemas.tables import batches, comparisons, database, job_files, jo
 from redraft.store import blobs, intake
 from redraft.store.chunks import chunks
 from redraft.store.database import Database
-from redraft.store.locks import lock_batches
+from redraft.store.locks import lock_batches, lock_batches_of
 
 # From where a path led to where it leads now.
 NewPlace = Callable[[str], str]
@@ -85,6 +85,7 @@ def move_jobs(db: Database, which: ColumnElement[bool], place: NewPlace, match: 
         # Left packed, since no path is long enough to be a blob.
         stored = select(*jobs.c["id", "name", "match", "spec"]).where(jobs.c.id.in_(chunk))
         with db.write() as connection:
+            lock_batches_of(connection, chunk)
             for job in connection.execute(stored.order_by(jobs.c.id).with_for_update()).all():
                 folder, imports = job.spec["workspace"], job.spec["imports"]
                 spec = job.spec | {"workspace": folder and place(folder), "imports": list(map(place, imports))}

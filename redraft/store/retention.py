@@ -57,7 +57,7 @@ def _delete_jobs(db: Database, which: ColumnElement[bool]) -> int:
     owing = select(reservations.c.batch_id).where(theirs)
     unknown = select(func.sum(reservations.c.usd)).where(theirs, reservations.c.batch_id == batches.c.id)
     with db.write() as connection:
-        lock_batches(connection, set(connection.scalars(owing)))
+        lock_batches(connection, set(connection.scalars(select(jobs.c.batch_id).where(which))))
         # What they may have cost still counts against their batch's cap.
         charged = update(batches).where(batches.c.id.in_(owing))
         connection.execute(charged.values(spent_usd=batches.c.spent_usd + unknown.scalar_subquery()))

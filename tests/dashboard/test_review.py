@@ -89,6 +89,15 @@ def test_a_page_that_is_out_of_date_changes_nothing_and_fits_a_phone(serve, page
         assert client.get(result.job_id).result().answer == "Hi"
 
 
+def test_a_hint_for_a_job_that_has_passed_is_refused(serve, page):
+    serve(["Hi"])
+    with Client() as client:
+        page.goto(f"/review/{client.run('Greet.', check=SHORT).job_id}")
+    page.get_by_label("A note").fill("Be warmer.")
+    page.get_by_role("button", name="Send the hint").click()
+    expect(page.get_by_role("alert")).to_contain_text("takes a hint")
+
+
 def test_a_field_takes_the_type_that_its_finding_asks_for(serve, page):
     serve(['{"total": "12,50", "number": null, "zip": "01"}'])
     types = {"total": {"type": "number"}, "number": {"type": "string"}}

@@ -13,7 +13,7 @@ from redraft.cli.output import Output
 from redraft.formats import spool
 from redraft.jobs.submission import Submitter
 from redraft.settings import Settings
-from redraft.store import intake
+from redraft.store import batches, intake
 from redraft.store.batches import Batch
 from tests.helpers import SHORT, write, write_jobs
 
@@ -63,6 +63,24 @@ def test_a_file_that_is_partly_in_never_ends_as_a_success(serve, either_database
     assert status_of(runs.wait, "jobs") == status_of(stored_jobs.show_results, "jobs") == 3
     assert "Only part of" in capsys.readouterr().err
     assert (run(), len(server.calls)) == (0, 3 + fresh)
+
+
+def test_two_versions_of_a_file_at_once_do_not_take_out_the_jobs_that_both_list(serve, either_database, monkeypatch):
+    serve(lambda _: "Hi")
+    greetings(3)
+    unlist_missing = intake.unlist_missing
+
+    def after_another(*args):
+        monkeypatch.setattr(intake, "unlist_missing", unlist_missing)
+        submitter.submit_file(Path("jobs.jsonl"), model=MODEL, limit=2)
+        unlist_missing(*args)
+
+    monkeypatch.setattr(intake, "unlist_missing", after_another)
+    with closing(Submitter(Settings.load())) as submitter:
+        with pytest.raises(RedraftError, match="another command changed the jobs of"):
+            submitter.submit_file(Path("jobs.jsonl"), model=MODEL)
+        assert batches.progress(submitter.db, batches.find(submitter.db, "jobs")).jobs == 2
+    assert run() == 0
 
 
 def test_cancelling_a_batch_gives_up_the_rest_of_its_file(serve):

@@ -26,6 +26,14 @@ def prune(db):
     retention.prune(db, 0, jobs_too=True)
 
 
+def retry(db):
+    job_control.retry(db, tables.jobs.c.name.is_(None), {})
+
+
+def move_jobs(db):
+    relocation.move_jobs(db, tables.jobs.c.name.is_(None), str, str)
+
+
 def move(db):
     relocation.move_file(db, FILE, Path("/new/jobs.yaml"), str, str)
 
@@ -40,10 +48,10 @@ def batch_with_a_job(db, name):
 
 
 @pytest.mark.parametrize("either_database", ["postgresql"], indirect=True)
-@pytest.mark.parametrize("action", [cancel, prune, move])
+@pytest.mark.parametrize("action", [cancel, prune, retry, move, move_jobs])
 def test_a_later_batch_is_not_held_while_an_earlier_one_is_waited_for(db, action):
     earlier, later = (batch_with_a_job(db, name) for name in "ba")
-    if action is prune:
+    if action in (prune, retry):
         cancel(db)
     with db.write() as connection:
         # A row that is rewritten comes last in a scan.

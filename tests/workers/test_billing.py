@@ -213,6 +213,16 @@ def test_a_cancelled_call_is_hung_up_on_and_its_batch_pays_for_it(serve, either_
     assert batch.cost_usd <= bill(server) < batch.cost_usd + batch.unknown_usd < LIMIT_USD / 4
 
 
+def test_a_job_that_is_restarted_during_its_call_is_not_stopped_by_that_calls_reservation(serve):
+    server = serve([WRITES_ON, "Hi"])
+    with Client() as client:
+        handle = client.submit(job(max_usd=LIMIT_USD))
+        until(lambda: server.bill(PRICES) > Decimal("0.0003"))
+        handle.cancel()
+        handle.retry()
+        assert handle.wait().status == "passed"
+
+
 @pytest.mark.parametrize("cap", [None, 1])
 def test_a_reply_that_comes_too_late_to_be_saved_is_paid_for_once(serve, monkeypatch, cap):
     # As for a worker that was frozen, and has not yet found out that its job is gone.
