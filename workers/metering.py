@@ -77,7 +77,6 @@ class _MeteredModel:
         self._meter, self._model, self._name = meter, model, model.spec.name
         self._is_capped = meter.job.max_usd is not None or meter.claim.batch_is_capped
         self._allowance: Allowance | None = None
-        self._has_unknown = False
 
     @property
     def context_tokens(self) -> int:
@@ -169,9 +168,11 @@ class _MeteredModel:
     def _reserve(self, request: Request, *, is_last_try: bool = False) -> Request:
         """The request, with as high a token limit as the caps allow."""
         meter, claim = self._meter, self._meter.claim
+        # By the error that each ledger's cap raises.
+        unknown: dict[type[Exception], Decimal] = {}
 
         def amount(job: Ledger, batch: Ledger) -> Decimal:
-            self._has_unknown = bool(batch.unknown)
+            unknown.update({OverBudget: job.unknown, Blocked: batch.unknown})
             self._allowance = self._caps(request, self._model.surcharge).allow(job, batch)
             return self._allowance.usd
 
@@ -180,8 +181,8 @@ class _MeteredModel:
             budgets.reserve(meter.db, claim.token, claim.job_id, claim.batch_id, amount)
         except CapReserved as why:
             self._hold(request, why)
-        except (Blocked, OverBudget):
-            if is_last_try or not self._has_unknown:
+        except (Blocked, OverBudget) as error:
+            if is_last_try or not unknown[type(error)]:
                 raise
             meter.deadline.sleep(_SETTLE_SECONDS)
             meter.deadline.waited += _SETTLE_SECONDS

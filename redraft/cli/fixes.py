@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,8 @@ from redraft.workspace.writer import replacing
 _FILE = "fix.jsonl"
 # The job for failing tests whose runner names no file.
 _OTHER_TESTS = "other tests"
+# Another task makes a new job, and another check reopens the old one.
+_identity = attrgetter("result.job_id", "job.check")
 
 
 @dataclass(frozen=True)
@@ -59,13 +62,15 @@ def fix(repair: Repair, options: FixOptions, *, out: Path | None, as_json: bool,
     with runs.open_submitter(Settings.load(), as_json, out, concurrency) as submitter:
         db = submitter.db
         file = submitter.settings.home / "fixes" / repair.key(options.for_file.batch) / _FILE
-        batch, interrupted = _work(submitter, file, repair, options, out)
+        batch, submitted, interrupted = _work(submitter, file, repair, options, out)
+        jobs = _listed_by(db, batch, file)
+        if list(map(_identity, jobs)) != list(map(_identity, submitted)):
+            raise InputError(
+                "another `fix` of this command has taken this one's place; to run both, give each a --batch"
+            )
         status = summarize(db, batch, Output(out, as_json), interrupted=interrupted)
         if status in (INTERRUPTED, NEEDS_A_PERSON):
             raise typer.Exit(status)
-        # A batch that was named may hold other jobs too.
-        ours = results.of_batch(db, batch, job_table.c.file == str(file.resolve()))
-        jobs = [results.get(db, result.job_id) for result in ours]
         is_shared = len(jobs) < batches.progress(db, batch).jobs
         changes, diff, failing = _fix_of(db, [job for job in jobs if job.result.status == Status.PASSED], repair, out)
 
@@ -96,8 +101,8 @@ def preview(repair: Repair, options: FixOptions, *, out: Path | None, as_json: b
 
 def _work(
     submitter: Submitter, file: Path, repair: Repair, options: FixOptions, out: Path | None
-) -> tuple[Batch, bool]:
-    """Submit, and tell each step until the batch has settled. Also returns whether that was interrupted."""
+) -> tuple[Batch, list[StoredJob], bool]:
+    """Submit, and tell each step until the batch has settled. Also returns the jobs, and whether it was interrupted."""
     db = submitter.db
     make_home(submitter.settings.home)
     with _job_file(file, _jobs(repair, options, out)):
@@ -107,13 +112,20 @@ def _work(
             job_control.expire_checks(db, earlier)
         feed = StepFeed(db, earlier)
         batch = runs.submit_file(submitter, file, options.for_file, out)
+        submitted = _listed_by(db, batch, file)
 
     def on_poll() -> None:
         for job, step in feed.new_steps(batch):
             for line in render_briefly(step, job):
                 terminal.err.print(line)
 
-    return batch, not runs.follow_and_close(submitter, batch, on_poll)
+    return batch, submitted, not runs.follow_and_close(submitter, batch, on_poll)
+
+
+def _listed_by(db: Database, batch: Batch, file: Path) -> list[StoredJob]:
+    """A batch that was named may hold other jobs too."""
+    ours = results.of_batch(db, batch, job_table.c.file == str(file.resolve()))
+    return [results.get(db, result.job_id) for result in ours]
 
 
 def _jobs(repair: Repair, options: FixOptions, out: Path | None) -> list[dict[str, Any]]:

@@ -83,7 +83,7 @@ def _notice(submitter: Submitter, batch: Batch, progress: Progress, waited: floa
     if submitter.is_watching(batch):
         return "Another process is running this batch; watching it."
     if waited > _NOTICE_SECONDS and not batches.is_sealed(submitter.db, batch):
-        return "The batch starts when all of its file is in."
+        return "The batch starts when all of its file is in. If the `compare` that made it has stopped, run that again."
     if waited > _NOTICE_SECONDS and (queues := worker_groups.unserved(submitter.db, batch.id)):
         return f"Waiting for {missing_worker(queues)}."
     if waited > _NOTICE_SECONDS and progress.waiting_for:

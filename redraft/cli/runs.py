@@ -38,7 +38,8 @@ class FileOptions:
 
 def run(file: Path, options: FileOptions, output: Output, concurrency: int | None) -> None:
     with open_submitter(Settings.load(), output.as_json, output.file, concurrency) as submitter:
-        _follow_to_end(submitter, submit_file(submitter, file, options, output.file), output)
+        batch = submit_file(submitter, file, options, output.file)
+        _follow_to_end(submitter, batch, output, submitted=batches.progress(submitter.db, batch).jobs)
 
 
 def submit(file: Path, options: FileOptions, *, as_json: bool) -> None:
@@ -161,9 +162,9 @@ def _print_submitted(submitter: Submitter, batch: Batch) -> None:
     terminal.note(f"{counts}. To follow them: redraft wait {shlex.quote(batch.name)}")
 
 
-def _follow_to_end(submitter: Submitter, batch: Batch, output: Output) -> None:
+def _follow_to_end(submitter: Submitter, batch: Batch, output: Output, *, submitted: int = 0) -> None:
     interrupted = not follow_and_close(submitter, batch)
-    conclude(submitter.db, batch, output, interrupted=interrupted)
+    conclude(submitter.db, batch, output, interrupted=interrupted, submitted=submitted)
 
 
 def follow_and_close(submitter: Submitter, batch: Batch, on_poll: Callable[[], None] = lambda: None) -> bool:

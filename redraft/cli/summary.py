@@ -29,11 +29,22 @@ _LINES = 20
 
 
 def conclude(
-    db: Database, batch: Batch, output: Output, *, every_job: bool = False, interrupted: bool = False
+    db: Database,
+    batch: Batch,
+    output: Output,
+    *,
+    every_job: bool = False,
+    interrupted: bool = False,
+    submitted: int = 0,
 ) -> NoReturn:
+    """`submitted` is how many jobs the batch had when this command had put its file in."""
     status = summarize(db, batch, output, every_job=every_job, interrupted=interrupted)
+    progress = batches.progress(db, batch)
+    if (gone := submitted - progress.jobs) > 0:
+        terminal.note(f"Another command has taken {plural(gone, 'job')} out of this batch meanwhile.", "yellow")
+        status = status or SOME_DID_NOT_PASS
     if status in (0, SOME_DID_NOT_PASS) and not output.as_json:
-        terminal.out.print(plain("\n".join(_next_moves(db, batch, batches.progress(db, batch))), "dim"))
+        terminal.out.print(plain("\n".join(_next_moves(db, batch, progress)), "dim"))
     raise typer.Exit(status)
 
 

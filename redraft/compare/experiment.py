@@ -54,6 +54,8 @@ class Experiment:
 
     def _spend(self, group: list[Batch], follow: Callable[[Batch], None]) -> list[Batch]:
         """Run the batches side by side, on even shares of what is left."""
+        # Another command may have changed it meanwhile.
+        self._cap = comparisons.cap_of(self._db, self._file)
         if self._cap is not None:
             comparisons.split_cap(self._db, comparisons.batches_of_file(self._db, self._file), self._cap, group)
         for batch in group:

@@ -78,6 +78,7 @@ def drop_lost(db: Database, batch: Batch) -> None:
     """Take out the jobs that failed through no fault of their own, so that they start anew when they are listed."""
     lost = (jobs.c.status == Status.FAILED) & (jobs.c.batch_id == batch.id) & jobs.c.reason.not_in(OWN_FAILURES)
     with db.write() as connection:
+        lock_batches(connection, [batch.id])
         connection.execute(update(jobs).where(lost, IS_LISTED).values(position=None, match=None))
 
 

@@ -11,7 +11,7 @@ from redraft.store import blobs, families, states
 from redraft.store.batches import Batch
 from redraft.store.chunks import chunks
 from redraft.store.database import AnyRow, Database
-from redraft.store.locks import lock_batches_of
+from redraft.store.locks import lock_batches, lock_batches_of
 
 RETRIABLE = (Status.UNRESOLVED, Status.FAILED, Status.CANCELLED)
 
@@ -64,6 +64,7 @@ def expire_checks(db: Database, batch: Batch) -> None:
     """The next submission checks these jobs again: a package that was missing may have been installed since."""
     stale = jobs.c.batch_id == batch.id, jobs.c.reason.in_((Reason.ALREADY_PASSING, Reason.CHECK_ERROR))
     with db.write() as connection:
+        lock_batches(connection, [batch.id])
         connection.execute(update(jobs).where(*stale).values(check_digest=""))
 
 

@@ -23,6 +23,7 @@ from tests.helpers import (
     FIXED,
     SHOP,
     SHORT,
+    Gate,
     git_apply,
     json_lines,
     redraft,
@@ -360,3 +361,14 @@ def test_baseline_tells_a_broken_set_up_from_a_failure(cli):
     broken, empty = map(json.loads, ran.stdout.splitlines())
     assert (ran.status, broken["outcome"], empty["outcome"]) == (2, "check_error", "no_baseline")
     assert "no-such-linter" in broken["detail"]
+
+
+def test_a_fix_that_another_has_replaced_applies_nothing(serve, spawn, shop, monkeypatch):
+    gate = Gate(RIGHT)
+    serve(lambda call: gate(call) if "Slowly" in call.prompt else RIGHT)
+    monkeypatch.chdir(shop)
+    first = spawn("fix", "Slowly.", "--apply", "--", "pytest", stderr=subprocess.PIPE)
+    gate.wait_for_caller()
+    assert redraft("fix", "Quickly.", "--", "pytest").returncode == 0
+    assert ("has taken this one's place" in first.communicate(timeout=30)[1], first.returncode) == (True, 2)
+    assert Path(TOTAL).read_text() == BUGGY

@@ -26,7 +26,7 @@ from redraft.report.figures import Rate
 from redraft.schemas.errors import InputError
 from redraft.schemas.tables import jobs
 from redraft.settings import Settings
-from redraft.store import approvals, batches, budgets, job_control, results, service_health
+from redraft.store import approvals, batches, budgets, comparisons, job_control, results, service_health
 from redraft.store.database import Database
 from redraft.testing import Error, Reply, ToolUse
 from redraft.workers.worker import Worker
@@ -207,6 +207,18 @@ def test_a_files_cap_outlasts_a_change_of_model_and_of_an_arms_own(server):
         for batch in batches.listing(db):
             budgets.set_cap(db, batch.id, None)
     assert (compare(B), len(server.calls)) == (other, 3)
+
+
+def test_a_cap_that_another_command_lowers_meanwhile_holds(serve):
+    def lower(call):
+        with closing(Database(Settings.load())) as db:
+            comparisons.set_cap(db, Path("jobs.jsonl").resolve(), Decimal("0.035"))
+        return reply("far too long")
+
+    server = serve(lower, reflection=reply("Too long."))
+    write_jobs(job("one"), job("two"))
+    assert compare(max_usd="5").paused
+    assert len(server.calls) == 3
 
 
 def test_every_arm_gets_every_attempt_though_an_error_repeats(serve):

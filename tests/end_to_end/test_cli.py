@@ -130,6 +130,16 @@ def test_cancel_ends_a_running_batch(serve, spawn):
     assert "2 cancelled" in running.communicate(timeout=30)[0]
 
 
+def test_a_run_whose_jobs_were_taken_out_meanwhile_is_no_success(serve, spawn):
+    gate = Gate("Hi")
+    serve(lambda call: gate(call) if "slow" in call.prompt else "Hi")
+    words("quick", "slow")
+    running = spawn("run", "jobs.jsonl", *QUICK, stderr=subprocess.PIPE)
+    gate.wait_for_caller()
+    assert redraft("run", "jobs.jsonl", *QUICK, "--limit", "1").returncode == 0
+    assert ("has taken 1 job out" in running.communicate(timeout=30)[1], running.returncode) == (True, 1)
+
+
 def test_a_terminal_gets_live_progress_and_a_reply_cannot_drive_it(serve, spawn):
     serve(gate := Gate("\x1b[2J[/x]"))
     words("[bold]a", max_attempts=1)

@@ -223,6 +223,16 @@ def test_a_job_that_is_restarted_during_its_call_is_not_stopped_by_that_calls_re
         assert handle.wait().status == "passed"
 
 
+def test_a_job_at_its_own_cap_does_not_wait_for_anothers_call_to_settle(serve, monkeypatch):
+    monkeypatch.setattr("redraft.workers.metering._SETTLE_SECONDS", 600)
+    server = serve([WRITES_ON])
+    with Client() as client:
+        handle = client.submit(job(max_usd=1), batch="b")
+        until(lambda: server.calls)
+        handle.cancel()
+        assert client.submit(job(max_usd=0.0001), batch="b").wait(60).reason == "budget"
+
+
 @pytest.mark.parametrize("cap", [None, 1])
 def test_a_reply_that_comes_too_late_to_be_saved_is_paid_for_once(serve, monkeypatch, cap):
     # As for a worker that was frozen, and has not yet found out that its job is gone.
