@@ -53,7 +53,7 @@ _REMEDIES = {
     r"Failed to open tmp file /tmp/gtest_captured": "death tests write to /tmp, so leave them out with --gtest_filter",
     r"AddressSanitizer failed to allocate|LeakSanitizer has encountered a fatal error": "build without the sanitizer",
     r"^(?!.*\bWARN\b).*(?:\[Errno 13\] Permission denied: b?|EACCES: permission denied, \w+ )'/[^']+'"
-    r"|^make(?:\[\d+\])?: [\w-]+: Permission denied|AccessDeniedException: /|Permission denied @ \w+ - /"
+    r"|^make(?:\[\d+\])?: [\w-]+: Permission denied|AccessDeniedException: /|Permission denied @ \w+ - /\w+/"
     r"|/(?:R/etc|etc/R|texmf)/\S+: Permission denied": (
         "a check can read only what `readable` names outside its copy, and write only to that copy and $TMPDIR"
     ),

@@ -37,8 +37,10 @@ class Triage(NamedTuple):
     flaky: list[str]
 
 
-def triage(context: CheckContext, names: list[str], run: Outcomes, run_again: Callable[[], Outcomes]) -> Triage:
-    """Without `names`, every failure counts."""
+def triage(
+    context: CheckContext, names: list[str], run: Outcomes, run_again: Callable[[], Outcomes], *, may_stop_early: bool
+) -> Triage:
+    """Without `names`, every failure counts. A command `may_stop_early`, at its first failure, with no sign of it."""
     if not names:
         return Triage(list(run.failures), [], [])
     files = {**context.baseline_facts.get("failed", {}), **run.files}
@@ -46,8 +48,7 @@ def triage(context: CheckContext, names: list[str], run: Outcomes, run_again: Ca
     # The whole command again: a test that the answer breaks through another would pass alone.
     flaky = broken.intersection(run_again().passed) if broken else set()
 
-    # A baseline that hung or crashed does not show that the tests after that point were red already.
-    is_in_doubt = context.baseline_facts.get("cut_short")
+    was_red = _was_red(run, context.baseline_facts, may_stop_early)
     findings, still_failing = [], []
     for failure in run.failures:
         if (test := failure.where or "") in flaky:
@@ -56,7 +57,7 @@ def triage(context: CheckContext, names: list[str], run: Outcomes, run_again: Ca
             findings.append(_with_note(failure, "This test passed before."))
         elif is_named(test, names, files):
             findings.append(failure)
-        elif is_in_doubt and test not in context.baseline_facts.get("failed", {}):
+        elif not was_red(test):
             findings.append(_with_note(failure, "The original code never got as far as this test, so it must pass."))
         else:
             still_failing.append(test)
@@ -69,6 +70,24 @@ def triage(context: CheckContext, names: list[str], run: Outcomes, run_again: Ca
 def is_named(test: str, names: list[str], files: Mapping[str, str | None]) -> bool:
     """A file that failed as a whole is, if one of its tests is."""
     return any(_covers(name, test, files) or _covers(test, name, files) for name in names)
+
+
+def _was_red(run: Outcomes, baseline: dict[str, Any], may_stop_early: bool) -> Callable[[str], bool]:
+    """For a test that fails now and did not pass before: whether the baseline shows that it would have failed."""
+    failed: dict[str, str | None] = baseline.get("failed", {})
+    if baseline.get("cut_short"):
+        return failed.__contains__
+    # With no outcome at all, nothing had built.
+    if not (may_stop_early and (failed or baseline.get("passed"))):
+        return lambda _: True
+    renamed = set(map(_function, failed.keys() - run.ran))
+    files = {failed[name] for name in failed.keys() - baseline.get("ran", [])} - {None}
+
+    def was_red(test: str) -> bool:
+        around = {test[: joint.start()] for joint in re.finditer(r"::| > |[./]|$", test)}
+        return bool(around & failed.keys()) or _function(test) in renamed or run.files.get(test) in files
+
+    return was_red
 
 
 def _with_note(failure: Finding, note: str) -> Finding:
@@ -96,7 +115,7 @@ def _covers(name: str, test: str, files: Mapping[str, str | None]) -> bool:
     """A name is a test's whole id, some whole parts of it, or its file or folder."""
     name = name.removeprefix("./").rstrip("/")
     # jest-junit puts a space before the name of a test that is in no suite.
-    pattern = rf"(?:^ ?|::| > ){re.escape(name)}(?:$|::| > |[/\[])"
+    pattern = rf"(?:^ ?|::| > ){re.escape(name)}(?:$|::| > |[/\[(]| with data set )"
     return bool(name) and any(name in text and re.search(pattern, text) for text in (test, files.get(test) or ""))
 
 

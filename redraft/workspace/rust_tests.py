@@ -10,6 +10,7 @@ CFG_TEST = r'(?<![\w"-])test(?![\w"-])'
 _FOR_TESTS = re.compile(rf"#\[\s*(?:cfg\s*\((?!\s*not\b)[^\]]*{CFG_TEST}|(?:\w+::)*(?:test|rstest|test_case)\b)")
 # Under `any(feature = "alloc", test)` stands code that users get too.
 _OTHER_BUILDS = re.compile(r"\b(?:any|not)\s*\((?:[^()]|\([^()]*\))*\)")
+_KINDS_OF_TESTING = re.compile(r"any|feature|.*(?:test|fuzz|bench|mock|kani|miri).*")
 _ABOVE_AN_ITEM = ("attribute_item", "line_comment", "block_comment")
 
 
@@ -29,10 +30,17 @@ def _tests(path: str, text: str) -> list[tuple[str, bytes]]:
                 attributes += (node.text or b"") if node.type == "attribute_item" else b""
                 continue
             conditions = attributes.decode()
-            if _FOR_TESTS.search(conditions if node.type == "mod_item" else _OTHER_BUILDS.sub("", conditions)):
+            if _FOR_TESTS.search(
+                conditions if node.type == "mod_item" else _OTHER_BUILDS.sub(_if_for_tests, conditions)
+            ):
                 name = node.child_by_field_name("name") or node
                 found.append(((name.text or b"").decode()[:80], b"".join((attributes + (node.text or b"")).split())))
             elif node.type in ("mod_item", "declaration_list", "impl_item"):
                 stack.append(node)
             attributes = b""
     return found
+
+
+def _if_for_tests(condition: re.Match[str]) -> str:
+    """Such as `any(test, fuzzing)`."""
+    return condition[0] * all(map(_KINDS_OF_TESTING.fullmatch, re.findall(r"[\w-]+", condition[0])))

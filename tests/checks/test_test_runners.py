@@ -78,6 +78,7 @@ def test_a_failure_that_cargo_did_not_capture_is_told():
         ('feature = "test-util"', False),
         ("all(unix, not(test))", False),
         ("all(any(unix, windows), test)", True),
+        ('any(test, fuzzing, feature = "test-util")', True),
     ],
 )
 def test_rust_code_that_users_get_too_may_change(condition, is_for_tests):
@@ -251,9 +252,17 @@ def test_go_gets_its_flag_where_it_takes_one(start):
     assert runners.with_report([*start.split(), "-v", "./..."]) == [*start.split(), "-json", "-v", "./..."]
 
 
-@pytest.mark.parametrize(("printed", "passes"), [("panic: runtime error", False), ("no crash", True)])
-def test_a_go_test_that_a_panic_hid_at_the_baseline_must_pass(printed, passes):
-    files = {"said": go_events(TestAdd="fail")["said"].replace("got -1", f"got -1\\n{printed}")}
+@pytest.mark.parametrize(
+    ("before", "printed", "passes"),
+    [
+        ({"TestAdd": "fail"}, "panic: runtime error", False),
+        ({"TestAdd": "fail"}, "as under -failfast", False),
+        ({}, "panic: in init", False),
+        ({}, "undefined: Add", True),
+    ],
+)
+def test_a_go_test_that_a_panic_hid_at_the_baseline_must_pass(before, printed, passes):
+    files = {"said": f"go\n{printed}\n" + go_events(**before)["said"].replace("pass", "fail")}
     repository = Repository(files, {"type": "command", "run": ["cat", "said"], "must_pass": "TestAdd"})
     assert repository.judge(go_events(TestAdd="pass", TestZero="fail")).ok == passes
 
@@ -299,6 +308,77 @@ def test_a_junit_suite_may_name_the_file_of_its_tests():
     made = report(a="").replace("<testsuite>", '<testsuite file="test/a.js">')
     check = {"type": "command", "run": ["cp", "made", "out.xml"], "junit": "out.xml", "must_pass": "test/a.js"}
     assert Repository({"made": made}, check).judge({}).ok
+
+
+RED = "<failure>boom</failure>"
+
+
+def judged(before, after, **options):
+    check = {"type": "command", "run": ["sh", "-c", "cp made out.xml; ! grep -q boom made"], "junit": "out.xml"}
+    return Repository({"made": before}, check | options).judge({"made": after})
+
+
+def entry(classname, name, inner="", file=""):
+    return f'<testcase classname="{classname}" name="{name}" file="{file}">{inner}</testcase>'
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "may_stay_red"),
+    [
+        ("", entry("Calc", "b", RED), False),
+        ("", entry("Calc", "", RED), False),
+        (entry("Calc", "b[1]", RED), entry("Calc", "b[1]") + entry("Calc", "b[3]", RED), False),
+        (entry("Old", "", RED, "old.js"), entry("New", "b", RED, "new.js"), False),
+        (entry("Old", "", RED), entry("Old", "b", RED), True),
+        (entry("Old", "", RED), entry("Old.Inner", "b", RED), True),
+        (entry("Test suite failed to run", "x", RED, "old.js"), entry("Old", "b", RED, "old.js"), True),
+    ],
+)
+def test_a_test_that_the_baseline_did_not_reach_stays_red_only_within_what_failed_whole(before, after, may_stay_red):
+    reports = (f"<testsuite>{entry('Calc', 'a', red)}{rest}</testsuite>" for red, rest in ((RED, before), ("", after)))
+    assert judged(*reports, must_pass="Calc::a").ok == may_stay_red
+
+
+@pytest.mark.parametrize(("ending", "may_stay_red"), [("exit 2", True), ("kill -ABRT $$", False)])
+def test_a_baseline_with_no_report_did_not_build_unless_it_crashed(ending, may_stay_red):
+    run = ["sh", "-c", f"test -s made || {ending}; cp made out.xml; false"]
+    assert judged("", report(a="", b=RED), run=run, must_pass="a").ok == may_stay_red
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (entry("x.MTest", "", RED), entry("x.MTest", "adds")),
+        (entry("spec", "add ", RED), entry("spec", "add is expected to eq 3")),
+        (entry("", "Error", RED), entry("MTest", "testAdd with data set #0")),
+        (entry("test_a", "test_add", RED) * 2, entry("test_a", "test_add")),
+    ],
+    ids=["Maven", "RSpec", "PHPUnit", "pytest"],
+)
+def test_an_entry_that_is_there_only_while_it_fails_need_not_run(before, after):
+    assert judged(f"<testsuite>{before}</testsuite>", f"<testsuite>{after}</testsuite>").ok
+
+
+@pytest.mark.parametrize("case", ["adds(int)[1]", "adds with data set #0"])
+def test_must_pass_may_name_a_method_with_parameters(case):
+    assert judged(report(**{case: RED}), report(**{case: ""}), must_pass="Calc::adds").ok
+
+
+def test_a_linters_marks_between_two_runs_are_no_tests():
+    node = "node --test --test-reporter=spec test/add.test.mjs"
+    run = ["sh", "-c", f"{node} && echo '✖ 1 problem (0 errors, 1 warning)' && {node}"]
+    assert Repository(NODE, {"type": "command", "run": run}).judge({"add.mjs": "export const add = (a, b) => a + b"}).ok
+
+
+@pytest.mark.parametrize("options", REPORTERS[:2], ids=["tap", "spec"])
+def test_a_parent_test_may_be_mended_and_not_broken(options):
+    parent = 'import test from "node:test"; import {add} from "../add.mjs";\n'
+    parent += 'test("p", async t => { await t.test("sub", {skip: true}, () => {}); if (add(0, 1) < 0) throw Error() })'
+    repository = Repository(NODE | {"test/old.test.mjs": parent}, {"type": "command", **options})
+    assert repository.judge({"add.mjs": "export const add = (a, b) => a + b"}).ok
+    files = NODE | {"test/old.test.mjs": parent.replace("< 0", "> 0")}
+    repository = Repository(files, {"type": "command", "must_pass": "adds #1", **options}, folder="other")
+    assert wheres(repository.judge({"add.mjs": "export const add = (a, b) => a + b"})) == ["p"]
 
 
 def test_a_jest_test_outside_any_suite_can_be_named():

@@ -3,6 +3,7 @@
 import posixpath
 import re
 import shlex
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -22,11 +23,13 @@ from redraft.sandbox.process import CompletedRun, past_limit
 from redraft.schemas.errors import Permanent
 from redraft.schemas.fields import Label
 from redraft.schemas.signal import Finding
+from redraft.schemas.text import one_line
 
 # Enough for a line from each of a hundred thousand tests.
 _KEPT_BYTES = 16 * 2**20
 # Of the output's start, and again of its end, to look for diagnostics in.
 _SEARCHED_CHARS = 100_000
+_NO_REASON = "It failed."
 _ENDED_EARLY = f"The test run ended early, with status 0. {shortcuts.ENDS_EARLY}"
 
 
@@ -72,7 +75,10 @@ class _CommandRun(NamedTuple):
 
     @property
     def is_cut_short(self) -> bool:
-        return bool(self.past_limit or (self.report and (self.report.crashed or not self.report.finished)))
+        if not self.report:
+            # By a signal.
+            return bool(self.past_limit) or self.completed.status not in range(128)
+        return bool(self.past_limit or self.report.crashed or not self.report.finished)
 
     @property
     def outcomes(self) -> Outcomes:
@@ -137,7 +143,10 @@ def _require_results(context: CheckContext, options: CommandOptions, run: _Comma
     if options.junit and not run.completed.status:
         raise Permanent(f"the command ended with status 0, and wrote no JUnit report to {options.junit}")
     if options.must_pass and not (options.junit or runners.with_report(options.run)):
-        raise Permanent("must_pass needs an outcome for each test, and the command printed none; give it `junit`")
+        said = f" It failed with: {one_line(run.output.strip()[-300:], 300)}" * bool(run.completed.status)
+        raise Permanent(
+            f"must_pass needs an outcome for each test, and the command printed none; give it `junit`.{said}"
+        )
 
 
 def _by_tests(context: CheckContext, options: CommandOptions, run: _CommandRun) -> CheckReport:
@@ -148,11 +157,11 @@ def _by_tests(context: CheckContext, options: CommandOptions, run: _CommandRun) 
     if run.past_limit or (status and not (finished and outcomes.failures)):
         return replace(_by_status(context, run), facts=facts)
 
-    triage = must_pass.triage(context, options.must_pass, outcomes, lambda: _run(context, options).outcomes)
+    triage = must_pass.triage(
+        context, options.must_pass, outcomes, lambda: _run(context, options).outcomes, may_stop_early=True
+    )
     findings, refusals = triage.findings, []
-    # A suite that failed before its first test was reported as a test itself.
-    suites = {test[: joint.start()] for test in ran for joint in re.finditer(" > |/", test)}
-    mended = suites.intersection(context.baseline_facts.get("failed", ()))
+    mended = _mended_entries(context.baseline_facts.get("failed", ()), ran)
     absent = [test for test in context.baseline_facts.get("ran", []) if test not in ran and test not in mended]
     if not (findings or finished):
         refusals.append(refusal(_ENDED_EARLY, None))
@@ -165,6 +174,9 @@ def _by_tests(context: CheckContext, options: CommandOptions, run: _CommandRun) 
     if any(finding.where not in outcomes.tests for finding in findings):
         # Code that does not build is better told by its compiler.
         findings = [*_errors(context, run), *findings]
+    # As under Cargo's --nocapture.
+    if any(finding.message == _NO_REASON for finding in findings) and (printed := diagnostics.gist(run.output)):
+        findings = [Finding(message=f"The command printed:\n{printed}"), *findings]
     return CheckReport(
         [*refusals, *findings],
         score=0 if refusals else len(outcomes.passed) / max(len(ran) + len(absent), len(outcomes.passed) + 1),
@@ -173,6 +185,15 @@ def _by_tests(context: CheckContext, options: CommandOptions, run: _CommandRun) 
         still_failing=triage.still_failing,
         flaky=triage.flaky,
     )
+
+
+def _mended_entries(failed: Collection[str], ran: set[str]) -> set[str]:
+    """Failures that were reported as tests, under names that go when they are mended."""
+    # A suite that failed before its first test; and RSpec's one-liner, before it could describe itself.
+    starts = {test[: joint.start()] for test in ran for joint in re.finditer(" > |/|(?<= )", test)}
+    # A failure in a test's teardown is reported under the test's name once more.
+    twice = {name for name in failed if (test := name.removesuffix("[2]")) in ran and test in failed}
+    return starts.intersection(failed) | twice
 
 
 def _with_mended_files(outcomes: Outcomes, context: CheckContext) -> Outcomes:
@@ -224,6 +245,6 @@ def _paths(context: CheckContext) -> set[str]:
 
 def _finding(case: Case, output: str) -> Finding:
     message = diagnostics.plain(case.message)
-    # Why a file did not load is printed apart from it, as is a test's failure under Cargo's --nocapture.
-    told = diagnostics.gist(f"{message}\n{output}") if case.is_group or not message else message
-    return Finding(where=case.name, message=told.strip() or "It failed.")
+    # Why a file did not load is printed apart from it.
+    told = diagnostics.gist(f"{message}\n{output}") if case.is_group else message
+    return Finding(where=case.name, message=told.strip() or _NO_REASON)

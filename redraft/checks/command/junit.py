@@ -60,7 +60,9 @@ def _case(element: Element, file: str | None) -> Case:
     told = ((problem.text or "").strip() or f"{problem.get('message', '')}\n{printed}" for problem in problems)
     message = "\n".join(told).strip()
     headings = [name, *(problem.get("message", "") for problem in problems)]
-    is_group = outcome == "failed" and any(map(_GROUP.search, headings))
+    # So Maven reports a class's own failure, and PHPUnit a data provider's.
+    is_nameless = not element.get("name") or name == "Error"
+    is_group = outcome == "failed" and (is_nameless or any(map(_GROUP.search, headings)))
     return Case(name, outcome, message, file, is_group)
 
 

@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ _SPEC_FAILURE = re.compile(r"^test at (.*):\d+:\d+\n✖ (.*?)(?: \([\d.]+ms\))?\
 _SPEC_SUMMARY = re.compile(r"^\u2139 tests \d+\n\u2139 suites ", re.MULTILINE)
 # It follows a run's summary, and names that run's failures once more.
 _SPEC_RECAP = re.compile(r"^✖ failing tests:\n(?:test at .*\n[✖⚠] .*\n|(?:  .*)?\n)*", re.MULTILINE)
+_UNTIMED = re.compile(r"^[✔✖⚠] (?!.*\dms\))(.*)\n", re.MULTILINE)
 _LOCATION = re.compile(r"location: '(.*):\d+:\d+'")
 _FILLER = re.compile(r"^ *(?:---|\.\.\.|(?:location|failureType|type|code|name|operator): .*)$\n?", re.MULTILINE)
 
@@ -34,6 +35,7 @@ class _TestLine(NamedTuple):
     name: str
     outcome: Outcome
     text: str
+    is_suite: bool
 
 
 def with_report(command: list[str]) -> list[str] | None:
@@ -47,8 +49,13 @@ def read(output: str, workspace: Workspace) -> RunnerReport | None:
     pieces = _SPEC_SUMMARY.split(output + "\n")
     for run, after in pairwise(pieces):
         details = {name: (file, text) for file, name, text in _SPEC_FAILURE.findall(after)}
-        cases += [_case(line, details) for line in _lines(_SPEC, _SPEC_RECAP.sub("", run))]
+        cases += [_case(line, details) for line in _lines(_SPEC, _of_the_tests(run, details))]
     return RunnerReport(cases) if is_tap or pieces[1:] else None
+
+
+def _of_the_tests(run: str, failed: Collection[str]) -> str:
+    """Without the last run's recap, or a linter's lines that have a test's mark but no duration."""
+    return _UNTIMED.sub(lambda line: line[0] * (line[1] in failed), _SPEC_RECAP.sub("", run))
 
 
 def _lines(pattern: re.Pattern[str], output: str) -> Iterator[_TestLine]:
@@ -67,14 +74,16 @@ def _lines(pattern: re.Pattern[str], output: str) -> Iterator[_TestLine]:
         seen.setdefault(depth, set()).add(outcome)
         opened = {above: name for above, name in opened.items() if above < depth}
         if not within or (outcome == "failed" and "failed" not in within):
-            yield _TestLine(list(opened.values()), _unescaped(match["name"]), outcome, match["text"] or "")
+            yield _TestLine(
+                list(opened.values()), _unescaped(match["name"]), outcome, match["text"] or "", bool(within)
+            )
 
 
 def _case(line: _TestLine, details: dict[str, tuple[str, str]]) -> Case:
     name = " > ".join([*line.suites, line.name])
     location = _LOCATION.search(line.text)
     file, text = details.get(line.name, (location and location[1], line.text))
-    return Case(name, line.outcome, textwrap.dedent(_FILLER.sub("", text)).strip(), file)
+    return Case(name, line.outcome, textwrap.dedent(_FILLER.sub("", text)).strip(), file, line.is_suite)
 
 
 def _unescaped(name: str) -> str:
