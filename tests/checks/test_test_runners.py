@@ -339,7 +339,9 @@ def test_a_test_that_the_baseline_did_not_reach_stays_red_only_within_what_faile
     assert judged(*reports, must_pass="Calc::a").ok == may_stay_red
 
 
-@pytest.mark.parametrize(("ending", "may_stay_red"), [("exit 2", True), ("kill -ABRT $$", False)])
+@pytest.mark.parametrize(
+    ("ending", "may_stay_red"), [("exit 2", True), ("kill -ABRT $$", False), ("{ echo make: Aborted; exit 2; }", False)]
+)
 def test_a_baseline_with_no_report_did_not_build_unless_it_crashed(ending, may_stay_red):
     run = ["sh", "-c", f"test -s made || {ending}; cp made out.xml; false"]
     assert judged("", report(a="", b=RED), run=run, must_pass="a").ok == may_stay_red
@@ -349,11 +351,12 @@ def test_a_baseline_with_no_report_did_not_build_unless_it_crashed(ending, may_s
     ("before", "after"),
     [
         (entry("x.MTest", "", RED), entry("x.MTest", "adds")),
+        (entry("x.MTest", "adds(int)", RED), entry("x.MTest", "adds(int)[1]")),
         (entry("spec", "add ", RED), entry("spec", "add is expected to eq 3")),
         (entry("", "Error", RED), entry("MTest", "testAdd with data set #0")),
         (entry("test_a", "test_add", RED) * 2, entry("test_a", "test_add")),
     ],
-    ids=["Maven", "RSpec", "PHPUnit", "pytest"],
+    ids=["Maven", "Maven's cases", "RSpec", "PHPUnit", "pytest"],
 )
 def test_an_entry_that_is_there_only_while_it_fails_need_not_run(before, after):
     assert judged(f"<testsuite>{before}</testsuite>", f"<testsuite>{after}</testsuite>").ok

@@ -29,6 +29,8 @@ from redraft.schemas.text import one_line
 _KEPT_BYTES = 16 * 2**20
 # Of the output's start, and again of its end, to look for diagnostics in.
 _SEARCHED_CHARS = 100_000
+# A death by a signal, as make or a shell tells of it.
+_CRASH = re.compile(r"\b(?:Aborted|Segmentation fault|Bus error|Illegal instruction|Killed)\b")
 _NO_REASON = "It failed."
 _ENDED_EARLY = f"The test run ended early, with status 0. {shortcuts.ENDS_EARLY}"
 
@@ -76,8 +78,7 @@ class _CommandRun(NamedTuple):
     @property
     def is_cut_short(self) -> bool:
         if not self.report:
-            # By a signal.
-            return bool(self.past_limit) or self.completed.status not in range(128)
+            return bool(self.past_limit or self.completed.status not in range(128) or _CRASH.search(self.output))
         return bool(self.past_limit or self.report.crashed or not self.report.finished)
 
     @property
@@ -189,8 +190,8 @@ def _by_tests(context: CheckContext, options: CommandOptions, run: _CommandRun) 
 
 def _mended_entries(failed: Collection[str], ran: set[str]) -> set[str]:
     """Failures that were reported as tests, under names that go when they are mended."""
-    # A suite that failed before its first test; and RSpec's one-liner, before it could describe itself.
-    starts = {test[: joint.start()] for test in ran for joint in re.finditer(" > |/|(?<= )", test)}
+    # A suite or a list of cases that failed before its first test, or RSpec's one-liner before it had its name.
+    starts = {test[: joint.start()] for test in ran for joint in re.finditer(r" > |[/\[]|(?<= )", test)}
     # A failure in a test's teardown is reported under the test's name once more.
     twice = {name for name in failed if (test := name.removesuffix("[2]")) in ran and test in failed}
     return starts.intersection(failed) | twice
