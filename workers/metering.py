@@ -28,7 +28,7 @@ from redraft.tasks.service_calls import ServiceCalls
 from redraft.workers.caps import Allowance, CapReserved, Caps
 from redraft.workers.pacing import Pace
 
-# A call whose job has just been restarted counts as unknown at its worst, until its worker has hung up on it.
+# The wait before a cap is taken as met. A restarted job's call counts at its worst until its worker has hung up.
 _SETTLE_SECONDS = 1
 
 

@@ -19,6 +19,8 @@ class Outcomes(NamedTuple):
     failures: list[Finding]
     # By test, where the runner says.
     files: Mapping[str, str]
+    # Whether the runner may stop at its first failure, and give no sign of the tests after it.
+    may_stop_early: bool = False
 
     @property
     def ran(self) -> set[str]:
@@ -37,10 +39,8 @@ class Triage(NamedTuple):
     flaky: list[str]
 
 
-def triage(
-    context: CheckContext, names: list[str], run: Outcomes, run_again: Callable[[], Outcomes], *, may_stop_early: bool
-) -> Triage:
-    """Without `names`, every failure counts. A command `may_stop_early`, at its first failure, with no sign of it."""
+def triage(context: CheckContext, names: list[str], run: Outcomes, run_again: Callable[[], Outcomes]) -> Triage:
+    """Without `names`, every failure counts."""
     if not names:
         return Triage(list(run.failures), [], [])
     files = {**context.baseline_facts.get("failed", {}), **run.files}
@@ -48,7 +48,7 @@ def triage(
     # The whole command again: a test that the answer breaks through another would pass alone.
     flaky = broken.intersection(run_again().passed) if broken else set()
 
-    was_red = _was_red(run, context.baseline_facts, may_stop_early)
+    was_red = _was_red(run, context.baseline_facts)
     findings, still_failing = [], []
     for failure in run.failures:
         if (test := failure.where or "") in flaky:
@@ -72,13 +72,13 @@ def is_named(test: str, names: list[str], files: Mapping[str, str | None]) -> bo
     return any(_covers(name, test, files) or _covers(test, name, files) for name in names)
 
 
-def _was_red(run: Outcomes, baseline: dict[str, Any], may_stop_early: bool) -> Callable[[str], bool]:
+def _was_red(run: Outcomes, baseline: dict[str, Any]) -> Callable[[str], bool]:
     """For a test that fails now and did not pass before: whether the baseline shows that it would have failed."""
     failed: dict[str, str | None] = baseline.get("failed", {})
     if baseline.get("cut_short"):
         return failed.__contains__
-    # With no outcome at all, nothing had built.
-    if not (may_stop_early and (failed or baseline.get("passed"))):
+    # The test is new, or else nothing had built.
+    if not (run.may_stop_early and (failed or baseline.get("passed"))):
         return lambda _: True
     renamed = set(map(_function, failed.keys() - run.ran))
     files = {failed[name] for name in failed.keys() - baseline.get("ran", [])} - {None}

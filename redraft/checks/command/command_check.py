@@ -89,6 +89,7 @@ class _CommandRun(NamedTuple):
             passed={case.name for case in cases if case.outcome == "passed"},
             failures=[_finding(case, self.output) for case in cases if case.outcome == "failed"],
             files={case.name: case.file for case in cases if case.file},
+            may_stop_early=True,
         )
 
 
@@ -158,9 +159,7 @@ def _by_tests(context: CheckContext, options: CommandOptions, run: _CommandRun) 
     if run.past_limit or (status and not (finished and outcomes.failures)):
         return replace(_by_status(context, run), facts=facts)
 
-    triage = must_pass.triage(
-        context, options.must_pass, outcomes, lambda: _run(context, options).outcomes, may_stop_early=True
-    )
+    triage = must_pass.triage(context, options.must_pass, outcomes, lambda: _run(context, options).outcomes)
     findings, refusals = triage.findings, []
     mended = _mended_entries(context.baseline_facts.get("failed", ()), ran)
     absent = [test for test in context.baseline_facts.get("ran", []) if test not in ran and test not in mended]

@@ -75,9 +75,7 @@ def run_pytest(context: CheckContext, options: PytestOptions) -> CheckReport:
     run = _run(context, options, [])
     _require_tests(context, run)
     names = options.must_pass if run.record.finished else []
-    triage = must_pass.triage(
-        context, names, run.record.outcomes, lambda: _run(context, options, []).record.outcomes, may_stop_early=False
-    )
+    triage = must_pass.triage(context, names, run.record.outcomes, lambda: _run(context, options, []).record.outcomes)
     report = _judge(context, run, TestResults(context, run.record, context.baseline_facts, names), triage)
     if options.hidden_tests and not report.findings:
         return _with_hidden_tests(context, options, report)
