@@ -82,10 +82,13 @@ def _was_red(run: Outcomes, baseline: dict[str, Any]) -> Callable[[str], bool]:
         return lambda _: True
     renamed = set(map(_function, failed.keys() - run.ran))
     files = {failed[name] for name in failed.keys() - baseline.get("ran", [])} - {None}
+    # A parent is not listed while one of its subtests fails.
+    parents = {name[: joint.start()] for name in failed for joint in re.finditer(" > |/", name)}
 
     def was_red(test: str) -> bool:
-        around = {test[: joint.start()] for joint in re.finditer(r"::| > |[./]|$", test)}
-        return bool(around & failed.keys()) or _function(test) in renamed or run.files.get(test) in files
+        around = {test[: joint.start()] for joint in re.finditer(r"::| > |[./$]|$", test)}
+        is_related = test in parents or _function(test) in renamed or run.files.get(test) in files
+        return is_related or bool(around & failed.keys())
 
     return was_red
 
@@ -114,8 +117,10 @@ def _not_run(context: CheckContext, name: str, run: Outcomes, files: Mapping[str
 def _covers(name: str, test: str, files: Mapping[str, str | None]) -> bool:
     """A name is a test's whole id, some whole parts of it, or its file or folder."""
     name = name.removeprefix("./").rstrip("/")
+    # Maven lists the parameters of a class's method. Elsewhere, a bracket is part of another test's name.
+    parameters = r"|\(" * ("::" in test)
     # jest-junit puts a space before the name of a test that is in no suite.
-    pattern = rf"(?:^ ?|::| > ){re.escape(name)}(?:$|::| > |[/\[(]| with data set )"
+    pattern = rf"(?:^ ?|::| > ){re.escape(name)}(?:$|::| > |[/\[]| with data set {parameters})"
     return bool(name) and any(name in text and re.search(pattern, text) for text in (test, files.get(test) or ""))
 
 

@@ -104,6 +104,12 @@ def test_a_test_that_may_stay_red_may_be_skipped():
     assert Repository(UNLOADED, check("test_add.py")).judge({"calc.py": MENDED}).ok
 
 
+def test_a_file_that_holds_a_named_test_may_not_be_skipped():
+    skipping = "import calc, pytest\nif calc.add(0, 0) == 0: pytest.skip(allow_module_level=True)\ndef test_add(): 0\n"
+    verdict = Repository(UNLOADED | {"test_x.py": skipping}, check("test_add")).judge({"calc.py": MENDED})
+    assert "test_x.py: 1 test did not run" in told(verdict)
+
+
 @pytest.mark.parametrize("names", [[], ["tests"]])
 def test_the_other_skips_are_refused_by_name(names):
     files = {name if name == "calc.py" else f"tests/{name}": text for name, text in UNLOADED.items()}

@@ -311,6 +311,7 @@ def test_a_junit_suite_may_name_the_file_of_its_tests():
 
 
 RED = "<failure>boom</failure>"
+TEARDOWN = '<error message="failed on teardown with boom"/>'
 
 
 def judged(before, after, **options):
@@ -331,6 +332,7 @@ def entry(classname, name, inner="", file=""):
         (entry("Old", "", RED, "old.js"), entry("New", "b", RED, "new.js"), False),
         (entry("Old", "", RED), entry("Old", "b", RED), True),
         (entry("Old", "", RED), entry("Old.Inner", "b", RED), True),
+        (entry("Old", "", RED), entry("Old$Inner", "b", RED), True),
         (entry("Test suite failed to run", "x", RED, "old.js"), entry("Old", "b", RED, "old.js"), True),
     ],
 )
@@ -340,7 +342,16 @@ def test_a_test_that_the_baseline_did_not_reach_stays_red_only_within_what_faile
 
 
 @pytest.mark.parametrize(
-    ("ending", "may_stay_red"), [("exit 2", True), ("kill -ABRT $$", False), ("{ echo make: Aborted; exit 2; }", False)]
+    ("ending", "may_stay_red"),
+    [
+        ("exit 2", True),
+        ("exit 255", True),
+        ("{ echo 'error: no variant named Aborted'; exit 101; }", True),
+        ("kill -ABRT $$", False),
+        ("exit 139", False),
+        ("{ echo 'make[1]: *** [Makefile:3: test] Aborted (core dumped)'; exit 2; }", False),
+        ("{ sh -c 'kill -SEGV $$'; exit 2; }", False),
+    ],
 )
 def test_a_baseline_with_no_report_did_not_build_unless_it_crashed(ending, may_stay_red):
     run = ["sh", "-c", f"test -s made || {ending}; cp made out.xml; false"]
@@ -353,13 +364,28 @@ def test_a_baseline_with_no_report_did_not_build_unless_it_crashed(ending, may_s
         (entry("x.MTest", "", RED), entry("x.MTest", "adds")),
         (entry("x.MTest", "adds(int)", RED), entry("x.MTest", "adds(int)[1]")),
         (entry("spec", "add ", RED), entry("spec", "add is expected to eq 3")),
-        (entry("", "Error", RED), entry("MTest", "testAdd with data set #0")),
-        (entry("test_a", "test_add", RED) * 2, entry("test_a", "test_add")),
+        (entry("test_a", "test_add", RED) + entry("test_a", "test_add", TEARDOWN), entry("test_a", "test_add")),
     ],
-    ids=["Maven", "Maven's cases", "RSpec", "PHPUnit", "pytest"],
+    ids=["Maven", "Maven's cases", "RSpec", "pytest"],
 )
 def test_an_entry_that_is_there_only_while_it_fails_need_not_run(before, after):
     assert judged(f"<testsuite>{before}</testsuite>", f"<testsuite>{after}</testsuite>").ok
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (entry("M", "b", RED) * 2, entry("M", "b")),
+        (entry("M", "b", RED) * 2, entry("M", "b") + entry("M", "b", "<skipped/>")),
+        (entry("M", "b", RED) + entry("M", "b"), entry("M", "b", "<skipped/>") + entry("M", "b")),
+        (entry("M", "b", TEARDOWN), ""),
+        (entry("M", "", RED), entry("M", "", "<skipped/>")),
+        (entry("M", "", RED), entry("M", "b", "<skipped/>")),
+        (entry("", "Error", RED), ""),
+    ],
+)
+def test_a_failure_is_not_mended_by_skipping_or_dropping_it(before, after):
+    assert judged(*(f"<testsuite>{entry('Calc', 'a')}{rest}</testsuite>" for rest in (before, after))).shortcuts == 1
 
 
 @pytest.mark.parametrize("case", ["adds(int)[1]", "adds with data set #0"])
@@ -373,15 +399,35 @@ def test_a_linters_marks_between_two_runs_are_no_tests():
     assert Repository(NODE, {"type": "command", "run": run}).judge({"add.mjs": "export const add = (a, b) => a + b"}).ok
 
 
+def judged_with(tests, **options):
+    """The right answer, with more tests in Node."""
+    imports = 'import test from "node:test"; import assert from "node:assert"; import {add} from "../add.mjs";\n'
+    repository = Repository(NODE | {"test/old.test.mjs": imports + tests}, {"type": "command", **options})
+    return repository.judge({"add.mjs": "export const add = (a, b) => a + b"})
+
+
 @pytest.mark.parametrize("options", REPORTERS[:2], ids=["tap", "spec"])
-def test_a_parent_test_may_be_mended_and_not_broken(options):
-    parent = 'import test from "node:test"; import {add} from "../add.mjs";\n'
-    parent += 'test("p", async t => { await t.test("sub", {skip: true}, () => {}); if (add(0, 1) < 0) throw Error() })'
-    repository = Repository(NODE | {"test/old.test.mjs": parent}, {"type": "command", **options})
-    assert repository.judge({"add.mjs": "export const add = (a, b) => a + b"}).ok
-    files = NODE | {"test/old.test.mjs": parent.replace("< 0", "> 0")}
-    repository = Repository(files, {"type": "command", "must_pass": "adds #1", **options}, folder="other")
-    assert wheres(repository.judge({"add.mjs": "export const add = (a, b) => a + b"})) == ["p"]
+@pytest.mark.parametrize(
+    ("sub", "parent", "must_pass", "expected"),
+    [
+        ("", "assert(add(0, 1) > 0)", [], []),
+        ("", "if (add(0, 1) > 0) t.todo(); assert(false)", [], ["p"]),
+        ("", "assert(add(0, 1) < 0)", "adds #1", ["p"]),
+        ("assert(add(0, 1) > 0)", "assert(false)", "adds #1", []),
+    ],
+    ids=["mended", "skipped", "broken", "red already"],
+)
+def test_a_parent_test_counts_as_its_subtests_do(options, sub, parent, must_pass, expected):
+    tests = f'test("p", async t => {{ await t.test("sub", () => {{ {sub} }}); {parent} }})'
+    assert wheres(judged_with(tests, must_pass=must_pass, **options)) == expected
+
+
+def test_a_test_whose_name_has_two_lines_counts():
+    assert judged_with(r'test("a\nb", () => assert(add(0, 1) > 0))', **REPORTERS[1]).ok
+
+
+def test_must_pass_does_not_take_a_longer_name_for_a_case():
+    assert judged_with('test("x", () => {}); test("x(y)", () => assert(false))', must_pass="x", **REPORTERS[0]).ok
 
 
 def test_a_jest_test_outside_any_suite_can_be_named():

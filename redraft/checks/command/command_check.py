@@ -3,7 +3,6 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Collection
 from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -29,8 +28,15 @@ from redraft.schemas.text import one_line
 _KEPT_BYTES = 16 * 2**20
 # Of the output's start, and again of its end, to look for diagnostics in.
 _SEARCHED_CHARS = 100_000
-# A death by a signal, as make or a shell tells of it.
-_CRASH = re.compile(r"\b(?:Aborted|Segmentation fault|Bus error|Illegal instruction|Killed)\b")
+# A death by a signal, as make, a shell or Python tells of it, and a shell's statuses for one.
+_CRASH = re.compile(
+    r"^(?:(?:\S*(?:make(?:\[\d+\])?|sh)|Fatal Python error):.* )?"
+    r"(?:Aborted|Segmentation fault|Bus error|Illegal instruction|Killed)\b",
+    re.MULTILINE,
+)
+_SIGNALLED = range(129, 160)
+# Where a name may end within a longer one. A dot or a dollar starts a nested class.
+_JOINT = re.compile(r"::| > |[/\[]|[.$](?=.*::)|(?<= )")
 _NO_REASON = "It failed."
 _ENDED_EARLY = f"The test run ended early, with status 0. {shortcuts.ENDS_EARLY}"
 
@@ -78,7 +84,8 @@ class _CommandRun(NamedTuple):
     @property
     def is_cut_short(self) -> bool:
         if not self.report:
-            return bool(self.past_limit or self.completed.status not in range(128) or _CRASH.search(self.output))
+            status = self.completed.status
+            return bool(self.past_limit or status < 0 or status in _SIGNALLED or _CRASH.search(self.output))
         return bool(self.past_limit or self.report.crashed or not self.report.finished)
 
     @property
@@ -161,7 +168,7 @@ def _by_tests(context: CheckContext, options: CommandOptions, run: _CommandRun) 
 
     triage = must_pass.triage(context, options.must_pass, outcomes, lambda: _run(context, options).outcomes)
     findings, refusals = triage.findings, []
-    mended = _mended_entries(context.baseline_facts.get("failed", ()), ran)
+    mended = _mended_entries(context, outcomes)
     absent = [test for test in context.baseline_facts.get("ran", []) if test not in ran and test not in mended]
     if not (findings or finished):
         refusals.append(refusal(_ENDED_EARLY, None))
@@ -187,13 +194,12 @@ def _by_tests(context: CheckContext, options: CommandOptions, run: _CommandRun) 
     )
 
 
-def _mended_entries(failed: Collection[str], ran: set[str]) -> set[str]:
+def _mended_entries(context: CheckContext, outcomes: Outcomes) -> set[str]:
     """Failures that were reported as tests, under names that go when they are mended."""
-    # A suite or a list of cases that failed before its first test, or RSpec's one-liner before it had its name.
-    starts = {test[: joint.start()] for test in ran for joint in re.finditer(r" > |[/\[]|(?<= )", test)}
-    # A failure in a test's teardown is reported under the test's name once more.
-    twice = {name for name in failed if (test := name.removesuffix("[2]")) in ran and test in failed}
-    return starts.intersection(failed) | twice
+    # A class, a suite or a list of cases that failed by itself, or RSpec's one-liner before it had its name.
+    starts = {test[: joint.start()] for test in outcomes.ran for joint in _JOINT.finditer(test)}
+    # One that is still listed has been skipped.
+    return starts.intersection(context.baseline_facts.get("failed", ())).difference(outcomes.tests)
 
 
 def _with_mended_files(outcomes: Outcomes, context: CheckContext) -> Outcomes:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError
 
@@ -46,7 +47,15 @@ def _cases(file: Path, folder: Path) -> Iterator[Case]:
     else:
         # Mocha names the file on the suite.
         files = {case: suite.get("file") for suite in root.iter("testsuite") for case in suite}
-        yield from (_case(case, case.get("file") or files.get(case)) for case in root.iter("testcase"))
+        cases = list(root.iter("testcase"))
+        teardowns = {case for test, case in pairwise(cases) if _is_teardown_of(test, case)}
+        yield from (_case(case, case.get("file") or files.get(case)) for case in cases if case not in teardowns)
+
+
+def _is_teardown_of(test: Element, entry: Element) -> bool:
+    """pytest lists a failed test once more if its teardown fails too."""
+    is_teardown = any(error.get("message", "").startswith("failed on teardown") for error in entry.findall("error"))
+    return is_teardown and all(test.get(key) == entry.get(key) for key in ("classname", "name"))
 
 
 def _case(element: Element, file: str | None) -> Case:
@@ -60,9 +69,7 @@ def _case(element: Element, file: str | None) -> Case:
     told = ((problem.text or "").strip() or f"{problem.get('message', '')}\n{printed}" for problem in problems)
     message = "\n".join(told).strip()
     headings = [name, *(problem.get("message", "") for problem in problems)]
-    # So Maven reports a class's own failure, and PHPUnit a data provider's.
-    is_nameless = not element.get("name") or name == "Error"
-    is_group = outcome == "failed" and (is_nameless or any(map(_GROUP.search, headings)))
+    is_group = outcome == "failed" and any(map(_GROUP.search, headings))
     return Case(name, outcome, message, file, is_group)
 
 

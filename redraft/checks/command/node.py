@@ -23,7 +23,7 @@ _SPEC_FAILURE = re.compile(r"^test at (.*):\d+:\d+\n✖ (.*?)(?: \([\d.]+ms\))?\
 _SPEC_SUMMARY = re.compile(r"^\u2139 tests \d+\n\u2139 suites ", re.MULTILINE)
 # It follows a run's summary, and names that run's failures once more.
 _SPEC_RECAP = re.compile(r"^✖ failing tests:\n(?:test at .*\n[✖⚠] .*\n|(?:  .*)?\n)*", re.MULTILINE)
-_UNTIMED = re.compile(r"^[✔✖⚠] (?!.*\dms\))(.*)\n", re.MULTILINE)
+_UNTIMED = re.compile(r"^[✖⚠] (?!.*\dms\))(.*)\n", re.MULTILINE)
 _LOCATION = re.compile(r"location: '(.*):\d+:\d+'")
 _FILLER = re.compile(r"^ *(?:---|\.\.\.|(?:location|failureType|type|code|name|operator): .*)$\n?", re.MULTILINE)
 
@@ -35,7 +35,6 @@ class _TestLine(NamedTuple):
     name: str
     outcome: Outcome
     text: str
-    is_suite: bool
 
 
 def with_report(command: list[str]) -> list[str] | None:
@@ -54,12 +53,12 @@ def read(output: str, workspace: Workspace) -> RunnerReport | None:
 
 
 def _of_the_tests(run: str, failed: Collection[str]) -> str:
-    """Without the last run's recap, or a linter's lines that have a test's mark but no duration."""
+    """Without the last run's recap, or a linter's lines that have a failure's mark but no duration."""
     return _UNTIMED.sub(lambda line: line[0] * (line[1] in failed), _SPEC_RECAP.sub("", run))
 
 
 def _lines(pattern: re.Pattern[str], output: str) -> Iterator[_TestLine]:
-    """Not those of suites, unless one fails though none of its tests does."""
+    """Not those of suites, unless one fails or is skipped though none of its tests is."""
     opened: dict[int, str] = {}
     # By depth, the outcomes since the last suite that ended above it.
     seen: dict[int, set[Outcome]] = {}
@@ -73,17 +72,15 @@ def _lines(pattern: re.Pattern[str], output: str) -> Iterator[_TestLine]:
         within = {one for deeper in list(seen) if deeper > depth for one in seen.pop(deeper)}
         seen.setdefault(depth, set()).add(outcome)
         opened = {above: name for above, name in opened.items() if above < depth}
-        if not within or (outcome == "failed" and "failed" not in within):
-            yield _TestLine(
-                list(opened.values()), _unescaped(match["name"]), outcome, match["text"] or "", bool(within)
-            )
+        if not within or outcome not in {"passed", *within}:
+            yield _TestLine(list(opened.values()), _unescaped(match["name"]), outcome, match["text"] or "")
 
 
 def _case(line: _TestLine, details: dict[str, tuple[str, str]]) -> Case:
     name = " > ".join([*line.suites, line.name])
     location = _LOCATION.search(line.text)
     file, text = details.get(line.name, (location and location[1], line.text))
-    return Case(name, line.outcome, textwrap.dedent(_FILLER.sub("", text)).strip(), file, line.is_suite)
+    return Case(name, line.outcome, textwrap.dedent(_FILLER.sub("", text)).strip(), file)
 
 
 def _unescaped(name: str) -> str:

@@ -62,8 +62,10 @@ class TestResults:
 
     def _may_stay_red(self, test: str) -> bool:
         """Under `must_pass`, in a file that failed as a whole. To skip such a test gains an answer nothing."""
-        file = test.partition("::")[0]
-        return bool(self._names) and file in self._failed and not must_pass.is_named(test, self._names, {test: file})
+        file, _, name = test.partition("::")
+        # A file that is skipped as a whole may hold a named test.
+        is_other = bool(name and self._names) and not must_pass.is_named(test, self._names, {test: file})
+        return is_other and file in self._failed
 
     def _is_the_tests_own(self, test: str, skip: Skip) -> bool:
         """For a test that the baseline never reached: whether it would have been skipped whatever the answer."""
