@@ -156,6 +156,13 @@ def test_a_toolchains_settings_are_lent_unless_they_hold_a_secret(monkeypatch, s
     )
 
 
+@pytest.mark.parametrize(("file", "is_readable"), [("ssl/openssl.cnf", True), ("ssl/private/key.pem", False)])
+def test_a_program_can_read_its_installations_openssl_settings_and_not_its_keys(file, is_readable):
+    prefix = write("conda", {"bin/show": '#!/bin/sh\ncat "$1"\n', file: "x"}).resolve()
+    (prefix / "bin/show").chmod(0o755)
+    assert Repository({"a": ""}, f"{prefix}/bin/show {prefix}/{file}").judge({}, baseline=False).ok == is_readable
+
+
 @pytest.mark.parametrize("readable", [[], ["~/.m2"]])
 def test_java_is_given_a_home_that_it_can_write_to_unless_mavens_settings_are_lent(readable):
     check = {"type": "command", "run": ["sh", "-c", "echo $JAVA_TOOL_OPTIONS; false"], "readable": readable}

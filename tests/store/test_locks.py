@@ -10,7 +10,7 @@ from redraft import Job
 from redraft.jobs.builder import JobBuilder
 from redraft.schemas import tables
 from redraft.settings import Settings
-from redraft.store import batches, intake, job_control, job_files, relocation, retention
+from redraft.store import batches, comparisons, first_drafts, intake, job_control, job_files, relocation, retention
 from redraft.store.locks import lock_batches
 from tests.helpers import SHORT
 from tests.services import until, waits_for_a_lock
@@ -65,6 +65,28 @@ def test_a_later_batch_is_not_held_while_an_earlier_one_is_waited_for(db, action
         until(lambda: waits_for_a_lock(db))
         unlocked = connection.scalars(select(tables.batches.c.id).with_for_update(key_share=True, skip_locked=True))
         assert set(unlocked) == {earlier, later}
+    acting.result()
+
+
+@pytest.mark.parametrize("either_database", ["postgresql"], indirect=True)
+@pytest.mark.parametrize(
+    "action",
+    [
+        comparisons.drop_lost,
+        job_control.expire_checks,
+        lambda db, batch: first_drafts.share(db, batch, batch),
+        lambda db, batch: first_drafts.drop_outdated(db, batch, batch),
+    ],
+    ids=["drop_lost", "expire_checks", "share", "drop_outdated"],
+)
+def test_a_change_to_many_jobs_waits_for_their_batch(db, action):
+    batch_with_a_job(db, "a")
+    batch = batches.for_file(db, FILE / "a", "group")
+    with ThreadPoolExecutor(1) as pool, db.write() as connection:
+        lock_batches(connection, [batch.id])
+        acting = pool.submit(action, db, batch)
+        until(lambda: waits_for_a_lock(db))
+        assert not acting.done()
     acting.result()
 
 
