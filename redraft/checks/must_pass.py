@@ -117,8 +117,8 @@ def _not_run(context: CheckContext, name: str, run: Outcomes, files: Mapping[str
 def _covers(name: str, test: str, files: Mapping[str, str | None]) -> bool:
     """A name is a test's whole id, some whole parts of it, or its file or folder."""
     name = name.removeprefix("./").rstrip("/")
-    # Maven lists the parameters of a class's method. Elsewhere, a bracket is part of another test's name.
-    parameters = r"|\(" * ("::" in test)
+    # Maven lists the parameters of a class's method. Any other bracket is part of another test's name.
+    parameters = r"|\([^()]*\)(?:$|\[)" * ("::" in test)
     # jest-junit puts a space before the name of a test that is in no suite.
     pattern = rf"(?:^ ?|::| > ){re.escape(name)}(?:$|::| > |[/\[]| with data set {parameters})"
     return bool(name) and any(name in text and re.search(pattern, text) for text in (test, files.get(test) or ""))

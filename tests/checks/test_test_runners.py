@@ -393,6 +393,18 @@ def test_must_pass_may_name_a_method_with_parameters(case):
     assert judged(report(**{case: RED}), report(**{case: ""}), must_pass="Calc::adds").ok
 
 
+def test_must_pass_does_not_take_a_suite_for_a_methods_parameters():
+    other = {"adds() > bigints": RED}
+    assert judged(report(adds=RED, **other), report(adds="", **other), must_pass="adds").ok
+
+
+def test_a_failing_doctest_is_not_mended_by_deleting_it():
+    doctest = "/// ```\n/// assert!({});\n/// ```\n"
+    rest = f"pub struct Acc;\nimpl Acc {{\n{doctest.format('true')}pub fn new() {{}}\n}}\n"
+    repository = Repository(CRATE | {"src/lib.rs": doctest.format("false") + rest}, "cargo test --doc")
+    assert "src/lib.rs - Acc: 1 test did not run" in told(repository.judge({"src/lib.rs": rest}))
+
+
 def test_a_linters_marks_between_two_runs_are_no_tests():
     node = "node --test --test-reporter=spec test/add.test.mjs"
     run = ["sh", "-c", f"{node} && echo '✖ 1 problem (0 errors, 1 warning)' && {node}"]

@@ -35,8 +35,10 @@ _CRASH = re.compile(
     re.MULTILINE,
 )
 _SIGNALLED = range(129, 160)
-# Where a name may end within a longer one. A dot or a dollar starts a nested class.
-_JOINT = re.compile(r"::| > |[/\[]|[.$](?=.*::)|(?<= )")
+# Where a suite's name ends within its test's.
+_JOINT = re.compile(r" > |/")
+# Also a class's, an outer class's, that of a list of cases, or that of RSpec's one-liner before it has its own.
+_JUNIT_JOINT = re.compile(rf"{_JOINT.pattern}|::|[.$](?=.*::)|\[|(?<= )")
 _NO_REASON = "It failed."
 _ENDED_EARLY = f"The test run ended early, with status 0. {shortcuts.ENDS_EARLY}"
 
@@ -168,7 +170,7 @@ def _by_tests(context: CheckContext, options: CommandOptions, run: _CommandRun) 
 
     triage = must_pass.triage(context, options.must_pass, outcomes, lambda: _run(context, options).outcomes)
     findings, refusals = triage.findings, []
-    mended = _mended_entries(context, outcomes)
+    mended = _mended_entries(context, outcomes, _JUNIT_JOINT if options.junit else _JOINT)
     absent = [test for test in context.baseline_facts.get("ran", []) if test not in ran and test not in mended]
     if not (findings or finished):
         refusals.append(refusal(_ENDED_EARLY, None))
@@ -194,10 +196,9 @@ def _by_tests(context: CheckContext, options: CommandOptions, run: _CommandRun) 
     )
 
 
-def _mended_entries(context: CheckContext, outcomes: Outcomes) -> set[str]:
+def _mended_entries(context: CheckContext, outcomes: Outcomes, joints: re.Pattern[str]) -> set[str]:
     """Failures that were reported as tests, under names that go when they are mended."""
-    # A class, a suite or a list of cases that failed by itself, or RSpec's one-liner before it had its name.
-    starts = {test[: joint.start()] for test in outcomes.ran for joint in _JOINT.finditer(test)}
+    starts = {test[: joint.start()] for test in outcomes.ran for joint in joints.finditer(test)}
     # One that is still listed has been skipped.
     return starts.intersection(context.baseline_facts.get("failed", ())).difference(outcomes.tests)
 
