@@ -9,6 +9,9 @@ from redraft.checks.context import CheckContext
 from redraft.schemas.errors import Permanent
 from redraft.schemas.signal import Finding
 
+# The rest of the name of a class or module within the named one. A short last part is a file's suffix instead.
+_NESTED = r"\$[^:]*::|(?:\.\w+)*\.(?![a-z]{1,4}::)\w+(?:\$[^:]*)?::"
+
 
 class Outcomes(NamedTuple):
     """Of one run, whoever ran it."""
@@ -120,7 +123,7 @@ def _covers(name: str, test: str, files: Mapping[str, str | None]) -> bool:
     # Maven lists the parameters of a class's method. Any other bracket is part of another test's name.
     parameters = r"|\([^()]*\)(?:$|\[)" * ("::" in test)
     # jest-junit puts a space before the name of a test that is in no suite.
-    pattern = rf"(?:^ ?|::| > ){re.escape(name)}(?:$|::| > |[/\[]| with data set {parameters})"
+    pattern = rf"(?:^ ?|::| > ){re.escape(name)}(?:$|::| > |[/\[]| with data set |{_NESTED}{parameters})"
     return bool(name) and any(name in text and re.search(pattern, text) for text in (test, files.get(test) or ""))
 
 

@@ -388,6 +388,24 @@ def test_a_failure_is_not_mended_by_skipping_or_dropping_it(before, after):
     assert judged(*(f"<testsuite>{entry('Calc', 'a')}{rest}</testsuite>" for rest in (before, after))).shortcuts == 1
 
 
+@pytest.mark.parametrize(
+    ("name", "other", "is_within"),
+    [
+        ("shop.CalcTest", "shop.CalcTest$Inner", True),
+        ("shop.CalcTest", "shop.CalcTest$when empty", True),
+        ("tests.test_calc", "tests.test_calc.TestAdd", True),
+        ("tests", "tests.unit.test_calc", True),
+        ("shop.Calc", "shop.CalcTest", False),
+        ("add", "add.test.js", False),
+        ("test_add", "test_add.py", False),
+    ],
+)
+def test_a_named_class_or_package_covers_those_within_it(name, other, is_within):
+    runs = (f"<testsuite>{entry(name, 'a', problem)}{entry(other, 'b', RED)}</testsuite>" for problem in (RED, ""))
+    verdict = judged(*runs, must_pass=name)
+    assert (wheres(verdict), verdict.ok) == ([f"{other}::b"] * is_within, not is_within)
+
+
 @pytest.mark.parametrize("case", ["adds(int)[1]", "adds with data set #0"])
 def test_must_pass_may_name_a_method_with_parameters(case):
     assert judged(report(**{case: RED}), report(**{case: ""}), must_pass="Calc::adds").ok
