@@ -2,13 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from redraft.checks.context import CheckContext
 from redraft.schemas.errors import Permanent
 from redraft.schemas.signal import Finding
 
+# Where a suite's name ends within its test's.
+SUITE_JOINT = r" > |/"
 # The rest of the name of a class or module within the named one. A short last part is a file's suffix instead.
 _NESTED = r"\$[^:]*::|(?:\.\w+)*\.(?![a-z]{1,4}::)\w+(?:\$[^:]*)?::"
 
@@ -75,6 +77,11 @@ def is_named(test: str, names: list[str], files: Mapping[str, str | None]) -> bo
     return any(_covers(name, test, files) or _covers(test, name, files) for name in names)
 
 
+def prefixes(tests: Iterable[str], joints: str) -> set[str]:
+    """Each test's id, up to each match of the pattern."""
+    return {test[: joint.start()] for test in tests for joint in re.finditer(joints, test)}
+
+
 def _was_red(run: Outcomes, baseline: dict[str, Any]) -> Callable[[str], bool]:
     """For a test that fails now and did not pass before: whether the baseline shows that it would have failed."""
     failed: dict[str, str | None] = baseline.get("failed", {})
@@ -86,10 +93,10 @@ def _was_red(run: Outcomes, baseline: dict[str, Any]) -> Callable[[str], bool]:
     renamed = set(map(_function, failed.keys() - run.ran))
     files = {failed[name] for name in failed.keys() - baseline.get("ran", [])} - {None}
     # A parent is not listed while one of its subtests fails.
-    parents = {name[: joint.start()] for name in failed for joint in re.finditer(" > |/", name)}
+    parents = prefixes(failed, SUITE_JOINT)
 
     def was_red(test: str) -> bool:
-        around = {test[: joint.start()] for joint in re.finditer(r"::| > |[./$]|$", test)}
+        around = prefixes([test], r"::| > |[./$]|$")
         is_related = test in parents or _function(test) in renamed or run.files.get(test) in files
         return is_related or bool(around & failed.keys())
 

@@ -35,10 +35,8 @@ _CRASH = re.compile(
     re.MULTILINE,
 )
 _SIGNALLED = range(129, 160)
-# Where a suite's name ends within its test's.
-_JOINT = re.compile(r" > |/")
-# Also a class's, an outer class's, that of a list of cases, or that of RSpec's one-liner before it has its own.
-_JUNIT_JOINT = re.compile(rf"{_JOINT.pattern}|::|[.$](?=.*::)|\[|(?<= )")
+# Where a name ends: a suite's, a class's, an outer class's, a list of cases', or that of RSpec's failed one-liner.
+_JUNIT_JOINT = rf"{must_pass.SUITE_JOINT}|::|[.$](?=.*::)|\[|(?<= )"
 _NO_REASON = "It failed."
 _ENDED_EARLY = f"The test run ended early, with status 0. {shortcuts.ENDS_EARLY}"
 
@@ -170,7 +168,7 @@ def _by_tests(context: CheckContext, options: CommandOptions, run: _CommandRun) 
 
     triage = must_pass.triage(context, options.must_pass, outcomes, lambda: _run(context, options).outcomes)
     findings, refusals = triage.findings, []
-    mended = _mended_entries(context, outcomes, _JUNIT_JOINT if options.junit else _JOINT)
+    mended = _mended_entries(context, outcomes, _JUNIT_JOINT if options.junit else must_pass.SUITE_JOINT)
     absent = [test for test in context.baseline_facts.get("ran", []) if test not in ran and test not in mended]
     if not (findings or finished):
         refusals.append(refusal(_ENDED_EARLY, None))
@@ -196,9 +194,9 @@ def _by_tests(context: CheckContext, options: CommandOptions, run: _CommandRun) 
     )
 
 
-def _mended_entries(context: CheckContext, outcomes: Outcomes, joints: re.Pattern[str]) -> set[str]:
+def _mended_entries(context: CheckContext, outcomes: Outcomes, joints: str) -> set[str]:
     """Failures that were reported as tests, under names that go when they are mended."""
-    starts = {test[: joint.start()] for test in outcomes.ran for joint in joints.finditer(test)}
+    starts = must_pass.prefixes(outcomes.ran, joints)
     # One that is still listed has been skipped.
     return starts.intersection(context.baseline_facts.get("failed", ())).difference(outcomes.tests)
 
