@@ -14,7 +14,8 @@ from typing import Any, Self, TypeVar, overload
 from pydantic import BaseModel
 from sqlalchemy.exc import OperationalError
 
-from redraft.checks import pydantic_models, typed_answers
+from redraft.checks import registry
+from redraft.checks.pydantic import pydantic_models, typed_answers
 from redraft.formats import frames
 from redraft.formats.frames import F
 from redraft.jobs.correction import correction_of
@@ -302,7 +303,7 @@ def _as_given(fields: dict[str, Any], found: list[Result]) -> Any:
 
 def _typed(submitter: Submitter, result: Result) -> Result:
     """What its validators read is fetched now, since `value` may be asked for when the client has closed."""
-    if result.status == Status.PASSED and (model := typed_answers.model_among(result.checks)):
+    if result.status == Status.PASSED and (model := registry.model_among(result.checks)):
         context, is_text = None, False
         if pydantic_models.takes_context(model) or isinstance(result.answer, str):
             stored = results.get(submitter.db, result.job_id)

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 
-from redraft.checks import pydantic_models, registry
+from redraft.checks import registry
+from redraft.checks.pydantic import pydantic_models
 from redraft.checks.sections import attached_for
 from redraft.formats import ocr
 from redraft.formats.pages import Document, Unreadable

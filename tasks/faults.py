@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sqlalchemy.exc import DBAPIError
 
-from redraft.checks.users_code import users_frames
+from redraft.checks.custom.users_code import users_frames
 from redraft.schemas.disk import why_full
 from redraft.schemas.errors import (
     Blocked,

@@ -8,6 +8,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
+from importlib.util import find_spec
 
 import pytest
 from PIL import Image
@@ -337,8 +338,9 @@ def test_a_text_job_loads_nothing_for_edits_tools_or_other_providers(serve):
     serve(["Hi"])
     program = f"import redraft, sys; print(redraft.run('t', check={SHORT}).status, *sys.modules)"
     status, *loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    ours = {"answers.rewrite", "checks.pytest.pytest_check", "tasks.kinds.tools", "models.openai_compatible"}
+    ours = {"answers.rewrite", "checks.pytest.pytest_check", "tasks.kinds.tools", "models.openai.provider"}
     assert status == "passed"
+    assert all(find_spec(f"redraft.{name}") for name in ours)
     assert not {"sqlalchemy.dialects.postgresql", *(f"redraft.{name}" for name in ours)} & set(loaded)
 
 

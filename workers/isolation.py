@@ -19,7 +19,8 @@ from typing import Any
 from sqlalchemy.exc import DBAPIError
 
 from redraft.agents import tools
-from redraft.checks import imports, registry
+from redraft.checks import registry
+from redraft.checks.custom import imports
 from redraft.schemas.deadline import Deadline
 from redraft.schemas.errors import Abandoned, SetupError
 from redraft.schemas.history import History

@@ -3,7 +3,8 @@
 import shlex
 
 from redraft.agents import mcp_sessions, tools
-from redraft.checks import imports, registry
+from redraft.checks import registry
+from redraft.checks.custom import imports
 from redraft.schemas.errors import InputError
 from redraft.schemas.job import Job
 from redraft.schemas.moves import Backoff, Pause, Queue, Stage

@@ -8,10 +8,10 @@ from typing import Annotated, Any, TypeVar, get_type_hints, overload
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 
-from redraft.checks.imports import is_same_definition, own_name
-from redraft.checks.instances import validate_rest
-from redraft.checks.json_validation import SLIPS, is_about_type, validate_json
-from redraft.checks.model_schemas import json_schema
+from redraft.checks.custom.imports import is_same_definition, own_name
+from redraft.checks.pydantic.instances import validate_rest
+from redraft.checks.pydantic.json_validation import SLIPS, is_about_type, validate_json
+from redraft.checks.pydantic.model_schemas import json_schema
 from redraft.schemas import exact_json
 from redraft.schemas.conversation import ToolSpec
 from redraft.schemas.errors import InputError, unknown

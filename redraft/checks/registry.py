@@ -13,14 +13,14 @@ from typing import Any, TypeVar, get_type_hints, overload
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
-from redraft.checks import loaded_source
-from redraft.checks.code_digest import code_digest, globals_digest, helpers_digest
 from redraft.checks.context import CheckContext
-from redraft.checks.identity import identity_digest
-from redraft.checks.imports import is_same_definition, own_name
+from redraft.checks.custom import loaded_source
+from redraft.checks.custom.code_digest import code_digest, globals_digest, helpers_digest
+from redraft.checks.custom.identity import identity_digest
+from redraft.checks.custom.imports import is_same_definition, own_name
+from redraft.checks.custom.reachable_code import Global, globals_read, users_parts
 from redraft.checks.options import Options
-from redraft.checks.pydantic_models import options_for
-from redraft.checks.reachable_code import Global, globals_read, users_parts
+from redraft.checks.pydantic.pydantic_models import options_for
 from redraft.schemas.callable_spec import CallableSpec
 from redraft.schemas.check_spec import CheckSpec
 from redraft.schemas.errors import InputError, unknown
@@ -215,6 +215,10 @@ def find(name: str) -> Check:
             raise InputError(f"unknown check {name!r}; give a JSON Schema as {{type: schema, schema: ...}}")
         raise InputError(f"{unknown('check', name, names())} (list your own checks' file under `imports`)")
     return _CHECKS[name]
+
+
+def model_among(checks: list[str]) -> type[BaseModel] | None:
+    return next(filter(None, (find(name).model for name in checks if has(name))), None)
 
 
 def built_in_options(spec: CheckSpec) -> Options:

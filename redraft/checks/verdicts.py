@@ -6,11 +6,12 @@ from functools import partial
 from typing import Any, TypeVar
 
 from redraft.answers.errors import Unusable
-from redraft.checks import pydantic_models, registry
+from redraft.checks import registry
 from redraft.checks.context import CheckContext, CheckReport
+from redraft.checks.custom.users_code import awaited, finding_of, in_time, is_failed_lookup
 from redraft.checks.fingerprint import fingerprint
 from redraft.checks.judge.opinion import Ask, Judgement
-from redraft.checks.users_code import awaited, finding_of, in_time, is_failed_lookup
+from redraft.checks.pydantic import pydantic_models
 from redraft.schemas import exact_json
 from redraft.schemas.check_spec import CheckSpec
 from redraft.schemas.errors import Permanent

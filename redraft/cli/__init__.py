@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from redraft.checks import imports
+from redraft.checks.custom import imports
 from redraft.cli import streams
 from redraft.cli.commands import approvals, fleet, jobs, memory, repairs, reports
 from redraft.cli.constants import BAD_INPUT, INTERRUPTED

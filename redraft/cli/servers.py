@@ -7,7 +7,7 @@ import time
 from contextlib import closing, suppress
 
 from redraft.agents import mcp_sessions
-from redraft.checks import imports
+from redraft.checks.custom import imports
 from redraft.cli import terminal
 from redraft.cli.constants import FLOWER_PORT
 from redraft.dashboard.listener import listen, url

@@ -12,8 +12,10 @@ from redraft.agents.tools import RUN_PYTHON
 from redraft.answers.errors import Unusable
 from redraft.answers.json_reply import find_json
 from redraft.answers.reader import as_answer
-from redraft.checks import imports, pydantic_models, registry
+from redraft.checks import registry
+from redraft.checks.custom import imports
 from redraft.checks.options import Options
+from redraft.checks.pydantic import pydantic_models
 from redraft.formats.text import locate
 from redraft.jobs import source_files, workspace_cache
 from redraft.jobs.prefixes import PrefixFinder

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
-from redraft.checks.programs import environment_in
+from redraft.checks.code.programs import environment_in
 from redraft.schemas import exact_json
 from redraft.schemas.check_spec import CheckSpec
 from redraft.schemas.errors import InputError

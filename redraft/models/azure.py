@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from redraft.models import credentials
-from redraft.models.openai_compatible import OpenAICompatible
+from redraft.models.openai.provider import OpenAICompatible
 from redraft.schemas.errors import Blocked
 
 # The first to have both structured output and the Responses API.

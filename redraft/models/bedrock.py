@@ -5,8 +5,8 @@ from typing import Any
 
 from redraft.models import credentials
 from redraft.models.base import ModelReply, Request
-from redraft.models.claude import Claude
-from redraft.models.claude_events import REGIONAL
+from redraft.models.claude.events import REGIONAL
+from redraft.models.claude.provider import Claude
 from redraft.schemas.errors import Refused
 from redraft.schemas.model_spec import ModelSpec
 

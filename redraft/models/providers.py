@@ -10,11 +10,11 @@ from redraft.schemas.model_spec import ModelSpec, NamedModel
 
 # Each is imported when a job names it.
 _PROVIDERS = {
-    "anthropic": "redraft.models.claude:Claude",
+    "anthropic": "redraft.models.claude.provider:Claude",
     "azure": "redraft.models.azure:Azure",
     "bedrock": "redraft.models.bedrock:Bedrock",
     "local": "redraft.models.local:Local",
-    "openai": "redraft.models.openai_compatible:OpenAICompatible",
+    "openai": "redraft.models.openai.provider:OpenAICompatible",
     "vertex": "redraft.models.vertex:Vertex",
 }
 

@@ -10,7 +10,7 @@ from sqlalchemy.exc import DBAPIError
 from redraft.agents import run_python, toolbox
 from redraft.agents.tools import RUN_PYTHON, BadCall, Signature, Tool
 from redraft.agents.window import RESULT_CHARS
-from redraft.checks.users_code import CodeTimeout, awaited, in_time
+from redraft.checks.custom.users_code import CodeTimeout, awaited, in_time
 from redraft.schemas import exact_json
 from redraft.schemas.conversation import Consent, ToolCall
 from redraft.schemas.disk import why_full

@@ -8,7 +8,8 @@ import sys
 import pytest
 
 from redraft import Client, Job
-from redraft.checks import imports, registry
+from redraft.checks import registry
+from redraft.checks.custom import imports
 from redraft.schemas import text
 from tests.helpers import stages, write
 

@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field, create_model, field_validator
 
 from redraft import Client, Job
 from redraft.checks import registry
-from redraft.checks.identity import identity_digest
+from redraft.checks.custom.identity import identity_digest
 from tests.helpers import ROOT
 
 

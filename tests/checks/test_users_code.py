@@ -14,7 +14,7 @@ from sqlmodel import Field, SQLModel
 
 import redraft
 from redraft import Client, Job
-from redraft.checks import threads
+from redraft.checks.custom import threads
 from redraft.testing import ToolUse
 from tests.helpers import SHORT
 from tests.services import until

@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 from pydantic import Field, field_validator
 
-from redraft.checks import must_pass, shortcuts
+from redraft.checks.code import must_pass, shortcuts
+from redraft.checks.code.confined_run import ConfinedOptions, launch_for, run_watched, tampering
+from redraft.checks.code.must_pass import Outcomes
+from redraft.checks.code.programs import with_program
+from redraft.checks.code.shortcuts import refusal
 from redraft.checks.command import diagnostics, junit, runners
 from redraft.checks.command.cases import Case, RunnerReport
-from redraft.checks.confined_run import ConfinedOptions, launch_for, run_watched, tampering
 from redraft.checks.context import NO_WORKSPACE, CheckContext, CheckReport
-from redraft.checks.must_pass import Outcomes
-from redraft.checks.programs import with_program
 from redraft.checks.registry import check
-from redraft.checks.shortcuts import refusal
 from redraft.sandbox.process import CompletedRun, past_limit
 from redraft.schemas.errors import Permanent
 from redraft.schemas.fields import Label

@@ -7,7 +7,7 @@ from pydantic import Field, ValidationError
 
 from redraft.checks.context import CheckContext, CheckReport, score_rules
 from redraft.checks.options import Options
-from redraft.checks.pydantic_models import findings_of, schema_of
+from redraft.checks.pydantic.pydantic_models import findings_of, schema_of
 from redraft.checks.registry import check
 from redraft.schemas import exact_json
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from redraft.checks import must_pass, shortcuts
-from redraft.checks.confined_run import ConfinedOptions, launch_for, run_watched, tampering
+from redraft.checks.code import must_pass, shortcuts
+from redraft.checks.code.confined_run import ConfinedOptions, launch_for, run_watched, tampering
+from redraft.checks.code.shortcuts import refusal
 from redraft.checks.context import CheckContext, CheckReport
 from redraft.checks.pytest.record import RunRecord, files_of_tests, read_record
 from redraft.checks.pytest.results import TestResults
 from redraft.checks.registry import check
-from redraft.checks.shortcuts import refusal
 from redraft.sandbox.process import CompletedRun, past_limit
 from redraft.schemas.errors import InputError, Permanent
 from redraft.schemas.fields import OneOrMore

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from redraft.checks.must_pass import Outcomes
+from redraft.checks.code.must_pass import Outcomes
 from redraft.schemas.signal import Finding
 
 _FUNCTION = re.compile(r"<function (?:[\w.<>]{1,200}\.)?(\w+) at 0x[0-9a-f]+>(?=\()")

@@ -4,7 +4,7 @@ from collections import Counter
 from functools import cached_property
 from typing import Any
 
-from redraft.checks import must_pass
+from redraft.checks.code import must_pass
 from redraft.checks.context import CheckContext
 from redraft.checks.pytest.record import RunRecord, Skip
 from redraft.checks.pytest.source import TestSource

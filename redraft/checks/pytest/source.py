@@ -5,7 +5,7 @@ import builtins
 from collections.abc import Collection, Iterator
 from typing import TypeGuard
 
-from redraft.checks.shortcuts import parse
+from redraft.checks.code.shortcuts import parse
 from redraft.workspace.files import Workspace
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef

@@ -16,8 +16,8 @@ from redraft.models.base import ModelReply, Request
 from redraft.models.connections import EVENT_HOOKS
 from redraft.models.local import gguf
 from redraft.models.local.engine import cannot_load, sampling
-from redraft.models.openai_compatible import stream
-from redraft.models.openai_dialect import Dialect
+from redraft.models.openai.dialect import Dialect
+from redraft.models.openai.provider import stream
 from redraft.models.repetition import until_it_loops
 from redraft.schemas.errors import Blocked, Transient
 from redraft.schemas.model_spec import ModelSpec

@@ -12,7 +12,7 @@ import redraft
 from redraft import Client, Job, RedraftError
 from redraft.agents import tools
 from redraft.models import json_tools
-from redraft.models.openai_chat import _take_call
+from redraft.models.openai.chat import _take_call
 from redraft.schemas.conversation import ToolCall, Turn
 from redraft.schemas.step import Prompt
 from redraft.testing import Error, Reply, ToolUse

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from itertools import takewhile
 from typing import Any
 
-from redraft.models import openai_chat, openai_responses
 from redraft.models.base import BatchRefused, BatchTooLarge, ModelReply, RemoteBatch, Request
 from redraft.models.http_errors import unanswered
-from redraft.models.openai_dialect import Dialect
-from redraft.models.openai_errors import classified, error_of, require_no_refusal
+from redraft.models.openai import chat, responses
+from redraft.models.openai.dialect import Dialect
+from redraft.models.openai.errors import classified, error_of, require_no_refusal
 from redraft.schemas.text import one_line
 
 _FINAL_STATUSES = ("completed", "failed", "expired", "cancelled")
@@ -24,14 +24,14 @@ class OpenAIBatches:
         self._name, self._dialect, self._client = name, dialect, client
 
     def item(self, request: Request) -> dict[str, Any]:
-        wire = openai_responses if self._dialect.needs_responses(request.prompt) else openai_chat
+        wire = responses if self._dialect.needs_responses(request.prompt) else chat
         return {"method": "POST", "url": wire.PATH, "body": wire.body_of(self._name, self._dialect, request)}
 
     def take(self, result: dict[str, Any], reply: ModelReply) -> None:
         match result:
             case {"response": {"status_code": 200, "body": body}}:
                 reply.billed = True
-                (openai_responses if "output" in body else openai_chat).take_whole(self._name, body, reply)
+                (responses if "output" in body else chat).take_whole(self._name, body, reply)
                 require_no_refusal(self._name, reply)
             case {"response": {"status_code": status, "body": body}}:
                 raise error_of(self._name, status, (body or {}).get("error") or {}, {})

@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 from redraft.models import credentials
 from redraft.models.base import BatchApi, ModelReply, Provider, Request
-from redraft.models.claude_batches import MessageBatches
-from redraft.models.claude_errors import classified, is_about_credentials
-from redraft.models.claude_events import REGIONAL, take_block, take_event
-from redraft.models.claude_messages import body_of
+from redraft.models.claude.batches import MessageBatches
+from redraft.models.claude.errors import classified, is_about_credentials
+from redraft.models.claude.events import REGIONAL, take_block, take_event
+from redraft.models.claude.messages import body_of
 from redraft.models.connections import EVENT_HOOKS, calling, timeout_of
 from redraft.models.http_client import close_with, new_http_client
 from redraft.schemas.errors import Blocked

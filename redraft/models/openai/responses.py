@@ -4,8 +4,8 @@ import json
 from typing import Any
 
 from redraft.models.base import ModelReply, Request
-from redraft.models.openai_dialect import BREAKPOINT, Dialect
-from redraft.models.openai_errors import error_of
+from redraft.models.openai.dialect import BREAKPOINT, Dialect
+from redraft.models.openai.errors import error_of
 from redraft.schemas.conversation import ToolCall, Turn
 from redraft.schemas.reading import PDF, Attachment
 from redraft.schemas.result import Usage

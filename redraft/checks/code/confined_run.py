@@ -10,12 +10,12 @@ from typing import ClassVar, Literal
 
 from pydantic import Field, field_validator
 
-from redraft.checks import broken_setup, node_modules
-from redraft.checks.builds import build_for
+from redraft.checks.code import broken_setup, node_modules
+from redraft.checks.code.builds import build_for
+from redraft.checks.code.programs import environment_in, on_disk, with_toolchains
+from redraft.checks.code.shortcuts import refusal
 from redraft.checks.context import CheckContext
 from redraft.checks.options import Options
-from redraft.checks.programs import environment_in, on_disk, with_toolchains
-from redraft.checks.shortcuts import refusal
 from redraft.sandbox import process
 from redraft.sandbox.copy import Copy
 from redraft.sandbox.process import CompletedRun, Launch

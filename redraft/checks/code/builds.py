@@ -14,8 +14,8 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from redraft.checks.code.programs import environment_in, with_program, with_toolchains
 from redraft.checks.context import CheckContext
-from redraft.checks.programs import environment_in, with_program, with_toolchains
 from redraft.sandbox import process
 from redraft.sandbox.changes import ReadWatcher
 from redraft.sandbox.copy import Copy

@@ -5,7 +5,7 @@ from typing import Any
 
 from redraft.models.base import ModelReply, Request
 from redraft.models.json_tools import HOW_TO_CALL
-from redraft.models.openai_dialect import BREAKPOINT, Dialect
+from redraft.models.openai.dialect import BREAKPOINT, Dialect
 from redraft.schemas.conversation import ToolCall, Turn
 from redraft.schemas.reading import PDF, Attachment
 from redraft.schemas.result import Usage

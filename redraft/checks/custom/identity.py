@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
-from redraft.checks.code_digest import ADDRESS, steps
-from redraft.checks.code_origin import found_by_name, is_from_library
-from redraft.checks.reachable_code import ANNOTATE, PLAIN, closure_of
+from redraft.checks.custom.code_digest import ADDRESS, steps
+from redraft.checks.custom.code_origin import found_by_name, is_from_library
+from redraft.checks.custom.reachable_code import ANNOTATE, PLAIN, closure_of
 from redraft.schemas.text import digest
 
 # What marks a client, a pool or a lock, whose insides differ from run to run.

@@ -5,15 +5,16 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
-from redraft.models import credentials, openai_chat, openai_responses, prices
+from redraft.models import credentials, prices
 from redraft.models.base import BatchApi, ModelReply, Provider, Request
 from redraft.models.connections import EVENT_HOOKS, calling, timeout_of
 from redraft.models.http_client import close_with, new_http_client
 from redraft.models.json_tools import unparsed_calls
-from redraft.models.openai_batches import OpenAIBatches
-from redraft.models.openai_dialect import Dialect
-from redraft.models.openai_errors import classified, require_no_refusal
-from redraft.models.servers import UNKNOWN_WINDOW, Events, ModelServer, SelfHosted
+from redraft.models.openai import chat, responses
+from redraft.models.openai.batches import OpenAIBatches
+from redraft.models.openai.dialect import Dialect
+from redraft.models.openai.errors import classified, require_no_refusal
+from redraft.models.openai.servers import UNKNOWN_WINDOW, Events, ModelServer, SelfHosted
 from redraft.schemas.errors import Blocked, Incomplete, Permanent
 from redraft.schemas.model_spec import ModelSpec
 
@@ -97,7 +98,7 @@ def stream(client: Any, name: str, dialect: Dialect, request: Request, reply: Mo
     import openai
 
     is_response = dialect.needs_responses(request.prompt)
-    wire, api = (openai_responses, client.responses) if is_response else (openai_chat, client.chat.completions)
+    wire, api = (responses, client.responses) if is_response else (chat, client.chat.completions)
     body = wire.body_of(name, dialect, request) | wire.STREAMED | extra
     # Reasoning leaves no mark in the stream, and some of these servers finish a reply that nobody waits for.
     reply.hides_output = True

@@ -8,7 +8,7 @@ from typing import Any
 import regex
 
 from redraft.models.base import ModelReply, TooLong
-from redraft.models.openai_dialect import Dialect
+from redraft.models.openai.dialect import Dialect
 from redraft.models.repetition import until_it_loops
 from redraft.schemas.step import Prompt
 

@@ -11,7 +11,7 @@ from concurrent.futures import Future, wait
 from functools import partial
 from typing import Any, TypeVar
 
-from redraft.checks.threads import UsersThread, own_folder
+from redraft.checks.custom.threads import UsersThread, own_folder
 from redraft.schemas.deadline import Deadline
 from redraft.schemas.errors import Permanent
 from redraft.schemas.signal import Finding

@@ -6,8 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from redraft.answers.json_reply import find_json
-from redraft.checks import registry
-from redraft.checks.json_validation import instance_of
+from redraft.checks.pydantic.json_validation import instance_of
 from redraft.schemas import exact_json
 
 
@@ -21,7 +20,3 @@ class TypedAnswer:
     def __call__(self, answer: Any) -> BaseModel:
         text = find_json(answer) if self.is_text else exact_json.dumps(answer)
         return instance_of(self.model, text, self.context)
-
-
-def model_among(checks: list[str]) -> type[BaseModel] | None:
-    return next(filter(None, (registry.find(name).model for name in checks if registry.has(name))), None)

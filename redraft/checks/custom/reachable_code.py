@@ -9,7 +9,7 @@ from functools import partial
 from types import BuiltinMethodType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
-from redraft.checks.code_origin import file_of, is_from_library
+from redraft.checks.custom.code_origin import file_of, is_from_library
 
 Global = tuple[dict[str, Any], str]
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
-from redraft.checks import loaded_source
-from redraft.checks.code_origin import file_of, found_by_name, module_of
-from redraft.checks.reachable_code import PLAIN, Global, codes_in
+from redraft.checks.custom import loaded_source
+from redraft.checks.custom.code_origin import file_of, found_by_name, module_of
+from redraft.checks.custom.reachable_code import PLAIN, Global, codes_in
 from redraft.schemas.text import digest
 
 ADDRESS = re.compile(" at 0x[0-9a-f]+")

@@ -7,9 +7,9 @@ from itertools import takewhile
 from typing import Any
 
 from redraft.models.base import ModelReply, RemoteBatch, Request
-from redraft.models.claude_errors import classified
-from redraft.models.claude_events import take_message
-from redraft.models.claude_messages import body_of
+from redraft.models.claude.errors import classified
+from redraft.models.claude.events import take_message
+from redraft.models.claude.messages import body_of
 from redraft.models.http_errors import classify, unanswered
 from redraft.schemas.model_spec import ModelSpec
 

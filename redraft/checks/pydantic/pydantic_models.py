@@ -12,11 +12,11 @@ from pydantic import BaseModel, PydanticUserError, ValidationError
 from redraft.answers.errors import Unusable
 from redraft.answers.json_reply import find_json
 from redraft.checks.context import CheckReport, score_findings
-from redraft.checks.instances import has_unrun_validator, validate_rest
-from redraft.checks.json_validation import SLIPS, instance_of
-from redraft.checks.model_schemas import LenientGenerator, json_schema
+from redraft.checks.custom.users_code import finding_of
 from redraft.checks.options import Options
-from redraft.checks.users_code import finding_of
+from redraft.checks.pydantic.instances import has_unrun_validator, validate_rest
+from redraft.checks.pydantic.json_validation import SLIPS, instance_of
+from redraft.checks.pydantic.model_schemas import LenientGenerator, json_schema
 from redraft.checks.values import dotted, shown
 from redraft.schemas import exact_json
 from redraft.schemas.errors import InputError, Permanent, unknown

@@ -1,0 +1,1 @@
+"""What the code checks, `pytest` and `command`, have in common."""

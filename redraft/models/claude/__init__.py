@@ -1,0 +1,1 @@
+"""Claude, and Anthropic's protocols, which Bedrock and Vertex AI speak too."""

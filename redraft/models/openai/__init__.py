@@ -1,0 +1,1 @@
+"""OpenAI's protocols, which Azure and most other servers speak too."""
