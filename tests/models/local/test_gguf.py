@@ -22,7 +22,7 @@ from tests.services import until
 @pytest.fixture
 def calls(monkeypatch):
     folder = write(
-        "bin", {"llama-server": f'#!/bin/sh\nexec {sys.executable} {ROOT}/tests/models/llama_server.py "$@"\n'}
+        "bin", {"llama-server": f'#!/bin/sh\nexec {sys.executable} {ROOT}/tests/models/local/llama_server.py "$@"\n'}
     )
     (folder / "llama-server").chmod(0o755)
     monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
