@@ -55,7 +55,9 @@ def prepare(db, total):
 
 def _split_off(connection, job_ids, first_id):
     ids = [first_id + number // SMALL for number in range(len(job_ids))]
-    rows = [{"id": id, "name": f"small-{id}", "crew": "fleet", "sealed": True, "created_at": 0} for id in set(ids)]
+    rows = [
+        {"id": id, "name": f"small-{id}", "worker_group": "fleet", "sealed": True, "created_at": 0} for id in set(ids)
+    ]
     connection.execute(insert(batches), rows)
     moved = update(jobs).where(jobs.c.id == bindparam("job")).values(batch_id=bindparam("to"))
     connection.execute(moved, [{"job": job_id, "to": id} for job_id, id in zip(job_ids, ids, strict=True)])

@@ -9,6 +9,9 @@ from sqlmodel import Field, SQLModel
 
 from redraft.schemas.columns import AnyText, Json, Usd
 
+# Stored under the name that it was released with, which users' own queries may hold.
+_WORKER_GROUP = {"name": "crew", "key": "worker_group"}
+
 
 class Row(SQLModel, registry=registry()):
     """A registry of our own keeps these tables out of the host program's `SQLModel.metadata`."""
@@ -55,8 +58,8 @@ class BatchRow(Row, table=True):
     name: str = Field(unique=True, sa_type=AnyText)
     # The job file that the batch is named after.
     file: str | None = Field(unique=True, sa_type=AnyText)
-    # The worker group that runs it: the fleet, or one embedded worker.
-    crew: str = Field(index=True)
+    # The fleet, or one embedded worker.
+    worker_group: str = Field(index=True, sa_column_kwargs=_WORKER_GROUP)
     # False while a file's jobs are still being added.
     sealed: bool
     # Why it is paused, if it is.
@@ -248,7 +251,7 @@ class WorkerRow(Row, table=True):
     __tablename__ = "redraft_workers"
 
     id: str = Field(primary_key=True)
-    crew: str
+    worker_group: str = Field(sa_column_kwargs=_WORKER_GROUP)
     host: str
     pid: int
     # Steps it runs at once, by queue, and the checks and tools that it has loaded.

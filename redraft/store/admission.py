@@ -19,7 +19,7 @@ JOBS_PER_SLOT = 2
 
 _ADVISORY_LOCK = int.from_bytes(b"rd-admit") >> 1
 _QUEUED = jobs.c.status == Status.QUEUED
-_OF_GROUP = batches.c.crew == bindparam("group")
+_OF_GROUP = batches.c.worker_group == bindparam("group")
 _BATCHES_IN_LINE = select(batches.c.id).where(
     _OF_GROUP, batches.c.sealed, batches.c.paused.is_(None), exists().where(_QUEUED, jobs.c.batch_id == batches.c.id)
 )

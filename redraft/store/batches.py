@@ -25,7 +25,7 @@ _BATCHES = select(batches.c.id, batches.c.name).order_by(batches.c.id)
 _UNFINISHED = _BATCHES.where(
     batches.c.id.in_(bindparam("ids")), exists().where(jobs.c.status.in_(UNFINISHED), jobs.c.batch_id == batches.c.id)
 )
-_WITH_OTHER_GROUP = _UNFINISHED.where(batches.c.crew != bindparam("group"), batches.c.paused.is_(None))
+_WITH_OTHER_GROUP = _UNFINISHED.where(batches.c.worker_group != bindparam("group"), batches.c.paused.is_(None))
 _OF_UNFINISHED_JOBS = _BATCHES.where(
     batches.c.id.in_(select(jobs.c.batch_id).where(jobs.c.id.in_(bindparam("ids")), jobs.c.finished_at.is_(None)))
 )
@@ -117,13 +117,13 @@ def named(db: Database, name: str, group: str) -> Batch:
     """The batch of that name, created if it is new."""
     if not name.strip() or len(name) > 200 or not name.isprintable():
         raise InputError(f"a batch's name is 1 to 200 printable characters, not {name[:210]!r}")
-    return _find_or_create(db, batches.c.name == name, [name], crew=group)
+    return _find_or_create(db, batches.c.name == name, [name], worker_group=group)
 
 
 def for_file(db: Database, file: Path, group: str) -> Batch:
     """The batch named after a job file. A namesake from another folder gets a number."""
     names = (file.stem if number == 1 else f"{file.stem}-{number}" for number in count(1))
-    return _find_or_create(db, batches.c.file == str(file), names, crew=group, file=str(file))
+    return _find_or_create(db, batches.c.file == str(file), names, worker_group=group, file=str(file))
 
 
 def _find_or_create(db: Database, wanted: ColumnElement[bool], names: Iterable[str], **values: str) -> Batch:
@@ -171,7 +171,7 @@ def with_unfinished(db: Database, job_ids: Collection[str]) -> list[Batch]:
 
 def adopt(db: Database, batch_id: int, group: str) -> bool:
     """Make a batch this group's and let it go on, unless its own group is alive. Returns whether it is this group's."""
-    owner = select(batches.c.crew).where(batches.c.id == batch_id)
+    owner = select(batches.c.worker_group).where(batches.c.id == batch_id)
     with db.read() as connection:
         seen: str = connection.execute(owner).scalar_one()
         if seen == group or worker_groups.is_alive(connection, seen):
@@ -179,7 +179,7 @@ def adopt(db: Database, batch_id: int, group: str) -> bool:
     with db.write() as connection:
         if connection.scalar(owner.with_for_update(key_share=True)) != seen:
             return False
-        connection.execute(update(batches).where(batches.c.id == batch_id).values(crew=group, **_RESUMED))
+        connection.execute(update(batches).where(batches.c.id == batch_id).values(worker_group=group, **_RESUMED))
         # Their messages went to the old group's queues, and their claims died with it.
         was_claimed = case((jobs.c.token.is_(None), 0), else_=1)
         in_flight = update(jobs).where(jobs.c.batch_id == batch_id, jobs.c.status == Status.RUNNING)

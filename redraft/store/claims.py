@@ -142,7 +142,7 @@ _IS_DUE = (
     & tuple_(jobs.c.id, jobs.c.step, jobs.c.stage).in_(bindparam("steps"))
     & (jobs.c.status == Status.RUNNING)
     & jobs.c.token.is_(None)
-    & (select(batches.c.crew).where(_ITS_BATCH).scalar_subquery() == bindparam("group"))
+    & (select(batches.c.worker_group).where(_ITS_BATCH).scalar_subquery() == bindparam("group"))
 )
 _TAKE = (
     update(jobs)

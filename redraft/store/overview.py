@@ -19,7 +19,7 @@ _HAS_WORK = batches.c.id.in_(select(jobs.c.batch_id).where(jobs.c.status.in_(UNF
 _PAUSED = batches.c.paused.is_not(None) & _HAS_WORK
 _BATCHES = select(
     *batches.c["id", "name", "paused", "max_usd", "spent_usd", "created_at", "resumed_at"],
-    batches.c.crew.label("group"),
+    batches.c.worker_group.label("group"),
     budgets.UNKNOWN_USD.where(reservations.c.batch_id == batches.c.id).scalar_subquery().label("unknown_usd"),
 )
 

@@ -23,7 +23,7 @@ _WATCHED = (
     select(*jobs.c["id", "batch_id", "status", "stage", "queue", "token", "lost_leases", "due_at", "sent_at"])
     .add_columns(_IS_DUE.label("due"))
     .join(batches)
-    .where(states.IS_ADMITTED, batches.c.crew == bindparam("group"))
+    .where(states.IS_ADMITTED, batches.c.worker_group == bindparam("group"))
 )
 _ANY_DUE = select(_WATCHED.where(_IS_DUE).exists())
 # Every move of a job changes its due time, so of all the rescuers that saw this row only one wins it.

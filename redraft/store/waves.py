@@ -112,7 +112,7 @@ def forget(connection: Connection, job_id: str, call_id: str) -> None:
 
 def tidy(db: Database, group: str) -> None:
     """Wake the jobs that can go on, and drop the calls of those that have ended."""
-    ours = calls.c.batch_id.in_(select(batches.c.id).where(batches.c.crew == group))
+    ours = calls.c.batch_id.in_(select(batches.c.id).where(batches.c.worker_group == group))
     is_waiting = exists().where(_ITS_JOB, jobs.c.reason == Reason.BATCH_API)
     settled = calls.c.state.in_((UNSENT, DONE, HELD)) & ours
     with db.read() as connection:
@@ -134,15 +134,19 @@ def tidy(db: Database, group: str) -> None:
 def gather(db: Database, group: str, max_calls: Callable[[str], int]) -> None:
     """Make waves of the calls that no others are about to join."""
     alike = calls.c["batch_id", "model", "url"]
-    is_open = (batches.c.crew == group) & batches.c.paused.is_(None)
     is_quiet = (func.max(calls.c.created_at) < NOW - QUIET_SECONDS) & ~_IS_BUSY
-    ready = select(*alike).join(batches, batches.c.id == calls.c.batch_id).where(calls.c.state == UNSENT, is_open)
+    is_unsent = (calls.c.state == UNSENT) & _is_open(group)
+    ready = select(*alike).join(batches, batches.c.id == calls.c.batch_id).where(is_unsent)
     with db.read() as connection:
         ready = ready.group_by(*alike).having(is_quiet | (func.min(calls.c.created_at) < NOW - GATHER_SECONDS))
         groups = connection.execute(ready).all()
     for one in groups:
         while _make_wave(db, one, max_calls(one.model)):
             pass
+
+
+def _is_open(group: str) -> ColumnElement[bool]:
+    return (batches.c.worker_group == group) & batches.c.paused.is_(None)
 
 
 def _make_wave(db: Database, like: AnyRow, max_calls: int) -> bool:
@@ -165,7 +169,7 @@ def _make_wave(db: Database, like: AnyRow, max_calls: int) -> bool:
 
 def claim_due(db: Database, group: str, lease: float, batch_id: int | None = None) -> AnyRow | None:
     """A wave that is due for a look, with `is_wanted` and `now`. Nobody else gets it until the lease ends."""
-    is_open = (batches.c.crew == group) & batches.c.paused.is_(None) if batch_id is None else batches.c.id == batch_id
+    is_open = _is_open(group) if batch_id is None else batches.c.id == batch_id
     due = select(waves.c.id, waves.c.due_at).join(batches, batches.c.id == waves.c.batch_id)
     with db.read() as connection:
         seen = connection.execute(due.where(is_open, waves.c.due_at <= NOW).order_by(waves.c.due_at).limit(1)).first()

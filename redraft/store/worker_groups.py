@@ -1,6 +1,6 @@
 """Which workers are alive, and what they can do.
 
-A worker group shares queues: it is the fleet, or one embedded worker. The tables call it `crew`.
+A worker group shares queues: it is the fleet, or one embedded worker.
 A batch belongs to one group, for as long as that group has a live worker.
 """
 
@@ -21,7 +21,7 @@ from redraft.store.database import Database
 FLEET = "fleet"
 
 _ALIVE = workers.c.alive_until > NOW
-_SLOTS = select(workers.c.slots).where(workers.c.crew == bindparam("group"), _ALIVE)
+_SLOTS = select(workers.c.slots).where(workers.c.worker_group == bindparam("group"), _ALIVE)
 
 
 def this_host() -> str:
@@ -34,7 +34,7 @@ def announce(
     db: Database, worker: str, group: str, slots: Mapping[str, int], checks: Iterable[str], lease: float
 ) -> None:
     current = {"checks": sorted(checks), "alive_until": NOW + lease}
-    row = {"id": worker, "crew": group, "host": this_host(), "pid": os.getpid(), "slots": slots}
+    row = {"id": worker, "worker_group": group, "host": this_host(), "pid": os.getpid(), "slots": slots}
     with db.write() as connection:
         announced = db.insert(workers).values(row | current)
         connection.execute(announced.on_conflict_do_update(index_elements=["id"], set_=current))
@@ -52,7 +52,7 @@ def slots(connection: Connection, group: str) -> Counter[str]:
 
 
 def is_alive(connection: Connection, group: str) -> bool:
-    members = connection.execute(select(workers.c.host, workers.c.pid).where(workers.c.crew == group, _ALIVE))
+    members = connection.execute(select(workers.c.host, workers.c.pid).where(workers.c.worker_group == group, _ALIVE))
     # A killed process on this host need not be waited out. Were that guess wrong, tokens keep it harmless.
     return any(host != this_host() or psutil.pid_exists(pid) for host, pid in members)
 
@@ -60,21 +60,20 @@ def is_alive(connection: Connection, group: str) -> bool:
 def queues_by_worker(db: Database, host: str | None = None) -> dict[str, list[str]]:
     """Of the fleet's live workers, or of those on one host."""
     with db.read() as connection:
-        members = connection.execute(select(workers).where(workers.c.crew == FLEET, _ALIVE))
+        members = connection.execute(select(workers).where(workers.c.worker_group == FLEET, _ALIVE))
         return {member.id: list(member.slots) for member in members if host in (None, member.host)}
 
 
 def loaded(db: Database, group: str, queue: Queue) -> set[str]:
     """The checks and tools that the group's live workers of a queue have loaded."""
     with db.read() as connection:
-        members = connection.execute(select(workers.c.slots, workers.c.checks).where(workers.c.crew == group, _ALIVE))
+        members = connection.execute(_SLOTS.add_columns(workers.c.checks), {"group": group})
         return {check for slots, checks in members if queue in slots for check in checks}
 
 
 def unserved(db: Database, batch_id: int) -> list[Queue]:
     """The queues that no live worker of a batch's group takes steps from."""
+    owner = select(batches.c.worker_group).where(batches.c.id == batch_id)
     with db.read() as connection:
-        served = slots(
-            connection, connection.execute(select(batches.c.crew).where(batches.c.id == batch_id)).scalar_one()
-        )
+        served = slots(connection, connection.execute(owner).scalar_one())
     return [queue for queue in Queue if not served[queue]]

@@ -389,7 +389,7 @@ def test_a_slow_count_is_announced_on_standard_error(copied, monkeypatch, capsys
 
 
 def test_an_empty_batch_has_no_rates(db):
-    for batch in (None, batches.named(db, "empty", "crew")):
+    for batch in (None, batches.named(db, "empty", "group")):
         figures = build(db, batch)
         assert (figures.jobs, figures.final.share, figures.mean_attempts_when_passed) == (0, None, None)
         assert [advice.kind for advice in figures.advice] == ["too_few"]
