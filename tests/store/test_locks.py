@@ -9,8 +9,19 @@ from sqlalchemy import insert, select, text, update
 from redraft import Job
 from redraft.jobs.builder import JobBuilder
 from redraft.schemas import tables
+from redraft.schemas.errors import InputError
 from redraft.settings import Settings
-from redraft.store import batches, comparisons, first_drafts, intake, job_control, job_files, relocation, retention
+from redraft.store import (
+    approvals,
+    batches,
+    comparisons,
+    first_drafts,
+    intake,
+    job_control,
+    job_files,
+    relocation,
+    retention,
+)
 from redraft.store.locks import lock_batches
 from tests.helpers import SHORT
 from tests.services import until, waits_for_a_lock
@@ -88,6 +99,18 @@ def test_a_change_to_many_jobs_waits_for_their_batch(db, action):
         until(lambda: waits_for_a_lock(db))
         assert not acting.done()
     acting.result()
+
+
+@pytest.mark.parametrize("either_database", ["postgresql"], indirect=True)
+def test_an_approval_waits_for_its_jobs_batch(db):
+    batch_id = batch_with_a_job(db, "a")
+    with ThreadPoolExecutor(1) as pool, db.write() as connection:
+        lock_batches(connection, [batch_id])
+        approving = pool.submit(approvals.answer, db, connection.scalar(select(tables.jobs.c.id)), approve=True)
+        until(lambda: approving.done() or waits_for_a_lock(db))
+        assert not approving.done()
+    with pytest.raises(InputError, match="approval"):
+        approving.result()
 
 
 @pytest.mark.parametrize("either_database", ["postgresql"], indirect=True)
