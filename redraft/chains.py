@@ -13,6 +13,7 @@ from redraft.schemas.errors import DatabaseDown
 from redraft.schemas.job import Job
 from redraft.schemas.result import UNFINISHED
 from redraft.schemas.text import one_line
+from redraft.settings import Settings
 
 log = logging.getLogger("redraft")
 
@@ -32,7 +33,7 @@ def celery_task(app: Any, *, name: str = "redraft.job", batch: str | None = None
         return Client(**client)
 
     def run_job(self: Any, given: Mapping[str, Any] | None = None, /, job_id: str = "", **fields: Any) -> Any:
-        seconds = min(_FIRST_WAIT_SECONDS * 1.5 ** min(self.request.retries, 20), _LONGEST_WAIT_SECONDS)
+        seconds = _wait_after(self.request.retries)
         try:
             ours = client_of(os.getpid())
             # The key keeps a message that is delivered twice from making two jobs.
@@ -44,9 +45,10 @@ def celery_task(app: Any, *, name: str = "redraft.job", batch: str | None = None
             # An eager task's retry is a call of itself, with no pause.
             result = handle.wait() if self.request.is_eager else handle.result()
         except (OperationalError, DatabaseDown) as error:
-            if self.request.is_eager:
+            # A stored job will have a result. One that is not stored may be up against a wrong password.
+            if self.request.is_eager or (not job_id and _has_waited_enough(self.request.retries)):
                 raise
-            # Celery would keep a wrong password to its lower levels of logging.
+            # Celery would keep the cause to its lower levels of logging.
             log.warning("The task waits for the database: %s", one_line(str(error), 300))
             raise self.retry(exc=error, countdown=seconds) from None
         if result.status not in UNFINISHED or self.request.is_eager:
@@ -54,3 +56,11 @@ def celery_task(app: Any, *, name: str = "redraft.job", batch: str | None = None
         raise self.retry(args=(), kwargs={"job_id": handle.job_id}, countdown=seconds)
 
     return app.task(run_job, name=name, bind=True, max_retries=None, shared=False)
+
+
+def _wait_after(retries: int) -> float:
+    return min(_FIRST_WAIT_SECONDS * 1.5 ** min(retries, 20), _LONGEST_WAIT_SECONDS)
+
+
+def _has_waited_enough(retries: int) -> bool:
+    return sum(map(_wait_after, range(retries))) >= Settings.load().outage_seconds

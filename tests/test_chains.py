@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from celery import chain
 
+from redraft.schemas.errors import SetupError
 from redraft.testing import Reply
 from tests.helpers import Gate, write
 from tests.services import Postgres, until
@@ -50,7 +51,9 @@ def test_a_chain_outlasts_a_restart_of_the_database(serve, broker, exits, monkey
     serve(gate := Gate("A fan."))
     postgres = exits.enter_context(Postgres())
     monkeypatch.setenv("REDRAFT_DATABASE_URL", postgres.new_database())
-    if not has_begun:
+    if has_begun:
+        monkeypatch.setenv("REDRAFT_OUTAGE_SECONDS", "0")
+    else:
         postgres.stop()
     _, ended = start_chain(broker, exits, gate)
     if has_begun:
@@ -60,6 +63,15 @@ def test_a_chain_outlasts_a_restart_of_the_database(serve, broker, exits, monkey
     postgres.start()
     gate.open()
     assert ended.get(timeout=60) == "passed: A fan."
+
+
+def test_a_chain_that_cannot_log_in_to_the_database_fails_in_the_end(broker, postgres, exits, monkeypatch):
+    monkeypatch.setenv("REDRAFT_DATABASE_URL", postgres.url().replace("redraft@", "stranger@"))
+    monkeypatch.setenv("REDRAFT_OUTAGE_SECONDS", "0.5")
+    _, ended = start_chain(broker, exits, Gate("A fan."))
+    with pytest.raises(SetupError, match='role "stranger" does not exist'):
+        ended.get(timeout=60)
+    assert Path("worker.log").read_text().count("waits for the database") == 2
 
 
 def test_an_eager_task_waits_for_its_job(serve, broker):
