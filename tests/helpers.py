@@ -14,6 +14,7 @@ from redraft.store.database import Database
 from tests.processes import run_module
 
 ROOT = Path(__file__).parent.parent
+SOURCE_FOLDERS = ("redraft", "schemas", "tasks", "workers")
 REDRAFT = [sys.executable, "-m", "redraft"]
 
 SHORT = {"type": "text", "max_chars": 5}

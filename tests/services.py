@@ -6,7 +6,9 @@ import signal
 import socket
 import subprocess
 import tempfile
+import threading
 import time
+from http.server import ThreadingHTTPServer
 from pathlib import Path
 
 import psycopg
@@ -21,6 +23,19 @@ def until(condition, seconds=60):
             raise TimeoutError(f"still false after {seconds} s: {condition.__code__}")
         time.sleep(0.02)
     return value
+
+
+def start(exits, server):
+    """Run an HTTP server on a thread until the test ends."""
+    exits.enter_context(server)
+    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    exits.callback(server.shutdown)
+    return server
+
+
+def url_of(exits, handler):
+    """Of a new HTTP server with this handler."""
+    return f"http://127.0.0.1:{start(exits, ThreadingHTTPServer(('127.0.0.1', 0), handler)).server_port}"
 
 
 def free_port():

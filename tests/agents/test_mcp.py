@@ -5,8 +5,7 @@ import shlex
 import socket
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import psutil
@@ -20,7 +19,7 @@ from redraft.schemas.errors import Transient
 from redraft.schemas.mcp_server import McpServer
 from redraft.testing import ToolUse
 from tests.helpers import SHORT, write
-from tests.services import until
+from tests.services import until, url_of
 
 TIME = [sys.executable, "-m", "mcp_server_time", "--local-timezone=UTC"]
 CONVERT = ToolUse("convert_time", {"source_timezone": "UTC", "time": "03:00", "target_timezone": "Asia/Tokyo"})
@@ -162,13 +161,6 @@ def test_a_gateways_error_is_not_the_models(serve, solve, exits, status, effect,
     result = solve(check=SHORT, tools=tools, approved=["send"] * effect)
     assert ending in f"{result.status}: {result.detail}"
     assert all("It is sent." in call.prompt for call in server.calls[1:])
-
-
-def url_of(exits, handler):
-    depot = exits.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), handler))
-    threading.Thread(target=depot.serve_forever, args=[0.02], daemon=True).start()
-    exits.callback(depot.shutdown)
-    return f"http://127.0.0.1:{depot.server_port}"
 
 
 def test_a_server_gets_its_headers_and_its_refusal_pauses_the_batch(serve, solve, exits, monkeypatch):

@@ -1,9 +1,8 @@
 """Lasting memory. The embedding model is the real one, downloaded once."""
 
 import sys
-import threading
 from contextlib import closing
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import pytest
@@ -18,6 +17,7 @@ from redraft.settings import Settings
 from redraft.store import memories
 from redraft.store.database import Database
 from tests.helpers import json_lines, redraft, write
+from tests.services import url_of
 
 CAR = "The automobile needs new tyres before winter."
 PRICES = "The price server sends closing_price, not close_price."
@@ -152,10 +152,7 @@ def hub(exits, monkeypatch, tmp_path, closed_port):
 
         url = closed_port
         if status:
-            server = exits.enter_context(HTTPServer(("127.0.0.1", 0), Handler))
-            threading.Thread(target=server.serve_forever, args=[0.01]).start()
-            exits.callback(server.shutdown)
-            url = f"http://127.0.0.1:{server.server_port}"
+            url = url_of(exits, Handler)
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", url + "/{repo_id}/resolve/{revision}/{filename}")
         monkeypatch.setattr(constants, "ENDPOINT", url)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))

@@ -4,7 +4,7 @@ import sys
 import threading
 import urllib.request
 from decimal import Decimal
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 
@@ -13,6 +13,7 @@ from redraft import Client, Finding, Job
 from redraft.checks.context import CheckReport
 from redraft.checks.fingerprint import fingerprint
 from tests.helpers import FIXED, SHORT, stages, trace, whole
+from tests.services import url_of
 
 
 @pytest.mark.parametrize(
@@ -133,12 +134,9 @@ def test_a_source_that_is_down_costs_no_attempt_and_no_call(serve, solve, exits)
             self.send_response(statuses.pop(0))
             self.end_headers()
 
-    source = exits.enter_context(HTTPServer(("127.0.0.1", 0), Source))
-    threading.Thread(target=source.serve_forever, daemon=True).start()
-    exits.callback(source.shutdown)
+    url = url_of(exits, Source)
     seen.clear()
     server = serve(["Hi"])
-    url = f"http://127.0.0.1:{source.server_port}"
     result = solve(check=[{"type": "notes", "name": "before"}, {"type": "asks_a_source", "url": url}])
     assert (result.status, result.attempts, stages(server), statuses) == ("passed", 1, ["act"], [])
     assert seen == ["before"]

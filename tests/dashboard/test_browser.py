@@ -2,9 +2,8 @@
 
 import json
 import re
-import threading
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import SimpleHTTPRequestHandler
 
 import pytest
 from playwright.sync_api import expect
@@ -17,6 +16,7 @@ from redraft.store import batches, job_lists
 from redraft.testing import Error, ToolUse
 from tests.browser import fits
 from tests.helpers import SHORT, Gate, write
+from tests.services import url_of
 from tests.toolbox import made
 
 MARKUP = "<img src=x onerror=alert(1)></pre></title>\"'{{7*7}}"
@@ -110,14 +110,10 @@ def test_another_site_can_neither_act_nor_frame_and_a_person_can_resume(serve, d
     assert handle.wait(60).reason == "paused"
     form = f'<form method="post" action="{url}/batches/1/resume"><button>Go</button></form>'
     folder = write(tmp_path / "site", {"index.html": f'<iframe src="{url}/approvals"></iframe>{form}'})
-    site = exits.enter_context(
-        ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder))
-    )
-    threading.Thread(target=site.serve_forever, args=[0.02]).start()
-    exits.callback(site.shutdown)
+    site = url_of(exits, partial(SimpleHTTPRequestHandler, directory=folder))
 
     other = page.context.new_page()
-    other.goto(f"http://127.0.0.1:{site.server_port}")
+    other.goto(site)
     assert "Resume" not in other.frames[1].content()
     other.get_by_role("button").click()
     expect(other.locator("body")).to_contain_text("Only the dashboard's own pages")

@@ -23,7 +23,7 @@ from redraft.schemas.parts import Agent, PlanStep
 from redraft.schemas.result import Reason, Result, Status
 from redraft.settings import Settings
 from tests import documents
-from tests.helpers import REDRAFT, ROOT, json_lines, redraft, replace, write
+from tests.helpers import REDRAFT, ROOT, SOURCE_FOLDERS, json_lines, redraft, replace, write
 from tests.services import until
 
 README, TUTORIAL = ROOT / "README.md", ROOT / "docs/tutorial.md"
@@ -136,7 +136,7 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_source_names_only_pages_that_exist():
-    folders = ("redraft", "schemas", "tasks", "workers", "benchmarks", "scripts")
+    folders = (*SOURCE_FOLDERS, "benchmarks", "scripts")
     sources = [ROOT / "docker-compose.yml", *ROOT.glob("examples/**/*.yaml")]
     sources += [file for folder in folders for file in ROOT.glob(f"{folder}/**/*.py")]
     named = {name for file in sources for name in re.findall(r"docs/[\w/-]+\.md", file.read_text())}

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import FIX_THE_SHOP, FIXED, ROOT, json_lines, whole, write, write_jobs
+from tests.helpers import FIX_THE_SHOP, FIXED, ROOT, SOURCE_FOLDERS, json_lines, whole, write, write_jobs
 
 
 def sh(*command, **options):
@@ -22,7 +22,7 @@ def sh(*command, **options):
 def checkout(tmp_path):
     """A repository of the working tree's files, so that the build leaves nothing in the real one."""
     copy = tmp_path / "checkout"
-    for name in ("redraft", "schemas", "tasks", "workers"):
+    for name in SOURCE_FOLDERS:
         shutil.copytree(ROOT / name, copy / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "setup.py", "README.md"):
         shutil.copy(ROOT / name, copy)

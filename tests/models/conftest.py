@@ -1,8 +1,9 @@
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import pytest
+
+from tests.services import url_of
 
 KEY = "AIzaSyExampleExampleExample"
 
@@ -41,10 +42,8 @@ def answer_with(exits, monkeypatch):
                 self.end_headers()
                 self.wfile.write(content if isinstance(content, bytes) else content.encode())
 
-        server = exits.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        exits.callback(server.shutdown)
-        monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{server.server_port}/v1")
+        url = url_of(exits, Handler)
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{url}/v1")
         monkeypatch.setenv("OPENAI_API_KEY", KEY)
         return bodies
 

@@ -1,10 +1,9 @@
 """The providers, and the scripted server that stands in for them."""
 
 import os
-import threading
 from contextlib import suppress
 from decimal import Decimal
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import anthropic
 import genai_prices.data
@@ -19,6 +18,7 @@ from redraft.schemas.errors import Blocked, Permanent, Transient
 from redraft.schemas.result import Usage
 from redraft.testing import ScriptedServer
 from tests.helpers import SHORT
+from tests.services import url_of
 
 HELLO = {"model": "claude-haiku-5-5", "max_tokens": 10, "messages": [{"role": "user", "content": "Hello"}]}
 
@@ -100,11 +100,9 @@ def test_a_proxys_nonsense_is_transient(serve, solve, exits, monkeypatch, provid
             self.end_headers()
             self.wfile.write(page)
 
-    proxy = exits.enter_context(HTTPServer(("127.0.0.1", 0), Proxy))
-    threading.Thread(target=proxy.serve_forever, args=[0.02], daemon=True).start()
-    exits.callback(proxy.shutdown)
+    url = url_of(exits, Proxy)
     serve([])
-    monkeypatch.setenv(f"{provider.upper()}_BASE_URL", f"http://127.0.0.1:{proxy.server_port}")
+    monkeypatch.setenv(f"{provider.upper()}_BASE_URL", url)
     monkeypatch.setenv("REDRAFT_OUTAGE_SECONDS", "0")
     result = solve(check=SHORT, model=f"{provider}:scripted")
     assert (result.reason, result.attempts) == ("paused", 0)

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from redraft import Job
 from redraft.tasks import sources
 from tests.helpers import SHORT, stages
+from tests.services import start
 
 HTML = {"content-type": "text/html"}
 
@@ -29,10 +30,8 @@ def site(exits):
                 closed.wait() if body is None else self.wfile.write(body)
 
         closed = threading.Event()
-        server = exits.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Site))
+        server = start(exits, ThreadingHTTPServer(("127.0.0.1", 0), Site))
         server.asked, server.url = [], f"http://127.0.0.1:{server.server_port}/page"
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-        exits.callback(server.shutdown)
         exits.callback(closed.set)
         return server
 

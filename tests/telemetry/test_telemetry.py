@@ -31,7 +31,7 @@ from redraft.telemetry.recorder import Telemetry
 from redraft.testing import Error, Reply, ToolUse
 from redraft.workers.worker import Worker
 from tests.helpers import SHORT
-from tests.services import until
+from tests.services import start, until
 
 CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 CONVENTIONS = {value for name, value in vars(gen_ai_attributes).items() if name.startswith("GEN_AI_")}
@@ -93,9 +93,7 @@ def values(holder):
 def collector(exits, monkeypatch):
     for name in [name for name in os.environ if name.startswith("OTEL_")]:
         monkeypatch.delenv(name)
-    server = exits.enter_context(Collector())
-    threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-    exits.callback(server.shutdown)
+    server = start(exits, Collector())
     exits.callback(server.answers.set)
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
     return server

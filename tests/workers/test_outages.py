@@ -3,7 +3,7 @@
 import re
 import threading
 from collections import Counter
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from itertools import count
 
 import pytest
@@ -14,7 +14,7 @@ from redraft.testing import Error, Reply, ToolUse
 from tests import helpers
 from tests.chaos import Bucket
 from tests.helpers import SHORT, json_lines, write_jobs
-from tests.services import until
+from tests.services import until, url_of
 
 ROWS = 12
 
@@ -68,10 +68,8 @@ def source(exits):
             self.end_headers()
             self.wfile.write(b"Open.")
 
-    server = exits.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Site))
-    threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-    exits.callback(server.shutdown)
-    return {"url": f"http://127.0.0.1:{server.server_port}/"}
+    url = url_of(exits, Site)
+    return {"url": f"{url}/"}
 
 
 @pytest.mark.parametrize("service", ["model", "source", "check", "tool"])

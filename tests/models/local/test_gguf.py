@@ -4,8 +4,7 @@ import json
 import os
 import signal
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import psutil
@@ -16,7 +15,7 @@ from redraft.models.local import gguf
 from redraft.models.repetition import loops
 from redraft.schemas.errors import Blocked, RedraftError
 from tests.helpers import ROOT, SHORT, json_lines, trace, write, write_jobs
-from tests.services import until
+from tests.services import until, url_of
 
 
 @pytest.fixture
@@ -128,10 +127,7 @@ def hub(exits, monkeypatch, tmp_path):
         def do_GET(self):
             self.wfile.write(self.do_HEAD().encode())
 
-    server = exits.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
-    threading.Thread(target=server.serve_forever, args=[0.01]).start()
-    exits.callback(server.shutdown)
-    url = f"http://127.0.0.1:{server.server_port}"
+    url = url_of(exits, Handler)
     monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", url + "/{repo_id}/resolve/{revision}/{filename}")
     monkeypatch.setattr(constants, "ENDPOINT", url)
     monkeypatch.setattr(hf_api.api, "endpoint", url)
