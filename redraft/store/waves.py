@@ -135,8 +135,8 @@ def gather(db: Database, group: str, max_calls: Callable[[str], int]) -> None:
     """Make waves of the calls that no others are about to join."""
     alike = calls.c["batch_id", "model", "url"]
     is_quiet = (func.max(calls.c.created_at) < NOW - QUIET_SECONDS) & ~_IS_BUSY
-    is_unsent = (calls.c.state == UNSENT) & _is_open(group)
-    ready = select(*alike).join(batches, batches.c.id == calls.c.batch_id).where(is_unsent)
+    unsent = select(*alike).join(batches, batches.c.id == calls.c.batch_id).where(calls.c.state == UNSENT)
+    ready = unsent.where(_is_open(group))
     with db.read() as connection:
         ready = ready.group_by(*alike).having(is_quiet | (func.min(calls.c.created_at) < NOW - GATHER_SECONDS))
         groups = connection.execute(ready).all()
