@@ -33,7 +33,6 @@ def celery_task(app: Any, *, name: str = "redraft.job", batch: str | None = None
         return Client(**client)
 
     def run_job(self: Any, given: Mapping[str, Any] | None = None, /, job_id: str = "", **fields: Any) -> Any:
-        seconds = _wait_after(self.request.retries)
         try:
             ours = client_of(os.getpid())
             # The key keeps a message that is delivered twice from making two jobs.
@@ -42,18 +41,19 @@ def celery_task(app: Any, *, name: str = "redraft.job", batch: str | None = None
                 if job_id
                 else ours.submit(Job.model_validate({**fields, **(given or {})}), batch=batch, key=self.request.id)
             )
+            job_id = handle.job_id
             # An eager task's retry is a call of itself, with no pause.
             result = handle.wait() if self.request.is_eager else handle.result()
+            if result.status not in UNFINISHED or self.request.is_eager:
+                return result.model_dump()
         except (OperationalError, DatabaseDown) as error:
             # A stored job will have a result. One that is not stored may be up against a wrong password.
             if self.request.is_eager or (not job_id and _has_waited_enough(self.request.retries)):
                 raise
             # Celery would keep the cause to its lower levels of logging.
             log.warning("The task waits for the database: %s", one_line(str(error), 300))
-            raise self.retry(exc=error, countdown=seconds) from None
-        if result.status not in UNFINISHED or self.request.is_eager:
-            return result.model_dump()
-        raise self.retry(args=(), kwargs={"job_id": handle.job_id}, countdown=seconds)
+        arguments = {"args": (), "kwargs": {"job_id": job_id}} if job_id else {}
+        raise self.retry(**arguments, countdown=_wait_after(self.request.retries))
 
     return app.task(run_job, name=name, bind=True, max_retries=None, shared=False)
 

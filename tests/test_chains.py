@@ -33,10 +33,22 @@ retries = []
 celery.signals.task_retry.connect(lambda **_: retries.append(1), weak=False)
 print(answer.apply(kwargs=dict(task="Announce.", check={CHECK})).get()["status"], "after", len(retries), "retries")
 """
+HELD_ONCE_STORED = """
+import os, pathlib, time
+
+def submit(*args, submit=redraft.Client.submit, **options):
+    handle = submit(*args, **options)
+    pathlib.Path("held").touch()
+    while os.path.exists("held"):
+        time.sleep(0.01)
+    return handle
+
+celery.signals.worker_process_init.connect(lambda **_: setattr(redraft.Client, "submit", submit), weak=False)
+"""
 
 
-def start_chain(broker, exits, gate):
-    write(".", {"shop.py": APP.format(url=broker.url), "worker.log": ""})
+def start_chain(broker, exits, gate, more=""):
+    write(".", {"shop.py": APP.format(url=broker.url) + more, "worker.log": ""})
     command = [sys.executable, "-m", "celery", "-A", "shop", "worker", "-c", "1", "-l", "info", "-f", "worker.log"]
     exits.callback(exits.enter_context(subprocess.Popen(command)).terminate)
     exits.callback(gate.open)
@@ -60,6 +72,23 @@ def test_a_chain_outlasts_a_restart_of_the_database(serve, broker, exits, monkey
         gate.wait_for_caller()
         postgres.stop()
     until(lambda: "waits for the database" in Path("worker.log").read_text())
+    postgres.start()
+    gate.open()
+    assert ended.get(timeout=60) == "passed: A fan."
+
+
+def test_a_chain_waits_for_a_job_that_was_stored_just_before_the_database_stopped(serve, broker, exits, monkeypatch):
+    serve(gate := Gate("A fan."))
+    postgres = exits.enter_context(Postgres())
+    monkeypatch.setenv("REDRAFT_DATABASE_URL", postgres.new_database())
+    monkeypatch.setenv("REDRAFT_OUTAGE_SECONDS", "0")
+    _, ended = start_chain(broker, exits, gate, HELD_ONCE_STORED)
+    exits.callback(Path("held").unlink, missing_ok=True)
+    gate.wait_for_caller()
+    until(Path("held").exists)
+    postgres.stop()
+    Path("held").unlink()
+    until(lambda: ended.ready() or Path("worker.log").read_text().count("waits for the database") >= 2)
     postgres.start()
     gate.open()
     assert ended.get(timeout=60) == "passed: A fan."
