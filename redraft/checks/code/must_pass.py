@@ -11,8 +11,10 @@ from redraft.schemas.signal import Finding
 
 # Where a suite's name ends within its test's.
 SUITE_JOINT = r" > |/"
-# The rest of the name of a class or module within the named one. A short last part is a file's suffix instead.
-_NESTED = r"\$[^:]*::|(?:\.\w+)*\.(?![a-z]{1,4}::)\w+(?:\$[^:]*)?::"
+# Of the files that runners name tests by. Any other last part, as in `tests.api`, is a module.
+_SUFFIX = r"py|[cm]?[jt]sx?|rs|go|rb|php|lua|dart|exs|sh|bats|c|cc|cpp|md|rst|txt"
+# The rest of the name of a class or module within the named one.
+_NESTED = rf"\$[^:]*::|(?:\.\w+)*\.(?!(?:{_SUFFIX})::)\w+(?:\$[^:]*)?::"
 
 
 class Outcomes(NamedTuple):
