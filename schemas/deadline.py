@@ -3,6 +3,8 @@
 import math
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from redraft.schemas.errors import Abandoned, RetryLater
 
@@ -28,6 +30,16 @@ class Deadline:
     def allow(self, seconds: float) -> None:
         """Announce work that may take this long, so that the lease is renewed meanwhile."""
         self._at = time.monotonic() + seconds + self.MARGIN_SECONDS
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """Around what is no work on the job."""
+        started, waited = time.monotonic(), self.waited
+        try:
+            yield
+        finally:
+            seconds = time.monotonic() - started
+            self.waited, self._at = waited + seconds, self._at + seconds
 
     @property
     def passed(self) -> bool:

@@ -26,13 +26,13 @@ def recall_once(work: Work) -> None:
         own = [failures, *(source.text or "" for source in job.sources.values())]
         with work.services.calling("the embedding model"):
             work.deadline.allow(_DOWNLOAD_SECONDS)
-            inputs.recalled = recall(work.db, work.settings, job.memory, job.task, "\n".join(own))
+            inputs.recalled = work.store(recall, work.settings, job.memory, job.task, "\n".join(own))
         inputs.recalled_for_failure = bool(failures)
 
 
 def promote(work: Work, note: Note) -> None:
     if work.job.memory and note.importance >= PROMOTED_FROM:
-        memories.remember(work.db, work.job.memory, "note", note.text, note.importance, work.job_id)
+        work.store(memories.remember, work.job.memory, "note", note.text, note.importance, work.job_id)
 
 
 def learn(work: Work) -> None:
@@ -40,7 +40,7 @@ def learn(work: Work) -> None:
     best = work.history.best
     if work.job.memory and best and best.passed and best.reflection and best.reflection.diagnosis:
         lesson = _lesson(work, best.reflection)
-        memories.remember(work.db, work.job.memory, "lesson", lesson, LESSON_IMPORTANCE, work.job_id)
+        work.store(memories.remember, work.job.memory, "lesson", lesson, LESSON_IMPORTANCE, work.job_id)
 
 
 def _lesson(work: Work, reflection: Reflection) -> str:

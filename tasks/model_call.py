@@ -54,7 +54,7 @@ def ask(work: Work, prompt: Prompt, *, judge: NamedModel | None = None, seconds:
 
 
 def _with_content(work: Work, prompt: Prompt) -> Prompt:
-    files = [one.model_copy(update={"content": blobs.load(work.db, one.digest)}) for one in prompt.attachments]
+    files = [one.model_copy(update={"content": work.store(blobs.load, one.digest)}) for one in prompt.attachments]
     return prompt.model_copy(update={"attachments": files})
 
 

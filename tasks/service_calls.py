@@ -29,6 +29,8 @@ class ServiceCall:
     service: str
     turn: Permit
     started: float
+    # How long its step had waited by then.
+    waited: float
     # Set during the call: what it used of a token limit beyond its estimate, and whether it ran out of its own time.
     extra_token_seconds: float = 0
     is_overdue: bool = False
@@ -51,20 +53,21 @@ class ServiceCalls:
         """Wait for a turn, or raise RetryLater. What the call raises is for `note_fault`, once it is classified."""
         turn = Permit(True)
         if self.is_paced or request_seconds or token_seconds:
-            turn = service_health.take_turn(
-                self.db,
-                service,
-                request_seconds=request_seconds,
-                token_seconds=token_seconds,
-                favoured=favoured,
-                is_retry=self.retries.failing_since is not None,
-            )
+            with self.deadline.waiting():
+                turn = service_health.take_turn(
+                    self.db,
+                    service,
+                    request_seconds=request_seconds,
+                    token_seconds=token_seconds,
+                    favoured=favoured,
+                    is_retry=self.retries.failing_since is not None,
+                )
             if not turn.taken:
                 cause = f": {self.retries.last_transient}" if self.retries.last_transient else ""
                 raise RetryLater(turn.seconds, f"{service} {_why_not(turn)}{cause}")
-            self.deadline.sleep(turn.seconds)
-            self.deadline.waited += turn.seconds
-        self._unanswered = call = ServiceCall(service, turn, time.monotonic())
+            with self.deadline.waiting():
+                self.deadline.sleep(turn.seconds)
+        self._unanswered = call = ServiceCall(service, turn, time.monotonic(), self.deadline.waited)
         yield call
         self.note_answer()
 
@@ -73,7 +76,7 @@ class ServiceCalls:
         call, self._unanswered = self._unanswered, None
         if call:
             # A reply may be paid for, and must get to its save whatever the database is doing.
-            with suppress(DBAPIError):
+            with self.deadline.waiting(), suppress(DBAPIError):
                 service_health.note_reply(
                     self.db,
                     call.service,
@@ -101,8 +104,8 @@ class ServiceCalls:
 
     def _blame(self, call: ServiceCall, fault: Fault) -> None:
         fault.service, fault.down_seconds = call.service, 0
-        self.deadline.waited += time.monotonic() - call.started
-        with suppress(DBAPIError):
+        self.deadline.waited = call.waited + time.monotonic() - call.started
+        with self.deadline.waiting(), suppress(DBAPIError):
             blame = service_health.note_error(
                 self.db,
                 call.service,

@@ -51,7 +51,7 @@ def with_sources(work: Work) -> Work:
     def load(name: str) -> Document:
         if sources[name].url:
             return downloads.get(name) or _download(work, name)
-        return stored_document(name, sources[name], partial(blobs.load, work.db))
+        return stored_document(name, sources[name], lambda digest: work.store(blobs.load, digest))
 
     reader = Reader(work.settings, inputs.readings, load, partial(_keep, work), partial(_hold_on, work))
     documents = [name for name, source in sources.items() if not source.is_plain]
@@ -61,7 +61,7 @@ def with_sources(work: Work) -> Work:
 def _keep(work: Work, name: str, reading: Reading) -> None:
     made = [one for one in reading.attachments if one.digest != work.job.sources[name].blob]
     if made:
-        blobs.keep(work.db, work.job_id, [blobs.SourceFile(one.digest, one.size, one.content) for one in made])
+        work.store(blobs.keep, work.job_id, [blobs.SourceFile(one.digest, one.size, one.content) for one in made])
 
 
 def _hold_on(work: Work) -> None:

@@ -1,6 +1,9 @@
 """What a stage is handed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Concatenate, ParamSpec, TypeVar
 
 from redraft.checks.pytest.record import files_of_tests
 from redraft.models.providers import Models
@@ -12,8 +15,12 @@ from redraft.schemas.moves import Queue
 from redraft.schemas.step import Step
 from redraft.settings import Settings
 from redraft.store.database import Database
+from redraft.store.retries import with_retries
 from redraft.tasks.service_calls import ServiceCalls
 from redraft.workspace.files import Workspace
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -29,10 +36,14 @@ class Work:
     settings: Settings
     deadline: Deadline
     queue: Queue
-    # For what cannot wait for the step's save: an effect's intent, child jobs and memories.
+    # Only for `store`.
     db: Database
     job_id: str
     token: str
+
+    def store(self, function: Callable[Concatenate[Database, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """A stage's one way to the database. It waits for that, since a stage may be half done and cannot go back."""
+        return with_retries(self.deadline, partial(function, self.db, *args, **kwargs))
 
     @property
     def model(self) -> NamedModel:

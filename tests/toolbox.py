@@ -61,3 +61,9 @@ def flaky(how: str, tag: str = "") -> str:
 @redraft.tool(effect=True, timeout=2)
 def pay(amount: Decimal, how: str = "well") -> str:
     return _misbehave(how, _log("pay", amount))
+
+
+@redraft.tool(effect=True)
+def close_account() -> str:
+    _log("close_account")
+    return "A line of the last statement. " * 1000

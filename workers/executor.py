@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable, Collection
 from contextlib import ExitStack, closing
 from functools import lru_cache, partial
-from typing import TypeVar
 
 from pydantic import ValidationError
 from sqlalchemy.exc import DBAPIError
@@ -27,7 +26,8 @@ from redraft.schemas.result import Reason
 from redraft.settings import Settings
 from redraft.store import claims, families, unsaved_calls, workspaces
 from redraft.store.claims import Claim, Outcome
-from redraft.store.database import Database, cause_of, is_outage
+from redraft.store.database import Database, is_outage
+from redraft.store.retries import with_retries
 from redraft.tasks.kinds import kind_of
 from redraft.tasks.service_calls import ServiceCalls
 from redraft.tasks.stages import run_stage
@@ -38,14 +38,10 @@ from redraft.workers.celery.broker import Broker
 from redraft.workers.celery.consumer import Consumer, LocalTask
 from redraft.workers.leases import LAG_SECONDS, Lease, Leases
 from redraft.workers.metering import Meter, StepCost
-from redraft.workers.throttle import Throttle
 from redraft.workspace.files import Workspace
 
 log = logging.getLogger("redraft")
 
-T = TypeVar("T")
-
-_RETRY_SECONDS = 0.25
 _POSTPONE_SECONDS = 1
 _STALLED_SECONDS = 1
 
@@ -61,7 +57,6 @@ class Executor:
         # Jobs that have stayed, by the task that is on its way to each.
         self._kept: dict[Message, Lease] = {}
         self._has_met_newer_job = False
-        self._throttle = Throttle()
         self.leases = Leases(db, settings.lease_seconds)
         self.telemetry = Telemetry(db)
         self.consumers: dict[Queue, Consumer] = {}
@@ -141,7 +136,7 @@ class Executor:
         lease.deadline.restart()
         claim: Claim | None = lease.claim
         if was_kept and (lease.claim.queue == Queue.MODEL or time.monotonic() - lease.read_at > LAG_SECONDS):
-            claim = self._with_retries(lease.deadline, partial(self.leases.refresh, lease))
+            claim = with_retries(lease.deadline, partial(self.leases.refresh, lease))
         if self.closed or not claim:
             self._broker.send(self.leases.hand_back(lease))
             raise Abandoned
@@ -182,7 +177,8 @@ class Executor:
             if task and outcome.is_free and not _may_have_effect(job, task.stage):
                 due = self.leases.defer(lease, outcome)
             else:
-                due = self._with_retries(lease.deadline, partial(self.leases.save, lease, outcome, keep=bool(task)))
+                lease.deadline.allow(0)
+                due = with_retries(lease.deadline, partial(self.leases.save, lease, outcome, keep=bool(task)))
             if not (task and due):
                 self._broker.send([due] if due else [])
                 return False
@@ -193,23 +189,6 @@ class Executor:
         finally:
             if task:
                 task.close()
-
-    def _with_retries(self, deadline: Deadline, transaction: Callable[[], T]) -> T:
-        """A reply in hand has been paid for. It waits out an outage of any length, and any other failure a while."""
-        deadline.allow(0)
-        while True:
-            try:
-                return transaction()
-            except DBAPIError as error:
-                if is_outage(error):
-                    deadline.allow(0)
-                elif deadline.passed:
-                    raise
-                if self._throttle.is_due():
-                    log.warning("Saving or reading a job failed, and is tried again: %s", cause_of(error))
-            # A job that is lost meanwhile gets one more try, which puts its call on its batch's account.
-            deadline.raise_if_abandoned()
-            time.sleep(_RETRY_SECONDS)
 
     def _next_task(self, outcome: Outcome) -> LocalTask | None:
         # What is unknown of a call's cost stays reserved, under a token that must be current no more.
@@ -271,10 +250,9 @@ def _run_stage(
             if not paid.reply:
                 backoff = Backoff(claim.stage, wait.seconds, wait.why, claim.queue)
                 return Outcome(backoff, work.history, step=None, reserved=paid.reserved)
-            # The database went away after the call. The stage runs again, and the meter gives it the same reply.
-            deadline.allow(wait.seconds)
-            deadline.sleep(wait.seconds)
-            deadline.waited += wait.seconds
+            # The worker ran out of files or processes after the call. The stage runs again, with the same reply.
+            with deadline.waiting():
+                deadline.sleep(wait.seconds)
             history = History.model_validate(claim.history)
             step = claim.blank_step().model_copy(update={"started_at": step.started_at})
     step.seconds = time.monotonic() - started - deadline.waited

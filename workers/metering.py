@@ -58,17 +58,16 @@ class Meter:
 
     def __getitem__(self, name: NamedModel) -> Model:
         # A worker's first call imports an SDK, which takes seconds that are not the job's.
-        started = time.monotonic()
         try:
-            model = self.models[name]
-            # The price list is loaded now, so that a failure to load it cannot lose a reply.
-            prices.cost(model.spec.name, Usage(), self.settings.prices)
+            with self.deadline.waiting():
+                model = self.models[name]
+                # The price list is loaded now, so that a failure to load it cannot lose a reply.
+                prices.cost(model.spec.name, Usage(), self.settings.prices)
         except Blocked as error:
             if not self.settings.broker_url:
                 raise
             # Whoever reads this may well have the key in their own shell.
             raise Blocked(f"on the worker at {gethostname()}, {error}") from None
-        self.deadline.waited += time.monotonic() - started
         return _MeteredModel(self, model)
 
 
@@ -178,14 +177,15 @@ class _MeteredModel:
 
         meter.paid.reserved = True
         try:
-            budgets.reserve(meter.db, claim.token, claim.job_id, claim.batch_id, amount)
+            with meter.deadline.waiting():
+                budgets.reserve(meter.db, claim.token, claim.job_id, claim.batch_id, amount)
         except CapReserved as why:
             self._hold(request, why)
         except (Blocked, OverBudget) as error:
             if is_last_try or not unknown[type(error)]:
                 raise
-            meter.deadline.sleep(_SETTLE_SECONDS)
-            meter.deadline.waited += _SETTLE_SECONDS
+            with meter.deadline.waiting():
+                meter.deadline.sleep(_SETTLE_SECONDS)
             return self._reserve(request, is_last_try=True)
         assert self._allowance
         return replace(request, max_tokens=self._allowance.max_tokens)

@@ -19,6 +19,7 @@ from redraft.agents import mcp_sessions
 from redraft.sandbox import copies
 from redraft.schemas.moves import Queue
 from redraft.schemas.text import one_line
+from redraft.schemas.throttle import Throttle
 from redraft.settings import Settings
 from redraft.store import admission, families, rescue, worker_groups
 from redraft.store.database import Database
@@ -26,7 +27,6 @@ from redraft.workers import readiness
 from redraft.workers.celery.broker import Broker
 from redraft.workers.celery.consumer import Consumer
 from redraft.workers.executor import Executor
-from redraft.workers.throttle import Throttle
 from redraft.workers.wave_poller import WavePoller
 
 log = logging.getLogger("redraft")

@@ -40,7 +40,7 @@ def handed_over(work: Work, turn: Turn) -> str | None:
 def _start(work: Work, calls: list[ToolCall]) -> Wait | None:
     children: dict[str, tuple[Job, History]] = {}
     # With its sources as they are stored. What has been fetched or read of them is not so again.
-    parent, known = results.get(work.db, work.job_id).job, work.history.inputs
+    parent, known = work.store(results.get, work.job_id).job, work.history.inputs
     history = History(inputs=Inputs(check_code=known.check_code, fetched=known.fetched, readings=known.readings))
     started = [call.model_copy() for call in calls]
     for number, call in enumerate(started):
@@ -51,7 +51,7 @@ def _start(work: Work, calls: list[ToolCall]) -> Wait | None:
         else:
             call.child = digest(f"{work.job_id} {work.step.number} {number}")[:32]
             children[call.child] = parent.child(call.name, task), history
-    families.start(work.db, work.job_id, work.token, children)
+    work.store(families.start, work.job_id, work.token, children)
     # Only now, since the history is saved even if that failed.
     for call, done in zip(calls, started, strict=True):
         call.child, call.result, call.failed = done.child, done.result, done.failed
@@ -63,7 +63,7 @@ def _start(work: Work, calls: list[ToolCall]) -> Wait | None:
 
 def _child_of(work: Work, call: ToolCall) -> results.StoredJob:
     try:
-        return results.get(work.db, call.child or "")
+        return work.store(results.get, call.child or "")
     except InputError:
         raise BadCall("The agent's job has been deleted.") from None
 

@@ -23,7 +23,7 @@ TOOL = Signature(READ_RESULT, "Read more of a result that was too long to be sho
 def keep(work: Work, call: ToolCall, text: str, shown_chars: int) -> None:
     if len(text) > shown_chars:
         kept, content = work.history.agent.conversation.long_results, text.encode()
-        blobs.keep(work.db, work.job_id, [blobs.SourceFile(digest(content), len(content), content)])
+        work.store(blobs.keep, work.job_id, [blobs.SourceFile(digest(content), len(content), content)])
         kept.append(digest(content))
         call.kept_as, call.length = len(kept), len(text)
 
@@ -41,7 +41,7 @@ def _page(work: Work, shown_chars: int, result: int, start: int, find: str) -> s
     kept = work.history.agent.conversation.long_results
     if result > len(kept):
         raise BadCall(f"There is no result {result}; the last is {len(kept)}.")
-    text, size = blobs.load(work.db, kept[result - 1]).decode(), max(shown_chars - _HEADING_CHARS, 20)
+    text, size = work.store(blobs.load, kept[result - 1]).decode(), max(shown_chars - _HEADING_CHARS, 20)
     if find:
         if (found := text.find(find, start)) < 0:
             raise BadCall(f"That text is not in result {result}, from character {start} on.")

@@ -5,7 +5,6 @@ from typing import Any
 
 import simplejson
 from pydantic_core import to_jsonable_python
-from sqlalchemy.exc import DBAPIError
 
 from redraft.agents import run_python, toolbox
 from redraft.agents.tools import RUN_PYTHON, BadCall, Signature, Tool
@@ -72,9 +71,9 @@ def _consent(work: Work, call: ToolCall) -> Consent:
         return about(state="asked", why=why, interrupted=True)
     known_by = identities(work, call)
     if call.name in work.job.approved:
-        if approvals.record_call(work.db, work.job_id, work.step.number, known_by):
+        if work.store(approvals.record_call, work.job_id, work.step.number, known_by):
             return about(state="approved", why="The job approves it in advance.")
-    elif not approvals.was_called(work.db, work.job_id, known_by):
+    elif not work.store(approvals.was_called, work.job_id, known_by):
         return about(state="asked", why=f"{call.name} has an effect, and runs only if it is approved.")
     return about(state="asked", why=f"{call.name} has been called with these arguments before, and is to run again.")
 
@@ -85,7 +84,7 @@ def _output(work: Work, tool: Signature, call: ToolCall) -> str:
         if tool.effect:
             _require_approval(work, call)
             if call.name not in work.job.approved:
-                approvals.record_call(work.db, work.job_id, work.step.number, identities(work, call))
+                work.store(approvals.record_call, work.job_id, work.step.number, identities(work, call))
         with work.services.calling(f"the tool {tool.name!r}"):
             return _run_effect(work, tool, arguments) if tool.effect else _run(work, tool, arguments)
     ran = run_python.run(arguments["code"], work.history.agent.definitions, work.settings, work.deadline)
@@ -113,11 +112,7 @@ def _run_effect(work: Work, tool: Tool, arguments: dict[str, Any]) -> str:
     history, consent = work.history, work.history.current.consent
     assert consent is not None
     consent.state = "started"
-    try:
-        approvals.commit_intent(work.db, work.job_id, work.token, history)
-    except DBAPIError:
-        consent.state = "approved"
-        raise
+    work.store(approvals.commit_intent, work.job_id, work.token, history)
     try:
         return _run(work, tool, arguments)
     except _Interrupted as error:

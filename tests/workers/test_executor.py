@@ -6,6 +6,7 @@ import threading
 from base64 import b64decode
 from collections import Counter
 from contextlib import closing
+from unittest.mock import DEFAULT, Mock
 
 import pytest
 from sqlalchemy import event, select, update
@@ -17,7 +18,7 @@ from redraft.schemas import tables
 from redraft.schemas.moves import Queue, Run, Stage
 from redraft.schemas.result import Usage
 from redraft.settings import Settings
-from redraft.store import claims, job_control, rescue, results, states
+from redraft.store import blobs, claims, job_control, rescue, results, states
 from redraft.store.claims import Save
 from redraft.store.database import Database
 from redraft.testing import Reply, ToolUse
@@ -215,9 +216,9 @@ def test_a_job_with_a_newer_field_is_left_untouched_to_others_and_that_is_said_o
     assert client.get(job_id).wait(60).status == "passed"
 
 
-def fail_for_a_while(db, words, error):
-    """The next three statements that hold these words fail. Returns the count of those still to fail."""
-    left = [3]
+def fail_for_a_while(db, words, error, times=3):
+    """The next statements that hold these words fail. Returns the count of those still to fail."""
+    left = [times]
 
     @event.listens_for(db._engine, "before_cursor_execute")
     def fail(_connection, _cursor, statement, *_):
@@ -235,12 +236,13 @@ def test_a_reply_whose_save_fails_is_saved_again(serve, commits, ready_client, e
     assert (client.submit(WORD).wait(60).status, len(server.calls), left) == ("passed", 1, [0])
 
 
-def test_a_reply_is_kept_if_the_database_goes_away_while_its_stage_takes_it_in(serve, ready_client, monkeypatch):
+@pytest.mark.parametrize("error", [OperationalError, InternalError])
+def test_a_reply_is_kept_if_the_database_fails_while_its_stage_takes_it_in(serve, ready_client, monkeypatch, error):
     monkeypatch.setenv("REDRAFT_EMBEDDINGS", "words")
     client, failures = ready_client(), []
 
     def reply(_):
-        failures.append(fail_for_a_while(client._submitter.db, "INSERT INTO redraft_memories", OperationalError))
+        failures.append(fail_for_a_while(client._submitter.db, "INSERT INTO redraft_memories", error))
         return Reply(tools=[ToolUse("keep_note", {"text": "Be brief.", "importance": 9})], output_tokens=7)
 
     server = serve(lambda call: "Hi" if failures else reply(call))
@@ -248,6 +250,36 @@ def test_a_reply_is_kept_if_the_database_goes_away_while_its_stage_takes_it_in(s
     result = client.submit(WORD.model_copy(update=fields)).wait(60)
     assert (result.status, failures, len(server.calls), result.usage.output_tokens) == ("passed", [[0]], 2, 8)
     assert "Kept." in server.calls[1].prompt
+
+
+@pytest.mark.parametrize("error", [OperationalError, InternalError])
+def test_an_effect_is_recorded_if_the_database_fails_after_it(serve, ready_client, error):
+    client = ready_client()
+    left = fail_for_a_while(client._submitter.db, "INSERT INTO redraft_blob_uses", error)
+    serve([Reply(tools=[ToolUse("close_account")] * 2), "Hi"])
+    result = client.submit(WORD.model_copy(update={"tools": ["close_account"], "approved": ["close_account"]})).wait(60)
+    assert (result.reason, left, made()) == ("approval", [0], ["close_account"])
+    assert [step.call.name for step in trace(result.job_id) if step.call] == ["close_account"]
+
+
+def test_a_childs_answer_is_handed_over_if_the_database_fails_as_it_is_taken(serve, ready_client, monkeypatch):
+    client, answer = ready_client(), "A long answer." * 1000
+    keep = Mock(wraps=blobs.keep, side_effect=[OperationalError("", None, Exception("failed")), DEFAULT])
+    monkeypatch.setattr(blobs, "keep", keep)
+    server = serve([ToolUse("writer", {"task": "Write.", "hand_over": True}), answer, "The parent's answer."])
+    check = {"type": "text", "required": ["answer"]}
+    job = Job(
+        task="Write.", check=check, model=WORD.model, agents={"writer": {"instructions": "Write.", "check": check}}
+    )
+    assert (client.submit(job).wait(60).answer, keep.call_count, len(server.calls)) == (answer, 2, 2)
+
+
+def test_waiting_for_the_database_takes_nothing_from_a_jobs_timeout(serve, ready_client):
+    client = ready_client()
+    left = fail_for_a_while(client._submitter.db, "INSERT INTO redraft_effects", OperationalError, times=9)
+    serve([ToolUse("pay", {"amount": 1}), "Hi"])
+    job = WORD.model_copy(update={"tools": ["pay"], "approved": ["pay"], "timeout": 2})
+    assert (client.submit(job).wait(60).status, left) == ("passed", [0])
 
 
 def test_every_step_is_a_task_for_flower_though_only_the_first_is_sent(serve, broker, start_worker, exits):

@@ -16,9 +16,9 @@ from celery.worker import WorkController
 from kombu.asynchronous import set_event_loop
 
 from redraft.schemas.moves import Message, Queue, Stage
+from redraft.schemas.throttle import Throttle
 from redraft.workers.celery.app import App, consumer_name, queue_name, task_name
 from redraft.workers.celery.pool import Pool
-from redraft.workers.throttle import Throttle
 
 log = logging.getLogger("redraft")
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
+from unittest.mock import DEFAULT, Mock
 from uuid import UUID, uuid4
 
 import pytest
@@ -41,12 +42,8 @@ def test_an_effect_waits_for_a_person_and_then_runs_once(serve, submit, either_d
 
 
 def test_an_effect_whose_intent_could_not_be_saved_needs_no_person(serve, submit, monkeypatch):
-    def fail_once(*_):
-        monkeypatch.setattr(approvals, "commit_intent", commit_intent)
-        raise OperationalError(None, None, OSError("lock timeout"))
-
-    commit_intent = approvals.commit_intent
-    monkeypatch.setattr(approvals, "commit_intent", fail_once)
+    failure = OperationalError(None, None, OSError("lock timeout"))
+    monkeypatch.setattr(approvals, "commit_intent", Mock(wraps=approvals.commit_intent, side_effect=[failure, DEFAULT]))
     serve([PAY, "paid"])
     assert (submit(approved="pay").wait(60).status, made()) == ("passed", ["pay 12.50"])
 
