@@ -58,7 +58,8 @@ class WavePoller:
 
     def renew(self) -> None:
         if wave := self._held:
-            waves.renew(self._db, wave, self._settings.lease_seconds)
+            with suppress(Abandoned):
+                waves.change(self._db, wave, due_in=self._settings.lease_seconds)
 
     def _look_at(self, wave: AnyRow) -> str | None:
         try:

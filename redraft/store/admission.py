@@ -12,6 +12,7 @@ from redraft.schemas.moves import Message, Queue
 from redraft.schemas.result import Status
 from redraft.schemas.tables import batches, jobs
 from redraft.store import states, worker_groups
+from redraft.store.clock import NOW
 from redraft.store.database import Database
 
 # Jobs admitted for each step that the group can run at once: one at work, and one ready behind it.
@@ -53,8 +54,11 @@ def admit(db: Database, group: str) -> list[Message]:
     return _fill(db, group) if can_admit else []
 
 
-def pause(connection: Connection, batch_id: int, why: str, *conditions: ColumnElement[bool]) -> None:
-    connection.execute(update(batches).where(batches.c.id == batch_id, *conditions).values(paused=why))
+def pause(connection: Connection, batch_id: int, why: str, *, since: float | ColumnElement[float]) -> None:
+    """Unless it was resumed `since` the work began that met the cause: a person may have mended that meanwhile."""
+    # The clock may have been set back.
+    is_news = batches.c.resumed_at.is_(None) | (batches.c.resumed_at <= since) | (batches.c.resumed_at > NOW)
+    connection.execute(update(batches).where(batches.c.id == batch_id, is_news).values(paused=why))
     # After the batch's row, which is the order in which a save takes the two.
     lock(connection)
 

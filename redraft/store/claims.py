@@ -339,9 +339,6 @@ def _step_row(pack: blobs.Packer, claim: Claim, step: Step, outcome: Outcome) ->
 
 
 def _pause(connection: Connection, claim: Claim, move: Pause) -> None:
-    """Unless the batch was resumed after the step began that met the cause: a person may have mended that since."""
     met_by = claim.step - (claim.stage == Stage.SUPERVISE)
     met_at = select(func.min(steps.c.started_at)).where(steps.c.job_id == claim.job_id, steps.c.number >= met_by)
-    is_news = batches.c.resumed_at.is_(None) | (batches.c.resumed_at <= met_at.scalar_subquery())
-    # The clock may have been set back.
-    admission.pause(connection, claim.batch_id, move.why, is_news | (batches.c.resumed_at > NOW))
+    admission.pause(connection, claim.batch_id, move.why, since=met_at.scalar_subquery())

@@ -191,12 +191,6 @@ def change(db: Database, wave: AnyRow, *, due_in: float, **values: Any) -> None:
             raise Abandoned
 
 
-def renew(db: Database, wave: AnyRow, lease: float) -> None:
-    with db.write() as connection:
-        held = update(waves).where(waves.c.id == wave.id, waves.c.token == wave.token)
-        connection.execute(held.values(due_at=NOW + lease))
-
-
 def poll_now(db: Database, batch_id: int) -> None:
     """Have its waves looked at now, but for those that a worker is at."""
     with db.write() as connection:
@@ -244,7 +238,7 @@ def dissolve(db: Database, wave: AnyRow, *, paused: str | None = None) -> None:
         if connection.execute(delete(waves).where(waves.c.id == wave.id, waves.c.token == wave.token)).rowcount:
             connection.execute(update(calls).where(_unanswered(wave)).values(budgets.HELD_CALL))
             if paused:
-                admission.pause(connection, wave.batch_id, paused)
+                admission.pause(connection, wave.batch_id, paused, since=wave.now)
 
 
 def write_off(db: Database, wave: AnyRow) -> None:
@@ -258,7 +252,7 @@ def write_off(db: Database, wave: AnyRow) -> None:
 
 def pause(db: Database, wave: AnyRow, why: str) -> None:
     with db.write() as connection:
-        admission.pause(connection, wave.batch_id, why)
+        admission.pause(connection, wave.batch_id, why, since=wave.now)
 
 
 def _unanswered(wave: AnyRow) -> ColumnElement[bool]:

@@ -15,6 +15,7 @@ from redraft.jobs import files
 from redraft.jobs.submission import Submitter, store_file
 from redraft.settings import Settings
 from redraft.store import admission, batches, budgets, comparisons, overview, waves
+from redraft.store.clock import NOW
 from redraft.testing import Error, Reply, ToolUse
 from tests.helpers import SHORT, json_lines, redraft, write_jobs
 from tests.services import until
@@ -270,7 +271,7 @@ def test_the_wave_of_a_batch_that_was_paused_and_cancelled_is_recorded(serve, db
     server.batches.are_held = True
     batch = deferred(db, 3)
     with db.write() as connection:
-        admission.pause(connection, batch.id, "another model's key was refused")
+        admission.pause(connection, batch.id, "another model's key was refused", since=NOW)
     server.batches.are_held = False
     server.batches._looked_at(server.batches.created[0])
     redraft("cancel", "jobs")
@@ -287,6 +288,19 @@ def test_a_batch_that_the_provider_refuses_pauses_and_goes_on_after_a_resume(ser
         server.batches.on_create = lambda _: None
         client.resume("b")
         assert client.get(paused.job_id).wait(60).status == "passed"
+
+
+def test_a_refusal_that_was_on_its_way_during_a_resume_does_not_pause_the_batch(serve):
+    def refuse_once(batch):
+        server.batches.on_create = lambda _: None
+        server.batches.created.remove(batch)
+        client.resume("b")
+        return Error(400, "no credit balance")
+
+    server = serve(lambda _: "Hi")
+    server.batches.on_create = refuse_once
+    with Client() as client:
+        assert client.run("Say hi.", check=SHORT, batch_api=True, batch="b").status == "passed"
 
 
 def test_a_wave_that_the_provider_has_lost_can_be_sent_anew(serve):
