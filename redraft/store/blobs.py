@@ -209,7 +209,8 @@ def release_traces(db: Database, connection: Connection, job_ids: Collection[str
 
 def _files_named(spec: Document, history: Document) -> list[str]:
     made = [one["digest"] for reading in history.get("readings", {}).values() for one in reading.get("attachments", ())]
-    return [*made, *(source["blob"] for source in spec["sources"].values() if "blob" in source)]
+    results = history.get("conversation", {}).get("long_results", ())
+    return [*made, *results, *(source["blob"] for source in spec["sources"].values() if "blob" in source)]
 
 
 def _add_uses(db: Database, connection: Connection, uses: Collection[tuple[str, str]]) -> None:

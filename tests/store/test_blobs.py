@@ -18,10 +18,12 @@ from redraft.schemas.moves import Stage
 from redraft.settings import Settings
 from redraft.store import batches, blobs, finished, first_drafts, job_control, job_lists, results, retention
 from redraft.store.database import Database
+from redraft.testing import ToolUse
 from tests.helpers import SHORT, write, write_jobs
 from tests.services import until, waits_for_a_lock
 from tests.store.test_transitions import add
 from tests.tasks.test_sources import site  # noqa: F401 (a fixture)
+from tests.toolbox import close_account
 
 
 def long(word):
@@ -99,6 +101,14 @@ def test_a_key_is_held_to_the_whole_of_a_long_source(db, serve):
         assert client.submit(job, key="k") == client.submit(job, key="k")
         with pytest.raises(RedraftError, match="differs in sources"):
             client.submit(Job(**job.model_dump() | {"sources": {"book": {"text": BOOK + "."}}}), key="k")
+
+
+def test_a_long_result_outlasts_the_trace_while_its_job_names_it(db, serve, solve):
+    serve([ToolUse("close_account"), "Hi"])
+    result = solve(check=SHORT, tools="close_account", approved="close_account")
+    prune(db, jobs_too=False)
+    [name] = results.get(db, result.job_id).history.agent.conversation.long_results
+    assert blobs.load(db, name).decode() == close_account()
 
 
 def test_a_shared_first_draft_keeps_its_blobs_when_its_twin_is_pruned(db, serve):
