@@ -66,7 +66,7 @@ class ModelSpec(Form):
         return isinstance(other, ModelSpec) and repr(vars(self)) == repr(vars(other))
 
     def __hash__(self) -> int:
-        return hash(self.name)
+        return hash(repr(vars(self)))
 
     @classmethod
     def of(cls, model: "str | dict[str, Any] | Self") -> Self:
@@ -108,6 +108,11 @@ NamedModel = str | ModelSpec
 
 def stored(model: NamedModel) -> str | dict[str, Any]:
     return model if isinstance(model, str) else model.model_dump()
+
+
+def full_name(model: NamedModel) -> str:
+    """With its settings, since what one server has refused says nothing of another's model of that name."""
+    return str(stored(model))
 
 
 ModelField = Annotated[NamedModel, PlainValidator(_read, json_schema_input_type=NamedModel), PlainSerializer(stored)]

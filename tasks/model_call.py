@@ -4,7 +4,7 @@ from redraft.models.base import ModelReply, Request, SchemaFailed, TooLong
 from redraft.models.thinking import without_thinking
 from redraft.schemas import exact_json
 from redraft.schemas.errors import Incomplete, Refused
-from redraft.schemas.model_spec import NamedModel
+from redraft.schemas.model_spec import NamedModel, full_name
 from redraft.schemas.moves import Stage
 from redraft.schemas.step import Prompt
 from redraft.schemas.text import storable
@@ -17,10 +17,11 @@ CALL_SECONDS = 900
 def ask(work: Work, prompt: Prompt, *, judge: NamedModel | None = None, seconds: float = CALL_SECONDS) -> ModelReply:
     """Call the attempt's model, or a judge. A reply comes back cut off only when its token limit can rise no more."""
     job, history, step = work.job, work.history, work.step
-    step.model = str(judge or work.model)
-    schema = None if step.model in history.retries.without_schema else prompt.output_schema
+    named = judge or work.model
+    step.model = str(named)
+    schema = None if full_name(named) in history.retries.without_schema else prompt.output_schema
     step.prompt = prompt = prompt.model_copy(update={"user": storable(prompt.user), "output_schema": schema})
-    model = work.models[judge or work.model]
+    model = work.models[named]
     # An answer that was paid for is judged, however late it is.
     if job.timeout and not judge:
         seconds = min(seconds, max(job.timeout - history.working_seconds, 0.1))
@@ -35,7 +36,7 @@ def ask(work: Work, prompt: Prompt, *, judge: NamedModel | None = None, seconds:
     except SchemaFailed as error:
         if not schema:
             raise
-        history.retries.without_schema.append(step.model)
+        history.retries.without_schema.append(full_name(named))
         raise Incomplete(f"{error}; it is asked again without structured output") from None
     except (Refused, TooLong) as error:
         later = [at for at in range(history.ladder_place, len(job.model)) if job.model[at] != work.model]

@@ -13,7 +13,7 @@ from redraft.models.providers import ConnectedModels
 from redraft.schemas.deadline import Deadline
 from redraft.schemas.errors import Blocked, Deferred, Incomplete, OverBudget, Throttled, Transient
 from redraft.schemas.job import Job
-from redraft.schemas.model_spec import NamedModel
+from redraft.schemas.model_spec import NamedModel, full_name
 from redraft.schemas.moves import Stage
 from redraft.schemas.result import Usage
 from redraft.schemas.text import digest, one_line
@@ -68,12 +68,12 @@ class Meter:
                 raise
             # Whoever reads this may well have the key in their own shell.
             raise Blocked(f"on the worker at {gethostname()}, {error}") from None
-        return _MeteredModel(self, model)
+        return _MeteredModel(self, model, full_name(name))
 
 
 class _MeteredModel:
-    def __init__(self, meter: Meter, model: Provider):
-        self._meter, self._model, self._name = meter, model, model.spec.name
+    def __init__(self, meter: Meter, model: Provider, full_name: str):
+        self._meter, self._model, self._name, self._full_name = meter, model, model.spec.name, full_name
         self._is_capped = meter.job.max_usd is not None or meter.claim.batch_is_capped
         self._allowance: Allowance | None = None
 
@@ -86,11 +86,11 @@ class _MeteredModel:
             vars(reply).update(vars(kept.copy()))
             return
         limits, retries = self._model.limits, self._meter.services.retries
-        wanted = min(request.max_tokens, retries.reply_limits.get(self._name, request.max_tokens))
+        wanted = min(request.max_tokens, retries.reply_limits.get(self._full_name, request.max_tokens))
         request = replace(
             request,
             max_tokens=limits.max_tokens(request.prompt, wanted),
-            cut_off_at=retries.cut_off_at.get(self._name, 0),
+            cut_off_at=retries.cut_off_at.get(self._full_name, 0),
         )
         reply.price_factor = self._model.surcharge
         try:
@@ -101,12 +101,12 @@ class _MeteredModel:
         except TooLong as refusal:
             if reply.billed or not (lower := limits.lowered(str(refusal), reply.max_tokens)):
                 raise
-            retries.reply_limits[self._name] = lower
+            retries.reply_limits[self._full_name] = lower
             raise Incomplete(f"{refusal}; it is asked again with a limit of {lower:,} tokens") from None
         if reply.stop == "cut_off" and reply.max_tokens < request.max_tokens:
             if self._allowance and self._allowance.cap_error:
                 raise self._allowance.cap_error
-            retries.cut_off_at[self._name] = reply.max_tokens
+            retries.cut_off_at[self._full_name] = reply.max_tokens
             raise Incomplete(f"the reply was cut off at the {reply.max_tokens:,} tokens that a cap allowed just then")
         self._meter.paid.reply = reply.copy()
 

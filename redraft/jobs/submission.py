@@ -111,7 +111,7 @@ class Submitter(forks.Forkable):
         relocation.follow_database(self.db)
         self._closed = threading.Event()
         self._concurrency = concurrency
-        self._preflown: set[NamedModel] = set()
+        self._preflight = lru_cache(providers.MAX_KEPT)(providers.preflight)
         self._capped: set[Batch] = set()
         self._isolation: str | None = None
         self._prefixes = PrefixFinder()
@@ -195,9 +195,8 @@ class Submitter(forks.Forkable):
         """Refuse jobs that the embedded worker could not run. A fleet's workers have a set-up of their own."""
         if self._broker:
             return
-        for model in sorted(set(models) - self._preflown, key=str):
-            providers.preflight(model)
-            self._preflown.add(model)
+        for model in sorted(set(models), key=str):
+            self._preflight(model)
         if runs_code and not self._isolation:
             self._isolation = sandbox.require(self.settings)
 

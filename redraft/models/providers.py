@@ -17,6 +17,8 @@ _PROVIDERS = {
     "openai": "redraft.models.openai.provider:OpenAICompatible",
     "vertex": "redraft.models.vertex:Vertex",
 }
+# Each job may have settings of its own, such as a user's id, and each set of them holds a connection.
+MAX_KEPT = 128
 
 
 def parse(model: NamedModel) -> type[Provider]:
@@ -53,6 +55,7 @@ class ConnectedModels:
     """A worker's models, each set up on first use and then shared by its threads."""
 
     def __init__(self) -> None:
+        # The least recently used comes first.
         self._models: dict[NamedModel, Provider] = {}
         self._lock = threading.Lock()
         # The keys of those whose server has turned out to have none.
@@ -60,10 +63,13 @@ class ConnectedModels:
 
     def __getitem__(self, model: NamedModel) -> Provider:
         with self._lock:
-            if model not in self._models:
+            if not (provider := self._models.pop(model, None)):
                 (provider := unconnected(model)).connect()
-                self._models[model] = provider
-            return self._models[model]
+            self._models[model] = provider
+            if len(self._models) > MAX_KEPT:
+                # Its connections close when its last call has ended.
+                del self._models[next(iter(self._models))]
+            return provider
 
     def close(self) -> None:
         with self._lock:
