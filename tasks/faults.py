@@ -10,6 +10,7 @@ from pathlib import Path
 from sqlalchemy.exc import DBAPIError
 
 from redraft.checks.custom.users_code import users_frames
+from redraft.models.http_errors import seconds_of
 from redraft.schemas.disk import why_full
 from redraft.schemas.errors import (
     Blocked,
@@ -27,7 +28,7 @@ from redraft.schemas.moves import Stage
 from redraft.schemas.result import Reason
 from redraft.schemas.text import one_line, storable
 from redraft.store.database import cause_of, is_outage
-from redraft.tasks.library_errors import as_transient, seconds_of
+from redraft.tasks.library_errors import as_transient
 
 log = logging.getLogger("redraft")
 

@@ -4,12 +4,12 @@ Errors are known by their names, so that none of those libraries has to be insta
 """
 
 import errno
-import math
 from typing import Any
 from urllib.error import HTTPError
 
 from sqlalchemy.exc import DBAPIError
 
+from redraft.models.http_errors import retry_after
 from redraft.schemas.errors import Throttled, Transient
 
 _NAMES = {
@@ -38,21 +38,12 @@ def as_transient(error: BaseException) -> Transient | None:
     response: Any = error if isinstance(error, HTTPError) else getattr(error, "response", None)
     status = getattr(response, "status_code", None) or getattr(response, "status", None)
     if isinstance(status, int):
-        wait = seconds_of((getattr(response, "headers", None) or {}).get("Retry-After"))
+        wait = retry_after(getattr(response, "headers", None) or {})
         is_transient = status in (408, 429) or status >= 500
         return (Throttled if status == 429 else Transient)(error, retry_after=wait) if is_transient else None
     is_named = any(kind.__name__ in _NAMES for kind in type(error).__mro__)
     has_no_route = isinstance(error, OSError) and error.errno in _NO_ROUTE
     return Transient(error) if is_named or has_no_route or _is_database_away(error) else None
-
-
-def seconds_of(retry_after: object) -> float | None:
-    """Users pass a Retry-After header on as it came."""
-    try:
-        seconds = float(str(retry_after))
-    except ValueError:
-        return None
-    return max(seconds, 0) if math.isfinite(seconds) else None
 
 
 def _is_database_away(error: BaseException) -> bool:

@@ -3,7 +3,7 @@
 import math
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -108,14 +108,16 @@ def no_reply(client: Any, error: Exception) -> Transient:
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
-    readings: tuple[Callable[[], float], ...] = (
-        lambda: float(headers["retry-after-ms"]) / 1000,
-        lambda: float(headers["retry-after"]),
-        lambda: parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(),
-    )
-    for reading in readings:
-        with suppress(KeyError, ValueError):
-            if math.isfinite(seconds := reading()):
+    by_name = {name.lower(): value for name, value in headers.items()}
+    milliseconds = seconds_of(by_name.get("retry-after-ms"))
+    return seconds_of(by_name.get("retry-after")) if milliseconds is None else milliseconds / 1000
+
+
+def seconds_of(wait: object) -> float | None:
+    """Of a Retry-After header, which users too pass on as it came: a number or a date."""
+    for read in (float, lambda date: parsedate_to_datetime(date).timestamp() - time.time()):
+        with suppress(ValueError, OverflowError):
+            if math.isfinite(seconds := read(str(wait))):
                 return max(seconds, 0)
     return None
 

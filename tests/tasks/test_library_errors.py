@@ -3,7 +3,9 @@
 import socket
 import sqlite3
 import threading
+import time
 from contextlib import closing
+from email.utils import formatdate
 
 import httpx2
 import psycopg
@@ -125,3 +127,9 @@ def test_django_wraps_its_drivers_error(closed_port):
     assert as_transient(wrapped)
     wrapped.__cause__ = sqlite3.IntegrityError()
     assert not as_transient(wrapped)
+
+
+def test_a_retry_after_may_be_a_date():
+    headers = {"Retry-After": formatdate(time.time() + 3000, usegmt=True)}
+    refusal = httpx2.Response(429, headers=headers, request=httpx2.Request("GET", "http://127.0.0.1/"))
+    assert as_transient(error_of(refusal.raise_for_status)).retry_after == pytest.approx(3000, abs=60)
