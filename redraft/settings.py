@@ -69,7 +69,10 @@ class Settings(BaseSettings):
     @field_validator("home")
     @classmethod
     def _anchor(cls, home: Path) -> Path:
-        return home.expanduser().resolve()
+        try:
+            return home.expanduser().resolve()
+        except RuntimeError as error:
+            raise ValueError(f"{home}: {error}") from None
 
     @field_validator("broker_url")
     @classmethod
@@ -86,6 +89,7 @@ class Settings(BaseSettings):
         except ValidationError as error:
             first = error.errors()[0]
             cause = first["msg"].removeprefix("Value error, ")
+            cause = f"`{first['loc'][-1]}` is missing" if first["type"] == "missing" else cause
             raise SetupError(f"REDRAFT_{str(first['loc'][0]).upper()}: {cause}") from None
         except SettingsError as error:
             name = next(name for name in _BY_MODEL if f'"{name}"' in str(error))

@@ -1,9 +1,9 @@
 """A check that a job gives as a function or a Pydantic model, and not by its name."""
 
 from collections.abc import Callable
-from typing import Any, get_origin
+from typing import Annotated, Any, get_origin
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from redraft.schemas.check_spec import CheckSpec
 
@@ -24,3 +24,6 @@ def read_callable(check: Any) -> Any:
     options = {} if function is check else check
     name = getattr(function, "__name__", type(function).__name__).strip("<>")
     return CallableSpec.model_validate(options | {"type": name, "function": function})
+
+
+CheckField = Annotated[CheckSpec, BeforeValidator(read_callable)]

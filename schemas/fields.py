@@ -15,7 +15,7 @@ T = TypeVar("T")
 _TEXT = frozenset([str])
 
 
-def _listed(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
@@ -62,7 +62,7 @@ def _require_label(label: str) -> str:
 
 Name = Annotated[str, AfterValidator(require_name)]
 Label = Annotated[str, AfterValidator(_require_label)]
-OneOrMore = Annotated[list[T], BeforeValidator(_listed)]
+OneOrMore = Annotated[list[T], BeforeValidator(as_list)]
 Text = Annotated[str, BeforeValidator(_storable)]
 Count = Annotated[int, BeforeValidator(_not_boolean)]
 Seconds = Annotated[float, BeforeValidator(_not_boolean)]

@@ -3,11 +3,11 @@
 from decimal import Decimal
 from operator import not_
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import Field, field_validator
 
-from redraft.schemas.callable_spec import read_callable
+from redraft.schemas.callable_spec import CheckField
 from redraft.schemas.check_spec import CheckSpec
 from redraft.schemas.fields import Count, Form, Label, Name, OneOrMore, Seconds, Text, require_json
 from redraft.schemas.mcp_server import McpTools, ToolField
@@ -25,7 +25,7 @@ class Job(Form):
 
     id: Text | None = Field(default=None, min_length=1, max_length=200)
     task: Text = Field(max_length=4_000_000)
-    check: OneOrMore[Annotated[CheckSpec, BeforeValidator(read_callable)]] = Field(min_length=1)
+    check: OneOrMore[CheckField] = Field(min_length=1)
     model: OneOrMore[ModelField] = Field(default_factory=list)
     system: Text = Field(default="", max_length=1_000_000, exclude_if=not_)
     batch_api: bool | Literal["first"] = Field(default=False, exclude_if=not_)
@@ -78,11 +78,6 @@ class Job(Form):
     @property
     def mcp_tools(self) -> list[McpTools]:
         return [tool for tool in self.tools if isinstance(tool, McpTools)]
-
-    @property
-    def converses(self) -> bool:
-        """Whether the model is offered anything to call."""
-        return bool(self.tools or self.agents) and not self.plan
 
     @property
     def all_checks(self) -> list[CheckSpec]:

@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from redraft.schemas.check_spec import CheckSpec
+from redraft.schemas.callable_spec import CheckField
 from redraft.schemas.fields import Count, Form, Label, Name, OneOrMore, Text, require_json
 from redraft.schemas.mcp_server import ToolField
 from redraft.schemas.model_spec import ModelField
@@ -22,7 +22,7 @@ class PlanStep(Form):
     inputs: dict[str, str] = Field(default_factory=dict)
     # The args that no repair may change.
     fixed: OneOrMore[str] = Field(default_factory=list)
-    check: OneOrMore[CheckSpec] = Field(default_factory=list)
+    check: OneOrMore[CheckField] = Field(default_factory=list)
 
     @model_validator(mode="before")
     @classmethod
@@ -46,7 +46,7 @@ class Agent(Form):
     instructions: Text = Field(min_length=1)
     # What the model above it is told; by default, the instructions' start.
     description: Text = ""
-    check: OneOrMore[CheckSpec] = Field(min_length=1)
+    check: OneOrMore[CheckField] = Field(min_length=1)
     model: OneOrMore[ModelField] = Field(default_factory=list)
     answer: Literal["text", "json"] | None = None
     tools: OneOrMore[ToolField] = Field(default_factory=list, max_length=MAX_TOOLS)

@@ -5,10 +5,10 @@ import re
 from operator import not_
 from pathlib import Path
 from typing import Any, Self
-from urllib.parse import urlsplit
 
 from pydantic import Field, StrictBytes, field_validator, model_validator
 
+from redraft.schemas.addresses import is_address
 from redraft.schemas.fields import Form, Label, Text
 from redraft.schemas.reading import Format, Reading
 
@@ -50,12 +50,9 @@ class Source(Form):
     @field_validator("url")
     @classmethod
     def _require_http(cls, url: str | None) -> str | None:
-        if url is None:
-            return None
-        parts = urlsplit(url.strip())
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        if url is not None and not is_address(url := url.strip()):
             raise ValueError("must be an address that starts with http:// or https://")
-        return url.strip()
+        return url
 
     @field_validator("pages", mode="before")
     @classmethod

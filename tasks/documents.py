@@ -12,6 +12,7 @@ from redraft.formats.parsers import pool
 from redraft.schemas.errors import Permanent
 from redraft.schemas.history import Inputs
 from redraft.schemas.job import Job
+from redraft.schemas.model_spec import split_ladder
 from redraft.schemas.reading import Page, Reading, needs_ocr
 from redraft.schemas.source import Source
 from redraft.settings import Settings
@@ -95,7 +96,7 @@ def _with_agents(job: Job) -> Iterator[Job]:
     """Its children get what it has read, so it reads for their checks and models too."""
     yield job
     for agent in job.agents.values():
-        own = {"check": agent.check, "model": agent.model or job.model, "agents": agent.agents}
+        own = {"check": agent.check, "model": split_ladder(agent.model) or job.model, "agents": agent.agents}
         yield from _with_agents(job.model_copy(update=own))
 
 

@@ -17,6 +17,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from redraft.agents import mcp_sessions
 from redraft.sandbox import copies
+from redraft.schemas.cores import cores
 from redraft.schemas.moves import Queue
 from redraft.schemas.text import one_line
 from redraft.schemas.throttle import Throttle
@@ -55,7 +56,7 @@ class Worker:
         """`concurrency` is the number of model calls at once. The worker starts right away."""
         self.name = f"{socket.gethostname()}-{os.getpid()}-{uuid.uuid4().hex[:6]}"
         self.group = worker_groups.FLEET if settings.broker_url else self.name
-        sizes = {Queue.MODEL: concurrency or DEFAULT_CONCURRENCY, Queue.CHECK: _cores(), Queue.CONTROL: _CONTROL_SLOTS}
+        sizes = {Queue.MODEL: concurrency or DEFAULT_CONCURRENCY, Queue.CHECK: cores(), Queue.CONTROL: _CONTROL_SLOTS}
         self.slots = {queue: sizes[queue] for queue in queues}
         self.broker = Broker(settings.broker_url, self.group)
         self._settings, self._db, self._on_settled = settings, db, on_settled
@@ -206,7 +207,3 @@ class Worker:
         thread = threading.Thread(target=loop, name=f"redraft{duty.__name__}", daemon=True)
         thread.start()
         return thread
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

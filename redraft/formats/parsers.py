@@ -17,6 +17,7 @@ import psutil
 from redraft.formats import time_limit
 from redraft.formats.documents import read_document
 from redraft.formats.pages import Document, Unreadable
+from redraft.schemas.cores import cores
 from redraft.schemas.errors import Blocked
 from redraft.schemas.reading import Reading
 
@@ -73,7 +74,7 @@ class _ParserPool:
         self.forget()
 
     def forget(self) -> None:
-        self._slots = threading.Semaphore(os.cpu_count() or 1)
+        self._slots = threading.Semaphore(cores())
         self._idle: list[_Parser] = []
 
     def read(self, document: Document, meanwhile: Callable[[], None] = lambda: None) -> Reading:

@@ -29,6 +29,7 @@ from redraft.schemas.history import Answer, Attempt, History, Inputs, SharedPref
 from redraft.schemas.job import Job
 from redraft.schemas.mcp_server import McpTools
 from redraft.schemas.model_spec import NamedModel, split_ladder
+from redraft.schemas.parts import Agent, PlanStep
 from redraft.schemas.source import Source
 from redraft.schemas.text import digest
 from redraft.settings import Settings
@@ -39,6 +40,7 @@ from redraft.tasks.kinds import kind_of
 from redraft.workspace.files import Workspace
 
 T = TypeVar("T")
+Part = TypeVar("Part", Job, Agent, PlanStep)
 
 _SETUP_FIELDS = (
     "model",
@@ -124,8 +126,7 @@ class JobBuilder:
         self._history = _CachedValue[dict[str, Any]]()
 
     def build(self, job: Job) -> BuiltJob:
-        named = [registry.by_name(spec, on_fleet=bool(self._settings.broker_url)) for spec in job.check]
-        checks = self._checks_of(job if named == job.check else job.model_copy(update={"check": named}))
+        checks = self._checks_of(self._with_named_checks(job))
         setup = checks.setup
         sources, files = {}, []
         for name, source in job.sources.items():
@@ -149,6 +150,15 @@ class JobBuilder:
             check_digest=own + parts,
             files=tuple(files),
         )
+
+    def _with_named_checks(self, part: Part) -> Part:
+        on_fleet = bool(self._settings.broker_url)
+        named: dict[str, Any] = {"check": [registry.by_name(spec, on_fleet=on_fleet) for spec in part.check]}
+        if isinstance(part, Job) and part.plan:
+            named["plan"] = list(map(self._with_named_checks, part.plan))
+        if not isinstance(part, PlanStep) and part.agents:
+            named["agents"] = {name: self._with_named_checks(agent) for name, agent in part.agents.items()}
+        return part if named == {"check": part.check} else part.model_copy(update=named)
 
     def _take(self, source: Source, encoding: str | None) -> tuple[Source, SourceFile | None]:
         if not source.file and source.content is None:

@@ -165,7 +165,7 @@ def _cost_range(job: Job, prompt: Prompt, settings: Settings) -> tuple[list[Deci
     checks = [options for options in map(registry.built_in_options, job.check) if options.has_judge]
     judges = [model for options in checks for model in options.models() or job.model[-1:]]
     fewest, most = [*calls.fewest, *judges], [*calls.most, *judges * job.max_attempts]
-    first_repair = [job.model_for(1)] * (2 if job.reflect == "separate" else 1) if job.max_attempts > 1 else []
+    first_repair = calls.first_repair
     likely = costs(fewest * calls.usual_turns, usual)
     return costs(fewest, short), likely + costs(first_repair, usual, _REPAIRED, are_first=False), costs(most, long)
 

@@ -13,7 +13,7 @@ from redraft.checks.code.programs import environment_in
 from redraft.schemas import exact_json
 from redraft.schemas.check_spec import CheckSpec
 from redraft.schemas.errors import InputError
-from redraft.schemas.fields import explain
+from redraft.schemas.fields import as_list, explain
 from redraft.schemas.text import digest
 
 DEFAULT_TASK = "Find the fault in the code that makes the check fail, and fix it."
@@ -86,9 +86,5 @@ def _assigned(assignments: Iterable[str]) -> dict[str, Any]:
             value = exact_json.loads(text, floats=True) if text.startswith(('["', "[]", "{")) else text
         except ValueError as error:
             raise InputError(f"--set {name}: not valid JSON: {error}") from None
-        inner[last] = [*_as_list(inner[last]), *_as_list(value)] if last in inner else value
+        inner[last] = [*as_list(inner[last]), *as_list(value)] if last in inner else value
     return fields
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]

@@ -14,7 +14,7 @@ from redraft.jobs import placeholders as fill
 from redraft.schemas import exact_json
 from redraft.schemas.check_spec import CheckSpec
 from redraft.schemas.errors import InputError
-from redraft.schemas.fields import explain
+from redraft.schemas.fields import as_list, explain
 from redraft.schemas.source import spelled_out
 
 # Where a value would choose code to run, or what that code may do.
@@ -86,7 +86,7 @@ class Template:
         value = spelled_out(value) if at[:1] == ("sources",) and len(at) == 2 else value
         if isinstance(value, dict):
             if at in ((), ("plan",)) and (checks := value.get("check")):
-                value = value | {"check": list(map(_spell_out, checks if isinstance(checks, list) else [checks]))}
+                value = value | {"check": list(map(_spell_out, as_list(checks)))}
             value = _fix_rows_values(value) if at == ("plan",) else value
             parts = {name: self._compile(inner, (*at, str(name))) for name, inner in value.items()}
             return lambda row: {name: part(row) for name, part in parts.items()}
@@ -147,6 +147,6 @@ def _spell_out(check: Any) -> Any:
         check = CheckSpec.model_validate(command).model_dump(exclude_defaults=True)
     for name, program in {"run": [], "args": ["pytest"]}.items():
         if isinstance(check, dict) and name in check:
-            words = check[name] if isinstance(check[name], list) else [check[name]]
+            words = as_list(check[name])
             fill.require_fixed_program([*program, *map(str, words)])
     return check

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from redraft.sandbox.changes import spare_watches
 from redraft.sandbox.copy import Copy
+from redraft.schemas.cores import cores
 from redraft.workspace.files import Workspace
 
 # Fewer files than this are written as quickly as they are watched.
@@ -15,7 +16,7 @@ MIN_FILES = 30
 IDLE_SECONDS = 120
 # Of the copies that one process keeps, lent or idle.
 # Each takes an inotify instance, of which a user has 128 as a rule.
-_MAX_COPIES = min(2 * (os.cpu_count() or 1) + 8, 64)
+_MAX_COPIES = min(2 * cores() + 8, 64)
 _MAX_BYTES = 2**30
 
 _kept: set[Copy] = set()

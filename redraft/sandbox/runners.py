@@ -20,6 +20,7 @@ from urllib.parse import unquote, urlsplit
 
 from redraft.sandbox import readable_paths
 from redraft.sandbox.guest import boot
+from redraft.schemas.cores import cores
 from redraft.schemas.deadline import Deadline
 from redraft.schemas.errors import Permanent, Transient
 from redraft.schemas.text import one_line
@@ -35,7 +36,7 @@ ENVIRONMENT = {
 
 _START_SECONDS = 100
 # Each holds some 50 MB. Past this many, the one that has waited longest goes.
-_MAX_IDLE = (os.cpu_count() or 1) + 4
+_MAX_IDLE = cores() + 4
 
 
 class Runner:

@@ -17,6 +17,8 @@ from redraft.store.chunks import JOBS_AT_ONCE
 from redraft.store.database import Database
 from redraft.store.states import IS_LISTED
 
+_MOST_ALIKE = 500
+
 
 class JobUsage(NamedTuple):
     input_tokens: int
@@ -147,14 +149,14 @@ def _add_earlier_rounds(connection: Connection, retried: dict[str, FinishedJob])
             attempt.answer = Answer(text=body["answer"])
 
 
-def costs_of_alike(db: Database, file: str, spec: dict[str, Any], most: int = 500) -> list[Decimal]:
+def costs_of_alike(db: Database, file: str, spec: dict[str, Any]) -> list[Decimal]:
     """Of the latest jobs from this file that were submitted with this spec's models and limits, and have ended."""
     has_ended = jobs.c.status.in_((Status.PASSED, Status.UNRESOLVED)) & jobs.c.cost_usd.is_not(None)
     theirs = jobs.c.batch_id.in_(select(job_files.c.batch_id).where(job_files.c.path == file)) & (jobs.c.file == file)
     latest = select(*jobs.c["spec", "history", "cost_usd"]).where(theirs, has_ended).order_by(jobs.c.cursor.desc())
     shape = ("model", "batch_api", "reflect", "max_attempts")
     with db.read() as connection:
-        rows = blobs.read(connection, latest.limit(most), inputs=False)
+        rows = blobs.read(connection, latest.limit(_MOST_ALIKE), inputs=False)
     # Those that were retried with another model are the dear ones, so they may not drop out.
     submitted = ((row.spec | row.history.get("as_submitted", {}), row.cost_usd) for row in rows)
     return [cost for given, cost in submitted if all(given.get(name) == spec.get(name) for name in shape)]

@@ -14,7 +14,6 @@ from sqlalchemy import (
     and_,
     bindparam,
     case,
-    func,
     or_,
     select,
     true,
@@ -41,11 +40,13 @@ _PAUSED_BATCHES = select(batches.c.id).where(batches.c.paused.is_not(None)).corr
 # As in a job's result: a paused batch's jobs wait for it, unless they wait for an approval.
 _HELD = and_(
     jobs.c.status.in_((Status.QUEUED, Status.WAITING)),
-    func.coalesce(jobs.c.reason, "") != Reason.APPROVAL,
+    results.NEEDS_APPROVAL.is_not(True),
     jobs.c.batch_id.in_(_PAUSED_BATCHES),
 )
 _STATUS = case((_HELD, Status.WAITING.value), else_=jobs.c.status).label("status")
-_REASON = case((_HELD, Reason.PAUSED.value), else_=jobs.c.reason).label("reason")
+_REASON = case(
+    (results.NEEDS_APPROVAL, Reason.APPROVAL.value), (_HELD, Reason.PAUSED.value), else_=jobs.c.reason
+).label("reason")
 _LINES = select(
     *jobs.c["id", "name", "batch_id", "parent_id", "detail", "attempts", "cost_usd", "spec", "created_at"],
     _STATUS,

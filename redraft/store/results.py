@@ -4,10 +4,12 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic import ValidationError
 from sqlalchemy import ColumnElement, Connection, Select, bindparam, exists, select, tuple_
 
 from redraft.schemas import exact_json
-from redraft.schemas.errors import InputError
+from redraft.schemas.errors import InputError, SetupError
+from redraft.schemas.fields import explain
 from redraft.schemas.history import History
 from redraft.schemas.job import Job
 from redraft.schemas.result import UNFINISHED, Approval, Reason, Result, Status, Usage
@@ -29,14 +31,14 @@ JOBS = (
 )
 _PAUSED = batches.c.paused.is_not(None) & jobs.c.status.in_((Status.QUEUED, Status.WAITING))
 _descendant = jobs.alias("descendant")
-_NEEDS_APPROVAL = (jobs.c.reason == Reason.APPROVAL) | (
+NEEDS_APPROVAL = (jobs.c.reason == Reason.APPROVAL) | (
     (jobs.c.reason == Reason.CHILDREN)
     & exists().where(_descendant.c.root_id == jobs.c.id, _descendant.c.reason == Reason.APPROVAL)
 )
 _JOB = JOBS.add_columns(jobs.c.batch_id, jobs.c.workspace_id).where(jobs.c.id == bindparam("job"))
 _EXISTS = select(jobs.c.id).where(jobs.c.id == bindparam("job"))
 _SETTLED = JOBS.where(
-    jobs.c.id.in_(bindparam("job_ids")), jobs.c.status.not_in(UNFINISHED) | _PAUSED | _NEEDS_APPROVAL
+    jobs.c.id.in_(bindparam("job_ids")), jobs.c.status.not_in(UNFINISHED) | _PAUSED | NEEDS_APPROVAL
 ).order_by(jobs.c.cursor)
 
 
@@ -57,7 +59,10 @@ def get(db: Database, job_id: str) -> StoredJob:
         if row is None:
             raise _no_job(db, job_id)
         result = _result(connection, row)
-    job, history = Job.model_validate(row.spec), History.model_validate(row.history)
+    try:
+        job, history = Job.model_validate(row.spec), History.model_validate(row.history)
+    except ValidationError as error:
+        raise SetupError(f"job {job_id[:SHORT_ID]} needs a newer Redraft: {explain(error)}") from None
     return StoredJob(job, Batch(row.batch_id, row.batch), history, row.workspace_id, result, row.position is not None)
 
 
@@ -139,7 +144,7 @@ def approval_of(row: AnyRow) -> Approval:
         job_id=row.id,
         why=consent["why"],
         tool=consent.get("tool"),
-        arguments=exact_json.loads(consent.get("arguments", "null")),
+        arguments=exact_json.loads(consent.get("arguments", "null").strip() or "{}"),
     )
 
 

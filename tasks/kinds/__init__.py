@@ -43,7 +43,7 @@ class Kind(Protocol):
 
 
 def kind_of(job: Job) -> Kind:
-    if not (job.plan or job.converses):
+    if not (job.plan or job.tools or job.agents):
         return AnswerJob()
     # Late, since they are slow to import and most jobs call nothing.
     from redraft.tasks.kinds.plan import PlanJob

@@ -25,9 +25,10 @@ from redraft.workspace.edits import patch_between
 class ExpectedCalls(NamedTuple):
     """Of a job's own models, for an estimate of its cost."""
 
-    # If all goes well, and if every attempt is used.
+    # If all goes well, if every attempt is used, and for the second attempt alone.
     fewest: list[NamedModel]
     most: list[NamedModel]
+    first_repair: list[NamedModel]
     # How many times the fewest it usually makes, and by how much a prompt may outgrow the first.
     usual_turns: int = 1
     more_chars: int = 0
@@ -38,7 +39,8 @@ class AnswerJob:
 
     def expected_calls(self, job: Job) -> ExpectedCalls:
         repairs = [job.model_for(made) for made in range(1, job.max_attempts)]
-        return ExpectedCalls(job.model[:1], job.model[:1] + repairs * (2 if job.reflect == "separate" else 1))
+        each = 2 if job.reflect == "separate" else 1
+        return ExpectedCalls(job.model[:1], job.model[:1] + repairs * each, repairs[:1] * each)
 
     def require_valid(self, job: Job) -> None:
         pass

@@ -32,7 +32,8 @@ class PlanJob(AnswerJob):
     has_effects = True
 
     def expected_calls(self, job: Job) -> ExpectedCalls:
-        return ExpectedCalls([], [job.model_for(made) for made in range(1, job.max_attempts)])
+        repairs = [job.model_for(made) for made in range(1, job.max_attempts)]
+        return ExpectedCalls([], repairs, repairs[:1])
 
     def require_valid(self, job: Job) -> None:
         conflicts = {

@@ -10,7 +10,7 @@ from redraft.models.base import ModelReply
 from redraft.schemas.conversation import Conversation, ToolCall, ToolSpec, Turn
 from redraft.schemas.history import Attempt
 from redraft.schemas.job import Job
-from redraft.schemas.model_spec import stored
+from redraft.schemas.model_spec import full_name
 from redraft.schemas.moves import Move, Run, Stage
 from redraft.schemas.step import Prompt
 from redraft.schemas.text import digest, one_line, shorten, storable
@@ -36,7 +36,8 @@ class ToolJob(AnswerJob):
     def expected_calls(self, job: Job) -> ExpectedCalls:
         """At most a turn for every other step, each with a full window. What its agents may spend is not counted."""
         plain, turns = super().expected_calls(job), job.model[-1:] * (job.max_steps // 2)
-        return ExpectedCalls(plain.fewest, plain.most + turns, _USUAL_TURNS, (LIVE_TURNS + RETOLD_TURNS) * RESULT_CHARS)
+        window_chars = (LIVE_TURNS + RETOLD_TURNS) * RESULT_CHARS
+        return plain._replace(most=plain.most + turns, usual_turns=_USUAL_TURNS, more_chars=window_chars)
 
     def call_tool(self, work: Work, improving: Attempt | None) -> Move | None:
         work.history.current.stage = work.step.stage
@@ -103,7 +104,7 @@ def _window(work: Work) -> Window:
 
 
 def _opening(work: Work, prompt: Prompt) -> str:
-    return digest(f"{stored(work.model)} {prompt.model_dump()}")
+    return digest(f"{full_name(work.model)} {prompt.model_dump()}")
 
 
 def _fold(work: Work) -> None:

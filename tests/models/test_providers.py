@@ -9,8 +9,9 @@ import pytest
 
 import redraft as package
 from redraft import Client, Job, RedraftError
-from redraft.models import prices
+from redraft.models import prices, providers
 from redraft.models.limits import Limits
+from redraft.schemas.model_spec import ModelSpec
 from redraft.schemas.result import Usage
 from redraft.testing import Error, Reply, ScriptedServer, ToolUse
 from tests.helpers import SHORT, json_lines, redraft, trace, write, write_jobs
@@ -228,6 +229,22 @@ def test_the_limit_is_read_from_the_refusal(refusal, lower):
     assert Limits().lowered(f"a answered 400: {refusal}", 32_768) == lower
 
 
+def test_a_lowered_reply_limit_does_not_pass_to_another_server_with_that_models_name(serve, solve):
+    small, large = serve([Error(400, "max_tokens must be at most 1000"), "Far too long"]), serve(["Hi"])
+    ladder = [{"name": "openai:own", "base_url": f"{server.url}/v1"} for server in (small, large)]
+    assert solve(check=SHORT, model=ladder, reflect="resample").status == "passed"
+    assert [call.body["max_tokens"] for call in (*small.calls, *large.calls)] == [32_768, 1_000, 32_768]
+
+
+def test_jobs_with_settings_of_their_own_do_not_each_leave_a_connection_open(serve, monkeypatch):
+    monkeypatch.setattr(providers, "MAX_KEPT", 2)
+    serve([])
+    models = providers.ConnectedModels()
+    first, second, third = (ModelSpec(name="openai:own", extra={"user": user}) for user in "abc")
+    clients = [models[spec].client for spec in (first, second, first, third)]
+    assert [client.is_closed() for client in clients] == [False, True, False, False]
+
+
 def test_a_long_prompt_gets_the_reply_limit_that_the_server_says_is_left(serve, solve):
     refusal = Error(400, "maximum context length is 32768 tokens and your request has 22000 input tokens")
     server = serve(lambda call: refusal if call.body["max_tokens"] > 10_768 else "Hi")
@@ -288,6 +305,16 @@ def test_limits_are_learnt_from_headers_and_kept_apart(serve):
         assert [client.run("Say hi.", check=SHORT).status for _ in range(2)] == ["passed"] * 2
         handle = client.submit(Job(task="Say hi.", check=SHORT))
         until(lambda: "is at its rate limit" in (handle.result().detail or ""))
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "cause"),
+    [("PRICES", '{"openai:own": {"input": 1}}', "`output` is missing"), ("HOME", "~nobody-here/x", "~nobody-here/x")],
+)
+def test_a_wrong_setting_is_named_with_its_cause(monkeypatch, name, value, cause):
+    monkeypatch.setenv(f"REDRAFT_{name}", value)
+    with pytest.raises(RedraftError, match=f"REDRAFT_{name}: {cause}"):
+        Client()
 
 
 def test_the_dry_run_goes_by_earlier_runs(serve):

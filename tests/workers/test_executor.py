@@ -50,7 +50,7 @@ def row_of(db, job_id):
 
 @pytest.fixture(autouse=True)
 def two_cores(monkeypatch):
-    monkeypatch.setattr(workers, "_cores", lambda: 2)
+    monkeypatch.setattr(workers, "cores", lambda: 2)
 
 
 @pytest.fixture
@@ -214,6 +214,13 @@ def test_a_job_with_a_newer_field_is_left_untouched_to_others_and_that_is_said_o
     with db.write() as connection:
         connection.execute(update(tables.jobs).values(spec=spec))
     assert client.get(job_id).wait(60).status == "passed"
+
+
+def test_a_job_of_a_newer_release_is_named_as_such_when_it_is_read(serve, solve, db):
+    serve(["Hi"])
+    amend(db, job_id := solve(check=SHORT).job_id, telepathy=True)
+    with pytest.raises(redraft.RedraftError, match="needs a newer Redraft: unknown field 'telepathy'"):
+        results.get(db, job_id)
 
 
 def fail_for_a_while(db, words, error, times=3):

@@ -6,10 +6,11 @@ from decimal import Decimal
 
 import pytest
 from PIL import Image
+from pydantic import BaseModel
 
 from redraft import Client, Job, RedraftError
 from redraft.formats import ocr
-from redraft.store import batches, results, traces
+from redraft.store import batches, job_lists, results, traces
 from redraft.testing import Error, Reply, ToolUse
 from tests import documents
 from tests.helpers import ROOT, SHORT, Gate, json_lines, redraft, trace, write, write_jobs
@@ -137,6 +138,33 @@ def test_a_scan_that_a_childs_check_cannot_read_fails_its_parent_before_any_call
     reader = {"agents": {"writer": WRITER | {"agents": {"reader": WRITER | {"check": {"type": "grounded"}}}}}}
     result = solve(**LEAD | reader, sources={"scan": documents.scan(documents.INVOICE)})
     assert (result.status, "the grounded check" in result.detail, server.calls) == ("failed", True, [])
+
+
+def test_a_scan_that_a_later_model_of_a_child_cannot_see_fails_its_parent_before_any_call(serve, solve, monkeypatch):
+    server = serve([])
+    monkeypatch.setattr(ocr, "is_installed", lambda: False)
+    agents = {"writer": WRITER | {"model": "anthropic:scripted,openai:blind"}}
+    result = solve(**LEAD | {"agents": agents}, sources={"scan": documents.scan(documents.INVOICE)})
+    assert (result.status, "openai:blind" in result.detail, server.calls) == ("failed", True, [])
+
+
+class Motto(BaseModel):
+    words: int
+
+
+def test_an_agents_check_may_be_a_pydantic_model(serve):
+    serve([delegating("Count.", hand_over=True), '{"words": "few"}', '{"words": 3}'])
+    agents = {"writer": WRITER | {"check": Motto}}
+    with Client() as client:
+        [result] = client.run("You lead {{ team }}.", rows=[{"team": "Sales"}], check=Motto, agents=agents)
+    assert (result.value, result.attempts) == (Motto(words=3), 1)
+
+
+def test_a_parent_is_listed_as_waiting_for_its_childs_approval(serve, solve, db):
+    serve([delegating("Pay."), ToolUse("pay", {"amount": 1})])
+    result = solve(**LEAD | {"agents": {"writer": WRITER | {"tools": "pay"}}})
+    [line] = job_lists.page(db, job_lists.Filter(reason="approval")).lines
+    assert (line.id, line.reason) == (result.job_id, result.reason)
 
 
 def paused_in_its_children(serve, *jobs):

@@ -48,6 +48,14 @@ def test_an_effect_whose_intent_could_not_be_saved_needs_no_person(serve, submit
     assert (submit(approved="pay").wait(60).status, made()) == ("passed", ["pay 12.50"])
 
 
+def test_an_effect_whose_arguments_are_blank_can_be_approved(serve, exits):
+    serve([ToolUse("close_account", " \n"), "done"])
+    job = exits.enter_context(Client()).submit(Job(task="Close.", check=SHORT, tools="close_account"))
+    assert job.wait(60).approval.arguments == {}
+    job.approve()
+    assert (job.wait(60).status, made()) == ("passed", ["close_account"])
+
+
 def test_a_rejection_reaches_the_model_and_a_stale_approval_covers_nothing(serve, submit):
     server = serve([PAY, ToolUse("pay", {"amount": 999}), "no"])
     job = submit()

@@ -10,6 +10,7 @@ from redraft.agents import commands, plans, repairs
 from redraft.agents.tools import BadCall
 from redraft.jobs.templates import Template
 from redraft.schemas.history import PlanRun
+from redraft.tasks.kinds import kind_of
 from redraft.testing import Reply
 from tests.helpers import SHORT, stages, trace, write_jobs
 from tests.jobs.test_job_files import run as run_file
@@ -295,3 +296,14 @@ def test_a_row_keeps_its_types_in_a_plan_and_stays_out_of_its_rules(tmp_path):
     step = {"tool": "add", "args": {"a": "{{ n }}"}, "check": {"type": "rule", "expr": "total == {{ n }}"}}
     [filled] = Template({"plan": [step]}, tmp_path).render({"n": 3})["plan"]
     assert (filled["args"], filled["fixed"], filled["check"][0]["expr"]) == ({"a": 3}, ["a"], "total == row['n']")
+
+
+def test_an_estimate_counts_one_call_for_a_repair():
+    job = Job(task="Try.", check=SHORT, plan=[WRONG], model=["openai:small", "openai:large"])
+    assert kind_of(job).expected_calls(job).first_repair == ["openai:large"]
+
+
+def test_a_steps_check_may_be_a_function(solve):
+    steps = [{"tool": "add", "args": {"a": 1}, "check": lambda total: ["Too small."] * (total < 2)}]
+    result = solve(check=SHORT, plan=steps, max_attempts=1)
+    assert [(finding.where, finding.message) for finding in result.signal.findings] == [("step add", "Too small.")]
