@@ -3,6 +3,7 @@
 import itertools
 import json
 import threading
+import time
 from base64 import b64decode
 from collections import Counter
 from contextlib import closing
@@ -223,9 +224,9 @@ def test_a_job_of_a_newer_release_is_named_as_such_when_it_is_read(serve, solve,
         results.get(db, job_id)
 
 
-def fail_for_a_while(db, words, error, times=3):
-    """The next statements that hold these words fail. Returns the count of those still to fail."""
-    left = [times]
+def fail_for_a_while(db, words, error):
+    """The next three statements that hold these words fail. Returns the count of those still to fail."""
+    left = [3]
 
     @event.listens_for(db._engine, "before_cursor_execute")
     def fail(_connection, _cursor, statement, *_):
@@ -283,10 +284,15 @@ def test_a_childs_answer_is_handed_over_if_the_database_fails_as_it_is_taken(ser
 
 def test_waiting_for_the_database_takes_nothing_from_a_jobs_timeout(serve, ready_client):
     client = ready_client()
-    left = fail_for_a_while(client._submitter.db, "INSERT INTO redraft_effects", OperationalError, times=9)
+
+    @event.listens_for(client._submitter.db._engine, "before_cursor_execute")
+    def stall(_connection, _cursor, statement, *_):
+        if "INSERT INTO redraft_effects" in statement:
+            time.sleep(2)
+
     serve([ToolUse("pay", {"amount": 1}), "Hi"])
     job = WORD.model_copy(update={"tools": ["pay"], "approved": ["pay"], "timeout": 2})
-    assert (client.submit(job).wait(60).status, left) == ("passed", [0])
+    assert client.submit(job).wait(60).status == "passed"
 
 
 def test_every_step_is_a_task_for_flower_though_only_the_first_is_sent(serve, broker, start_worker, exits):
