@@ -133,7 +133,6 @@ class Executor:
     def _begin(self, lease: Lease, *, was_kept: bool) -> Job:
         """Before it can spend, a job that has stayed meets the same tests of pause and cancellation as a new claim."""
         lease.deadline.raise_if_abandoned()
-        lease.deadline.restart()
         claim: Claim | None = lease.claim
         if was_kept and (lease.claim.queue == Queue.MODEL or time.monotonic() - lease.read_at > LAG_SECONDS):
             claim = with_retries(lease.deadline, partial(self.leases.refresh, lease))
@@ -143,6 +142,7 @@ class Executor:
         if not lease.job or claim.raw_spec != lease.claim.raw_spec:
             lease.job = self._parse(lease, claim)
         lease.claim = claim
+        lease.deadline.restart()
         return lease.job
 
     def _parse(self, lease: Lease, claim: Claim) -> Job:

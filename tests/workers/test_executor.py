@@ -292,7 +292,8 @@ def test_waiting_for_the_database_takes_nothing_from_a_jobs_timeout(serve, ready
 
     serve([ToolUse("pay", {"amount": 1}), "Hi"])
     job = WORD.model_copy(update={"tools": ["pay"], "approved": ["pay"], "timeout": 2})
-    assert client.submit(job).wait(60).status == "passed"
+    result = client.submit(job).wait(60)
+    assert (result.status, min(step.seconds for step in trace(result.job_id)) >= 0) == ("passed", True)
 
 
 def test_every_step_is_a_task_for_flower_though_only_the_first_is_sent(serve, broker, start_worker, exits):
