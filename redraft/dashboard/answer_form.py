@@ -60,7 +60,9 @@ def edited(answer: Any, fields: list[AnswerField], form: Mapping[str, str]) -> A
     """The answer with the form's changes."""
     answer = exact_json.loads(exact_json.dumps(answer))
     for field, typed, is_changed in _entries(fields, form):
-        if is_changed or (typed and field.wants_text != isinstance(field.value, str)):
+        # 12 may be meant as "12", but null is never meant as "null".
+        is_mistyped = isinstance(field.value, str) != field.wants_text and field.text not in ("", "null", "[]", "{}")
+        if is_changed or is_mistyped:
             with suppress(ValueError, RecursionError):
                 typed = typed if field.wants_text else exact_json.loads(typed or "null")
             reduce(getitem, field.place[:-1], answer)[field.place[-1]] = typed

@@ -7,6 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 from redraft import Client
+from redraft.dashboard import answer_form
+from redraft.schemas.signal import Finding
 from tests import documents
 from tests.browser import dashboard, fits
 from tests.helpers import SHORT, write
@@ -109,6 +111,13 @@ def test_a_field_takes_the_type_that_its_finding_asks_for(serve, page):
         page.keyboard.press("Control+Enter")
         expect(page.get_by_role("status")).to_contain_text("has passed")
         assert client.get(result.job_id).result().answer == {"total": 12.5, "number": "345", "zip": "10"}
+
+
+@pytest.mark.parametrize("value", [None, [], {}])
+def test_an_empty_value_that_is_left_alone_does_not_become_a_text(value):
+    answer = {"company": value}
+    [field] = fields = answer_form.fields_of(answer, [Finding(where="company", message="it is not of type 'string'")])
+    assert (field.wants_text, answer_form.edited(answer, fields, {"field-0": field.text})) == (True, answer)
 
 
 def test_no_edit_is_dropped(serve, page):
