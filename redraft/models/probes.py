@@ -51,9 +51,8 @@ class ModelProbe:
         return None if None in costs else sum(filter(None, costs), Decimal(0))
 
     def ask(self, user: str, max_tokens: int = _TOKENS, **prompt: Any) -> ModelReply:
-        request = Request(
-            Prompt(system="Be brief.", user=user, **prompt), max_tokens, _SECONDS, "doctor", 1, Deadline()
-        )
+        limit = self.model.thinking_tokens + max_tokens
+        request = Request(Prompt(system="Be brief.", user=user, **prompt), limit, _SECONDS, "doctor", 1, Deadline())
         request.deadline.allow(_SECONDS)
         self.replies.append(reply := ModelReply(price_factor=self.model.surcharge))
         try:
@@ -115,7 +114,7 @@ def _tool_turn(probe: ModelProbe) -> str | None:
 
 def _cut_off(probe: ModelProbe) -> str | None:
     reply = probe.ask("Count from 1 to 200, with commas between.", max_tokens=16)
-    if reply.stop == "done" and 0 < reply.usage.output_tokens < 16:
+    if reply.stop == "done" and 0 < reply.usage.output_tokens < probe.model.thinking_tokens + 16:
         return "the model stopped by itself before the token limit, so that was not tested"
     return None if reply.stop == "cut_off" else "it is not reported as cut off, so the token limit may be ignored"
 

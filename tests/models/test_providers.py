@@ -4,12 +4,13 @@ import json
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 
 import redraft as package
 from redraft import Client, Job, RedraftError
-from redraft.models import prices, providers
+from redraft.models import prices, probes, providers
 from redraft.models.limits import Limits
 from redraft.schemas.model_spec import ModelSpec
 from redraft.schemas.result import Usage
@@ -258,6 +259,18 @@ def test_a_prompt_that_the_server_cut_is_no_answer(serve, solve):
     result = solve(**job)
     assert (result.status, "cut the prompt: it read 2,050" in result.detail) == ("failed", True)
     assert solve(**job).status == "passed"
+
+
+def test_a_prompt_whose_signs_join_its_words_is_not_taken_for_cut(serve, solve):
+    serve([Reply("Hi", input_tokens=2_400)])
+    assert solve("Count the answers: " + ",Y,N" * 1_100, check=SHORT, model="openai:llama").status == "passed"
+
+
+def test_a_probe_leaves_room_beside_a_budget_for_thinking():
+    model = providers.unconnected(ModelSpec(name="anthropic:scripted", extra={"thinking": {"budget_tokens": 2_048}}))
+    model.complete = Mock()
+    probes.ModelProbe("text", model, {}).ask("Say hello.", max_tokens=16)
+    assert model.complete.call_args.args[0].max_tokens == 2_048 + 16
 
 
 def test_a_models_context_comes_from_its_settings_or_a_table(serve, solve):

@@ -115,6 +115,6 @@ class SelfHosted(ModelServer):
 
 
 def _fewest_tokens(prompt: Prompt) -> int:
-    """Tokenizers split at the edges of words and within numbers. The margin is for signs that they join to a word."""
+    """Tokenizers split at the edges of words and within numbers, but most join a sign to the word after it."""
     texts = [prompt.system, prompt.user, *(call.result or "" for turn in prompt.turns for call in turn.calls)]
-    return int(0.7 * sum(len(regex.findall(r"\d{1,3}|[^\W\d]+|[^\w\s]+", text)) for text in texts))
+    return int(0.7 * sum(len(regex.findall(r"\d{1,3}|[^\w\s]?[^\W\d]+|[^\w\s]+", text)) for text in texts))
