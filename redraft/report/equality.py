@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from redraft.checks.spellings import as_dates, as_numbers
+from redraft.checks.spellings.signs import CURRENCY
 from redraft.checks.values import children, is_number
 
 # What people call the answer itself, in a column's name or among an object's fields.
@@ -20,8 +21,24 @@ _POWER = re.compile(r"(?<=\d)[⁰¹²³⁴-⁹]")
 _GAP = re.compile(r"(?:[ ,;、。،]|(?<=[^\W\d])\.|\.(?!\d))+")
 _GAP_OUTSIDE_DIGITS = re.compile(r"(?<!\d) | (?!\d)")
 _BROKEN_WORD = re.compile(r"(?<=[^\W\d])-\r?\n")
-# Marks that cannot mean the same unit. `$` may be any dollar.
-_UNITS = [re.compile(unit) for unit in (r"\$|usd|cad|aud|sgd|nzd|hkd|brl|mxn", "€|eur", "£|gbp", "¥|jpy|cny", "%")]
+_UNIT = re.compile(rf"(?<![a-z]){CURRENCY}(?![a-z])|%")
+# The currencies that a sign may mean. Any other means itself.
+_MEANT_BY = {
+    "$": "usd cad aud sgd nzd hkd brl mxn",
+    "¥": "jpy cny",
+    "kr": "sek nok dkk",
+    "€": "eur",
+    "£": "gbp",
+    "₹": "inr",
+    "rs": "inr",
+    "₩": "krw",
+    "원": "krw",
+    "円": "jpy",
+    "元": "cny",
+    "rmb": "cny",
+    "rm": "myr",
+    "zł": "pln",
+}
 
 
 def value_at(value: Any, path: str) -> Any:
@@ -63,9 +80,14 @@ def _equal_values(expected: Any, found: Any) -> bool:
     return bool(ours & theirs) and 1 in (len(ours), len(theirs)) and not _units_clash(expected, found)
 
 
-def _units_clash(*values: Any) -> bool:
-    ours, theirs = ({unit for unit in _UNITS if unit.search(str(value).casefold())} for value in values)
-    return bool(ours and theirs) and ours != theirs
+def _units_clash(expected: Any, found: Any) -> bool:
+    return any(ours.isdisjoint(theirs) for ours in _units(expected) for theirs in _units(found))
+
+
+def _units(value: Any) -> list[set[str]]:
+    """What each of its signs may mean. The letters of US$ are passed over."""
+    signs = (re.sub(r"^[a-z]+(?=[$€£¥])|\.$", "", sign) for sign in _UNIT.findall(_bare(str(value))))
+    return [set(_MEANT_BY.get(sign, sign).split()) for sign in signs]
 
 
 def _wordings(text: str) -> set[str]:
