@@ -16,6 +16,7 @@ from redraft.schemas.text import dollars, one_line, plural, shorten
 from redraft.store.results import SHORT_ID, StoredJob
 from redraft.tasks.policy import GOES_ON
 from redraft.workspace.patch import answer_diff
+from redraft.workspace.patch_lines import read_patch
 
 _DIFF_STYLES = {"+++": "bold", "---": "bold", "@@": "cyan", "+": "green", "-": "red"}
 _FINDINGS_IN_BRIEF = 3
@@ -87,9 +88,9 @@ def gists(findings: list[Finding]) -> Iterator[Text]:
 
 
 def _size_of(patch: str) -> str:
-    lines = patch.split("\n")
-    files = dict.fromkeys(line[6:].rstrip("\t") for line in lines if line.startswith(("--- a/", "+++ b/")))
-    added, removed = (sum(line[:1] == sign and line[:4] != f"{sign * 3} " for line in lines) for sign in "+-")
+    lines = list(read_patch(patch))
+    files = [text for kind, text in lines if kind == "file"]
+    added, removed = (sum(kind == wanted for kind, _ in lines) for wanted in ("added", "removed"))
     return f"+{added} -{removed} {one_line(', '.join(files), 200)}"
 
 

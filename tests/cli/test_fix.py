@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 from redraft import RedraftError
 from redraft.cli import app, terminal
+from redraft.cli.trace import _size_of
 from redraft.testing import Error
 from redraft.workspace import writer
 from redraft.workspace.changes import Change
@@ -372,3 +373,7 @@ def test_a_fix_that_another_has_replaced_applies_nothing(serve, spawn, shop, mon
     assert redraft("fix", "Quickly.", "--", "pytest").returncode == 0
     assert ("has taken this one's place" in first.communicate(timeout=30)[1], first.returncode) == (True, 2)
     assert Path(TOTAL).read_text() == BUGGY
+
+
+def test_a_removed_line_that_looks_like_a_header_is_counted():
+    assert _size_of("--- a/q.sql\n+++ b/q.sql\n@@ -1,2 +1 @@\n--- a comment\n SELECT 1\n") == "+0 -1 q.sql"
