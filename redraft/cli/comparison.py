@@ -33,6 +33,7 @@ def compare(
     models: list[str],
     expected: str | None,
     limit: int | None,
+    encoding: str | None,
     max_usd: float | None,
     fresh: bool,
     concurrency: int | None,
@@ -41,7 +42,7 @@ def compare(
     prepare_output(as_json)
     cap, interrupted = read_cap(max_usd), False
     with closing(Submitter(Settings.load(), concurrency)) as submitter:
-        variants = read_variants(submitter, file, models, limit)
+        variants = read_variants(submitter, file, models, limit, encoding)
         if expected is not None:
             require_column((job.spec for job in variants[0].file.jobs), expected)
         # Said first, since it explains a refusal for want of that model's key or price.
@@ -52,6 +53,7 @@ def compare(
         try:
             experiment.run(partial(_follow, submitter), fresh=fresh)
         except KeyboardInterrupt:
+            submitter.interrupt()
             interrupted = True
     comparison = measure(submitter.db, experiment.arms, expected)
     if as_json:

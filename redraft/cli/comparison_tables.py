@@ -10,7 +10,7 @@ from redraft.cli import accuracy, terminal
 from redraft.cli.summary import unknown_cost
 from redraft.cli.terminal import plain
 from redraft.compare.figures import ArmFigures, Comparison, Difference
-from redraft.report.figures import Accuracy, Rate
+from redraft.report.figures import Accuracy, Rate, percent
 from redraft.schemas.text import dollars, plural
 
 _LEFT_OUT = {
@@ -73,7 +73,7 @@ def _table(headings: list[str], rows: Iterable[list[str]]) -> Table:
 
 
 def _interval(rate: Rate) -> str:
-    return f"{rate.low:.0%} to {rate.high:.0%}"
+    return f"{percent(rate.low)} to {percent(rate.high)}"
 
 
 def _arm_row(arm: ArmFigures, *, graded: bool) -> list[str]:

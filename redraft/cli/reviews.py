@@ -9,10 +9,11 @@ import typer
 
 from redraft.cli import terminal
 from redraft.cli.constants import INTERRUPTED, NEEDS_A_PERSON, SOME_DID_NOT_PASS
+from redraft.cli.output import Output
 from redraft.cli.progress import follow
 from redraft.cli.runs import open_submitter
 from redraft.cli.stored_jobs import require_database
-from redraft.cli.summary import print_lines
+from redraft.cli.summary import print_interrupted, print_lines
 from redraft.cli.trace import gists
 from redraft.formats.review_sheet import Review, read_reviews
 from redraft.formats.text import decode, read_text
@@ -110,6 +111,9 @@ def _follow(submitter: Submitter, changed: list[StoredJob], as_json: bool) -> in
         while len(results.settled(submitter.db, job_ids)) < len({*job_ids}):
             submitter.sleep(0.1)
     except KeyboardInterrupt:
+        submitter.interrupt()
+        for batch in batches:
+            print_interrupted(batch, Output(None, as_json))
         return INTERRUPTED
     ended = [results.get(submitter.db, job_id).result for job_id in job_ids]
     if as_json:

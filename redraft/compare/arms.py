@@ -1,8 +1,9 @@
 """A comparison's arms: the ways in which a file's jobs are run, and the batches that run them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ from redraft.store.batches import Batch
 from redraft.store.comparisons import BATCH_SUFFIX
 
 MAX_MODELS = 10
+
+_Loader = Callable[..., JobFile]
 
 # The one with no feedback comes first, since each arm is measured against those before it.
 _WAYS_TO_REFLECT = ("resample", "inline", "separate")
@@ -53,7 +56,9 @@ class Arm:
     drafts: Batch
 
 
-def read_variants(submitter: Submitter, file: Path, models: Sequence[str], limit: int | None) -> list[Variant]:
+def read_variants(
+    submitter: Submitter, file: Path, models: Sequence[str], limit: int | None, encoding: str | None = None
+) -> list[Variant]:
     """Two or more models are compared with each other. Otherwise the ways to reflect are."""
     if any(model.lstrip().startswith(("[", "{")) for model in models):
         raise InputError("`compare` takes models by their names; put a model with settings into the job file")
@@ -62,27 +67,28 @@ def read_variants(submitter: Submitter, file: Path, models: Sequence[str], limit
         raise InputError(f"a comparison takes at most {MAX_MODELS} models, not {len(ladders)}")
     if len(set(ladders)) < len(ladders) or "" in ladders:
         raise InputError("each --model must name a model, and another than the rest")
-    return _with_one_judge(submitter, _variants(submitter, file, ladders, limit), limit)
+    load = partial(files.load, limit=limit, encoding=encoding)
+    return _with_one_judge(submitter, _variants(submitter, file, ladders, load), load)
 
 
-def _variants(submitter: Submitter, file: Path, ladders: list[str], limit: int | None) -> list[Variant]:
+def _variants(submitter: Submitter, file: Path, ladders: list[str], load: _Loader) -> list[Variant]:
     if len(ladders) > 1:
-        return [Variant(ladder, _load(submitter, file, ladder, limit), ladder) for ladder in ladders]
+        return [Variant(ladder, _load(submitter, file, ladder, load), ladder) for ladder in ladders]
     model = ladders[0] if ladders else None
-    loaded = _load(submitter, file, model, limit)
+    loaded = _load(submitter, file, model, load)
     if all(job.spec["max_attempts"] == 1 for job in loaded.jobs):
         raise InputError(f"every job in {file} has max_attempts: 1, so none would ever reflect")
     return [Variant(reflect, loaded, model, reflect) for reflect in _WAYS_TO_REFLECT]
 
 
-def _with_one_judge(submitter: Submitter, variants: list[Variant], limit: int | None) -> list[Variant]:
+def _with_one_judge(submitter: Submitter, variants: list[Variant], load: _Loader) -> list[Variant]:
     as_written, model = variants[-1].file, variants[-1].model
     if not judges.any_unnamed(as_written):
         return variants
     if model:
         # For a job that names no model either. Whoever gave --model may have no key for the default one.
         settings = submitter.settings.model_copy(update={"model": model})
-        as_written = files.load(settings, submitter.db, as_written.path, limit=limit)
+        as_written = load(settings, submitter.db, as_written.path)
     models = judges.last_models(as_written)
     pinned = [judges.pin(variant.file, models) for variant in variants]
     return [
@@ -110,8 +116,8 @@ def _batch(submitter: Submitter, file: Path, kind: str | None, model: str | None
     )
 
 
-def _load(submitter: Submitter, file: Path, model: str | None, limit: int | None) -> JobFile:
-    loaded = files.load(submitter.settings, submitter.db, file, model=model, limit=limit)
+def _load(submitter: Submitter, file: Path, model: str | None, load: _Loader) -> JobFile:
+    loaded = load(submitter.settings, submitter.db, file, model=model)
     for job in loaded.jobs:
         _require_fit(job.spec, f"{file}: job {job.spec['id'] or job.position}")
     relocation.follow_file(submitter.db, loaded.path, loaded.sample)

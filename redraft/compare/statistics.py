@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from statistics import NormalDist
 
-_Z = NormalDist().inv_cdf(0.975)
+from redraft.report.figures import Z
 
 
 def interval(won: int, lost: int, jobs: int) -> tuple[float, float]:
@@ -13,7 +12,7 @@ def interval(won: int, lost: int, jobs: int) -> tuple[float, float]:
     The job that it adds on each side keeps it wide where the plain interval collapses: at few jobs, or no difference.
     """
     up, down = (won + 1) / (jobs + 2), (lost + 1) / (jobs + 2)
-    margin = _Z * math.sqrt((up + down - (up - down) ** 2) / (jobs + 2))
+    margin = Z * math.sqrt((up + down - (up - down) ** 2) / (jobs + 2))
     return max(up - down - margin, -1), min(up - down + margin, 1)
 
 

@@ -1,6 +1,7 @@
 """A report's figures. docs/reference/report.md gives the method of each. What is unknown is None, never zero."""
 
 from math import sqrt
+from statistics import NormalDist
 from typing import Literal
 
 from pydantic import BaseModel, computed_field
@@ -8,7 +9,7 @@ from pydantic import BaseModel, computed_field
 OUTCOMES = ("passed", "already_passing", "corrected", "accepted", "unresolved", "failed", "cancelled")
 
 # For 95% intervals.
-_Z = 1.959964
+Z = NormalDist().inv_cdf(0.975)
 
 
 class Rate(BaseModel):
@@ -36,7 +37,7 @@ class Rate(BaseModel):
 def _lower_bound(count: int, of: int) -> float:
     if not count:
         return 0.0
-    return (count + _Z**2 / 2 - _Z * sqrt(count * (of - count) / of + _Z**2 / 4)) / (of + _Z**2)
+    return (count + Z**2 / 2 - Z * sqrt(count * (of - count) / of + Z**2 / 4)) / (of + Z**2)
 
 
 def percent(share: float) -> str:

@@ -246,7 +246,7 @@ def test_the_command_pauses_goes_on_and_leaves_the_files_own_batch_alone(server,
         status, printed = command("--max-usd", "inf", "--concurrency", "2")
         assert batches.progress(db, own).jobs == 0
     assert status == 1
-    assert re.search(r"separate +1 +8 +68% to 100% +15 +2,420 +\$0.2200 +\$0.0275", printed.out)
+    assert re.search(r"separate +1 +8 +67.6% to 100% +15 +2,420 +\$0.2200 +\$0.0275", printed.out)
     assert re.search(r"separate - resample +7 +0 +\+87.5 +\+30 to \+100 +0.016 +0.047 +\+\$0.0700", printed.out)
     assert "separate passes more jobs than resample.\nseparate passes more jobs than inline.\n" in printed.out
 
@@ -437,3 +437,11 @@ def test_the_way_with_most_passes_for_its_tokens_is_named_with_caution(jobs, pas
 def test_holms_correction():
     assert statistics.adjusted([0.04, 0.01, 0.03]) == pytest.approx([0.06, 0.03, 0.06])
     assert statistics.adjusted([0.02, 0.02, 0.9]) == pytest.approx([0.06, 0.06, 0.9])
+
+
+def test_the_job_file_is_read_in_the_encoding_that_is_stated(serve):
+    server = serve(lambda _: "Hi")
+    job = {"task": "Привет", "check": SHORT}
+    Path("jobs.jsonl").write_bytes(json.dumps(job, ensure_ascii=False).encode("cp1251"))
+    assert redraft("compare", "jobs.jsonl", "--encoding", "cp1251").returncode == 0
+    assert "Привет" in server.calls[0].prompt

@@ -13,8 +13,9 @@ from redraft.settings import Settings
 from redraft.store import batches
 from redraft.store.database import Database
 from redraft.testing import Reply
-from tests.helpers import SHORT, Gate, trace, write_jobs
+from tests.helpers import SHORT, Gate, redraft, trace, write, write_jobs
 from tests.services import until
+from tests.verdicts import opinion
 
 PRICES = {"anthropic:scripted": {"input": 2, "output": 10}}
 
@@ -51,6 +52,28 @@ def test_the_first_starts_nothing_new_and_saves_the_calls_under_way(serve, run):
     assert len(server.calls) == 6
     batch = status()
     assert (batch.cost_usd, batch.unknown_usd) == (float(server.bill(PRICES)), 0)
+
+
+def test_a_comparison_saves_the_calls_under_way(serve, run, fork):
+    server = serve(gate := Gate("Hi"))
+    process = fork("compare", "jobs.jsonl", "--concurrency", "2")
+    until(lambda: len(server.calls) == 2)
+    interrupt(process)
+    gate.open()
+    assert (process.wait(60), redraft("compare", "jobs.jsonl").returncode, len(server.calls)) == (130, 0, 6)
+
+
+def test_a_correction_saves_its_judges_call_and_says_how_to_carry_on(serve, solve, fork):
+    serve(["Far too long"])
+    job_id = solve(check=[SHORT, {"type": "judge", "rubric": "Kind."}], max_attempts=1).job_id
+    serve(gate := Gate(opinion(True)))
+    write(".", {"answer.txt": "Hi"})
+    process = fork("correct", job_id, "--answer", "answer.txt")
+    gate.wait_for_caller()
+    interrupt(process)
+    gate.open()
+    assert (process.wait(60), "redraft resume" in process.stderr.read()) == (130, True)
+    assert [step.fault for step in trace(job_id) if step.stage == "check" and step.model] == [None]
 
 
 def test_the_second_hangs_up_and_holds_little_of_the_cap(serve, run):

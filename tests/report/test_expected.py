@@ -101,20 +101,20 @@ def test_a_report_tells_right_answers_from_passes(receipts, command, db, monkeyp
 
 def test_one_table_has_the_drafts_and_each_way_and_grading_it_costs_nothing(receipts, command):
     before = command("compare", "receipts.yaml")
-    assert "no retry 3 3 19% to 81% 6 600 unknown unknown" in before
+    assert "no retry 3 3 18.8% to 81.2% 6 600 unknown unknown" in before
     assert not any("14.10" in call.prompt or "Klang" in call.prompt for call in receipts.calls)
     receipts.calls.clear()
 
     lines = command("compare", "receipts.yaml", "--expected", "truth")
     assert lines[2:7] == [
         "arm first try passed 95% right 95% attempts tokens cost a pass",
-        "no retry 3 3 19% to 81% 2 of 5 12% to 77% 6 600 unknown unknown",
-        "resample 3 3 19% to 81% 2 of 5 12% to 77% 9 900 unknown unknown",
-        "inline 3 6 61% to 100% 2 of 5 12% to 77% 9 900 unknown unknown",
-        "separate 3 6 61% to 100% 2 of 5 12% to 77% 9 1,200 unknown unknown",
+        "no retry 3 3 18.8% to 81.2% 2 of 5 11.8% to 76.9% 6 600 unknown unknown",
+        "resample 3 3 18.8% to 81.2% 2 of 5 11.8% to 76.9% 9 900 unknown unknown",
+        "inline 3 6 61.0% to 100% 2 of 5 11.8% to 76.9% 9 900 unknown unknown",
+        "separate 3 6 61.0% to 100% 2 of 5 11.8% to 76.9% 9 1,200 unknown unknown",
     ]
     assert {
-        "made worse by a repair 0 of 3 (0% to 56%) 2 of 3 (21% to 94%) 2 of 3 (21% to 94%)",
+        "made worse by a repair 0 of 3 (0% to 56.1%) 2 of 3 (20.8% to 93.9%) 2 of 3 (20.8% to 93.9%)",
         "Made worse in inline:",
         "Not graded: 1 job with no expected value.",
         "`reflect: inline` gave the most passes for the tokens: 150 tokens a pass, against 200 for separate and 300 "

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from redraft.cli.commands.options import Concurrency, Expected, File, Fresh, Json, Limit, Sandbox
+from redraft.cli.commands.options import Concurrency, Encoding, Expected, File, Fresh, Json, Limit, Sandbox
 
 app = typer.Typer()
 
@@ -42,6 +42,7 @@ def compare(
     concurrency: Concurrency = None,
     fresh: Fresh = False,
     limit: Limit = None,
+    encoding: Encoding = None,
     max_usd: MaxUsd = None,
     sandbox: Sandbox = None,
 ) -> None:
@@ -53,6 +54,7 @@ def compare(
         models=models or [],
         expected=expected,
         limit=limit,
+        encoding=encoding,
         max_usd=max_usd,
         fresh=fresh,
         concurrency=concurrency,
