@@ -3,6 +3,7 @@
 import ast
 import operator
 import re
+from bisect import bisect_left
 from collections.abc import Callable
 from datetime import date, datetime
 from decimal import ROUND_HALF_UP, Decimal
@@ -11,7 +12,7 @@ from itertools import repeat
 from typing import Any
 
 from redraft.checks import patterns
-from redraft.checks.rule.readings import Cell, as_number, readings, same, type_of
+from redraft.checks.rule.readings import Cell, as_number, days_of, readings, same, type_of
 from redraft.checks.rule.sets import ValueSet
 from redraft.checks.values import is_number, shown
 from redraft.schemas.errors import Permanent
@@ -94,7 +95,17 @@ def _ordered(values: list[Any]) -> list[Any]:
         return list(map(_larger_reading, values))
     if any(map(is_number, values)) or all(readings(value, Decimal) for value in values):
         return list(map(number, values))
-    return list(map(_date, values)) if date in map(type_of, values) else values
+    return list(map(_date, values)) if date in map(type_of, values) or _is_order_in_doubt(values) else values
+
+
+def _is_order_in_doubt(values: list[Any]) -> bool:
+    """01/03/2026 comes before 05/03/2026 whichever is the month, but not before 03/01/2026."""
+    both = days_of(values)
+    return bool(both and _ranks(both[0]) != _ranks(both[1]))
+
+
+def _ranks(days: list[date]) -> list[int]:
+    return list(map(partial(bisect_left, sorted(days)), days))
 
 
 def _compared(values: list[Any]) -> list[Any]:
@@ -109,9 +120,9 @@ def _compared(values: list[Any]) -> list[Any]:
 
 
 def _moments(values: list[Any]) -> list[Any]:
-    """Timestamps as times, since their text hides a zone and puts a T after a space. Zones count if all have one."""
+    """Dates as days and timestamps as times, since as text they are out of order. Zones count if all have one."""
     if not all(isinstance(value, str) and _TIMESTAMP.fullmatch(value) for value in values):
-        return values
+        return both[0] if (both := days_of(values)) else values
     try:
         times = list(map(datetime.fromisoformat, values))
     except ValueError:

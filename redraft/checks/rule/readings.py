@@ -3,6 +3,7 @@
 import re
 from datetime import date
 from decimal import Decimal
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -13,6 +14,7 @@ from redraft.schemas.errors import Permanent
 TYPES = (Decimal, date, bool)
 
 _PLAIN_NUMBER = re.compile(r"\s*[-+]?(?:\d{1,100}(?:\.\d{0,100})?|\.\d{1,100})(?:[eE][-+]\d{2,3})?\s*")
+_VERSION = re.compile(r"\d\d?(?:[.-]\d\d?){2}")
 # pandas has no plain dates.
 _MIDNIGHT = re.compile(r"[T ]00:00(?::00(?:\.0+)?)?(?:Z|[-+]\d\d:?\d\d)?\s*$")
 # A spreadsheet saves them in its own language.
@@ -34,6 +36,18 @@ def readings(value: Any, kind: type) -> set[Any]:
         return spellings.as_dates(_MIDNIGHT.sub("", value))
     # A table has only text to write true with; an answer has JSON.
     return _FLAGS.get(value.strip().lower(), set()) if isinstance(value, Cell) else set()
+
+
+def days_of(texts: list[Any]) -> tuple[list[date], list[date]] | None:
+    """If all are dates: those with the day read first, and with the month. 1.2.10 may be a version."""
+    if not all(isinstance(text, str) and not _VERSION.fullmatch(text) and readings(text, date) for text in texts):
+        return None
+    meant = [sorted(readings(text, date), key=partial(_is_month_first, text)) for text in texts]
+    return [days[0] for days in meant], [days[-1] for days in meant]
+
+
+def _is_month_first(text: str, day: date) -> bool:
+    return day.day != int(re.findall(r"\d+", text)[0])
 
 
 def type_of(value: Any) -> type | None:

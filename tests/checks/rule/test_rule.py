@@ -303,6 +303,28 @@ def test_text_is_a_date_beside_a_date(expr, w):
 
 
 @pytest.mark.parametrize(
+    ("early", "late"),
+    [
+        ("20/01/2026", "15/02/2026"),
+        ("20/01/26", "15/02/26"),
+        ("15/01/2026", "2026-01-20"),
+        ("2026-01-20", "15/02/2026"),
+        ("March 15, 2026", "April 20, 2026"),
+        ("01/03/2026", "05/03/2026"),
+        ("05/03/2025", "01/03/2026"),
+    ],
+)
+@pytest.mark.parametrize("expr", ["a < b", "b >= a", "max(a, b) == b", "sorted([b, a]) == [a, b]"])
+def test_two_texts_that_are_dates_are_ordered_as_dates(expr, early, late):
+    assert [verdict(rule(expr), {"a": a, "b": b}).ok for a, b in [(early, late), (late, early)]] == [True, False]
+
+
+@pytest.mark.parametrize("other", ["04/03/2026", "3 April 2026"])
+def test_dates_whose_order_depends_on_which_number_is_the_month_are_refused(other):
+    assert "one reading" in said(rule("a <= b"), {"a": "03/04/2026", "b": other})[0]
+
+
+@pytest.mark.parametrize(
     ("expr", "v", "w"),
     [
         ("v >= row.w", "5.00", ""),
