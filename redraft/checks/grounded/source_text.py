@@ -122,7 +122,7 @@ class SourceText:
 
     @cached_property
     def dates(self) -> dict[date, list[TextSpan]]:
-        return _places(spellings.dates_in(self.folded))
+        return _places(spellings.dates_in(with_cells_apart(self.folded) if is_csv(self._written) else self.folded))
 
     @cached_property
     def _times(self) -> set[Time]:

@@ -35,8 +35,9 @@ _MONTH = r"(?P<month>[a-z]{3,10}|[\u0621-\u064a\u0900-\u094d]{2,8})"
 _YEAR = r"(?P<year>(?:1[5-9]|2[01])\d\d|\d\d(?![:.,]\d))"
 _GAP = r"[\s.,/-]{0,3}(?:(?:de|del|of)\s)?"
 _NUMERIC = r"(?P<%s>\d\d?) ?(?P<mark>[./-]) ?(?P<%s>\d\d?) ?(?P=mark) ?"
+_WHOLE = r"(?<!\d)(?<!\d\.)%s(?!\d)"
 _DATES = [
-    re.compile(rf"(?<!\d)(?<!\d\.){form}(?!\d)")
+    re.compile(_WHOLE % form)
     for form in (
         r"(?P<year>\d{4}|\d\d(?=-))(?P<mark>[./-])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
         r"(?P<year>\d{4}) ?[年년] ?(?P<month>\d\d?) ?[月월] ?(?P<day>\d\d?) ?[日일]",
@@ -45,7 +46,16 @@ _DATES = [
         _NUMERIC % ("month", "day") + _YEAR,
         # Not a number that ends the line above `March 14, 2026`.
         rf"(?<!\d,)(?!\d+\s*\n\s*\w+\.? \d\d?, \d{{4}}\b){_DAY}{_GAP}{_MONTH}{_GAP}{_YEAR}(?![.,]\d\d\b)",
-        rf"\b{_MONTH}{_GAP}{_DAY}[\s,/-]{{1,3}}{_YEAR}",
+        rf"\b{_MONTH}{_GAP}{_DAY}(?! ?- ?\d\d,? \d{{4}}\b)[\s,/-]{{1,3}}{_YEAR}(?![.,]\d\d\b)",
+    )
+]
+# The two ends of March 14-16, 2026, and the start of 14-16 March 2026.
+_RANGES = [
+    re.compile(_WHOLE % rf"{form},? (?=\d{{4}}){_YEAR}")
+    for form in (
+        rf"\b{_MONTH}{_GAP}{_DAY} ?- ?\d\d?",
+        rf"\b{_MONTH}{_GAP}\d\d? ?- ?{_DAY}",
+        rf"(?<![-/]){_DAY}-\d\d? {_MONTH}",
     )
 ]
 
@@ -53,7 +63,7 @@ _DATES = [
 def dates_in(text: str) -> dict[TextSpan, set[date]]:
     """Of a folded text: where each date stands, in order, and what it may mean."""
     found: dict[TextSpan, set[date]] = {}
-    for form in _DATES:
+    for form in (*_DATES, *_RANGES):
         for match in _overlapping(form, text):
             if day := _date(match):
                 found.setdefault(TextSpan(*match.span()), set()).add(day)
@@ -72,7 +82,7 @@ def without_dates(text: str) -> str:
     def is_sure(match: re.Match[str]) -> bool:
         return bool(_date(match)) and match["month"] not in _ALSO_WORDS and "\n" not in match[0]
 
-    for form in _DATES:
+    for form in (*_DATES, *_RANGES):
         text = form.sub(lambda match: "|" * len(match[0]) if is_sure(match) else match[0], text)
     return text
 

@@ -36,7 +36,7 @@ _RULES = [
     (rf"(?:^|\n)[ \t]*- {_UNIT}", rf"{_WHOLE} (?!{CURRENCY})\p{{L}}", _PLUS),
     (rf"(?:- |[▲△] ?|\bminus ){_UNIT}", "", _EITHER),
     # Brackets in a sentence are an aside: thirty (30) days.
-    (rf"\( ?{_UNIT}", rf"{_DECIMAL} ?(?:{CURRENCY}|%)?\)(?! ?(?!{CURRENCY})[\p{{L}}.,;])", _MINUS),
+    (rf"\( ?{_UNIT}", rf"{_DECIMAL} ?{CURRENCY}?\)(?! ?(?!{CURRENCY})[\p{{L}}.,;])", _MINUS),
     (rf"(?::[ \t]*{_UNIT}|{CURRENCY} ?)\( ?{_UNIT}", rf"{_WHOLE}\)(?! ?[\w-])", _MINUS),
     (rf"\( ?{_UNIT}", rf"{_WHOLE} ?(?:{CURRENCY}|%)?\)", _EITHER),
 ]

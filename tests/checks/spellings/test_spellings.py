@@ -31,6 +31,22 @@ def test_a_number_may_follow_a_date():
     assert said({"type": "grounded"}, ["2026-03-14"], sources={"d": {"text": "14-Mar-26, 1200, paid"}}) == []
 
 
+@pytest.mark.parametrize("text", ["March 14-16, 2026", "Mar 14 - 16 2026", "14-16 March 2026"])
+def test_a_range_of_days_holds_its_two_ends(text):
+    days = ["2026-03-14", "2026-03-16", "2026-03-15", "2016-03-14"]
+    assert [not said({"type": "grounded"}, [day], sources={"d": {"text": text}}) for day in days] == [1, 1, 0, 0]
+
+
+def test_an_amount_after_a_month_and_a_day_is_no_year():
+    assert stands(1500, "Mar 14  1500.00 Rent")
+
+
+@pytest.mark.parametrize("cell", ["14/03/26", "14-Mar-26", "14 Mar 2026", "Mar 14 2026"])
+def test_a_date_ends_with_its_cell(cell):
+    table = {"d": {"text": f"date,amount,item\n{cell},45.00,Tea\n"}}
+    assert said({"type": "grounded"}, ["2026-03-14", 45], sources=table) == []
+
+
 def test_an_answer_may_be_one_bare_value():
     total = {"d": {"text": "Total 42.40"}}
     assert [bool(said({"type": "grounded"}, value, sources=total)) for value in ("42.40", "42.41")] == [False, True]
@@ -124,7 +140,7 @@ POSITIVE = [
 ]
 EITHER = [
     *("Freight - 70.00", "Freight-70.00", "seventy (70) days", "a fee ($70.00) applies", "Sales ▲70"),
-    *("Total:- 70.00", "合計 ¥70-"),
+    *("Total:- 70.00", "合計 ¥70-", "Sales tax (70.0%): $4.00"),
 ]
 
 
