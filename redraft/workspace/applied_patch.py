@@ -12,25 +12,41 @@ from redraft.workspace.files import Workspace, encoding_of, folders_of
 from redraft.workspace.git import git
 
 _STARTS = re.compile(r"\s*(?:diff --git |--- )")
+# `--recount` takes the next file's `---` line for a part of the hunk above it, unless a `diff` line parts them.
+_NEXT_FILE = re.compile(r"^[-+ \\].*\n(?=--- .*\n\+\+\+ .*\n@@ )", re.MULTILINE)
+# Git writes café.py as caf\303\251.py.
+_OCTAL = re.compile(rb"\\([0-3][0-7]{2})")
 
 
 def answer_from_patch(workspace: Workspace, patch: str) -> Answer | None:
     """None for a text that is no patch. One that was edited by hand need not have its hunks counted right."""
     if not _STARTS.match(patch):
         return None
-    named = {path for path, entry in workspace.manifest.items() if entry.kind != "link" and f"/{path}" in patch}
+    spelled = _OCTAL.sub(lambda code: bytes([int(code[1], 8)]), patch.encode()).decode(errors="replace")
+    named = {path for path, entry in workspace.manifest.items() if entry.kind != "link" and f"/{path}" in spelled}
     with tempfile.TemporaryDirectory() as scratch:
         for folder in folders_of(named):
             Path(scratch, folder).mkdir(parents=True, exist_ok=True)
         workspace.write_to(Path(scratch), named)
+        # A patch that was read as text, or typed into a browser, has lost its files' CRs.
+        crlf = {path for path in named if "\r" not in patch and _is_crlf(workspace.read(path))}
+        for path in crlf:
+            Path(scratch, path).write_bytes(workspace.read(path).replace(b"\r\n", b"\n"))
         # Else git would look for a repository above, and take its paths from there.
-        env, given = {"GIT_CEILING_DIRECTORIES": str(Path(scratch).parent)}, patch.removesuffix("\n") + "\n"
+        env = {"GIT_CEILING_DIRECTORIES": str(Path(scratch).parent)}
+        given = _NEXT_FILE.sub(r"\g<0>diff -u\n", patch.removesuffix("\n") + "\n")
         ran = git(Path(scratch), "apply", "--recount", stdin=given.encode(), env=env, may_end=(1, 128))
         if ran.returncode:
             raise InputError(f"the patch does not apply: {one_line(ran.stderr.decode(errors='replace'), 300)}")
         found = (file for file in Path(scratch).rglob("*") if file.is_file() and not file.is_symlink())
         contents = {str(file.relative_to(scratch)): file.read_bytes() for file in found}
+    contents |= {path: contents[path].replace(b"\n", b"\r\n") for path in crlf & contents.keys()}
     changed = {path: new for path, new in contents.items() if path not in named or new != workspace.read(path)}
     return answer_of(
         workspace, {path: new.decode(encoding_of(new)) for path, new in changed.items()}, named - {*contents}
     )
+
+
+def _is_crlf(content: bytes) -> bool:
+    is_text = encoding_of(content) == "utf-8" and b"\0" not in content
+    return is_text and 0 < content.count(b"\r\n") == content.count(b"\n")

@@ -49,6 +49,23 @@ def test_a_patch_is_held_to_the_guard_and_the_tests(serve, shop):
     assert (mended.status, (git_apply(shop, mended.answer) / "orders/total.py").read_text()) == ("passed", FIXED)
 
 
+@pytest.mark.parametrize(
+    ("name", "written", "end"),
+    [("b.txt", "{}/b.txt", "\n"), ("b.txt", "{}/b.txt", "\r\n"), ("café.txt", r'"{}/caf\303\251.txt"', "\n")],
+)
+def test_a_patch_of_two_files_applies_as_people_have_it(serve, name, written, end):
+    serve([whole("a.txt", "wrong\n")])
+    folder = write("notes", {"a.txt": "old\n", name: f"old{end}".encode()})
+    patch = "".join(
+        f"--- {path.format('a')}\n+++ {path.format('b')}\n@@ -1 +1 @@\n-old\n+new\n" for path in ("{}/a.txt", written)
+    )
+    with Client() as client:
+        result = client.run("Renew.", workspace=folder, check={"type": "text", "required": "+new"}, max_attempts=1)
+        mended = client.get(result.job_id).correct(patch)
+    applied = git_apply(folder, mended.answer)
+    assert [(applied / one).read_bytes() for one in ("a.txt", name)] == [b"new\n", f"new{end}".encode()]
+
+
 def test_a_patch_that_has_been_applied_does_not_hold_up_the_next_run(serve, shop):
     serve([whole("orders/total.py", BUGGY + "# No change.\n")])
     write_jobs(FIX_THE_SHOP | {"id": "a", "max_attempts": 1})
