@@ -49,8 +49,12 @@ def _text(element: Any) -> str:
     if name == "ddList":
         choices = dict(enumerate(map(_value, element.iterfind("{*}listEntry"))))
         return choices.get(_number(element, "{*}result", 0), "")
+    if name == "checkBox":
+        state = [*element.iterfind("{*}checked"), *element.iterfind("{*}default")]
+        return "[x]" if state and _value(state[0]) not in ("0", "false", "off") else "[ ]"
     if name == "tr":
         cells = [text for cell in _cells(element) for text in (_text(cell), *[""] * (_span(cell) - 1))]
+        cells[:0] = [""] * min(_number(element, "{*}trPr/{*}gridBefore", 0), 64)
         # A table around a table, or around one cell, only lays the page out.
         is_layout = len(cells) == 1 or element.find(".//{*}tbl") is not None
         return "".join(cells) if is_layout else row_of(cells) + "\n"

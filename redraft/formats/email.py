@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from email import errors, message_from_bytes, policy
+from email.headerregistry import HeaderRegistry, UnstructuredHeader
 from typing import Any
 
 from redraft.formats.pages import Document, PageText, Unreadable
@@ -21,13 +22,19 @@ _MARKUPS: dict[str, Format] = {
 # A picture in the body that is smaller than this is a logo or an icon.
 _LOGO_BYTES = 30_000
 
+# As they are written. Read as addresses, they end at the first slip, such as a semicolon between two.
+_REGISTRY = HeaderRegistry()
+for _name in ("From", "To", "Cc"):
+    _REGISTRY.map_to_type(_name, UnstructuredHeader)  # type: ignore[arg-type]
+_POLICY = policy.default.clone(header_factory=_REGISTRY)
+
 ReadPages = Callable[[Document], list[PageText]]
 
 
 def read_email(document: Document, read_pages: ReadPages) -> list[PageText]:
     if document.depth > MAX_DEPTH:
         raise Unreadable(f"is attached within more than {MAX_DEPTH} e-mails")
-    message = message_from_bytes(document.content.lstrip(b"\xef\xbb\xbf\r\n"), policy=policy.default)
+    message = message_from_bytes(document.content.lstrip(b"\xef\xbb\xbf\r\n"), policy=_POLICY)
     if not message.keys():
         raise Unreadable("is no e-mail: it has no headers")
     if message.get_content_type() == "multipart/encrypted" or message.get_param("smime-type") == "enveloped-data":

@@ -60,7 +60,7 @@ def _text(element: Any, *, is_preformatted: bool = False) -> str:
     text = "".join(pieces)
     if tag == "sup" and (superscript(text) != text or _ENDS_A_NUMBER.fullmatch(text)):
         return superscript(text)
-    edge = "\n" if tag in _BLOCKS else " " if tag in ("sup", "label") else ""
+    edge = "\n" if tag in _BLOCKS else " " if tag in ("sup", "label", "del", "s", "strike") else ""
     return f"{edge}{text}{edge}"
 
 

@@ -19,6 +19,9 @@ def read_xml(document: Document) -> list[PageText]:
         root = etree.fromstring(xml.lstrip().encode(errors="replace"), parser)
     except etree.XMLSyntaxError as error:
         raise Unreadable(f"is not well-formed XML: {one_line(error.msg, 200)}; `raw: true` sends it as it is") from None
+    # As in 10<br/>20.
+    for empty in root.xpath("//*[not(node())]"):
+        empty.text = " "
     return [PageText("\n".join(_outline(root, "")))]
 
 

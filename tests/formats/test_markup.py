@@ -114,6 +114,11 @@ def test_justified_columns_are_read_in_turn_and_a_table_of_long_cells_by_rows():
             '<w:listEntry w:val="Spain"/></w:ddList></w:ffData></w:fldChar></w:r>',
             "Spain",
         ),
+        ('<w:checkBox><w:default w:val="0"/></w:checkBox><w:checkBox><w:checked/></w:checkBox>', "[ ][x]"),
+        (
+            f'<w:tr><w:trPr><w:gridBefore w:val="1"/></w:trPr><w:tc>{run("10")}</w:tc><w:tc>{run("12")}</w:tc></w:tr>',
+            "|  | 10 | 12 |",
+        ),
     ],
 )
 def test_a_word_document_reads_as_it_is_shown(inside, text):
@@ -127,6 +132,7 @@ def test_a_word_document_reads_as_it_is_shown(inside, text):
         ("<select><option>S<option>M</select>", "S\nM"),
         ("<input type=radio> Yes <input type=RADIO checked> No", "[ ] Yes [x] No"),
         ("<table><tr><td rowspan=2>a<td>b<tr><td><p>c<p>d</table>", "| a | b |\nc\nd"),
+        ("<del>$50</del><ins>$40</ins>", "$50 $40"),
         ("Widget<sup>TM</sup> $19<sup>.99</sup>", "Widget TM $19.99"),
         ("<table><tr><td>a<td>b</td><form><td>c</td></form></table>", "| a | b | c |"),
         (
@@ -198,3 +204,12 @@ def test_an_emails_plain_text_stands_in_for_empty_html_and_keeps_windows_charact
     message.set_param("charset", "iso-8859-1")
     message.add_alternative("", subtype="html")
     assert text_of("a.eml", message.as_bytes()) == "Subject: Bill\n\nPay €5"
+
+
+@pytest.mark.parametrize("to", ["Jo (Acme) <jo@a.example>; Ann <ann@a.example>", "Support [Acme] <help@a.example>"])
+def test_an_email_keeps_all_of_its_recipients(to):
+    assert text_of("a.eml", f"To: {to}\nSubject: Bill\n\nPay.".encode()).startswith(f"To: {to}\n")
+
+
+def test_an_empty_element_parts_the_words_around_it():
+    assert text_of("a.xml", b"<a><b>10<br/>20</b><c/></a>") == "a:\n  b: 10 20\n  c:"

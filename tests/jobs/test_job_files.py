@@ -196,3 +196,9 @@ def test_fresh_starts_anew_and_a_namesake_is_another_batch(serve):
         "jobs-2",
     ]
     assert len(server.calls) == 3
+
+
+def test_a_mapping_that_overrides_a_merged_key_can_be_named_again():
+    checks = ["&short {type: text, max_chars: 9}", "&shorter {<<: *short, max_chars: 5}", "*shorter"]
+    specs = load("a.yaml", "".join(f"- task: Say hi.\n  check: {check}\n" for check in checks))
+    assert [spec["check"][0]["max_chars"] for spec in specs] == [9, 5, 5]
