@@ -90,7 +90,7 @@ class Template:
             value = _fix_rows_values(value) if at == ("plan",) else value
             parts = {name: self._compile(inner, (*at, str(name))) for name, inner in value.items()}
             return lambda row: {name: part(row) for name, part in parts.items()}
-        if isinstance(value, list):
+        if isinstance(value, list | tuple):
             items = [self._compile(inner, at) for inner in value]
             return lambda row: [item(row) for item in items]
         return self._compile_text(value, at) if isinstance(value, str) else lambda _: value

@@ -288,3 +288,8 @@ def test_a_later_templates_rows_stay_in_an_earlier_jobs_workspace():
     with closing(Database(Settings.load())) as db:
         built, _ = files.load(Settings.load(), db, Path("jobs.jsonl")).jobs
         assert set(workspaces.load(db, built.workspace_id).manifest) == {"a.txt", "data.csv"}
+
+
+def test_a_tuple_is_filled_as_a_list_is():
+    template = Template({"task": "Greet.", "plan": ({"tool": "echo", "args": {"value": ("{{ who }}",)}},)}, Path())
+    assert template.render({"who": "Ann"})["plan"][0]["args"] == {"value": ["Ann"]}
