@@ -13,11 +13,12 @@ from redraft.checks.custom.users_code import CodeTimeout, awaited, in_time
 from redraft.schemas import exact_json
 from redraft.schemas.conversation import Consent, ToolCall
 from redraft.schemas.disk import why_full
-from redraft.schemas.errors import Incomplete, Permanent, Throttled, ToolFailed, Transient
+from redraft.schemas.errors import Incomplete, Permanent, RetryLater, Throttled, ToolFailed, Transient
 from redraft.schemas.moves import Move, Queue, Run, Wait
 from redraft.schemas.result import Reason
 from redraft.schemas.text import shorten, storable
 from redraft.store import approvals
+from redraft.store.database import Database
 from redraft.tasks.kinds.call_identity import identities
 from redraft.tasks.library_errors import as_transient
 from redraft.tasks.work import Work
@@ -111,8 +112,18 @@ def _require_approval(work: Work, call: ToolCall) -> None:
 def _run_effect(work: Work, tool: Tool, arguments: dict[str, Any]) -> str:
     history, consent = work.history, work.history.current.consent
     assert consent is not None
+
+    def commit_intent(db: Database) -> None:
+        # At each try, since a worker that is stopping would leave the effect half done.
+        work.deadline.raise_if_stopping()
+        approvals.commit_intent(db, work.job_id, work.token, history)
+
     consent.state = "started"
-    work.store(approvals.commit_intent, work.job_id, work.token, history)
+    try:
+        work.store(commit_intent)
+    except RetryLater:
+        consent.state = "approved"
+        raise
     try:
         return _run(work, tool, arguments)
     except _Interrupted as error:

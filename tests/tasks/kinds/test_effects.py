@@ -14,7 +14,8 @@ from redraft import Client, Job, RedraftError, tool
 from redraft.schemas.tables import jobs
 from redraft.store import approvals, job_control
 from redraft.testing import Reply, ToolUse
-from tests.helpers import ROOT, SHORT, json_lines, redraft, write_jobs
+from tests.helpers import ROOT, SHORT, json_lines, redraft, trace, write_jobs
+from tests.services import until
 from tests.toolbox import made
 
 PAY = ToolUse("pay", '{"amount": 12.50}')
@@ -46,6 +47,18 @@ def test_an_effect_whose_intent_could_not_be_saved_needs_no_person(serve, submit
     monkeypatch.setattr(approvals, "commit_intent", Mock(wraps=approvals.commit_intent, side_effect=[failure, DEFAULT]))
     serve([PAY, "paid"])
     assert (submit(approved="pay").wait(60).status, made()) == ("passed", ["pay 12.50"])
+
+
+def test_an_effect_does_not_start_once_its_worker_is_stopping(serve, monkeypatch, exits):
+    serve([PAY, "paid"])
+    failing = Mock(side_effect=OperationalError(None, None, OSError("lock timeout")))
+    with monkeypatch.context() as outage, Client() as client:
+        outage.setattr(approvals, "commit_intent", failing)
+        job = client.submit(Job(task="Pay.", check=SHORT, tools="pay", approved="pay"))
+        until(lambda: failing.called)
+        client.close(grace=60)
+    assert [step.fault for step in trace(job.job_id) if step.call or step.fault] == made() == []
+    assert (exits.enter_context(Client()).get(job.job_id).wait(60).status, made()) == ("passed", ["pay 12.50"])
 
 
 def test_an_effect_whose_arguments_are_blank_can_be_approved(serve, exits):
