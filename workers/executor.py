@@ -48,11 +48,18 @@ _STALLED_SECONDS = 1
 
 class Executor:
     def __init__(
-        self, settings: Settings, db: Database, broker: Broker, worker: str, group: str, on_settled: Callable[[], None]
+        self,
+        settings: Settings,
+        db: Database,
+        broker: Broker,
+        models: ConnectedModels,
+        worker: str,
+        group: str,
+        on_settled: Callable[[], None],
     ):
         self._settings, self._db, self._broker = settings, db, broker
         self._worker, self._group, self._on_settled = worker, group, on_settled
-        self.models = ConnectedModels()
+        self.models = models
         self._load_workspace = lru_cache(maxsize=32)(partial(workspaces.load, db))
         # Jobs that have stayed, by the task that is on its way to each.
         self._kept: dict[Message, Lease] = {}
@@ -167,7 +174,8 @@ class Executor:
             step = claim.blank_step() if isinstance(move, Pause) else None
             return Outcome(move, history, step)
         if isolation.is_needed(claim, job):
-            return isolation.run(partial(_run_stage_afresh, self._settings, claim), claim, job, deadline)
+            renew = partial(claims.renew, self._db, [claim], self._settings.lease_seconds)
+            return isolation.run(partial(_run_stage_afresh, self._settings, claim), claim, job, deadline, renew)
         return _run_stage(self._settings, self._db, self.models, self._load_workspace, claim, job, history, deadline)
 
     def _hand_on(self, lease: Lease, job: Job, outcome: Outcome) -> bool:

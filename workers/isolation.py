@@ -28,6 +28,7 @@ from redraft.schemas.job import Job
 from redraft.schemas.moves import End, Stage
 from redraft.schemas.result import Reason, Status
 from redraft.store.claims import Claim, Outcome
+from redraft.store.retries import with_retries
 from redraft.tasks.model_call import CALL_SECONDS
 
 LOST_LEASES = 2
@@ -36,11 +37,10 @@ LOST_LEASES = 2
 def is_needed(claim: Claim, job: Job) -> bool:
     # The supervisor works only on what its worker has read already.
     is_suspect = claim.lost_leases >= LOST_LEASES and claim.stage != Stage.SUPERVISE
-    # A check or a tool that is defined in the host program's own script exists in no other process.
-    return is_suspect and all(function.__module__ != "__main__" for function in _users_code(job))
+    return is_suspect and _can_be_loaded_elsewhere(job)
 
 
-def run(step: Callable[[], Outcome], claim: Claim, job: Job, deadline: Deadline) -> Outcome:
+def run(step: Callable[[], Outcome], claim: Claim, job: Job, deadline: Deadline, renew: Callable[[], None]) -> Outcome:
     """`step` is pickled, and called in a new process once that has loaded the job's checks and tools."""
     seconds = CALL_SECONDS + sum(check.timeout for check in job.all_checks) + Deadline.MARGIN_SECONDS
     seconds += max((tool.timeout for tool in _users_tools(job)), default=0)
@@ -60,8 +60,10 @@ def run(step: Callable[[], Outcome], claim: Claim, job: Job, deadline: Deadline)
         os.close(lifeline)
         output = None
         try:
-            while output is None and time.monotonic() < ends_at:
+            while output is None and time.monotonic() - deadline.waited < ends_at:
                 deadline.raise_if_abandoned()
+                # While this waits for the database, so may the step, and that is no hang.
+                with_retries(deadline, renew)
                 with suppress(subprocess.TimeoutExpired):
                     output, _ = child.communicate(timeout=0.2)
         finally:
@@ -76,6 +78,12 @@ def run(step: Callable[[], Outcome], claim: Claim, job: Job, deadline: Deadline)
     why = f"its {claim.stage} step outlived {claim.lost_leases} workers, and then {how} in a process of its own"
     end = End(Status.FAILED, Reason.CRASHED, why)
     return Outcome(end, History.model_validate(claim.history), claim.blank_step())
+
+
+def _can_be_loaded_elsewhere(job: Job) -> bool:
+    """Not code from the host program's own script, nor a check that got its name only when it was submitted."""
+    is_registered = all(spec.type == spec.title for spec in job.all_checks)
+    return is_registered and all(function.__module__ != "__main__" for function in _users_code(job))
 
 
 def _users_tools(job: Job) -> list[tools.Tool]:

@@ -16,6 +16,7 @@ from contextlib import ExitStack
 from sqlalchemy.exc import SQLAlchemyError
 
 from redraft.agents import mcp_sessions
+from redraft.models.providers import ConnectedModels
 from redraft.sandbox import copies
 from redraft.schemas.cores import cores
 from redraft.schemas.moves import Queue
@@ -66,9 +67,12 @@ class Worker:
         self._pair()
         self._exits = ExitStack()
         self._exits.enter_context(mcp_sessions.held())
-        self._executor = executor = Executor(settings, db, self.broker, self.name, self.group, self._note_settled)
+        models = ConnectedModels(admission.window(self.slots))
+        self._executor = executor = Executor(
+            settings, db, self.broker, models, self.name, self.group, self._note_settled
+        )
         self._leases = executor.leases
-        self._poller = WavePoller(settings, db, executor.models)
+        self._poller = WavePoller(settings, db, models)
         self._heartbeat()
         self._swept_at = self._renewed_at = time.monotonic()
         self._clock_offset = time.time() - self._swept_at

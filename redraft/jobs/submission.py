@@ -111,7 +111,7 @@ class Submitter(forks.Forkable):
         relocation.follow_database(self.db)
         self._closed = threading.Event()
         self._concurrency = concurrency
-        self._preflight = lru_cache(providers.MAX_KEPT)(providers.preflight)
+        self._preflight = lru_cache(100)(providers.preflight)
         self._capped: set[Batch] = set()
         self._isolation: str | None = None
         self._prefixes = PrefixFinder()

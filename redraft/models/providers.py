@@ -18,7 +18,7 @@ _PROVIDERS = {
     "vertex": "redraft.models.vertex:Vertex",
 }
 # Each job may have settings of its own, such as a user's id, and each set of them holds a connection.
-MAX_KEPT = 128
+SPARE_MODELS = 128
 
 
 def parse(model: NamedModel) -> type[Provider]:
@@ -54,7 +54,9 @@ class Models(Protocol):
 class ConnectedModels:
     """A worker's models, each set up on first use and then shared by its threads."""
 
-    def __init__(self) -> None:
+    def __init__(self, jobs_at_once: int = 1):
+        # What a server has taught a model must last until its job asks again.
+        self._most = SPARE_MODELS + jobs_at_once
         # The least recently used comes first.
         self._models: dict[NamedModel, Provider] = {}
         self._lock = threading.Lock()
@@ -66,7 +68,7 @@ class ConnectedModels:
             if not (provider := self._models.pop(model, None)):
                 (provider := unconnected(model)).connect()
             self._models[model] = provider
-            if len(self._models) > MAX_KEPT:
+            if len(self._models) > self._most:
                 # Its connections close when its last call has ended.
                 del self._models[next(iter(self._models))]
             return provider

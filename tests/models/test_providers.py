@@ -238,9 +238,9 @@ def test_a_lowered_reply_limit_does_not_pass_to_another_server_with_that_models_
 
 
 def test_jobs_with_settings_of_their_own_do_not_each_leave_a_connection_open(serve, monkeypatch):
-    monkeypatch.setattr(providers, "MAX_KEPT", 2)
+    monkeypatch.setattr(providers, "SPARE_MODELS", 0)
     serve([])
-    models = providers.ConnectedModels()
+    models = providers.ConnectedModels(jobs_at_once=2)
     first, second, third = (ModelSpec(name="openai:own", extra={"user": user}) for user in "abc")
     clients = [models[spec].client for spec in (first, second, first, third)]
     assert [client.is_closed() for client in clients] == [False, True, False, False]

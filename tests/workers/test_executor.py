@@ -23,7 +23,7 @@ from redraft.store import blobs, claims, job_control, rescue, results, states
 from redraft.store.claims import Save
 from redraft.store.database import Database
 from redraft.testing import Reply, ToolUse
-from redraft.workers import executor, leases
+from redraft.workers import executor, isolation, leases
 from redraft.workers import worker as workers
 from redraft.workers.celery import pool
 from tests.helpers import SHORT, Gate, stages, trace
@@ -222,6 +222,12 @@ def test_a_job_of_a_newer_release_is_named_as_such_when_it_is_read(serve, solve,
     amend(db, job_id := solve(check=SHORT).job_id, telepathy=True)
     with pytest.raises(redraft.RedraftError, match="needs a newer Redraft: unknown field 'telepathy'"):
         results.get(db, job_id)
+
+
+def test_a_job_whose_check_no_other_process_can_load_stays_in_its_worker(serve, solve, monkeypatch):
+    monkeypatch.setattr(isolation, "LOST_LEASES", 0)
+    serve(["Hi"])
+    assert solve(check=lambda answer: answer == "Hi").status == "passed"
 
 
 def fail_for_a_while(db, words, error):
