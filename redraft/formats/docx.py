@@ -22,6 +22,7 @@ _SYMBOLS = str.maketrans(
     f"{string.ascii_letters}-\xa3\xb3\xb4\xb7\xb8\xb9\xbb",
     "αβχδεφγηιϕκλμνοπθρστυϖωξψζΑΒΧΔΕΦΓΗΙϑΚΛΜΝΟΠΘΡΣΤΥςΩΞΨΖ\u2212≤≥\u00d7•÷≠≈",
 )
+_MAX_SPAN = 64
 _NOTES = (RELATIONSHIP_TYPE.FOOTNOTES, RELATIONSHIP_TYPE.ENDNOTES, RELATIONSHIP_TYPE.FOOTER)
 
 
@@ -51,10 +52,10 @@ def _text(element: Any) -> str:
         return choices.get(_number(element, "{*}result", 0), "")
     if name == "checkBox":
         state = [*element.iterfind("{*}checked"), *element.iterfind("{*}default")]
-        return "[x]" if state and _value(state[0]) not in ("0", "false", "off") else "[ ]"
+        return "[x]" if state and _is_on(state[0]) else "[ ]"
     if name == "tr":
         cells = [text for cell in _cells(element) for text in (_text(cell), *[""] * (_span(cell) - 1))]
-        cells[:0] = [""] * min(_number(element, "{*}trPr/{*}gridBefore", 0), 64)
+        cells[:0] = [""] * min(_number(element, "{*}trPr/{*}gridBefore", 0), _MAX_SPAN)
         # A table around a table, or around one cell, only lays the page out.
         is_layout = len(cells) == 1 or element.find(".//{*}tbl") is not None
         return "".join(cells) if is_layout else row_of(cells) + "\n"
@@ -66,7 +67,7 @@ def _text(element: Any) -> str:
 
 
 def _as_styled(text: str, styles: dict[str, Any]) -> str:
-    if "vanish" in styles and _value(styles["vanish"]) not in ("0", "false", "off"):
+    if "vanish" in styles and _is_on(styles["vanish"]):
         return ""
     if "rFonts" in styles and _value(styles["rFonts"], "ascii") == "Symbol":
         text = _in_symbol_font(text)
@@ -90,7 +91,11 @@ def _cells(element: Any) -> Iterator[Any]:
 
 
 def _span(cell: Any) -> int:
-    return min(_number(cell, "{*}tcPr/{*}gridSpan", 1), 64)
+    return min(_number(cell, "{*}tcPr/{*}gridSpan", 1), _MAX_SPAN)
+
+
+def _is_on(flag: Any) -> bool:
+    return _value(flag) not in ("0", "false", "off")
 
 
 def _number(element: Any, path: str, default: int) -> int:

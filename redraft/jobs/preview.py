@@ -165,9 +165,9 @@ def _cost_range(job: Job, prompt: Prompt, settings: Settings) -> tuple[list[Deci
     checks = [options for options in map(registry.built_in_options, job.check) if options.has_judge]
     judges = [model for options in checks for model in options.models() or job.model[-1:]]
     fewest, most = [*calls.fewest, *judges], [*calls.most, *judges * job.max_attempts]
-    first_repair = calls.first_repair
     likely = costs(fewest * calls.usual_turns, usual)
-    return costs(fewest, short), likely + costs(first_repair, usual, _REPAIRED, are_first=False), costs(most, long)
+    likely += costs(calls.first_repair, usual, _REPAIRED, are_first=False)
+    return costs(fewest, short), likely, costs(most, long)
 
 
 def _total(costs_by_job: tuple[list[Decimal | None], ...], scale: float) -> float | None:

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from redraft.agents import toolbox
-from redraft.agents.tools import BadCall, Signature
+from redraft.agents.tools import BadCall, Signature, as_object
 from redraft.schemas import exact_json
 from redraft.schemas.conversation import ToolCall
 from redraft.schemas.text import digest
@@ -28,7 +28,7 @@ def identity(work: Work, call: ToolCall, *built_in: Signature) -> str:
 
 def identities(work: Work, call: ToolCall) -> set[str]:
     """As it was sent too, since a default such as a new UUID makes each reading of the same call another."""
-    return {identity(work, call), _digest_of(call, _normal(exact_json.loads(call.arguments.strip() or "{}")))}
+    return {identity(work, call), _digest_of(call, _normal(as_object(call.arguments)))}
 
 
 def _digest_of(call: ToolCall, arguments: Any) -> str:

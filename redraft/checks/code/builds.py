@@ -140,14 +140,13 @@ def _find(cache: Path, workspace: Workspace) -> Build | None:
 @contextmanager
 def _locked(cache: Path, context: CheckContext) -> Iterator[None]:
     """Against this worker's other checks, and other workers on this machine."""
-    began = time.monotonic()
     try:
         _cache_root().mkdir(mode=0o700, parents=True, exist_ok=True)
         cache.mkdir(exist_ok=True)
     except OSError as error:
         raise Blocked(f"`setup` cannot build in {_cache_root()}: {error.strerror}; set XDG_CACHE_HOME") from None
     try:
-        with (cache / "lock").open("w") as lock:
+        with context.deadline.waiting(), (cache / "lock").open("w") as lock:
             while True:
                 with suppress(BlockingIOError):
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -156,7 +155,6 @@ def _locked(cache: Path, context: CheckContext) -> Iterator[None]:
                 context.deadline.sleep(0.2)
             yield
     finally:
-        context.deadline.waited += time.monotonic() - began
         context.deadline.allow(context.timeout)
 
 

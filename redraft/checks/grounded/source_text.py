@@ -118,11 +118,18 @@ class SourceText:
     @cached_property
     def numbers(self) -> dict[Decimal, list[TextSpan]]:
         """By their size."""
-        return _places(spellings.numbers_in(with_cells_apart(self._plain) if is_csv(self._written) else self._plain))
+        return _places(spellings.numbers_in(self._with_cells_apart(self._plain)))
 
     @cached_property
     def dates(self) -> dict[date, list[TextSpan]]:
-        return _places(spellings.dates_in(with_cells_apart(self.folded) if is_csv(self._written) else self.folded))
+        return _places(spellings.dates_in(self._with_cells_apart(self.folded)))
+
+    def _with_cells_apart(self, text: str) -> str:
+        return with_cells_apart(text) if self._is_csv else text
+
+    @cached_property
+    def _is_csv(self) -> bool:
+        return is_csv(self._written)
 
     @cached_property
     def _times(self) -> set[Time]:

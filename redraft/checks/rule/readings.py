@@ -40,9 +40,11 @@ def readings(value: Any, kind: type) -> set[Any]:
 
 def days_of(texts: list[Any]) -> tuple[list[date], list[date]] | None:
     """If all are dates: those with the day read first, and with the month. 1.2.10 may be a version."""
-    if not all(isinstance(text, str) and not _VERSION.fullmatch(text) and readings(text, date) for text in texts):
-        return None
-    meant = [sorted(readings(text, date), key=partial(_is_month_first, text)) for text in texts]
+    meant = []
+    for text in texts:
+        if not isinstance(text, str) or _VERSION.fullmatch(text) or not (days := readings(text, date)):
+            return None
+        meant.append(sorted(days, key=partial(_is_month_first, text)))
     return [days[0] for days in meant], [days[-1] for days in meant]
 
 
