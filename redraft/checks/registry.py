@@ -9,13 +9,14 @@ from functools import cache, cached_property
 from importlib import import_module
 from pathlib import Path
 from types import BuiltinMethodType, MethodType
-from typing import Any, TypeVar, get_type_hints, overload
+from typing import Any, TypeVar, overload
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from redraft.checks.context import CheckContext
 from redraft.checks.custom import loaded_source
 from redraft.checks.custom.code_digest import code_digest, globals_digest, helpers_digest
+from redraft.checks.custom.hints import hints_of
 from redraft.checks.custom.identity import identity_digest
 from redraft.checks.custom.imports import is_same_definition, own_name
 from redraft.checks.custom.reachable_code import Global, globals_read, users_parts
@@ -104,10 +105,7 @@ class Check:
         if self.takes_context:
             model: type[Options] = self.parameters["options"].annotation
             return model
-        try:
-            hints = get_type_hints(self.function, include_extras=True)
-        except (NameError, TypeError):
-            hints = {}
+        hints = hints_of(self.function)
         _, *parameters = self.parameters.values()
         # Under an alias, since an option may well be called `schema` or `fields`, as Pydantic's own things are.
         fields: dict[str, Any] = {

@@ -4,7 +4,9 @@ import sys
 import threading
 import urllib.request
 from decimal import Decimal
+from functools import partial
 from http.server import BaseHTTPRequestHandler
+from typing import Protocol, TypedDict
 
 import pytest
 
@@ -64,6 +66,35 @@ def test_a_users_check_gets_the_answer_and_its_options(serve, solve):
     result = solve(check={"type": "adds_up", "fields": ["a", "b"], "tolerance": 0}, answer="json")
     assert result.answer["total"] == Decimal("0.30")
     assert "total: The total is off. (expected 9, found 0.30)" in server.calls[1].prompt
+
+
+class AtMost:
+    def __call__(self, answer, chars: int, unit=""):
+        return len(answer) <= chars
+
+
+@pytest.mark.parametrize("function", [AtMost(), partial(AtMost(), unit="letters")], ids=["object", "partial"])
+def test_the_options_of_any_callable_are_held_to_its_hints(serve, solve, function):
+    serve(["Hi"])
+    assert solve(check={"type": function, "chars": "5"}).status == "passed"
+    with pytest.raises(ValueError, match="chars"):
+        solve(check={"type": function, "chars": "few"})
+
+
+class Measure(Protocol):
+    def __call__(self, text): ...
+
+
+class Bounds(TypedDict):
+    most: int
+
+
+def test_an_option_whose_hint_cannot_be_validated_is_passed_as_it_is(serve, solve):
+    def fits(answer, bounds: Bounds, least: int, measure: Measure = len):
+        return least <= measure(answer) <= bounds["most"]
+
+    serve(["Hi"])
+    assert solve(check={"type": fits, "bounds": {"most": 5}, "least": "2"}).status == "passed"
 
 
 @redraft.check
