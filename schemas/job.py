@@ -1,9 +1,10 @@
 """A job: a task, its checks and its limits."""
 
+from collections.abc import Callable
 from decimal import Decimal
 from operator import not_
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from pydantic import Field, field_validator
 
@@ -140,3 +141,16 @@ class Job(Form):
     @classmethod
     def _hold_json(cls, value: Any) -> Any:
         return require_json(value)
+
+
+Part = TypeVar("Part", Job, Agent, PlanStep)
+
+
+def with_checks(part: Part, change: Callable[[CheckSpec], CheckSpec]) -> Part:
+    """With each check changed, those of its steps and its agents too."""
+    changed: dict[str, Any] = {"check": list(map(change, part.check))}
+    if isinstance(part, Job) and part.plan:
+        changed["plan"] = [with_checks(step, change) for step in part.plan]
+    if not isinstance(part, PlanStep) and part.agents:
+        changed["agents"] = {name: with_checks(agent, change) for name, agent in part.agents.items()}
+    return part if changed == {"check": part.check} else part.model_copy(update=changed)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import partial
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -26,10 +27,9 @@ from redraft.schemas import exact_json
 from redraft.schemas.check_spec import CheckSpec, has_pytest
 from redraft.schemas.errors import InputError
 from redraft.schemas.history import Answer, Attempt, History, Inputs, SharedPrefix
-from redraft.schemas.job import Job
+from redraft.schemas.job import Job, with_checks
 from redraft.schemas.mcp_server import McpTools
 from redraft.schemas.model_spec import NamedModel, split_ladder
-from redraft.schemas.parts import Agent, PlanStep
 from redraft.schemas.source import Source
 from redraft.schemas.text import digest
 from redraft.settings import Settings
@@ -40,7 +40,6 @@ from redraft.tasks.kinds import kind_of
 from redraft.workspace.files import Workspace
 
 T = TypeVar("T")
-Part = TypeVar("Part", Job, Agent, PlanStep)
 
 _SETUP_FIELDS = (
     "model",
@@ -118,6 +117,7 @@ class JobBuilder:
         """Paths are relative to `base`. `job_files`, which may still grow, and `out` stay out of workspaces."""
         self._prefixes, self._take_file = prefixes or PrefixFinder(), take_file
         self._settings, self._base = settings, base
+        self._by_name = partial(registry.by_name, on_fleet=bool(settings.broker_url))
         # The sources, schemas, imports and workspaces that jobs have named.
         self.inputs: set[Path] = set()
         own_files = {settings.home, *settings.database_files, *([out.resolve()] if out else [])}
@@ -126,7 +126,7 @@ class JobBuilder:
         self._history = _CachedValue[dict[str, Any]]()
 
     def build(self, job: Job) -> BuiltJob:
-        checks = self._checks_of(self._with_named_checks(job))
+        checks = self._checks_of(with_checks(job, self._by_name))
         setup = checks.setup
         sources, files = {}, []
         for name, source in job.sources.items():
@@ -150,15 +150,6 @@ class JobBuilder:
             check_digest=own + parts,
             files=tuple(files),
         )
-
-    def _with_named_checks(self, part: Part) -> Part:
-        on_fleet = bool(self._settings.broker_url)
-        named: dict[str, Any] = {"check": [registry.by_name(spec, on_fleet=on_fleet) for spec in part.check]}
-        if isinstance(part, Job) and part.plan:
-            named["plan"] = list(map(self._with_named_checks, part.plan))
-        if not isinstance(part, PlanStep) and part.agents:
-            named["agents"] = {name: self._with_named_checks(agent) for name, agent in part.agents.items()}
-        return part if named == {"check": part.check} else part.model_copy(update=named)
 
     def _take(self, source: Source, encoding: str | None) -> tuple[Source, SourceFile | None]:
         if not source.file and source.content is None:

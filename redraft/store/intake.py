@@ -10,7 +10,7 @@ from sqlalchemy.exc import IntegrityError
 from redraft.schemas.errors import InputError
 from redraft.schemas.exact_json import exact, hashable
 from redraft.schemas.history import History
-from redraft.schemas.job import Job
+from redraft.schemas.job import Job, with_checks
 from redraft.schemas.model_spec import NamedModel
 from redraft.schemas.moves import Stage
 from redraft.schemas.result import UNFINISHED, Status, Usage
@@ -217,8 +217,7 @@ def _same_job(first: AnyRow, built: BuiltJob, label: str) -> str:
 
 def _as_compared(spec: blobs.Document) -> blobs.Document:
     """With other state, code or timeout it is the same check, and its digest has the answer checked again."""
-    job = Job.model_validate(spec)
-    job.check = [check.model_copy(update={"type": check.title, "timeout": 0}) for check in job.check]
+    job = with_checks(Job.model_validate(spec), lambda one: one.model_copy(update={"type": one.title, "timeout": 0}))
     compared: blobs.Document = exact(job.as_stored())
     return compared
 

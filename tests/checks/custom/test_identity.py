@@ -16,7 +16,8 @@ from pydantic import BaseModel, Field, create_model, field_validator
 from redraft import Client, Job
 from redraft.checks import registry
 from redraft.checks.custom.identity import identity_digest
-from tests.helpers import ROOT
+from tests.helpers import ROOT, SHORT
+from tests.toolbox import add
 
 
 @dataclass
@@ -134,3 +135,20 @@ def test_a_key_takes_a_callable_whose_state_has_changed_and_checks_the_answer_ag
         handles.append(client.submit(Job(task="t", check=MustBe(2), max_attempts=1), key="k"))
         assert (handles[1].wait(60).status, handles[1].job_id) == ("unresolved", handles[0].job_id)
     assert server.calls[1].stage == "reflect"
+
+
+@pytest.mark.parametrize("place", ["agent", "step"])
+def test_a_key_takes_a_closure_that_is_made_anew_for_an_agent_or_a_step(serve, place):
+    def job(wanted):
+        def check(answer):
+            return answer != wanted
+
+        agents = {"aide": {"instructions": "Help.", "check": check}}
+        step = {"tool": add.__name__, "args": {"a": 1}, "check": check}
+        part = {"agents": agents} if place == "agent" else {"plan": [step]}
+        return Job(task="t", check=SHORT, **part)
+
+    serve(lambda _: "1")
+    with Client() as client:
+        (first := client.submit(job("x"), key="k")).wait(60)
+        assert client.submit(job("x"), key="k").job_id == first.job_id
