@@ -47,9 +47,9 @@ def take_file(file: Path, options: ReadOptions) -> tuple[Source, SourceFile | No
 def take_content(content: bytes, options: ReadOptions) -> tuple[Source, SourceFile | None]:
     if len(content) > pages.MAX_BYTES:
         return unreadable(options.name, f"is larger than {pages.MAX_BYTES >> 20} MB"), None
-    if (options.raw or options.encoding) and detection.is_text(
-        options.name, head := content[: detection.HEAD_BYTES], options.encoding
-    ):
+    head = content[: detection.HEAD_BYTES]
+    is_written = (options.raw or options.encoding) and detection.is_text(options.name, head, options.encoding)
+    if is_written and not options.pages:
         markup = None if options.raw else detection.markup_of(options.name, head)
         return Source(text=text.decode(content, options.encoding), markup=markup, raw=options.raw), None
     return _as_blob(content, content, options)

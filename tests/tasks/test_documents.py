@@ -73,6 +73,15 @@ def test_pages_narrow_a_source_and_findings_name_the_page(serve, solve):
     assert "page 3" in result.signal.findings[1].message
 
 
+@pytest.mark.parametrize("given", [{"file": "a.txt"}, {"content": b"Terms"}], ids=["file", "bytes"])
+@pytest.mark.parametrize("how", [{}, {"encoding": "latin-1"}, {"raw": True}], ids=str)
+def test_pages_of_a_text_are_refused_however_it_is_given(serve, solve, given, how):
+    write(".", {"a.txt": "Terms"})
+    serve([])
+    result = solve(sources={"doc": given | how | {"pages": "2"}}, check=GROUNDED)
+    assert "has no pages to choose from" in result.detail
+
+
 def test_without_ocr_a_check_that_needs_a_scans_text_says_so_before_any_call(serve, solve, monkeypatch):
     monkeypatch.setattr(ocr, "is_installed", lambda: False)
     write(".", {"scan.pdf": documents.scan(INVOICE)})
