@@ -24,7 +24,7 @@ _USUAL = Usage(input_tokens=4_000, output_tokens=1_000)
 
 def cost(model: str, usage: Usage, own: Mapping[str, Price] = {}) -> Decimal | None:
     """Dollars, or None where the price is unknown. `own` is the user's table."""
-    listed_as = _makers_name(model)
+    listed_as = _listed_name(model)
     price = own.get(model) or _listed(listed_as, usage.input_tokens) or _NEWER.get(listed_as)
     return _at(price, usage) if price else None
 
@@ -51,14 +51,14 @@ def unknown_price(model: str) -> str:
 
 
 def context_window(model: str) -> int | None:
-    listing = _listing(model)
+    listing = _listing(_listed_name(model))
     return listing.context_window if listing else None
 
 
-def _makers_name(model: str) -> str:
+def _listed_name(model: str) -> str:
     """The clouds charge Anthropic's prices for Claude, under ids like us.anthropic.claude-x-v1:0 or claude-x@2026."""
     found = re.match(r"(?:bedrock|vertex):.*?(claude-[\w-]+?)(?:-v\d+(?::\d+)?|@.*)?$", model)
-    return f"anthropic:{found[1]}" if found else model
+    return f"anthropic:{found[1]}" if found else re.sub(r":\s+", ":", model, count=1)
 
 
 def _listed(model: str, input_tokens: int) -> Price | None:

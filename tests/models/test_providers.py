@@ -157,6 +157,13 @@ def test_a_cache_read_of_the_newest_models_costs_a_twentieth():
     assert prices.cost("anthropic:claude-opus-5-6", Usage(input_tokens=10**6, cache_read_tokens=10**6)) * 20 == 4
 
 
+@pytest.mark.parametrize("model", ["anthropic:claude-opus-5-6", "openai:gpt-4.1"])
+def test_a_space_after_the_provider_changes_neither_price_nor_window(model):
+    spaced, usage = model.replace(":", ": "), Usage(input_tokens=1_000)
+    assert prices.cost(spaced, usage) == prices.cost(model, usage) > 0
+    assert prices.context_window(spaced) == prices.context_window(model)
+
+
 def test_openai_writes_to_its_cache_only_at_our_breakpoints(serve, solve):
     server = serve(["Too long", "Hi"])
     solve("Say hi. " * 400, check=SHORT, model="openai:gpt-5.6")
