@@ -191,6 +191,8 @@ class Attribution:
         for block, previous in unnamed:
             mentioned = self._mentioned(block)
             targets = mentioned or [self._default]
+            if not any(targets) and _is_new_script(block):
+                raise _unplaced(block)
             is_script = block.text.startswith("#!") or any(path.endswith((".sh", ".bash")) for path in targets)
             if block.info.lower() in _SHELLS and not (is_script and any(targets)):
                 continue
@@ -328,6 +330,13 @@ def _is_new(block: Block, path: str) -> bool:
     )
 
 
+def _is_new_script(block: Block) -> bool:
+    """One whose name has no suffix, by which it would be known for a path."""
+    label = block.label[:LINE_CHARS]
+    is_named = re.search(r"`[\w./-]+`|\w/\w", label) and (" " not in label or _CREATION.search(label))
+    return block.text.startswith("#!") and bool(is_named)
+
+
 def _searched(block: Block) -> str:
     """The text that a block's first change looks for."""
     lines = lines_of(block.text)
@@ -348,5 +357,6 @@ def _defining(possible: list[tuple[str, Block]]) -> list[tuple[str, Block]]:
 def _unplaced(block: Block) -> Unusable:
     return unusable(
         f"It is not clear which file the block that starts {one_line(block.text, 60)!r} is for. "
-        "Write the path alone on the line before it, in backticks; or leave the block out."
+        "Write the path alone on the line before it, in backticks, and start it with ./ if it has no suffix; "
+        "or leave the block out."
     )

@@ -20,7 +20,7 @@ _CLOSING = re.compile(
 _PATH = re.compile(r"(?!\w+://)[\w.@+$~=&,\[\](){}/\\: -]*\w")
 _FILE_NAME = re.compile(
     r"(?!Node\.js$).*\.[^\W\d]\w*|.*\.\d[a-z]+|(?:[A-Z][a-z]+|just|make)file"
-    r"|LICEN[CS]E|README|CHANGELOG|CODEOWNERS|VERSION|NOTICE|AUTHORS|COPYING|CNAME"
+    r"|LICEN[CS]E|README|CHANGELOG|CODEOWNERS|VERSION|NOTICE|AUTHORS|COPYING|CNAME|BUILD|WORKSPACE|OWNERS|configure|gradlew|mvnw"
 )
 # In a sentence, `math.floor` is no file.
 _SUFFIXES = frozenset(
@@ -59,7 +59,8 @@ class Labels:
         if posixpath.splitext(bare)[0] == EXAMPLE_PATH:
             return None
         folder, _, name = bare.replace("\\", "/").rpartition("/")
-        if not _PATH.fullmatch(bare) or not (_FILE_NAME.fullmatch(name) or (folder and bare.islower())):
+        is_file = _FILE_NAME.fullmatch(name) or (folder and bare.islower()) or bare.startswith("./")
+        if not (_PATH.fullmatch(bare) and is_file):
             return None
         if " " not in bare:
             return bare if bare.count("(") == bare.count(")") and not re.search(r"\)\.\w+$|^\w+=", name) else None
