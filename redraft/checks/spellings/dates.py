@@ -35,6 +35,8 @@ _MONTH = r"(?P<month>[a-z]{3,10}|[\u0621-\u064a\u0900-\u094d]{2,8})"
 _YEAR = r"(?P<year>(?:1[5-9]|2[01])\d\d|\d\d(?![:.,]\d))"
 _GAP = r"[\s.,/-]{0,3}(?:(?:de|del|of)\s)?"
 _NUMERIC = r"(?P<%s>\d\d?) ?(?P<mark>[./-]) ?(?P<%s>\d\d?) ?(?P=mark) ?"
+# 1500.00 is no year, but 2026,45.00 and 2026,10:30 start with one.
+_NO_CENTS = r"(?![.,]\d\d\b(?![.:]\d))"
 _WHOLE = r"(?<!\d)(?<!\d\.)%s(?!\d)"
 _DATES = [
     re.compile(_WHOLE % form)
@@ -45,17 +47,17 @@ _DATES = [
         _NUMERIC % ("day", "month") + _YEAR,
         _NUMERIC % ("month", "day") + _YEAR,
         # Not a number that ends the line above `March 14, 2026`.
-        rf"(?<!\d,)(?!\d+\s*\n\s*\w+\.? \d\d?, \d{{4}}\b){_DAY}{_GAP}{_MONTH}{_GAP}{_YEAR}(?![.,]\d\d\b)",
-        rf"\b{_MONTH}{_GAP}{_DAY}(?! ?- ?\d\d,? \d{{4}}\b)[\s,/-]{{1,3}}{_YEAR}(?![.,]\d\d\b)",
+        rf"(?<!\d,)(?!\d+\s*\n\s*\w+\.? \d\d?, \d{{4}}\b){_DAY}{_GAP}{_MONTH}{_GAP}{_YEAR}{_NO_CENTS}",
+        rf"\b(?!\w+\.? \d\d? ?- ?\d\d,? \d{{4}}\b){_MONTH}{_GAP}{_DAY}[\s,/-]{{1,3}}{_YEAR}{_NO_CENTS}",
     )
 ]
-# The two ends of March 14-16, 2026, and the start of 14-16 March 2026.
+# The two ends of March 14-16, 2026, and the start of 14-16 March 2026. Mar-14-26 is one day.
 _RANGES = [
     re.compile(_WHOLE % rf"{form},? (?=\d{{4}}){_YEAR}")
     for form in (
-        rf"\b{_MONTH}{_GAP}{_DAY} ?- ?\d\d?",
-        rf"\b{_MONTH}{_GAP}\d\d? ?- ?{_DAY}",
-        rf"(?<![-/]){_DAY}-\d\d? {_MONTH}",
+        rf"\b{_MONTH}\.? {_DAY} ?- ?(?P<last>\d\d?)",
+        rf"\b{_MONTH}\.? (?P<first>\d\d?) ?- ?{_DAY}",
+        rf"(?<![a-z:/-]){_DAY}-(?P<last>\d\d?) {_MONTH}",
     )
 ]
 
@@ -96,11 +98,14 @@ def _overlapping(form: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
 
 
 def _date(match: re.Match[str]) -> date | None:
-    name, year = match["month"], int(match["year"])
+    name, year, day = match["month"], int(match["year"]), int(match["day"])
+    # 28-2 March starts in another month.
+    if not int(match.groupdict().get("first", day)) <= day <= int(match.groupdict().get("last", day)):
+        return None
     # Any start of a name will do, if no other month's starts so.
     months = {int(name)} if name.isdigit() else {at for at, names in enumerate(_MONTHS, 1) if f" {name}" in f" {names}"}
     if len(match["year"]) == 2:
         year += 2000 if year < 69 else 1900
     with suppress(ValueError):
-        return date(year, months.pop(), int(match["day"])) if len(months) == 1 else None
+        return date(year, months.pop(), day) if len(months) == 1 else None
     return None

@@ -37,6 +37,16 @@ def test_a_range_of_days_holds_its_two_ends(text):
     assert [not said({"type": "grounded"}, [day], sources={"d": {"text": text}}) for day in days] == [1, 1, 0, 0]
 
 
+@pytest.mark.parametrize("text", ["Mar-14-26 2000 units", "Mar-14-26, 2000.00, paid", "Mar 14 2026,45.00,2000"])
+def test_a_date_and_the_number_after_it_both_stand(text):
+    assert [stands(value, text) for value in ("2026-03-14", 2000, "2000-03-26")] == [True, True, False]
+
+
+@pytest.mark.parametrize("text", ["28-2 March 2026", "March 30-28, 2026", "9:28-30 March 2026", "B28-30 March 2026"])
+def test_what_only_looks_like_a_range_of_days_is_none(text):
+    assert not stands("2026-03-28", text)
+
+
 def test_an_amount_after_a_month_and_a_day_is_no_year():
     assert stands(1500, "Mar 14  1500.00 Rent")
 
