@@ -14,6 +14,7 @@ from redraft.workspace.git import git
 _STARTS = re.compile(r"\s*(?:diff --git |--- )")
 # `--recount` takes the next file's `---` line for a part of the hunk above it, unless a `diff` line parts them.
 _NEXT_FILE = re.compile(r"^[-+ \\].*\n(?=--- .*\n\+\+\+ .*\n@@ )", re.MULTILINE)
+_MOVED = re.compile(r'^(?:rename|copy) from "?(.*?)"?$', re.MULTILINE)
 # Git writes café.py as caf\303\251.py.
 _OCTAL = re.compile(rb"\\([0-3][0-7]{2})")
 
@@ -29,7 +30,9 @@ def answer_from_patch(workspace: Workspace, patch: str) -> Answer | None:
             Path(scratch, folder).mkdir(parents=True, exist_ok=True)
         workspace.write_to(Path(scratch), named)
         # A patch that was read as text, or typed into a browser, has lost its files' CRs.
-        crlf = {path for path in named if "\r" not in patch and _is_crlf(workspace.read(path))}
+        # They are put back by name, so a file that gets another keeps its own.
+        in_place = named - {*_MOVED.findall(spelled)}
+        crlf = {path for path in in_place if "\r" not in patch and _is_crlf(workspace.read(path))}
         for path in crlf:
             Path(scratch, path).write_bytes(workspace.read(path).replace(b"\r\n", b"\n"))
         # Else git would look for a repository above, and take its paths from there.

@@ -66,6 +66,17 @@ def test_a_patch_of_two_files_applies_as_people_have_it(serve, name, written, en
     assert [(applied / one).read_bytes() for one in ("a.txt", name)] == [b"new\n", f"new{end}".encode()]
 
 
+@pytest.mark.parametrize("how", ["rename", "copy"])
+def test_a_file_that_a_patch_moves_keeps_its_line_ends(serve, how):
+    serve([whole("a.txt", "wrong\n")])
+    folder = write("notes", {"a.txt": "old\n", "b.txt": b"old\r\n"})
+    patch = f"diff --git a/b.txt b/c.txt\nsimilarity index 100%\n{how} from b.txt\n{how} to c.txt\n"
+    with Client() as client:
+        result = client.run("Move.", workspace=folder, check={"type": "text", "banned": "wrong"}, max_attempts=1)
+        mended = client.get(result.job_id).correct(patch)
+    assert (git_apply(folder, mended.answer) / "c.txt").read_bytes() == b"old\r\n"
+
+
 def test_a_patch_that_has_been_applied_does_not_hold_up_the_next_run(serve, shop):
     serve([whole("orders/total.py", BUGGY + "# No change.\n")])
     write_jobs(FIX_THE_SHOP | {"id": "a", "max_attempts": 1})
