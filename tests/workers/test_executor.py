@@ -7,6 +7,7 @@ import time
 from base64 import b64decode
 from collections import Counter
 from contextlib import closing
+from types import SimpleNamespace
 from unittest.mock import DEFAULT, Mock
 
 import pytest
@@ -15,11 +16,11 @@ from sqlalchemy.exc import InternalError, OperationalError
 
 import redraft
 from redraft import Client, Job
-from redraft.schemas import tables
+from redraft.schemas import deadline, tables
 from redraft.schemas.moves import Queue, Run, Stage
 from redraft.schemas.result import Usage
 from redraft.settings import Settings
-from redraft.store import blobs, claims, job_control, rescue, results, states
+from redraft.store import blobs, claims, job_control, rescue, results, retries, states
 from redraft.store.claims import Save
 from redraft.store.database import Database
 from redraft.testing import Reply, ToolUse
@@ -228,6 +229,29 @@ def test_a_job_whose_check_no_other_process_can_load_stays_in_its_worker(serve, 
     monkeypatch.setattr(isolation, "LOST_LEASES", 0)
     serve(["Hi"])
     assert solve(check=lambda answer: answer == "Hi").status == "passed"
+
+
+def test_an_isolated_step_outlasts_an_outage_that_is_longer_than_its_lease(serve, ready_client, monkeypatch):
+    monkeypatch.setenv("REDRAFT_LEASE_SECONDS", "1")
+    monkeypatch.setattr(isolation, "is_needed", lambda claim, _: claim.stage == Stage.ACT)
+    # Each pause between tries counts as an hour, which is longer than a step may take.
+    pauses = Mock(wraps=time.sleep)
+    clock = SimpleNamespace(monotonic=lambda: time.monotonic() + 3600 * pauses.call_count, sleep=pauses)
+    for module in (isolation, retries, deadline):
+        monkeypatch.setattr(module, "time", clock)
+    monkeypatch.setattr(isolation, "with_retries", renewals := Mock(wraps=retries.with_retries))
+    server = serve(gate := Gate("Hi"))
+    client = ready_client()
+    job, file = client.submit(WORD), client._submitter.db.file
+    gate.wait_for_caller()
+    away, lapses_at = file.rename("away.db"), time.monotonic() + 1
+    until(lambda: pauses.called and time.monotonic() > lapses_at)
+    before = renewals.call_count
+    away.rename(file)
+    # Only now, so that its worker finds the step still under way.
+    until(lambda: renewals.call_count > before, 10)
+    gate.open()
+    assert (job.wait(60).status, len(server.calls)) == ("passed", 1)
 
 
 def fail_for_a_while(db, words, error):
