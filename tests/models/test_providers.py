@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from unittest.mock import Mock
@@ -11,11 +12,14 @@ import pytest
 import redraft as package
 from redraft import Client, Job, RedraftError
 from redraft.models import prices, probes, providers
+from redraft.models.base import ModelReply, Request
 from redraft.models.limits import Limits
+from redraft.schemas.deadline import Deadline
 from redraft.schemas.model_spec import ModelSpec
 from redraft.schemas.result import Usage
+from redraft.schemas.step import Prompt
 from redraft.testing import Error, Reply, ScriptedServer, ToolUse
-from tests.helpers import SHORT, json_lines, redraft, trace, write, write_jobs
+from tests.helpers import SHORT, Gate, json_lines, redraft, trace, write, write_jobs
 from tests.services import until
 
 MILLION = Reply("Hi", input_tokens=999_995, output_tokens=1)
@@ -251,6 +255,28 @@ def test_jobs_with_settings_of_their_own_do_not_each_leave_a_connection_open(ser
     first, second, third = (ModelSpec(name="openai:own", extra={"user": user}) for user in "abc")
     clients = [models[spec].client for spec in (first, second, first, third)]
     assert [client.is_closed() for client in clients] == [False, True, False, False]
+
+
+def test_a_model_that_is_dropped_during_its_call_keeps_its_connection_until_that_ends(serve, exits):
+    serve(gate := Gate("Hi"))
+    models, clients = providers.ConnectedModels(), []
+
+    def ask(user):
+        model, reply = models[ModelSpec(name="openai:own", extra={"user": str(user)})], ModelReply()
+        clients.append(model.client)
+        model.complete(Request(Prompt(system="", user="Say hi."), 16, 60, "act", 1, Deadline()), reply)
+        return reply.text
+
+    count = providers.SPARE_MODELS + 3
+    pool = exits.enter_context(ThreadPoolExecutor(count))
+    exits.callback(gate.open)
+    replies = pool.map(ask, range(count))
+    for _ in range(count):
+        gate.wait_for_caller()
+    assert not any(client.is_closed() for client in clients)
+    gate.open()
+    assert list(replies) == ["Hi"] * count
+    assert sum(client.is_closed() for client in clients) == 2
 
 
 def test_a_long_prompt_gets_the_reply_limit_that_the_server_says_is_left(serve, solve):
