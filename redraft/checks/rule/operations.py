@@ -3,16 +3,16 @@
 import ast
 import operator
 import re
-from bisect import bisect_left
 from collections.abc import Callable
-from datetime import date, datetime
+from datetime import date
 from decimal import ROUND_HALF_UP, Decimal
 from functools import partial
 from itertools import repeat
 from typing import Any
 
 from redraft.checks import patterns
-from redraft.checks.rule.readings import Cell, as_number, days_of, readings, same, type_of
+from redraft.checks.rule.moments import is_order_in_doubt, moments
+from redraft.checks.rule.readings import Cell, as_number, readings, same, type_of
 from redraft.checks.rule.sets import ValueSet
 from redraft.checks.values import is_number, shown
 from redraft.schemas.errors import Permanent
@@ -22,7 +22,6 @@ TEXT_METHODS = ("endswith", "lower", "split", "startswith", "strip", "upper")
 
 # Dates, versions and postal codes, which have an order beside digits alone: 2026-03 comes after 2026. Not 12kg.
 _CODE = re.compile(r"\d(?:[-/.:+\dA-Z]|(?<=\d) (?=\d))*")
-_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:]+(?:\.\d{1,6})?(?:Z|[-+][\d:]+)?)?")
 
 
 class Quoted(str):
@@ -62,7 +61,7 @@ def comparisons(tolerance: Decimal) -> dict[type[ast.cmpop], Callable[[Any, Any]
     def at_most(left: Any, right: Any) -> bool:
         if isinstance(left, ValueSet) and isinstance(right, ValueSet):
             return right.covers(left, tolerance)
-        one, other = _moments(_compared([left, right]))
+        one, other = moments(_compared([left, right]))
         return bool(one <= other or equal(one, other))
 
     def within(value: Any, whole: Any, in_doubt: bool = False) -> bool:
@@ -79,8 +78,8 @@ def comparisons(tolerance: Decimal) -> dict[type[ast.cmpop], Callable[[Any, Any]
         ast.NotEq: unequal,
         ast.LtE: at_most,
         ast.GtE: lambda left, right: at_most(right, left),
-        ast.Lt: lambda left, right: operator.lt(*_moments(_compared([left, right]))),
-        ast.Gt: lambda left, right: operator.gt(*_moments(_compared([left, right]))),
+        ast.Lt: lambda left, right: operator.lt(*moments(_compared([left, right]))),
+        ast.Gt: lambda left, right: operator.gt(*moments(_compared([left, right]))),
         ast.In: within,
         ast.NotIn: lambda value, whole: not within(value, whole, in_doubt=True),
         # Identity is an accident of Python's. Null, true and false equal only themselves.
@@ -95,17 +94,7 @@ def _ordered(values: list[Any]) -> list[Any]:
         return list(map(_larger_reading, values))
     if any(map(is_number, values)) or all(readings(value, Decimal) for value in values):
         return list(map(number, values))
-    return list(map(_date, values)) if date in map(type_of, values) or _is_order_in_doubt(values) else values
-
-
-def _is_order_in_doubt(values: list[Any]) -> bool:
-    """01/03/2026 comes before 05/03/2026 whichever is the month, but not before 03/01/2026."""
-    both = days_of(values)
-    return bool(both and _ranks(both[0]) != _ranks(both[1]))
-
-
-def _ranks(days: list[date]) -> list[int]:
-    return list(map(partial(bisect_left, sorted(days)), days))
+    return list(map(_date, values)) if date in map(type_of, values) or is_order_in_doubt(values) else values
 
 
 def _compared(values: list[Any]) -> list[Any]:
@@ -119,22 +108,11 @@ def _compared(values: list[Any]) -> list[Any]:
     return _ordered(values)
 
 
-def _moments(values: list[Any]) -> list[Any]:
-    """Dates as days and timestamps as times, since as text they are out of order. Zones count if all have one."""
-    if not all(isinstance(value, str) and _TIMESTAMP.fullmatch(value) for value in values):
-        return both[0] if (both := days_of(values)) else values
-    try:
-        times = list(map(datetime.fromisoformat, values))
-    except ValueError:
-        return values
-    return times if all(one.tzinfo for one in times) else [one.replace(tzinfo=None) for one in times]
-
-
 def _sorted(values: Any) -> list[Any]:
     """Refuses no text and leaves no tie, since `sorted(a) == sorted(b)` must hold for the same texts in any order."""
     items = _listed(values)
     if not all(readings(item, Decimal) for item in items):
-        return [item for _, item in sorted(zip(_moments(items), items, strict=True))]
+        return [item for _, item in sorted(zip(moments(items), items, strict=True))]
     return sorted(items, key=lambda item: (_larger_reading(item), item if isinstance(item, str) else ""))
 
 
@@ -177,7 +155,7 @@ def _extreme(pick: Callable[..., Any], *values: Any) -> Any:
     items, order = (_listed(values[0]), _ordered) if len(values) == 1 else (list(values), _compared)
     if _are_equally_in_doubt(items):
         return pick(items, key=_larger_reading)
-    keys = _moments(items := order(items))
+    keys = moments(items := order(items))
     return items[keys.index(pick(keys))]
 
 

@@ -3,7 +3,6 @@
 import re
 from datetime import date
 from decimal import Decimal
-from functools import partial
 from itertools import product
 from typing import Any
 
@@ -14,8 +13,6 @@ from redraft.schemas.errors import Permanent
 TYPES = (Decimal, date, bool)
 
 _PLAIN_NUMBER = re.compile(r"\s*[-+]?(?:\d{1,100}(?:\.\d{0,100})?|\.\d{1,100})(?:[eE][-+]\d{2,3})?\s*")
-_VERSION = re.compile(r"\d\d?(?:[.-]\d\d?){2}")
-_YEAR_LAST = re.compile(r"\s*\d\d? ?[./-] ?\d")
 # pandas has no plain dates.
 _MIDNIGHT = re.compile(r"[T ]00:00(?::00(?:\.0+)?)?(?:Z|[-+]\d\d:?\d\d)?\s*$")
 # A spreadsheet saves them in its own language.
@@ -37,24 +34,6 @@ def readings(value: Any, kind: type) -> set[Any]:
         return spellings.as_dates(_MIDNIGHT.sub("", value))
     # A table has only text to write true with; an answer has JSON.
     return _FLAGS.get(value.strip().lower(), set()) if isinstance(value, Cell) else set()
-
-
-def days_of(texts: list[Any]) -> tuple[list[date], list[date]] | None:
-    """If all are dates: those with the day read first, and with the month. 1.2.10 may be a version."""
-    meant, orders = [], set()
-    for text in texts:
-        if not isinstance(text, str) or _VERSION.fullmatch(text) or not (days := readings(text, date)):
-            return None
-        meant.append(sorted(days, key=partial(_is_month_first, text)))
-        if len(days) == 1 and _YEAR_LAST.match(text) and (day := min(days)).day != day.month:
-            orders.add(_is_month_first(text, day))
-    both = [days[0] for days in meant], [days[-1] for days in meant]
-    # 20/03/2026 shows which number is the month in 05/03/2026 beside it.
-    return both if len(orders) != 1 else (both[min(orders)], both[min(orders)])
-
-
-def _is_month_first(text: str, day: date) -> bool:
-    return day.day != int(re.findall(r"\d+", text)[0])
 
 
 def type_of(value: Any) -> type | None:
