@@ -14,6 +14,8 @@ from redraft.workspace.git import git
 _STARTS = re.compile(r"\s*(?:diff --git |--- )")
 # `--recount` takes the next file's `---` line for a part of the hunk above it, unless a `diff` line parts them.
 _NEXT_FILE = re.compile(r"^[-+ \\].*\n(?=--- .*\n\+\+\+ .*\n@@ )", re.MULTILINE)
+# It takes blank lines after a file's last hunk for a part of that too.
+_GAP = re.compile(r"^([-+ \\].*\n)\n+(?=diff --git |--- .*\n\+\+\+ |\Z)", re.MULTILINE)
 _MOVED = re.compile(r'^(?:rename|copy) from "?(.*?)"?$', re.MULTILINE)
 # Git writes café.py as caf\303\251.py.
 _OCTAL = re.compile(rb"\\([0-3][0-7]{2})")
@@ -37,7 +39,7 @@ def answer_from_patch(workspace: Workspace, patch: str) -> Answer | None:
             Path(scratch, path).write_bytes(workspace.read(path).replace(b"\r\n", b"\n"))
         # Else git would look for a repository above, and take its paths from there.
         env = {"GIT_CEILING_DIRECTORIES": str(Path(scratch).parent)}
-        given = _NEXT_FILE.sub(r"\g<0>diff -u\n", patch.removesuffix("\n") + "\n")
+        given = _NEXT_FILE.sub(r"\g<0>diff -u\n", _GAP.sub(r"\1", patch.removesuffix("\n") + "\n"))
         ran = git(Path(scratch), "apply", "--recount", stdin=given.encode(), env=env, may_end=(1, 128))
         if ran.returncode:
             raise InputError(f"the patch does not apply: {one_line(ran.stderr.decode(errors='replace'), 300)}")

@@ -53,11 +53,13 @@ def test_a_patch_is_held_to_the_guard_and_the_tests(serve, shop):
     ("name", "written", "end"),
     [("b.txt", "{}/b.txt", "\n"), ("b.txt", "{}/b.txt", "\r\n"), ("café.txt", r'"{}/caf\303\251.txt"', "\n")],
 )
-def test_a_patch_of_two_files_applies_as_people_have_it(serve, name, written, end):
+@pytest.mark.parametrize("gap", ["", "\n\n"], ids=["close", "spaced"])
+def test_a_patch_of_two_files_applies_as_people_have_it(serve, name, written, end, gap):
     serve([whole("a.txt", "wrong\n")])
     folder = write("notes", {"a.txt": "old\n", name: f"old{end}".encode()})
     patch = "".join(
-        f"--- {path.format('a')}\n+++ {path.format('b')}\n@@ -1 +1 @@\n-old\n+new\n" for path in ("{}/a.txt", written)
+        f"--- {path.format('a')}\n+++ {path.format('b')}\n@@ -1 +1 @@\n-old\n+new\n{gap}"
+        for path in ("{}/a.txt", written)
     )
     with Client() as client:
         result = client.run("Renew.", workspace=folder, check={"type": "text", "required": "+new"}, max_attempts=1)
