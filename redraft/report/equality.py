@@ -24,7 +24,16 @@ _BROKEN_WORD = re.compile(r"(?<=[^\W\d])-\r?\n")
 _UNIT = re.compile(rf"(?<![a-z]){CURRENCY}(?![a-z])|%")
 # The currencies that a sign may mean. Any other means itself.
 _MEANT_BY = {
-    "$": "usd cad aud sgd nzd hkd brl mxn",
+    "$": "usd cad aud sgd nzd hkd twd brl mxn",
+    "us$": "usd",
+    "r$": "brl",
+    "hk$": "hkd",
+    "nt$": "twd",
+    "nz$": "nzd",
+    "mx$": "mxn",
+    "s$": "sgd",
+    **dict.fromkeys(("c$", "ca$"), "cad"),
+    **dict.fromkeys(("a$", "au$"), "aud"),
     "¥": "jpy cny",
     "kr": "sek nok dkk",
     "€": "eur",
@@ -34,7 +43,7 @@ _MEANT_BY = {
     "₩": "krw",
     "원": "krw",
     "円": "jpy",
-    "元": "cny",
+    "元": "cny hkd twd",
     "rmb": "cny",
     "rm": "myr",
     "zł": "pln",
@@ -85,9 +94,9 @@ def _units_clash(expected: Any, found: Any) -> bool:
 
 
 def _units(value: Any) -> list[set[str]]:
-    """What each of its signs may mean. The letters of US$ are passed over."""
-    signs = (re.sub(r"^[a-z]+(?=[$€£¥])|\.$", "", sign) for sign in _UNIT.findall(_bare(str(value))))
-    return [set(_MEANT_BY.get(sign, sign).split()) for sign in signs]
+    """What each of its signs may mean. Letters that are not known before a sign are passed over."""
+    signs = (sign.removesuffix(".") for sign in _UNIT.findall(_bare(str(value))))
+    return [set((_MEANT_BY.get(sign) or _MEANT_BY.get(sign[-1], sign)).split()) for sign in signs]
 
 
 def _wordings(text: str) -> set[str]:
