@@ -1,5 +1,6 @@
 """This process's connections to MCP servers, through the official SDK. Each is made once, and shared by all jobs."""
 
+import asyncio
 import math
 import os
 import tempfile
@@ -12,7 +13,7 @@ from typing import Any
 
 from redraft.models import credentials
 from redraft.models.http_client import new_http_client, why_unreachable
-from redraft.schemas.errors import Blocked, Transient
+from redraft.schemas.errors import Abandoned, Blocked, Transient
 from redraft.schemas.mcp_server import McpServer
 from redraft.schemas.text import one_line
 
@@ -32,6 +33,7 @@ class Session:
         self._portal: Any = None
         # The status is that of the last response, for a server behind a URL.
         self._exits, self._is_open, self._status = ExitStack(), False, 0
+        self._has_ended = False
         # Whether the last message that got an HTTP error may get through later.
         self._is_away = False
         # Infinite once it has answered.
@@ -57,9 +59,9 @@ class Session:
             try:
                 self._open()
                 return self._list()
-            except Exception as error:
+            except (Exception, asyncio.CancelledError) as error:
                 self.close()
-                raise self._why_down(error) from None
+                raise Abandoned if self._has_ended else self._why_down(error) from None
 
     def call(self, name: str, arguments: dict[str, Any], seconds: float, *, is_effect: bool) -> Any:
         """Raises ConnectionError if no reply came. The caller stops waiting after `seconds`."""
@@ -79,6 +81,11 @@ class Session:
         finally:
             del self._effects[call]
 
+    def end(self) -> None:
+        """For good. A step that is still waiting for it must not start it again."""
+        self._has_ended = True
+        self.close()
+
     def close(self) -> None:
         self._is_open = False
         with suppress(Exception):
@@ -89,6 +96,10 @@ class Session:
         from mcp import Client
 
         self._portal = self._exits.enter_context(start_blocking_portal())
+        # Else the portal waits for ever for a client that was still connecting.
+        self._exits.callback(self._portal.call, self._portal.stop, True)
+        if self._has_ended:
+            raise Abandoned
         client = Client(self._transport(), cache=None, validate_tool_results=False, read_timeout_seconds=START_SECONDS)
         self._client = self._exits.enter_context(self._portal.wrap_async_context_manager(client))
         self._is_open, self._must_start_by = True, math.inf
@@ -179,4 +190,4 @@ def held() -> Iterator[None]:
         with _LOCK:
             _holders -= 1
             while _SESSIONS and not _holders:
-                _SESSIONS.popitem()[1].close()
+                _SESSIONS.popitem()[1].end()

@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from redraft import Client, Job, RedraftError
+from redraft.agents import mcp_sessions
 from redraft.agents.mcp_sessions import Session
 from redraft.agents.mcp_tools import McpTool
 from redraft.agents.tools import Arguments
@@ -258,3 +259,47 @@ def test_a_variable_that_a_failing_server_prints_is_not_quoted(monkeypatch):
     monkeypatch.setenv("TOKEN", "a-long-secret")
     with pytest.raises(RedraftError, match=r"refused \$TOKEN$"):
         Session(McpServer(command=["sh", "-c", "echo refused $TOKEN >&2"], env="TOKEN")).refresh()
+
+
+SILENT = """
+import json, pathlib, sys
+for line in sys.stdin:
+    asked = json.loads(line)
+    if asked["method"] == sys.argv[1] and pathlib.Path("silent").exists():
+        pathlib.Path("asked").touch()
+    elif "id" in asked:
+        results = json.loads(pathlib.Path("results").read_text())
+        unknown = {"error": {"code": -32601, "message": "Method not found"}}
+        reply = {"result": results[asked["method"]]} if asked["method"] in results else unknown
+        print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], **reply}), flush=True)
+"""
+
+
+def by_hand(results=None, ignored=""):
+    """The tools of a server that is written without the SDK."""
+    usual = {
+        "initialize": {
+            "protocolVersion": "2025-06-18",
+            "capabilities": {},
+            "serverInfo": {"name": "a", "version": "1"},
+        },
+        "tools/list": {"tools": [{"name": "send", "inputSchema": {"type": "object"}}]},
+        "tools/call": {"content": [{"type": "text", "text": "It is sent."}]},
+    }
+    Path("results").write_text(json.dumps({key: one for key, one in (usual | (results or {})).items() if one}))
+    return {"mcp": {"command": [sys.executable, "-c", SILENT, ignored]}, "effect": False}
+
+
+@pytest.mark.parametrize("ignored", ["initialize", "tools/list"])
+def test_a_worker_that_closes_ends_a_server_that_a_step_is_waiting_for(serve, ignored):
+    serve(["Hi"])
+    tools = by_hand(ignored=ignored)
+    with Client() as client:
+        if ignored == "tools/list":
+            client.run("Open it.", check=SHORT, tools=tools)
+        Path("silent").touch()
+        client.submit(Job(task="Wait.", check=SHORT, tools=tools))
+        until(Path("asked").exists)
+        [opened] = mcp_sessions._SESSIONS.values()
+    until(lambda: not opened._lock.locked(), 10)
+    assert not [child for child in psutil.Process().children() if SILENT in child.cmdline()]
