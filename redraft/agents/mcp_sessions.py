@@ -39,8 +39,10 @@ class Session:
         # Infinite once it has answered.
         self._must_start_by = time.monotonic() + _FIRST_START_SECONDS
         self._log = tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115
-        # When each effect under way is overdue.
-        self._effects: dict[object, float] = {}
+        # When each call under way is overdue, and whether it is an effect.
+        self._calls: dict[object, tuple[float, bool]] = {}
+        # Whether a call has had no reply since it last listed its tools.
+        self._is_in_doubt = False
         # As the server listed them last.
         self.tools: list[Any] = []
 
@@ -48,8 +50,9 @@ class Session:
         """List its tools, which also shows that it is up. Raises Transient or Blocked."""
         credentials.require_extra("a tool from an MCP server", "mcp", "mcp")
         with self._lock:
-            # One that does a thing at a time would not answer, and be closed in the middle of another job's effect.
-            if self._is_open and time.monotonic() < max(self._effects.copy().values(), default=0):
+            # One that does a thing at a time would not answer, and be closed in the middle of another job's call.
+            spared = [due for due, is_effect in self._calls.copy().values() if is_effect or not self._is_in_doubt]
+            if self._is_open and time.monotonic() < max(spared, default=0):
                 return None
             # One that has restarted since is not down.
             if self._is_open:
@@ -69,7 +72,7 @@ class Session:
 
         # At its own timeout the SDK has the server cancel the call.
         patience = _EFFECT_SECONDS if is_effect else seconds + 1
-        self._effects[call := object()] = time.monotonic() + seconds if is_effect else 0
+        self._calls[call := object()] = time.monotonic() + seconds, is_effect
         try:
             return self._portal.call(partial(self._client.call_tool, name, arguments, read_timeout_seconds=patience))
         except Exception as error:
@@ -77,9 +80,10 @@ class Session:
             has_no_reply = isinstance(error, ConnectionClosedError | RequestTimeoutError)
             if isinstance(error, MCPError) and not (has_no_reply or is_away):
                 raise
+            self._is_in_doubt = True
             raise ConnectionError(str(self._why_down(error))) from None
         finally:
-            del self._effects[call]
+            del self._calls[call]
 
     def end(self) -> None:
         """For good. A step that is still waiting for it must not start it again."""
@@ -136,7 +140,7 @@ class Session:
             tools += page.tools
             if not (page.tools and (cursor := page.next_cursor)):
                 break
-        self.tools = tools
+        self.tools, self._is_in_doubt = tools, False
 
     def _last_words(self) -> str:
         """They are stored, so without the variables that it was given. A short value is no secret."""

@@ -229,12 +229,14 @@ def test_an_effect_goes_on_past_its_timeout(serve):
         until(Path("credit").exists)
 
 
-def test_a_busy_server_is_not_asked_whether_it_is_up(serve):
+@pytest.mark.parametrize("effect", [True, False])
+def test_a_busy_server_is_not_asked_whether_it_is_up(serve, effect):
     serve(
         lambda call: ToolUse("transfer", {"blocks": True}) if "Pay" in call.prompt and not Path("go").exists() else "Hi"
     )
     with Client() as client:
-        paying = client.submit(Job(task="Pay.", check=SHORT, tools=AT_THE_BANK, approved="transfer"))
+        tools = AT_THE_BANK | {"effect": effect}
+        paying = client.submit(Job(task="Pay.", check=SHORT, tools=tools, approved=["transfer"] * effect))
         until(Path("debit").exists)
         assert client.submit(Job(task="Greet.", check=SHORT, tools=AT_THE_BANK)).wait(30).status == "passed"
         Path("go").touch()
