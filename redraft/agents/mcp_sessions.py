@@ -11,9 +11,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
 
+from pydantic import ValidationError
+
 from redraft.models import credentials
 from redraft.models.http_client import new_http_client, why_unreachable
 from redraft.schemas.errors import Abandoned, Blocked, Transient
+from redraft.schemas.fields import explain
 from redraft.schemas.mcp_server import McpServer
 from redraft.schemas.text import one_line
 
@@ -24,6 +27,7 @@ _FIRST_START_SECONDS = 5
 _EFFECT_SECONDS = 2 * 86_400
 # What the SDK says for an HTTP error that is no message of the server's, such as a gateway's.
 _HTTP_ERROR = "Server returned an error response"
+_NO_SUCH_METHOD = -32601
 
 
 class Session:
@@ -76,6 +80,9 @@ class Session:
         try:
             return self._portal.call(partial(self._client.call_tool, name, arguments, read_timeout_seconds=patience))
         except Exception as error:
+            # After an effect, a reply that cannot be read leaves the outcome unknown.
+            if isinstance(error, ValidationError) and not is_effect:
+                raise ValueError(f"the server's reply is not valid MCP: {explain(error)}") from None
             is_away = self._is_away and str(error) == _HTTP_ERROR
             has_no_reply = isinstance(error, ConnectionClosedError | RequestTimeoutError)
             if isinstance(error, MCPError) and not (has_no_reply or is_away):
@@ -160,6 +167,10 @@ class Session:
             return Blocked(f"the MCP server `{self._server.label}` cannot be started: {error}")
         if self._status in (401, 403):
             return Blocked(f"the MCP server {self._server.label} answered {self._status}; see its `headers`")
+        if isinstance(error, ValidationError):
+            return Blocked(f"the MCP server `{self._server.label}` sent what is not valid MCP: {explain(error)}")
+        if getattr(error, "code", None) == _NO_SUCH_METHOD:
+            return Blocked(f"the MCP server `{self._server.label}` offers no tools")
         said = one_line(f"{why_unreachable(error)} {self._last_words()}", 400)
         # One that has never worked here lacks a package or a setting, which no waiting will cure.
         if self._server.command and time.monotonic() > self._must_start_by:

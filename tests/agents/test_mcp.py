@@ -305,3 +305,18 @@ def test_a_worker_that_closes_ends_a_server_that_a_step_is_waiting_for(serve, ig
         [opened] = mcp_sessions._SESSIONS.values()
     until(lambda: not opened._lock.locked(), 10)
     assert not [child for child in psutil.Process().children() if SILENT in child.cmdline()]
+
+
+@pytest.mark.parametrize(
+    ("listing", "why"), [({"tools": [{"name": "send", "inputSchema": {}}]}, "not valid MCP"), (None, "offers no tools")]
+)
+def test_a_list_of_tools_that_no_waiting_will_cure_pauses_the_batch(serve, solve, listing, why):
+    serve([])
+    result = solve(check=SHORT, tools=by_hand({"tools/list": listing}))
+    assert (result.reason, why in result.detail) == ("paused", True)
+
+
+def test_a_result_that_cannot_be_read_is_no_outage(serve, solve):
+    server = serve([ToolUse("send", {}), "Hi"])
+    result = solve(check=SHORT, tools=by_hand({"tools/call": {"content": None}}))
+    assert (result.status, "not valid MCP" in server.calls[1].prompt) == ("passed", True)
