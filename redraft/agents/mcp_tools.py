@@ -54,7 +54,8 @@ def tools_of(entry: McpTools) -> list[McpTool]:
             function=partial(_call, opened, entry, one.name),
             effect=entry.is_effect(one.name),
             timeout=entry.timeout,
-            schema=one.input_schema,
+            # Servers in Go write null for an empty list or map.
+            schema={key: value for key, value in one.input_schema.items() if value is not None},
         )
         for one in opened.tools
         if one.name in (entry.only or [one.name])

@@ -320,3 +320,10 @@ def test_a_result_that_cannot_be_read_is_no_outage(serve, solve):
     server = serve([ToolUse("send", {}), "Hi"])
     result = solve(check=SHORT, tools=by_hand({"tools/call": {"content": None}}))
     assert (result.status, "not valid MCP" in server.calls[1].prompt) == ("passed", True)
+
+
+def test_a_null_in_a_schema_counts_as_left_out(serve, solve):
+    server = serve([ToolUse("send", {}), "Hi"])
+    send = {"name": "send", "inputSchema": {"type": "object", "properties": None, "required": None}}
+    assert solve(check=SHORT, tools=by_hand({"tools/list": {"tools": [send]}})).status == "passed"
+    assert "It is sent." in server.calls[1].prompt
