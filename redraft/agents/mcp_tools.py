@@ -87,7 +87,7 @@ def _call(opened: Session, entry: McpTools, name: str, /, **arguments: Any) -> A
 
 
 def _tells_all(text: str, data: Any) -> bool:
-    values = (value for _, value in walk(data) if isinstance(value, str | int | float) and not isinstance(value, bool))
+    values = (value for _, value in walk(data) if isinstance(value, str | int | float))
     return all(str(value) in text or json.dumps(value, ensure_ascii=False) in text for value in values)
 
 

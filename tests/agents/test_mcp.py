@@ -327,3 +327,10 @@ def test_a_null_in_a_schema_counts_as_left_out(serve, solve):
     send = {"name": "send", "inputSchema": {"type": "object", "properties": None, "required": None}}
     assert solve(check=SHORT, tools=by_hand({"tools/list": {"tools": [send]}})).status == "passed"
     assert "It is sent." in server.calls[1].prompt
+
+
+def test_a_flag_that_a_results_text_leaves_out_reaches_the_model(serve, solve):
+    server = serve([ToolUse("send", {}), "Hi"])
+    result = {"content": [{"type": "text", "text": "Checked."}], "structuredContent": {"in_stock": False}}
+    solve(check=SHORT, tools=by_hand({"tools/call": result}))
+    assert '"in_stock": false' in server.calls[1].prompt
