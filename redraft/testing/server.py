@@ -11,7 +11,7 @@ from typing import Any, Self
 from redraft.testing.batches import ScriptedBatches
 from redraft.testing.bill import Charge, Rates
 from redraft.testing.http_server import KEY, HttpServer
-from redraft.testing.script import SERVED_BY, Call, Error, Reply, ToolUse, prompt_of
+from redraft.testing.script import SERVED_BY, Call, Error, Reply, ToolUse, counted, prompt_of
 
 Line = str | ToolUse | Reply | Error
 
@@ -89,12 +89,15 @@ class ScriptedServer:
         try:
             is_reflection = stage == "reflect" or (custom_id and _ASKS_TO_REFLECT in call.prompt)
             line = (self._reflection if is_reflection else self._script)(call)
-        except Exception as error:
+            if not isinstance(line, Line):
+                return Error(400, f"the script gave {line!r}, which is no string, ToolUse, Reply or Error")
+            line = Reply(line) if isinstance(line, str) else Reply(tools=[line]) if isinstance(line, ToolUse) else line
+            # Counting reads all of a reply, so one that cannot be sent fails here.
+            return counted(line, body) if isinstance(line, Reply) else line
+        # Also pytest's `fail` and `skip`. A dropped connection would be waited out as an outage.
+        except BaseException as error:
             traceback.print_exc()
             return Error(400, f"the script raised {error!r}")
-        if not isinstance(line, Line):
-            return Error(400, f"the script gave {line!r}, which is no string, ToolUse, Reply or Error")
-        return Reply(line) if isinstance(line, str) else Reply(tools=[line]) if isinstance(line, ToolUse) else line
 
 
 def _restore(name: str, value: str | None) -> None:

@@ -18,3 +18,11 @@ def test_it_counts_a_system_prompt_and_a_tools_arguments(serve, solve, model):
 def test_a_line_of_the_wrong_type_fails_its_job_and_is_no_outage(serve, solve):
     serve(lambda _: None)
     assert "the script gave None" in solve(check=SHORT).detail
+
+
+@pytest.mark.parametrize(
+    "script", [[Reply({"a": 1})], [ToolUse("pay", {"ids": {1}})], lambda _: pytest.fail("No call was expected.")]
+)
+def test_a_line_that_cannot_be_sent_fails_its_job_and_is_no_outage(serve, solve, script):
+    serve(script)
+    assert "the script raised" in solve(check=SHORT).detail
