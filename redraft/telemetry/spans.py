@@ -158,11 +158,13 @@ def _messages(step: Step, prompt: Prompt) -> Attributes:
         said += [{"role": "assistant", "parts": _parts(turn.text, turn.calls)}, {"role": "tool", "parts": answers}]
     finish = "error" if step.fault else "tool_call" if step.calls else "stop"
     reply = {"role": "assistant", "parts": _parts(step.reply or "", step.calls), "finish_reason": finish}
-    return {
-        "gen_ai.system_instructions": json.dumps(_parts(prompt.system, [])),
-        "gen_ai.input.messages": json.dumps(said),
-        "gen_ai.output.messages": json.dumps([reply]),
+    messages = {
+        "gen_ai.system_instructions": _parts(prompt.system, []),
+        "gen_ai.input.messages": said,
+        "gen_ai.output.messages": [reply],
     }
+    # Escapes would treble the size of Russian or Greek, and hide it from a search.
+    return {name: storable(json.dumps(value, ensure_ascii=False)) for name, value in messages.items()}
 
 
 def _parts(text: str, calls: list[ToolCall]) -> list[dict[str, str]]:

@@ -317,3 +317,10 @@ def test_without_the_extra_or_a_usable_setting_jobs_still_run(bench, tmp_path, m
     bench.telemetry.close()
     assert batches.progress(bench.db, bench.batch).passed == 1
     assert [warning in record.message for record in caplog.records] == ([True] if warning else [])
+
+
+def test_captured_text_is_not_escaped(serve, solve, collector, monkeypatch):
+    monkeypatch.setenv(CAPTURE, "true")
+    serve(["Да"])
+    solve(check=SHORT)
+    assert "Да" in collector.named("chat scripted")[0]["gen_ai.output.messages"]
