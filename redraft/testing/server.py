@@ -28,12 +28,12 @@ class ScriptedServer:
 
     def __init__(
         self,
-        script: Iterable[Line] | Callable[[Call], Line],
+        script: Line | Iterable[Line] | Callable[[Call], Line],
         *,
         reflection: Line | Callable[[Call], Line] = _REFLECTION,
     ):
         self.calls: list[Call] = []
-        self._lines = iter(() if callable(script) else [script] if isinstance(script, str) else script)
+        self._lines = iter(() if callable(script) else [script] if isinstance(script, Line) else script)
         self._script = script if callable(script) else self._next_line
         self._reflection = reflection if callable(reflection) else lambda _: reflection
         self._lock = threading.Lock()

@@ -26,3 +26,8 @@ def test_a_line_of_the_wrong_type_fails_its_job_and_is_no_outage(serve, solve):
 def test_a_line_that_cannot_be_sent_fails_its_job_and_is_no_outage(serve, solve, script):
     serve(script)
     assert "the script raised" in solve(check=SHORT).detail
+
+
+def test_one_line_is_a_script(serve, solve):
+    serve(Reply("Hi"))
+    assert solve(check=SHORT).answer == "Hi"
