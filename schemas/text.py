@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import signal
 from decimal import Decimal
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -63,6 +64,11 @@ def plural(count: int, noun: str) -> str:
 def some_of(names: list[str], most: int = 10) -> str:
     more = len(names) - most
     return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def exit_status(status: int) -> str:
+    """A negative one is the signal that ended the process."""
+    return f"status {status}" + (f" ({signal.strsignal(-status)})" if 0 < -status < signal.NSIG else "")
 
 
 def dollars(amount: float | Decimal | None) -> str:

@@ -20,7 +20,7 @@ from redraft.cli.constants import BAD_INPUT, DASHBOARD_PORT
 from redraft.cli.servers import GRACE_SECONDS
 from redraft.dashboard.listener import listen, url
 from redraft.schemas.errors import SetupError
-from redraft.schemas.text import digest
+from redraft.schemas.text import digest, exit_status
 from redraft.settings import Settings
 from redraft.store.database import Database
 from redraft.store.engines import make_home
@@ -46,7 +46,7 @@ class Service:
             if status == BAD_INPUT and not self.start_at:
                 raise SetupError(f"{self.name} could not start")
             self.delay = min(self.delay * 2, 30) if now - self.start_at < 30 else 0.5
-            terminal.note(f"{self.name} ended with status {status}, and starts again.", "yellow")
+            terminal.note(f"{self.name} ended with {exit_status(status)}, and starts again.", "yellow")
             self.process, self.start_at = None, now + self.delay
         if not self.process and now >= self.start_at:
             # In a session of its own, so that Ctrl-C reaches only us and the order of stopping is ours.

@@ -20,6 +20,7 @@ from redraft.formats.pages import Document, Unreadable
 from redraft.schemas.cores import cores
 from redraft.schemas.errors import Blocked
 from redraft.schemas.reading import Reading
+from redraft.schemas.text import exit_status
 
 MAX_MEMORY_BYTES = 2 * 2**30
 
@@ -59,7 +60,7 @@ class _Parser:
         except (EOFError, ConnectionError, psutil.NoSuchProcess):
             if (status := self._process.wait()) == -signal.SIGPROF:
                 raise Unreadable(f"takes more than {time_limit.SECONDS:g} s to read") from None
-            raise Unreadable(f"crashed its parser, with status {status}") from None
+            raise Unreadable(f"crashed its parser, with {exit_status(status)}") from None
 
     def close(self) -> None:
         self._process.kill()

@@ -25,7 +25,7 @@ from redraft.sandbox.readable_paths import can_read
 from redraft.sandbox.toolchains import cache_home
 from redraft.schemas.check_spec import has_pytest, split_command
 from redraft.schemas.errors import Blocked, Permanent
-from redraft.schemas.text import digest, one_line
+from redraft.schemas.text import digest, exit_status, one_line
 from redraft.workspace.files import Workspace, backdate_if_compiled, folders_of
 from redraft.workspace.guard import Guard
 from redraft.workspace.protected_files import DEPENDENCY_LISTS
@@ -216,7 +216,7 @@ def _run(context: CheckContext, launch: Launch) -> None:
     except Permanent as error:
         raise Permanent(f"setup: {error}") from None
     if completed.exceeded or completed.status:
-        why = past_limit(completed, launch, name) or f"{name} ended with status {completed.status}:"
+        why = past_limit(completed, launch, name) or f"{name} ended with {exit_status(completed.status)}:"
         told = one_line(completed.output.strip()[-350:], 350)
         remedy = " If it needs that path, list it under the check's `readable`." * ("Permission denied" in told)
         raise Permanent(f"{why} {told}{remedy}")

@@ -22,7 +22,7 @@ from redraft.sandbox.process import CompletedRun, past_limit
 from redraft.schemas.errors import Permanent
 from redraft.schemas.fields import Label
 from redraft.schemas.signal import Finding
-from redraft.schemas.text import one_line
+from redraft.schemas.text import exit_status, one_line
 
 # Enough for a line from each of a hundred thousand tests.
 _KEPT_BYTES = 16 * 2**20
@@ -226,7 +226,7 @@ def _by_status(context: CheckContext, run: _CommandRun) -> CheckReport:
     if errors := _errors(context, run):
         # Below any run of the tests, where the baseline had one.
         return CheckReport(errors, score=0 if context.baseline_facts.get("ran") else 1 / (1 + len(errors)))
-    message = f"The command ended with status {run.completed.status}.\n{shown}".strip()
+    message = f"The command ended with {exit_status(run.completed.status)}.\n{shown}".strip()
     warnings = diagnostics.located(run.output, _paths(context))
     # Its status alone does not tell one wrong answer from another.
     has_detail = re.search(r"[\d\"'=]", run.output)

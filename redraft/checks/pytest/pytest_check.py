@@ -18,7 +18,7 @@ from redraft.schemas.errors import InputError, Permanent
 from redraft.schemas.fields import OneOrMore
 from redraft.schemas.job import Job
 from redraft.schemas.signal import Finding
-from redraft.schemas.text import one_line, plural, shorten
+from redraft.schemas.text import exit_status, one_line, plural, shorten
 from redraft.workspace.files import Workspace
 from redraft.workspace.guard import HOLDS_TESTS
 from redraft.workspace.patterns import compile_patterns, matches_any, tidy
@@ -134,7 +134,7 @@ def _judge(context: CheckContext, run: _PytestRun, results: TestResults, triage:
         message = "The test run ended early, with status 0. Your code may not exit the process that tests it."
         refusals.append(refusal(message, record.running))
     elif not record.finished or (not findings and completed.status not in fine):
-        message = f"The test run ended with status {completed.status}.\n{shorten(completed.output, 1500)}"
+        message = f"The test run ended with {exit_status(completed.status)}.\n{shorten(completed.output, 1500)}"
         findings.append(Finding(message=message.strip(), where=record.running))
     elif absent := [test for test in results.absent if test in record.skipped or not findings]:
         (findings if context.is_baseline else refusals).append(shortcuts.not_run(absent))

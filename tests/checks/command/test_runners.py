@@ -488,3 +488,8 @@ def test_warnings_do_not_crowd_out_a_failure_that_names_no_file():
     warnings = "".join(f"a.c:{n}:5: warning: unused variable\n    {n} | int x;\n      |     ^\n" for n in range(1, 99))
     repository = Repository({"a.c": "", "said": f"{warnings}sum was 4, not 5\n{warnings}"}, "sh -c 'cat said; exit 1'")
     assert repository.baseline.findings[0].message == "The command ended with status 1.\nsum was 4, not 5"
+
+
+def test_a_signal_that_ends_the_command_is_named():
+    repository = Repository({"a.c": ""}, "sh -c 'kill -SEGV $$'")
+    assert "(Segmentation fault" in repository.baseline.findings[0].message
