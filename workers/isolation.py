@@ -27,6 +27,7 @@ from redraft.schemas.history import History
 from redraft.schemas.job import Job
 from redraft.schemas.moves import End, Stage
 from redraft.schemas.result import Reason, Status
+from redraft.schemas.text import exit_status
 from redraft.store.claims import Claim, Outcome
 from redraft.store.retries import with_retries
 from redraft.tasks.model_call import CALL_SECONDS
@@ -74,7 +75,7 @@ def run(step: Callable[[], Outcome], claim: Claim, job: Job, deadline: Deadline,
         if outcome is None:
             raise Abandoned
         return outcome
-    how = "hung" if output is None else f"died with status {child.returncode}"
+    how = "hung" if output is None else f"died with {exit_status(child.returncode)}"
     why = f"its {claim.stage} step outlived {claim.lost_leases} workers, and then {how} in a process of its own"
     end = End(Status.FAILED, Reason.CRASHED, why)
     return Outcome(end, History.model_validate(claim.history), claim.blank_step())
