@@ -1,6 +1,7 @@
 """The `pytest` check: run the tests on a fresh copy, and judge by each test's own outcome."""
 
 import posixpath
+import re
 import shlex
 from dataclasses import replace
 from pathlib import Path
@@ -26,6 +27,8 @@ from redraft.workspace.patterns import compile_patterns, matches_any, tidy
 _TESTS_FAILED = 1
 _USAGE_ERROR = 4
 _NO_TESTS = 5
+# What argparse objects to, after its line of usage.
+_BAD_ARGUMENTS = re.compile(r": error: ((?:unrecognized arguments|argument \S+): .*)")
 _SEARCHED_FOR = (
     *("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"),
     *("pyproject.toml", "tox.ini", "setup.cfg", "conftest.py"),
@@ -120,6 +123,9 @@ def _require_tests(context: CheckContext, run: _PytestRun) -> None:
     if context.is_baseline and not context.job.unprotect and not (record.tests or record.failures or record.skipped):
         # A conftest.py that fails to import ends with the same status, but an answer can mend that.
         misused = completed.status == _USAGE_ERROR and "while loading conftest" not in completed.output
+        if misused and (bad := _BAD_ARGUMENTS.search(completed.output)):
+            remedy = "; if a plugin adds that option, install it where the check runs" * ("unrecognized" in bad[1])
+            raise Permanent(f"pytest refused its arguments: {one_line(bad[1], 400)}{remedy}")
         if misused or completed.status == _NO_TESTS:
             raise Permanent(f"pytest found no tests to run: {_last_words(completed)}")
 

@@ -78,6 +78,17 @@ def test_a_check_that_cannot_run_fails_the_job_with_no_call(serve, solve, shop, 
     assert command.split()[-1] in result.detail or "deselected" in result.detail
 
 
+@pytest.mark.parametrize(
+    ("flag", "start", "blames_plugin"),
+    [("--no-such-flag", "unrecognized arguments: --no-such-flag;", True), ("--tb=no-such", "argument --tb:", False)],
+)
+def test_a_flag_that_pytest_refuses_is_not_taken_for_missing_tests(serve, solve, shop, flag, start, blames_plugin):
+    serve([])
+    detail = solve(**FIX_THE_SHOP | {"check": f"pytest {flag}"}).detail
+    assert detail.startswith(f"pytest refused its arguments: {start}")
+    assert ("plugin" in detail) == blames_plugin
+
+
 def test_an_interpreter_without_pytest_fails_the_job(serve, solve, shop):
     venv.create(shop / "env")
     serve([])
