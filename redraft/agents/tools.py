@@ -4,10 +4,11 @@ import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeVar, get_type_hints, overload
+from typing import Annotated, Any, TypeVar, overload
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 
+from redraft.checks.custom.hints import hint_of
 from redraft.checks.custom.imports import is_same_definition, own_name
 from redraft.checks.pydantic.instances import validate_rest
 from redraft.checks.pydantic.json_validation import SLIPS, is_about_type, validate_json
@@ -138,14 +139,13 @@ def find(name: str) -> Tool:
 
 
 def _arguments(function: Callable[..., Any]) -> type[BaseModel]:
-    hints = get_type_hints(function, include_extras=True)
     fields: dict[str, Any] = {}
     for name, parameter in inspect.signature(function).parameters.items():
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise ValueError(f"its parameter {name!r} cannot be given by name")
-        if name not in hints:
+        if parameter.annotation is parameter.empty:
             raise ValueError(f"its parameter {name!r} has no type")
         default = ... if parameter.default is parameter.empty else parameter.default
         # Under an alias, since a parameter may well be called `schema` or `json`, as Pydantic's own things are.
-        fields[f"argument_{name}"] = Annotated[hints[name], Field(alias=name)], default
+        fields[f"argument_{name}"] = Annotated[hint_of(function, parameter), Field(alias=name)], default
     return create_model(function.__name__, __base__=Arguments, **fields)

@@ -16,7 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from redraft.checks.context import CheckContext
 from redraft.checks.custom import loaded_source
 from redraft.checks.custom.code_digest import code_digest, globals_digest, helpers_digest
-from redraft.checks.custom.hints import hints_of
+from redraft.checks.custom.hints import usable_hint_of
 from redraft.checks.custom.identity import identity_digest
 from redraft.checks.custom.imports import is_same_definition, own_name
 from redraft.checks.custom.reachable_code import Global, globals_read, users_parts
@@ -105,12 +105,11 @@ class Check:
         if self.takes_context:
             model: type[Options] = self.parameters["options"].annotation
             return model
-        hints = hints_of(self.function)
         _, *parameters = self.parameters.values()
         # Under an alias, since an option may well be called `schema` or `fields`, as Pydantic's own things are.
         fields: dict[str, Any] = {
             f"option_{p.name}": (
-                hints.get(p.name, Any),
+                usable_hint_of(self.function, p),
                 Field(... if p.default is p.empty else p.default, alias=p.name),
             )
             for p in parameters

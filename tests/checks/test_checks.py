@@ -97,6 +97,15 @@ def test_an_option_whose_hint_cannot_be_validated_is_passed_as_it_is(serve, solv
     assert solve(check={"type": fits, "bounds": {"most": 5}, "least": "2"}).status == "passed"
 
 
+def test_a_hint_that_cannot_be_resolved_leaves_the_others_in_force(serve, solve):
+    def is_not(answer, code: "Decimal") -> "OnlyWhileTypeChecking[str]":  # noqa: F821
+        if Decimal(answer) == code:
+            yield "Not that one."
+
+    serve(["7"])
+    assert solve(check={"type": is_not, "code": "7"}, max_attempts=1).status == "unresolved"
+
+
 @redraft.check
 async def has_docstring(answer, workspace):
     return None if '"""' in (workspace / "orders/total.py").read_text() else "total.py needs a docstring"

@@ -1,30 +1,31 @@
-"""The type hints by which a user's check has its options validated."""
+"""The type hints by which a user's check has its options validated, and a tool its arguments."""
 
 import inspect
 from collections.abc import Callable
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, get_type_hints
 
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter
 from pydantic_core import SchemaError
 
 
-def hints_of(function: Callable[..., Any]) -> dict[str, Any]:
-    if isinstance(function, partial):
-        return hints_of(function.func)
-    annotated = function if inspect.isroutine(inspect.unwrap(function)) else type(function).__call__
-    try:
-        hints = get_type_hints(annotated, include_extras=True)
-    except (NameError, TypeError):
-        return {}
-    return {name: hint for name, hint in hints.items() if _can_validate(hint)}
+def hint_of(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
+    """On its own, since another hint may name what is imported only under TYPE_CHECKING."""
+    while isinstance(function := inspect.unwrap(function), partial):
+        function = function.func
+    annotated = function if inspect.isroutine(function) else inspect.unwrap(type(function).__call__)
+    generics = {variable.__name__: variable for variable in getattr(annotated, "__type_params__", ())}
+    alone = SimpleNamespace(__annotations__={"hint": parameter.annotation})
+    return get_type_hints(alone, getattr(annotated, "__globals__", {}), generics, include_extras=True)["hint"]
 
 
-def _can_validate(hint: Any) -> bool:
-    """Pydantic cannot for a Protocol, nor for `typing.TypedDict` before Python 3.12."""
+def usable_hint_of(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
+    """Pydantic cannot use a Protocol, nor `typing.TypedDict` before Python 3.12."""
     try:
+        hint: Any = Any if parameter.annotation is parameter.empty else hint_of(function, parameter)
         # In a list, since a model takes no config from outside.
         TypeAdapter(list[hint], config=ConfigDict(arbitrary_types_allowed=True))
-    except (PydanticUserError, SchemaError):
-        return False
-    return True
+    except (NameError, AttributeError, TypeError, PydanticUserError, SchemaError):
+        return Any
+    return hint

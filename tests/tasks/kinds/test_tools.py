@@ -278,6 +278,13 @@ def test_parameters_keep_their_types_names_and_descriptions():
     assert found.spec.parameters["properties"]["json"]["description"] == "Boxes."
 
 
+def test_a_tools_return_hint_need_not_resolve():
+    @redraft.tool
+    def rows_up_to(most: "int") -> "OnlyWhileTypeChecking": ...  # noqa: F821
+
+    assert tools.find("rows_up_to").read('{"most": "2"}') == {"most": 2}
+
+
 def untyped(x): ...
 def variadic(*x: int): ...
 def opaque(x: Client): ...
