@@ -95,8 +95,8 @@ class Check:
     def arguments(self, spec: CheckSpec) -> dict[str, Any]:
         """The options as keyword arguments for a user's function."""
         options = self.options(spec)
-        fields = type(options).model_fields
-        return {name.removeprefix("option_") if name in fields else name: value for name, value in options}
+        fields, given = type(options).model_fields, options.model_fields_set
+        return {name.removeprefix("option_") if name in fields else name: one for name, one in options if name in given}
 
     @cached_property
     def options_model(self) -> type[Options]:
@@ -110,7 +110,8 @@ class Check:
         fields: dict[str, Any] = {
             f"option_{p.name}": (
                 usable_hint_of(self.function, p),
-                Field(... if p.default is p.empty else p.default, alias=p.name),
+                # The function keeps its own default, since Pydantic would hand it a copy.
+                Field(... if p.default is p.empty else None, alias=p.name),
             )
             for p in parameters
             if p.kind not in _VARIADIC and p.name not in ("workspace", "timeout")

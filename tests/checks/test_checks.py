@@ -81,6 +81,18 @@ def test_the_options_of_any_callable_are_held_to_its_hints(serve, solve, functio
         solve(check={"type": function, "chars": "few"})
 
 
+def test_a_check_gets_its_own_defaults_and_no_copies(serve, solve):
+    def is_new(answer, seen, locks):
+        with locks["seen"]:
+            if answer in seen:
+                return "That has been used."
+            return seen.add(answer)
+
+    serve(["Hi", "Hi"])
+    check = partial(is_new, seen=set(), locks={"seen": threading.Lock()})
+    assert [solve(check=check, max_attempts=1).status for _ in range(2)] == ["passed", "unresolved"]
+
+
 class Measure(Protocol):
     def __call__(self, text): ...
 

@@ -14,7 +14,8 @@ def hint_of(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
     """On its own, since another hint may name what is imported only under TYPE_CHECKING."""
     while isinstance(function := inspect.unwrap(function), partial):
         function = function.func
-    annotated = function if inspect.isroutine(function) else inspect.unwrap(type(function).__call__)
+    method = inspect.getattr_static(function, "__init__") if isinstance(function, type) else type(function).__call__
+    annotated = function if inspect.isroutine(function) else inspect.unwrap(method)
     generics = {variable.__name__: variable for variable in getattr(annotated, "__type_params__", ())}
     alone = SimpleNamespace(__annotations__={"hint": parameter.annotation})
     return get_type_hints(alone, getattr(annotated, "__globals__", {}), generics, include_extras=True)["hint"]
