@@ -21,14 +21,13 @@ from redraft.schemas.errors import (
     RetryLater,
     Throttled,
     ToolFailed,
-    Transient,
 )
 from redraft.schemas.history import Fault
 from redraft.schemas.moves import Stage
 from redraft.schemas.result import Reason
 from redraft.schemas.text import one_line, storable
 from redraft.store.database import cause_of, is_outage
-from redraft.tasks.library_errors import as_transient
+from redraft.tasks.library_errors import as_transient, last_tried
 
 log = logging.getLogger("redraft")
 
@@ -51,7 +50,7 @@ def classify(error: Exception, stage: Stage) -> Fault:
         raise RetryLater(1, f"the worker is at its limit of open files or processes ({error.strerror})")
     if isinstance(error, RuntimeError) and "determine home directory" in str(error):
         return Fault(kind="account", stage=stage, message="the worker has no home folder; set HOME")
-    if transient := error if isinstance(error, Transient) else as_transient(error):
+    if transient := as_transient(error):
         wait, is_throttled = seconds_of(transient.retry_after), isinstance(transient, Throttled)
         return Fault(kind="transient", stage=stage, message=message, retry_after=wait, is_throttled=is_throttled)
 
@@ -82,7 +81,8 @@ def _describe(error: Exception) -> str:
     # A user looks for a line of their own, not for one deep in a library.
     frames = users_frames(error) or traceback.extract_tb(error.__traceback__)
     frame = next((each for each in reversed(frames) if not _is_in_library(each.filename)), frames[-1])
-    return f"{type(error).__name__}: {one_line(str(error), 480)} ({Path(frame.filename).name}, line {frame.lineno})"
+    cause = last_tried(error)
+    return f"{type(cause).__name__}: {one_line(str(cause), 480)} ({Path(frame.filename).name}, line {frame.lineno})"
 
 
 def _is_in_library(file: str) -> bool:

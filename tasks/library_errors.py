@@ -27,7 +27,14 @@ _NO_ROUTE = (errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTDOWN, errno.EHOSTUNRE
 _SQLSTATES = ("08", "40", "53", "55P03", "57")
 
 
+def last_tried(error: BaseException) -> BaseException:
+    """When tenacity gives up, its RetryError stands for any error at all."""
+    return (error.__cause__ or error) if type(error).__module__ == "tenacity" else error
+
+
 def as_transient(error: BaseException) -> Transient | None:
+    if isinstance(error := last_tried(error), Transient):
+        return error
     if isinstance(error, BaseExceptionGroup):
         found = list(map(as_transient, error.exceptions))
         return found[0] if all(found) else None

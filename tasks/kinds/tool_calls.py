@@ -20,7 +20,7 @@ from redraft.schemas.text import shorten, storable
 from redraft.store import approvals
 from redraft.store.database import Database
 from redraft.tasks.kinds.call_identity import identities
-from redraft.tasks.library_errors import as_transient
+from redraft.tasks.library_errors import as_transient, last_tried
 from redraft.tasks.work import Work
 
 
@@ -150,7 +150,8 @@ def _run(work: Work, tool: Tool, arguments: dict[str, Any]) -> str:
     except Exception as error:
         if why_full(error):
             raise
-        message = f"{type(error).__name__}: {error}"
+        cause = last_tried(error)
+        message = f"{type(cause).__name__}: {cause}"
         if transient := as_transient(error):
             # An effect may have done part of its work before it was throttled.
             error_class = Throttled if isinstance(transient, Throttled) and not tool.effect else _Interrupted

@@ -121,6 +121,25 @@ def test_a_users_database_that_is_away_is_waited_for_and_shows_in_the_trace(serv
     assert [step.fault.kind for step in trace(result.job_id) if step.fault] == ["transient"]
 
 
+def given_up_on(cause):
+    error = type("RetryError", (Exception,), {"__module__": "tenacity"})()
+    error.__cause__ = cause
+    return error
+
+
+@redraft.tool
+def keeps_trying() -> None:
+    raise given_up_on(KeyError("FAN-9"))
+
+
+def test_tenacity_gives_up_on_any_error(serve, solve):
+    causes = ConnectionError(), redraft.Transient(), KeyError()
+    assert [bool(as_transient(given_up_on(cause))) for cause in causes] == [True, True, False]
+    server = serve([ToolUse("keeps_trying"), "Hi"])
+    assert solve(tools="keeps_trying", check=SHORT).status == "passed"
+    assert "KeyError: 'FAN-9'" in server.calls[1].prompt
+
+
 def test_django_wraps_its_drivers_error(closed_port):
     wrapped = type("OperationalError", (Exception,), {"__module__": "django.db.utils"})()
     wrapped.__cause__ = error_of(CLIENTS["psycopg"], closed_port.removeprefix("http://"))
