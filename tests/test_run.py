@@ -86,6 +86,13 @@ def test_a_32_bit_float_reaches_the_prompt_as_it_was_written(serve, library):
     assert "It costs 19.99!" in server.calls[0].prompt
 
 
+def test_numpy_values_in_a_row_keep_their_meaning(serve):
+    server = serve(["Fine."])
+    row = {"one": np.float32(19.99), "all": np.float32([0.1]), "at": np.datetime64("2026-01-02T03:04", "ns")}
+    redraft.run("{{ one }} {{ all }} {{ at }}", rows=[row], check=SHORT)
+    assert "19.99 [0.1] 2026-01-02T03:04:00" in server.calls[0].prompt
+
+
 @pytest.mark.parametrize("library", [pandas, polars])
 def test_a_frame_comes_back_in_order_with_its_answers(serve, capsys, library):
     serve(echo)
