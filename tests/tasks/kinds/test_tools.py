@@ -2,9 +2,13 @@
 
 import json
 import re
+from datetime import date
+from decimal import Decimal
 from functools import partial
 from typing import Annotated
 
+import numpy as np
+import pandas
 import pytest
 from pydantic import AfterValidator, BaseModel, Field, create_model
 
@@ -283,6 +287,18 @@ def test_a_tools_return_hint_need_not_resolve():
     def rows_up_to(most: "int") -> "OnlyWhileTypeChecking": ...  # noqa: F821
 
     assert tools.find("rows_up_to").read('{"most": "2"}') == {"most": 2}
+
+
+@redraft.tool
+def sales() -> object:
+    by_day = {date(2026, 1, 2): np.int64(3), np.int64(7): np.float32([19.99]), None: Decimal("1.10")}
+    return [by_day, np.True_, pandas.NaT, pandas.NA]
+
+
+def test_a_tool_may_return_numpy_values_and_keys_that_are_not_text(serve, solve):
+    serve([])
+    result = solve(plan=["sales"], check=lambda _: True)
+    assert result.answer == '[{"2026-01-02": 3, "7": [19.99], "null": 1.10}, true, null, null]'
 
 
 def untyped(x): ...
