@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from redraft.answers.json_reply import find_json
 from redraft.checks.pydantic.json_validation import instance_of
 from redraft.schemas import exact_json
+from redraft.schemas.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -19,4 +20,7 @@ class TypedAnswer:
 
     def __call__(self, answer: Any) -> BaseModel:
         text = find_json(answer) if self.is_text else exact_json.dumps(answer)
-        return instance_of(self.model, text, self.context)
+        made: object = instance_of(self.model, text, self.context)
+        if not isinstance(made, BaseModel):
+            raise InputError(f"a validator of {self.model.__name__} returns {made!r:.80}; have it return self")
+        return made

@@ -78,6 +78,13 @@ def test_a_validator_that_returns_false_is_no_pass(serve):
     assert redraft.run("t", check=Positive).reason == "check_error"
 
 
+def test_what_a_validator_returns_for_self_is_no_value(serve):
+    serve(['{"x": 1}'])
+    result = redraft.run("t", check=Positive)
+    with pytest.raises(RedraftError, match="return self"):
+        _ = result.value
+
+
 class Meeting(BaseModel):
     local: datetime
     zoned: AwareDatetime
