@@ -1,5 +1,6 @@
 """Running one check on one answer."""
 
+import inspect
 from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import ExitStack
 from functools import partial
@@ -100,6 +101,8 @@ def _findings(returned: Any) -> list[Finding]:
 
 def _yielded_and_returned(check: Generator[Any, None, Any]) -> list[Finding]:
     """One `yield` in a function would otherwise silence its every `return`."""
+    if inspect.isgenerator(check) and inspect.getgeneratorstate(check) != inspect.GEN_CREATED:
+        raise Permanent("a check returned a generator that has been used already; if it is cached, return a list")
     findings = []
     try:
         while True:

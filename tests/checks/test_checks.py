@@ -4,7 +4,7 @@ import sys
 import threading
 import urllib.request
 from decimal import Decimal
-from functools import partial
+from functools import cache, partial
 from http.server import BaseHTTPRequestHandler
 from typing import Protocol, TypedDict
 
@@ -116,6 +116,15 @@ def test_a_hint_that_cannot_be_resolved_leaves_the_others_in_force(serve, solve)
 
     serve(["7"])
     assert solve(check={"type": is_not, "code": "7"}, max_attempts=1).status == "unresolved"
+
+
+def test_a_cached_generator_does_not_pass_what_it_has_refused(serve, solve):
+    @cache
+    def never(answer):
+        yield "No."
+
+    serve(["Hi", "Hi"])
+    assert [solve(check=never, max_attempts=1).reason for _ in range(2)] == ["max_attempts", "check_error"]
 
 
 @redraft.check
