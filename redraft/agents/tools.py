@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, Validation
 from redraft.checks.custom.hints import hint_of
 from redraft.checks.custom.imports import is_same_definition, own_name
 from redraft.checks.pydantic.instances import validate_rest
-from redraft.checks.pydantic.json_validation import SLIPS, is_about_type, validate_json
+from redraft.checks.pydantic.json_validation import SLIPS, is_about_type, validate_json, with_plain_floats
 from redraft.checks.pydantic.model_schemas import json_schema
 from redraft.schemas import exact_json
 from redraft.schemas.conversation import ToolSpec
@@ -61,7 +61,7 @@ class Signature:
         except ValueError as error:
             cause = explain(error) if isinstance(error, ValidationError) else error
             raise BadCall(f"The arguments for {self.name} are not valid: {cause}") from None
-        return {name.removeprefix("argument_"): value for name, value in valid}
+        return {name.removeprefix("argument_"): with_plain_floats(value) for name, value in valid}
 
     def _validate(self, given: dict[str, Any]) -> BaseModel:
         """Models often send a list or an object as a string of JSON. It is decoded where no string will do."""

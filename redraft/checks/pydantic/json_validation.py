@@ -37,6 +37,15 @@ def with_floats(text: str) -> Any:
     return json.loads(text, parse_float=_Number, parse_constant=_Number)
 
 
+def with_plain_floats(value: Any) -> Any:
+    """For what Pydantic has passed through. Libraries such as PyYAML refuse a subclass of float."""
+    if type(value) is dict:
+        return {key: with_plain_floats(inner) for key, inner in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(with_plain_floats, value))
+    return float(value) if isinstance(value, _Number) else value
+
+
 def validate_json(model: type[M], text: str, context: Any = None) -> M:
     try:
         return model.model_validate(with_floats(text), context=context)

@@ -5,7 +5,7 @@ import re
 from datetime import date
 from decimal import Decimal
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import pandas
@@ -280,6 +280,14 @@ def test_parameters_keep_their_types_names_and_descriptions():
     found = tools.find("deliver")
     assert found.read('{"schema": {"city": "Lima"}}') == {"schema": Address(city="Lima"), "json": 2}
     assert found.spec.parameters["properties"]["json"]["description"] == "Boxes."
+
+
+def test_a_tool_gets_plain_floats():
+    @redraft.tool
+    def configure(one: float, options: dict[str, Any]) -> None: ...
+
+    given = tools.find("configure").read('{"one": 1.10, "options": {"rates": [1.10]}}')
+    assert [type(given["one"]), type(given["options"]["rates"][0])] == [float, float]
 
 
 def test_a_tools_return_hint_need_not_resolve():
