@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar, overload
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 
-from redraft.checks.custom.hints import hint_of
+from redraft.checks.custom.hints import hint_of, parameters_of
 from redraft.checks.custom.imports import is_same_definition, own_name
 from redraft.checks.pydantic.instances import validate_rest
 from redraft.checks.pydantic.json_validation import SLIPS, is_about_type, validate_json, with_plain_floats
@@ -140,7 +140,7 @@ def find(name: str) -> Tool:
 
 def _arguments(function: Callable[..., Any]) -> type[BaseModel]:
     fields: dict[str, Any] = {}
-    for name, parameter in inspect.signature(function).parameters.items():
+    for name, parameter in parameters_of(function).items():
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise ValueError(f"its parameter {name!r} cannot be given by name")
         if parameter.annotation is parameter.empty:

@@ -16,7 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from redraft.checks.context import CheckContext
 from redraft.checks.custom import loaded_source
 from redraft.checks.custom.code_digest import code_digest, globals_digest, helpers_digest
-from redraft.checks.custom.hints import usable_hint_of
+from redraft.checks.custom.hints import parameters_of, usable_hint_of
 from redraft.checks.custom.identity import identity_digest
 from redraft.checks.custom.imports import is_same_definition, own_name
 from redraft.checks.custom.reachable_code import Global, globals_read, users_parts
@@ -79,7 +79,7 @@ class Check:
 
     @cached_property
     def parameters(self) -> dict[str, inspect.Parameter]:
-        return {} if self.model else dict(inspect.signature(self.function).parameters)
+        return {} if self.model else parameters_of(self.function)
 
     @cached_property
     def takes_context(self) -> bool:

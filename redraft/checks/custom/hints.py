@@ -1,6 +1,7 @@
 """The type hints by which a user's check has its options validated, and a tool its arguments."""
 
 import inspect
+import sys
 from collections.abc import Callable
 from functools import partial
 from types import SimpleNamespace
@@ -8,6 +9,18 @@ from typing import Any, get_type_hints
 
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter
 from pydantic_core import SchemaError
+
+if sys.version_info >= (3, 14):
+    from annotationlib import Format
+
+    # Else a name that is imported only under TYPE_CHECKING raises.
+    _signature = partial(inspect.signature, annotation_format=Format.FORWARDREF)
+else:
+    _signature = inspect.signature
+
+
+def parameters_of(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    return dict(_signature(function).parameters)
 
 
 def hint_of(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from datetime import date
 from decimal import Decimal
 from functools import partial
@@ -307,6 +308,14 @@ def test_a_tool_may_return_numpy_values_and_keys_that_are_not_text(serve, solve)
     serve([])
     result = solve(plan=["sales"], check=lambda _: True)
     assert result.answer == '[{"2026-01-02": 3, "7": [19.99], "null": 1.10}, true, null, null]'
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="earlier Pythons evaluate a hint where it is written")
+def test_a_return_hint_that_python_defers_need_not_resolve():
+    @redraft.tool
+    def lines_up_to(most: int) -> OnlyWhileTypeChecking: ...  # noqa: F821
+
+    assert tools.find("lines_up_to").read('{"most": "2"}') == {"most": 2}
 
 
 def untyped(x): ...
