@@ -37,13 +37,13 @@ class WavePoller:
         if not waves.exist(self._db):
             return
         waves.gather(self._db, group, lambda model: self._max_calls.get(model) or _api_of(model).max_calls)
-        self.look(group)
+        self._look(group)
         waves.tidy(self._db, group)
 
-    def look(self, group: str, batch_id: int | None = None) -> list[str]:
-        """At each wave that is due, once. Returns the errors that it met."""
-        seen, errors = set[str](), list[str]()
-        while wave := waves.claim_due(self._db, group, self._settings.lease_seconds, batch_id):
+    def _look(self, group: str) -> None:
+        """At each wave that is due, once."""
+        seen = set[str]()
+        while wave := waves.claim_due(self._db, group, self._settings.lease_seconds):
             self._held = wave
             try:
                 with suppress(Abandoned):
@@ -51,17 +51,16 @@ class WavePoller:
                         self._rest(wave, 0)
                         break
                     seen.add(wave.id)
-                    errors += filter(None, [self._look_at(wave)])
+                    self._look_at(wave)
             finally:
                 self._held = None
-        return errors
 
     def renew(self) -> None:
         if wave := self._held:
             with suppress(Abandoned):
                 waves.change(self._db, wave, due_in=self._settings.lease_seconds)
 
-    def _look_at(self, wave: AnyRow) -> str | None:
+    def _look_at(self, wave: AnyRow) -> None:
         try:
             provider = self._models[ModelSpec.of(json.loads(wave.model))]
             (self._follow if wave.remote_id else self._send)(wave, provider, provider.batch_api())
@@ -72,8 +71,6 @@ class WavePoller:
             waves.dissolve(self._db, wave, paused=str(error))
         except RedraftError as error:
             self._after(wave, error)
-            return str(error)
-        return None
 
     def _send(self, wave: AnyRow, provider: Provider, api: BatchApi) -> None:
         if wave.tried_at and self._recover(wave, api):
@@ -124,10 +121,7 @@ class WavePoller:
         elif wave.is_wanted or wave.is_cancelled:
             self._rest(wave, _poll_seconds(wave))
         else:
-            waves.disown(self._db, wave)
-            # It may have ended just now.
-            with suppress(Permanent):
-                api.cancel(wave.remote_id)
+            cancel_wave(self._db, wave, self._models)
             self._rest(wave, _MIN_POLL_SECONDS, is_cancelled=True)
 
     def _cost(self, provider: Provider, api: BatchApi, result: dict[str, Any]) -> Decimal:
@@ -154,6 +148,13 @@ class WavePoller:
     def _rest(self, wave: AnyRow, seconds: float, **values: Any) -> None:
         self._held = None
         waves.change(self._db, wave, due_in=seconds, **{"token": None, "error": None, "failing_since": None} | values)
+
+
+def cancel_wave(db: Database, wave: AnyRow, models: ConnectedModels) -> None:
+    waves.disown(db, wave)
+    # It may have ended just now.
+    with suppress(Permanent):
+        models[ModelSpec.of(json.loads(wave.model))].batch_api().cancel(wave.remote_id)
 
 
 def _api_of(model: str) -> BatchApi:

@@ -14,7 +14,7 @@ from redraft.formats.export import require_writable
 from redraft.formats.overwriting import require_not_input
 from redraft.jobs import relocation
 from redraft.schemas import exact_json
-from redraft.schemas.errors import InputError, SetupError
+from redraft.schemas.errors import InputError, RedraftError, SetupError
 from redraft.schemas.tables import jobs
 from redraft.schemas.text import dollars, plural
 from redraft.settings import Settings
@@ -88,13 +88,17 @@ def cancel(name: str) -> None:
 
 
 def _cancel_waves(db: Database, batch: Batch) -> None:
-    """No worker may be alive to do it. A wave that other jobs still wait for goes on."""
+    """No worker may be alive to do it. All else is left to workers: this shell may lack their keys and prices."""
     from redraft.models.providers import ConnectedModels
-    from redraft.workers.wave_poller import WavePoller
+    from redraft.workers.wave_poller import cancel_wave
 
     waves.poll_now(db, batch.id)
-    for error in WavePoller(Settings.load(), db, ConnectedModels()).look("", batch.id):
-        terminal.note(f"Its calls could not be cancelled at the provider: {error}", "yellow")
+    models = ConnectedModels()
+    for wave in waves.unwanted(db, batch.id):
+        try:
+            cancel_wave(db, wave, models)
+        except RedraftError as error:
+            terminal.note(f"{wave.remote_id} could not be cancelled from here, so a worker will try: {error}", "yellow")
     if awaiting := batches.progress(db, batch).awaiting:
         terminal.note(f"There are {awaiting}. `redraft wait` records what they cost.")
 

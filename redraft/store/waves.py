@@ -35,6 +35,7 @@ QUIET_SECONDS = 0.5
 
 _ITS_JOB = jobs.c.id == calls.c.job_id
 _IS_WANTED = calls.c.is_wanted & exists().where(_ITS_JOB, jobs.c.status.in_(UNFINISHED))
+_WAVE_IS_WANTED = exists().where(calls.c.wave_id == waves.c.id, _IS_WANTED)
 _OF_JOB = select(*calls.c["id", "step", "prompt", "model", "state", "max_tokens", "content"]).where(
     calls.c.job_id == bindparam("job"), calls.c.is_wanted
 )
@@ -167,19 +168,19 @@ def _make_wave(db: Database, like: AnyRow, max_calls: int) -> bool:
     return bool(chosen)
 
 
-def claim_due(db: Database, group: str, lease: float, batch_id: int | None = None) -> AnyRow | None:
+def claim_due(db: Database, group: str, lease: float) -> AnyRow | None:
     """A wave that is due for a look, with `is_wanted` and `now`. Nobody else gets it until the lease ends."""
-    is_open = _is_open(group) if batch_id is None else batches.c.id == batch_id
     due = select(waves.c.id, waves.c.due_at).join(batches, batches.c.id == waves.c.batch_id)
+    due = due.where(_is_open(group), waves.c.due_at <= NOW)
     with db.read() as connection:
-        seen = connection.execute(due.where(is_open, waves.c.due_at <= NOW).order_by(waves.c.due_at).limit(1)).first()
+        seen = connection.execute(due.order_by(waves.c.due_at).limit(1)).first()
     if not seen:
         return None
     with db.write() as connection:
         won = update(waves).where(waves.c.id == seen.id, is_same_time(waves.c.due_at, seen.due_at))
         if not connection.execute(won.values(token=uuid.uuid4().hex, due_at=NOW + lease)).rowcount:
             return None
-        is_wanted = exists().where(calls.c.wave_id == waves.c.id, _IS_WANTED).label("is_wanted")
+        is_wanted = _WAVE_IS_WANTED.label("is_wanted")
         return connection.execute(select(waves, is_wanted, NOW.label("now")).where(waves.c.id == seen.id)).one()
 
 
@@ -195,6 +196,13 @@ def poll_now(db: Database, batch_id: int) -> None:
     """Have its waves looked at now, but for those that a worker is at."""
     with db.write() as connection:
         connection.execute(update(waves).where(waves.c.batch_id == batch_id, waves.c.token.is_(None)).values(due_at=0))
+
+
+def unwanted(db: Database, batch_id: int) -> Sequence[AnyRow]:
+    """Its waves that are at a provider, and that no job waits for."""
+    theirs = select(waves).where(waves.c.batch_id == batch_id, waves.c.remote_id.is_not(None))
+    with db.read() as connection:
+        return connection.execute(theirs.where(~waves.c.is_cancelled, ~_WAVE_IS_WANTED)).all()
 
 
 def items_of(db: Database, wave: AnyRow) -> dict[str, dict[str, Any]]:

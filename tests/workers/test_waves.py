@@ -16,6 +16,7 @@ from redraft.jobs.submission import Submitter, store_file
 from redraft.settings import Settings
 from redraft.store import admission, batches, budgets, comparisons, overview, waves
 from redraft.store.clock import NOW
+from redraft.store.results import of_batch
 from redraft.testing import Error, Reply, ToolUse
 from tests.helpers import SHORT, json_lines, redraft, write_jobs
 from tests.services import until
@@ -277,6 +278,15 @@ def test_the_wave_of_a_batch_that_was_paused_and_cancelled_is_recorded(serve, db
     redraft("cancel", "jobs")
     redraft("wait", "jobs")
     assert overview.one(db, batch.id).spent_usd == server.bill(PRICES) == Decimal("0.15")
+
+
+@pytest.mark.parametrize("target", ["one job", "jobs"])
+def test_a_cancel_from_a_shell_with_no_key_pauses_nothing(serve, db, monkeypatch, target):
+    serve([]).batches.are_held = True
+    batch = deferred(db, 2)
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    said = redraft("cancel", target if target == "jobs" else next(iter(of_batch(db, batch))).job_id).stderr
+    assert (overview.one(db, batch.id).paused, "needs a key" in said) == (None, target == "jobs")
 
 
 def test_a_batch_that_the_provider_refuses_pauses_and_goes_on_after_a_resume(serve):
