@@ -219,7 +219,7 @@ def progress(db: Database, batch: Batch) -> Progress:
         awaiting = waves.awaited(connection, batch.id)
 
     counts = Counter({kind: number for kind, _, number, _, _ in rows})
-    paused = rows[0].paused if any(counts[status] for status in UNFINISHED) else None
+    paused = rows[0].paused if rows and (awaiting or any(counts[status] for status in UNFINISHED)) else None
     if paused:
         counts[Status.WAITING] += counts.pop(Status.QUEUED, 0)
     all_priced = all(priced == number for _, _, number, priced, _ in rows)

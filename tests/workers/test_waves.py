@@ -300,6 +300,14 @@ def test_a_batch_that_the_provider_refuses_pauses_and_goes_on_after_a_resume(ser
         assert client.get(paused.job_id).wait(60).status == "passed"
 
 
+def test_a_pause_that_holds_only_a_cancelled_wave_is_shown(serve, db, monkeypatch):
+    serve([]).batches.are_held = True
+    deferred(db, 1)
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    redraft("cancel", "jobs")
+    assert "Paused: Claude needs a key" in redraft("wait", "jobs").stderr
+
+
 def test_a_refusal_that_was_on_its_way_during_a_resume_does_not_pause_the_batch(serve):
     def refuse_once(batch):
         server.batches.on_create = lambda _: None
