@@ -136,7 +136,7 @@ class WavePoller:
         if not isinstance(error, Transient) or wave.now - failing_since > self._settings.outage_seconds:
             is_gone = error.http_status == 404
             if is_gone and not wave.is_wanted:
-                return waves.write_off(self._db, wave)
+                return waves.store_results(self._db, wave, [])
             remedy = "; if the provider has lost this wave, `cancel` the batch and `retry` it to send its calls anew"
             waves.pause(self._db, wave, str(error) + remedy * is_gone)
             return self._rest(wave, _MIN_POLL_SECONDS)

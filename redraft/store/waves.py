@@ -228,13 +228,19 @@ def disown(db: Database, wave: AnyRow) -> None:
 
 
 def store_results(db: Database, wave: AnyRow, results: Iterable[tuple[str, dict[str, Any], Decimal]]) -> None:
-    """Each with its call's id and its cost. A call that has none has expired. The wave is then gone."""
+    """Each with its call's id and its cost. The wave is then gone.
+
+    A call that has none is made again, and may have been billed: providers list even those that expired.
+    """
     answer = update(calls).where(calls.c.id == bindparam("call"), _unanswered(wave)).values(state=DONE)
     for chunk in chunks(results):
         rows = [{"call": call_id, "content": json.dumps(result).encode(), "usd": usd} for call_id, result, usd in chunk]
         with db.write() as connection:
             connection.execute(answer, rows)
+    lost = select(*calls.c["id", "job_id", "batch_id", "usd"]).where(_unanswered(wave), exists().where(_ITS_JOB))
     with db.write(durable=True) as connection:
+        lock_batches(connection, [wave.batch_id])
+        connection.execute(insert(reservations).from_select(["token", "job_id", "batch_id", "usd"], lost))
         connection.execute(update(calls).where(_unanswered(wave)).values(state=DONE, content=b"{}", usd=Decimal(0)))
         connection.execute(delete(waves).where(waves.c.id == wave.id))
 
@@ -247,15 +253,6 @@ def dissolve(db: Database, wave: AnyRow, *, paused: str | None = None) -> None:
             connection.execute(update(calls).where(_unanswered(wave)).values(budgets.HELD_CALL))
             if paused:
                 admission.pause(connection, wave.batch_id, paused, since=wave.now)
-
-
-def write_off(db: Database, wave: AnyRow) -> None:
-    """For one that nobody waits for, and whose results cannot be had. What it may have cost is unknown."""
-    theirs = select(*calls.c["id", "job_id", "batch_id", "usd"]).where(_unanswered(wave), exists().where(_ITS_JOB))
-    with db.write() as connection:
-        connection.execute(insert(reservations).from_select(["token", "job_id", "batch_id", "usd"], theirs))
-        connection.execute(delete(calls).where(_unanswered(wave)))
-        connection.execute(delete(waves).where(waves.c.id == wave.id))
 
 
 def pause(db: Database, wave: AnyRow, why: str) -> None:

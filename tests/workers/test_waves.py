@@ -321,6 +321,16 @@ def test_a_refusal_that_was_on_its_way_during_a_resume_does_not_pause_the_batch(
         assert client.run("Say hi.", check=SHORT, batch_api=True, batch="b").status == "passed"
 
 
+@pytest.mark.parametrize("model", MODELS)
+def test_a_call_that_the_results_leave_out_has_an_unknown_cost(serve, db, model):
+    server = serve(uses_all_tokens)
+    lines = server.batches._lines
+    server.batches._lines = lambda *args, **options: "".join(lines(*args, **options).splitlines(keepends=True)[:1])
+    run_all(jobs(4, model=model, max_output_tokens=1_000), cap=0.25)
+    progress = batches.progress(db, batches.find(db, "b"))
+    assert server.bill(PRICES) <= progress.cost_usd + progress.unknown_usd <= 0.25
+
+
 def test_a_wave_that_the_provider_has_lost_can_be_sent_anew(serve):
     server = serve(lambda _: "Hi")
     server.batches.on_create = server.batches.created.remove
