@@ -55,6 +55,10 @@ _HAS_CALLS = exists().where(
     calls.c.state.in_((call_states.SENT, call_states.DONE)), calls.c.batch_id == bindparam("batch")
 )
 _AT_WORK = select(_RUNNING | _IS_GROWING | (_MAY_GO_ON & or_(*_TO_COME, _HAS_CALLS))).where(_THIS)
+# Billed, though no job has taken them yet. A pause can keep it so.
+_RETURNED_USD = select(func.sum(calls.c.usd)).where(
+    calls.c.state == call_states.DONE, calls.c.batch_id == bindparam("batch")
+)
 _KIND = case(
     (jobs.c.status != Status.PASSED, jobs.c.status),
     (jobs.c.reason == Reason.ALREADY_PASSING, "already_passing"),
@@ -213,6 +217,7 @@ def progress(db: Database, batch: Batch) -> Progress:
     settled = is_settled(db, batch)
     with db.read() as connection:
         rows = connection.execute(_COUNTS, {"batch": batch.id}).all()
+        returned_usd = connection.scalar(_RETURNED_USD, {"batch": batch.id}) or Decimal(0)
         unknown_usd = budgets.unknown_usd(connection, batch.id)
         partly_in = connection.scalars(_PARTLY_IN, {"batch": batch.id}).all()
         waiting_for = connection.scalar(_WAITING_FOR, {"batch": batch.id})
@@ -235,7 +240,7 @@ def progress(db: Database, batch: Batch) -> Progress:
         partly_in=partly_in,
         unknown_usd=unknown_usd,
         max_usd=budgets.cap_of(db, batch.id),
-        cost_usd=float(sum((cost for *_, cost in rows), Decimal(0))) if all_priced else None,
+        cost_usd=float(sum((cost for *_, cost in rows), returned_usd)) if all_priced else None,
         **{kind: counts[kind] for kind in (*passes, *Status) if kind != Status.PASSED},
     )
 

@@ -341,6 +341,14 @@ def test_a_wave_that_the_provider_has_lost_can_be_sent_anew(serve):
     assert (redraft("retry", "jobs").returncode, sizes(server)) == (0, [1])
 
 
+def test_results_that_a_pause_keeps_from_their_jobs_count_in_the_cost(serve, db):
+    server = serve(lambda call: "Hi" if number_of(call) else Error(402, "no credit balance"))
+    write_jobs(*jobs(30))
+    redraft("run", "jobs.jsonl", "--concurrency", "1")
+    progress = batches.progress(db, batches.find(db, "jobs"))
+    assert (progress.waiting > 1, progress.cost_usd) == (True, float(server.bill(PRICES)))
+
+
 def test_a_model_with_no_batch_api_is_refused(solve):
     with pytest.raises(RedraftError, match="azure:a has none"):
         solve(check=SHORT, model="azure:a", batch_api=True)
