@@ -50,10 +50,7 @@ _WAITING_FOR = (
     .order_by(jobs.c.is_failing.is_(True).desc(), jobs.c.position)
     .limit(1)
 )
-# Even those of cancelled jobs, whose cost has yet to be fetched.
-_HAS_CALLS = exists().where(
-    calls.c.state.in_((call_states.SENT, call_states.DONE)), calls.c.batch_id == bindparam("batch")
-)
+_HAS_CALLS = exists().where(waves.IS_UNACCOUNTED, calls.c.batch_id == bindparam("batch"))
 _AT_WORK = select(_RUNNING | _IS_GROWING | (_MAY_GO_ON & or_(*_TO_COME, _HAS_CALLS))).where(_THIS)
 # Billed, though no job has taken them yet. A pause can keep it so.
 _RETURNED_USD = select(func.sum(calls.c.usd)).where(

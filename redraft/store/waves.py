@@ -43,6 +43,8 @@ _ANY = select(select(calls.c.id).exists() | select(waves.c.id).exists())
 _other = calls.alias("other")
 _AWAITS_OTHERS = exists().where(_other.c.state.in_((UNSENT, SENT)), _other.c.batch_id == calls.c.batch_id)
 _CAN_GO_ON = (calls.c.state == DONE) | ((calls.c.state == HELD) & ~_AWAITS_OTHERS)
+# Its cost has yet to be fetched or charged. A result that is still wanted is its job's, which may wait for a person.
+IS_UNACCOUNTED = (calls.c.state == SENT) | ((calls.c.state == DONE) & ~_IS_WANTED)
 _IS_BUSY = exists().where(jobs.c.status.in_((Status.QUEUED, Status.RUNNING)), jobs.c.batch_id == calls.c.batch_id)
 
 

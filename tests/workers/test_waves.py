@@ -18,6 +18,7 @@ from redraft.store import admission, batches, budgets, comparisons, overview, wa
 from redraft.store.clock import NOW
 from redraft.store.results import of_batch
 from redraft.testing import Error, Reply, ToolUse
+from tests import toolbox
 from tests.helpers import SHORT, json_lines, redraft, write_jobs
 from tests.services import until
 from tests.verdicts import opinion
@@ -218,6 +219,20 @@ def test_a_result_for_a_cancelled_job_counts_against_its_batch(serve, db):
         assert kept.wait(60).status == "passed"
         until(lambda: not waves.exist(db))
     assert overview.one(db, 1).spent_usd == server.bill(PRICES)
+
+
+def test_a_result_that_its_job_has_passed_over_keeps_nobody_waiting(serve, db):
+    server = serve(lambda _: ToolUse("close_account"))
+    server.batches.are_held = True
+    with closing(Submitter(Settings.load())) as submitter:
+        write_jobs(*jobs(1, tools=toolbox.close_account.__name__))
+        batch = submitter.submit_file(Path("jobs.jsonl"))
+        until(lambda: server.batches.created)
+        write_jobs(*jobs(1, tools=toolbox.close_account.__name__, model=MODELS[1], batch_api=False))
+        submitter.submit_file(Path("jobs.jsonl"))
+        server.batches.are_held = False
+        until(lambda: overview.one(db, batch.id).asking)
+        assert batches.is_settled(db, batch)
 
 
 def test_a_cap_holds_at_batch_prices(serve):
