@@ -151,10 +151,15 @@ class WavePoller:
 
 
 def cancel_wave(db: Database, wave: AnyRow, models: ConnectedModels) -> None:
+    """One that has ended is paid for, and its results serve the jobs that are retried."""
+    api = models[ModelSpec.of(json.loads(wave.model))].batch_api()
+    with suppress(RedraftError):
+        if api.has_ended(wave.remote_id):
+            return
     waves.disown(db, wave)
     # It may have ended just now.
     with suppress(Permanent):
-        models[ModelSpec.of(json.loads(wave.model))].batch_api().cancel(wave.remote_id)
+        api.cancel(wave.remote_id)
 
 
 def _api_of(model: str) -> BatchApi:

@@ -295,6 +295,16 @@ def test_the_wave_of_a_batch_that_was_paused_and_cancelled_is_recorded(serve, db
     assert overview.one(db, batch.id).spent_usd == server.bill(PRICES) == Decimal("0.15")
 
 
+def test_a_retry_after_a_cancel_takes_the_results_of_a_wave_that_had_ended(serve, db):
+    server = serve(lambda _: "Hi")
+    server.batches.are_held = True
+    deferred(db, 3)
+    server.batches.are_held = False
+    server.batches._looked_at(server.batches.created[0])
+    redraft("cancel", "jobs")
+    assert (redraft("retry", "jobs").returncode, sizes(server)) == (0, [3])
+
+
 @pytest.mark.parametrize("target", ["one job", "jobs"])
 def test_a_cancel_from_a_shell_with_no_key_pauses_nothing(serve, db, monkeypatch, target):
     serve([]).batches.are_held = True
