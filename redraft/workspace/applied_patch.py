@@ -39,9 +39,14 @@ def answer_from_patch(workspace: Workspace, patch: str) -> Answer | None:
             Path(scratch, path).write_bytes(workspace.read(path).replace(b"\r\n", b"\n"))
         # Else git would look for a repository above, and take its paths from there.
         env = {"GIT_CEILING_DIRECTORIES": str(Path(scratch).parent)}
-        given = _NEXT_FILE.sub(r"\g<0>diff -u\n", _GAP.sub(r"\1", patch.removesuffix("\n") + "\n"))
-        ran = git(Path(scratch), "apply", "--recount", stdin=given.encode(), env=env, may_end=(1, 128))
-        if ran.returncode:
+        patch = patch.removesuffix("\n") + "\n"
+        # First as it is: a blank line may be context that has lost its space, and a hunk with none goes at the end.
+        for reading in (patch, _GAP.sub(r"\1", patch)):
+            given = _NEXT_FILE.sub(r"\g<0>diff -u\n", reading)
+            ran = git(Path(scratch), "apply", "--recount", stdin=given.encode(), env=env, may_end=(1, 128))
+            if not ran.returncode:
+                break
+        else:
             raise InputError(f"the patch does not apply: {one_line(ran.stderr.decode(errors='replace'), 300)}")
         found = (file for file in Path(scratch).rglob("*") if file.is_file() and not file.is_symlink())
         contents = {str(file.relative_to(scratch)): file.read_bytes() for file in found}

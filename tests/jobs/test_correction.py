@@ -68,6 +68,15 @@ def test_a_patch_of_two_files_applies_as_people_have_it(serve, name, written, en
     assert [(applied / one).read_bytes() for one in ("a.txt", name)] == [b"new\n", f"new{end}".encode()]
 
 
+def test_a_blank_line_that_ends_a_hunk_may_be_its_context(serve):
+    serve([whole("a.txt", "wrong\n")])
+    folder = write("notes", {"a.txt": "old\n", "b.txt": "[a]\nx\nno\n\n[b]\nx\nno\n"})
+    with Client() as client:
+        result = client.run("Renew.", workspace=folder, check={"type": "text", "banned": "wrong"}, max_attempts=1)
+        mended = client.get(result.job_id).correct("--- a/b.txt\n+++ b/b.txt\n@@ -2,3 +2,3 @@\n x\n-no\n+yes\n\n")
+    assert (git_apply(folder, mended.answer) / "b.txt").read_text() == "[a]\nx\nyes\n\n[b]\nx\nno\n"
+
+
 @pytest.mark.parametrize("how", ["rename", "copy"])
 def test_a_file_that_a_patch_moves_keeps_its_line_ends(serve, how):
     serve([whole("a.txt", "wrong\n")])
