@@ -34,6 +34,9 @@ _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|er|o)?"
 _MONTH = r"(?P<month>[a-z]{3,10}|[\u0621-\u064a\u0900-\u094d]{2,8})"
 _YEAR = r"(?P<year>(?:1[5-9]|2[01])\d\d|\d\d(?![:.,]\d))"
 _GAP = r"[\s.,/-]{0,3}(?:(?:de|del|of)\s)?"
+# After the month of a range. No hyphen, since Mar-14-26 is one day.
+_SPACE = r"[\s.,]{0,3}"
+_RANGE_OF_DAYS = rf"{_SPACE}\d\d?[a-z]{{0,2}} ?- ?\d\d,? \d{{4}}\b"
 _NUMERIC = r"(?P<%s>\d\d?) ?(?P<mark>[./-]) ?(?P<%s>\d\d?) ?(?P=mark) ?"
 # 1500.00 is no year, but 2026,45.00 and 2026,10:30 start with one.
 _NO_CENTS = r"(?![.,]\d\d\b(?![.:]\d))"
@@ -48,16 +51,16 @@ _DATES = [
         _NUMERIC % ("month", "day") + _YEAR,
         # Not a number that ends the line above `March 14, 2026`.
         rf"(?<!\d,)(?!\d+\s*\n\s*\w+\.? \d\d?, \d{{4}}\b){_DAY}{_GAP}{_MONTH}{_GAP}{_YEAR}{_NO_CENTS}",
-        rf"\b(?!\w+\.? \d\d? ?- ?\d\d,? \d{{4}}\b){_MONTH}{_GAP}{_DAY}[\s,/-]{{1,3}}{_YEAR}{_NO_CENTS}",
+        rf"\b{_MONTH}(?!{_RANGE_OF_DAYS}){_GAP}{_DAY}[\s,/-]{{1,3}}{_YEAR}{_NO_CENTS}",
     )
 ]
-# The two ends of March 14-16, 2026, and the start of 14-16 March 2026. Mar-14-26 is one day.
+# The two ends of March 14-16, 2026, and the start of 14-16 March 2026.
 _RANGES = [
     re.compile(_WHOLE % rf"{form},? (?=\d{{4}}){_YEAR}")
     for form in (
-        rf"\b{_MONTH}\.? {_DAY} ?- ?(?P<last>\d\d?)",
-        rf"\b{_MONTH}\.? (?P<first>\d\d?) ?- ?{_DAY}",
-        rf"(?<![a-z:/-]){_DAY}-(?P<last>\d\d?) {_MONTH}",
+        rf"\b{_MONTH}{_SPACE}{_DAY} ?- ?(?P<last>\d\d?)",
+        rf"\b{_MONTH}{_SPACE}(?P<first>\d\d?)[a-z]{{0,2}} ?- ?{_DAY}",
+        rf"(?<![a-z/-])(?<!\d:){_DAY}-(?P<last>\d\d?) {_MONTH}",
     )
 ]
 

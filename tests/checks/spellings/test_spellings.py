@@ -31,7 +31,13 @@ def test_a_number_may_follow_a_date():
     assert said({"type": "grounded"}, ["2026-03-14"], sources={"d": {"text": "14-Mar-26, 1200, paid"}}) == []
 
 
-@pytest.mark.parametrize("text", ["March 14-16, 2026", "Mar 14 - 16 2026", "14-16 March 2026"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("March 14-16, 2026", "Mar 14 - 16 2026", "14-16 March 2026"),
+        *("March\n14-16, 2026", "Mar.14-16, 2026", "March 14th-16, 2026", "Dates:14-16 March 2026"),
+    ],
+)
 def test_a_range_of_days_holds_its_two_ends(text):
     days = ["2026-03-14", "2026-03-16", "2026-03-15", "2016-03-14"]
     assert [not said({"type": "grounded"}, [day], sources={"d": {"text": text}}) for day in days] == [1, 1, 0, 0]
