@@ -37,8 +37,12 @@ _RULES = [
     (rf"(?:- |[▲△] ?|\bminus ){_UNIT}", "", _EITHER),
     # Brackets in a sentence are an aside: thirty (30) days.
     (rf"\( ?{_UNIT}", rf"{_DECIMAL} ?{CURRENCY}?\)(?! ?(?!{CURRENCY})[\p{{L}}.,;])", _MINUS),
-    # A rate is a loss where it stands for itself, and not after its word or its count: Tax (8.25%).
-    (r"(?:[:|%)\t] *|  |,)\( ?", rf"{_DECIMAL} ?%\)(?! ?[\p{{L}}.,;:])", _MINUS),
+    # A rate is a loss where it stands for itself, and not beside its word, count or amount: Tax (8.25%).
+    (
+        r"(?<![\s|]\d+[ \t|]*)(?:[:|%)\t] *|  |,)\( ?",
+        rf"{_DECIMAL} ?%\)(?! ?[\p{{L}}.,;:]|[ \t]*{_UNIT}[\d.,]++(?! ?%))",
+        _MINUS,
+    ),
     (rf"(?::[ \t]*{_UNIT}|{CURRENCY} ?)\( ?{_UNIT}", rf"{_WHOLE}\)(?! ?[\w-])", _MINUS),
     (rf"\( ?{_UNIT}", rf"{_WHOLE} ?(?:{CURRENCY}|%)?\)", _EITHER),
 ]
