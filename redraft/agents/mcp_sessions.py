@@ -169,7 +169,8 @@ class Session:
             return Blocked(f"the MCP server {self._server.label} answered {self._status}; see its `headers`")
         if isinstance(error, ValidationError):
             return Blocked(f"the MCP server `{self._server.label}` sent what is not valid MCP: {explain(error)}")
-        if getattr(error, "code", None) == _NO_SUCH_METHOD:
+        # The SDK gives that code to a bare 404 too, which a gateway sends while the server is away.
+        if getattr(error, "code", None) == _NO_SUCH_METHOD and str(error) != "Not Found":
             return Blocked(f"the MCP server `{self._server.label}` offers no tools")
         said = one_line(f"{why_unreachable(error)} {self._last_words()}", 400)
         # One that has never worked here lacks a package or a setting, which no waiting will cure.

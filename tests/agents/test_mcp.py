@@ -180,6 +180,16 @@ def test_a_server_gets_its_headers_and_its_refusal_pauses_the_batch(serve, solve
     assert (result.reason, "answered 401" in result.detail, logins) == ("paused", True, {"Bearer t0"})
 
 
+def test_a_gateway_that_has_no_route_is_an_outage(exits):
+    class Gateway(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["content-length"]))
+            self.send_error(404)
+
+    with pytest.raises(Transient, match="Not Found"):
+        Session(McpServer(url=url_of(exits, Gateway))).refresh()
+
+
 def test_a_servers_tool_with_a_built_in_name_is_refused(serve, solve):
     server = serve([])
     write(".", {"a.py": SERVER.replace("stock.count", "read-result").partition("server.run")[0] + "server.run()"})
