@@ -333,7 +333,8 @@ def _is_new(block: Block, path: str) -> bool:
 def _is_new_script(block: Block) -> bool:
     """One whose name has no suffix, by which it would be known for a path."""
     label = block.label[:LINE_CHARS]
-    is_named = re.search(r"`[\w./-]+`|\w/\w", label) and (" " not in label or _CREATION.search(label))
+    name = re.search(r"`[\w./-]+`|\w/\w", label)
+    is_named = name and not _EXAMPLE.search(label[: name.start()]) and (" " not in label or _CREATION.search(label))
     return block.text.startswith("#!") and bool(is_named)
 
 

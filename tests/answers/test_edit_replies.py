@@ -224,6 +224,12 @@ def test_a_doubtful_edit_beside_a_sound_one_is_a_finding(other, message):
         read(whole("cart.py", NEW) + "\n" + other, FILES)
 
 
+@pytest.mark.parametrize("label", ["To verify the new `net`, run:", "For example, add a hook that runs `pytest`:"])
+def test_a_script_that_shows_how_to_try_an_edit_is_no_file(label):
+    reply = f"{whole('cart.py', NEW)}\n{label}\n```sh\n#!/bin/sh\npytest\n```\n"
+    assert read(reply, FILES).files == {"cart.py": NEW}
+
+
 def test_one_fence_may_hold_changes_to_several_files():
     pair = "<<<<<<< SEARCH\n{}\n=======\n{}\n>>>>>>> REPLACE".format
     reply = changes(pair("- 1", "- 2"), "", "app.ini", pair("port = 1", "port = 2"))
