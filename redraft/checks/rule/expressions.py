@@ -11,7 +11,8 @@ from typing import Any
 from redraft.checks import patterns
 from redraft.checks.rule.evaluator import JSON_WORDS, Evaluator
 from redraft.checks.rule.mistakes import empty_tests
-from redraft.checks.rule.operations import ARITHMETIC, FUNCTIONS, METHODS, Quoted
+from redraft.checks.rule.operations import ARITHMETIC, FUNCTIONS, METHODS
+from redraft.checks.rule.readings import Quoted
 from redraft.schemas import exact_json
 from redraft.schemas.errors import Permanent, unknown
 from redraft.schemas.signal import Finding

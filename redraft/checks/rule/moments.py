@@ -6,7 +6,7 @@ from datetime import date, datetime, time, timedelta
 from functools import partial
 from typing import Any, NamedTuple
 
-from redraft.checks.rule.readings import Cell, readings
+from redraft.checks.rule.readings import Cell, Quoted, readings
 
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:]+(?:\.\d{1,6})?(?:Z|[-+][\d:]+)?)?")
 _CLOCK = re.compile(r",?[ T](\d\d?):(\d\d)(?::(\d\d))?(?: ?([ap])m)?$", re.IGNORECASE)
@@ -44,9 +44,9 @@ def _readings(values: list[Any]) -> list[list[datetime]]:
         if not (moment := isinstance(value, str) and _moment(value)):
             return []
         found.append(moment)
-    # An answer must not choose how the row is read.
-    of_row = [moment for value, moment in zip(values, found, strict=True) if isinstance(value, Cell)]
-    shown = {moment.shown for moment in of_row or found if moment.shown}
+    # An answer must not choose how the row or the rule is read.
+    given = [moment for value, moment in zip(values, found, strict=True) if isinstance(value, Cell | Quoted)]
+    shown = {moment.shown for moment in given or found if moment.shown}
     orders = shown if len(shown) == 1 else ("day_first", "month_first")
     return [[getattr(moment, order) for moment in found] for order in orders]
 

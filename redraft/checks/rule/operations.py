@@ -12,7 +12,7 @@ from typing import Any
 
 from redraft.checks import patterns
 from redraft.checks.rule.moments import is_order_in_doubt, moments
-from redraft.checks.rule.readings import Cell, as_number, readings, same, type_of
+from redraft.checks.rule.readings import Cell, Quoted, as_number, readings, same, type_of
 from redraft.checks.rule.sets import ValueSet
 from redraft.checks.values import is_number, shown
 from redraft.schemas.errors import Permanent
@@ -22,10 +22,6 @@ TEXT_METHODS = ("endswith", "lower", "split", "startswith", "strip", "upper")
 
 # Dates, versions and postal codes, which have an order beside digits alone: 2026-03 comes after 2026. Not 12kg.
 _CODE = re.compile(r"\d(?:[-/.:+\dA-Z]|(?<=\d) (?=\d))*")
-
-
-class Quoted(str):
-    """Text that the rule itself holds."""
 
 
 class _Made(Quoted):

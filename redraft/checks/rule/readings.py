@@ -24,6 +24,10 @@ class Cell(str):
     """Text from the job's row. If it is unfit, no answer can mend that."""
 
 
+class Quoted(str):
+    """Text that the rule itself holds."""
+
+
 def readings(value: Any, kind: type) -> set[Any]:
     """The values of one of the `TYPES` that it may mean."""
     if not isinstance(value, str):

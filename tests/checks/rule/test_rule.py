@@ -351,6 +351,11 @@ def test_a_cell_without_one_reading_fails_the_job(expr, v, w):
         verdict(rule(expr), {"v": v}, row={"w": w})
 
 
+def test_an_answer_does_not_say_how_a_rules_own_date_is_read():
+    with pytest.raises(Permanent, match="the rule's"):
+        verdict(rule("v >= '04/05/2026'"), {"v": "04/20/2026"})
+
+
 @pytest.mark.parametrize(
     ("expr", "holds"),
     [
