@@ -118,6 +118,14 @@ def test_a_hint_that_cannot_be_resolved_leaves_the_others_in_force(serve, solve)
     assert solve(check={"type": is_not, "code": "7"}, max_attempts=1).status == "unresolved"
 
 
+def test_a_hint_in_prose_is_passed_over(serve, solve):
+    def fits(answer, most: "so many letters"):  # noqa: F722
+        return len(answer) <= most
+
+    serve(["Hi"])
+    assert solve(check=partial(fits, most=5)).status == "passed"
+
+
 def test_a_cached_generator_does_not_pass_what_it_has_refused(serve, solve):
     @cache
     def never(answer):

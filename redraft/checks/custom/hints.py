@@ -40,6 +40,6 @@ def usable_hint_of(function: Callable[..., Any], parameter: inspect.Parameter) -
         hint: Any = Any if parameter.annotation is parameter.empty else hint_of(function, parameter)
         # In a list, since a model takes no config from outside.
         TypeAdapter(list[hint], config=ConfigDict(arbitrary_types_allowed=True))
-    except (NameError, AttributeError, TypeError, PydanticUserError, SchemaError):
+    except (NameError, AttributeError, SyntaxError, TypeError, PydanticUserError, SchemaError):
         return Any
     return hint
