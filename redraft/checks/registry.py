@@ -2,10 +2,10 @@
 
 import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from importlib import import_module
 from pathlib import Path
 from types import BuiltinMethodType, MethodType
@@ -95,8 +95,14 @@ class Check:
     def arguments(self, spec: CheckSpec) -> dict[str, Any]:
         """The options as keyword arguments for a user's function."""
         options = self.options(spec)
-        fields, given = type(options).model_fields, options.model_fields_set
-        return {name.removeprefix("option_") if name in fields else name: one for name, one in options if name in given}
+        fields = type(options).model_fields
+        named = {name.removeprefix("option_") if name in fields else name: value for name, value in options}
+        return {name: value for name, value in named.items() if name in spec.options or name not in self._bound}
+
+    @property
+    def _bound(self) -> Collection[str]:
+        """A partial keeps its own keywords, where Pydantic would hand it copies."""
+        return self.function.keywords if isinstance(self.function, partial) else ()
 
     @cached_property
     def options_model(self) -> type[Options]:
@@ -110,8 +116,7 @@ class Check:
         fields: dict[str, Any] = {
             f"option_{p.name}": (
                 usable_hint_of(self.function, p),
-                # The function keeps its own default, since Pydantic would hand it a copy.
-                Field(... if p.default is p.empty else None, alias=p.name),
+                Field(... if p.default is p.empty else None if p.name in self._bound else p.default, alias=p.name),
             )
             for p in parameters
             if p.kind not in _VARIADIC and p.name not in ("workspace", "timeout")

@@ -64,7 +64,7 @@ def as_json(cell: Any) -> Any:
     if isinstance(cell, BaseModel):
         cell = cell.model_dump(by_alias=True)
     elif hasattr(cell, "tolist"):
-        cell = _without_surprises(cell).tolist()
+        cell = _listable(cell).tolist()
     if isinstance(cell, dict):
         return {str(name): as_json(inner) for name, inner in cell.items()}
     if isinstance(cell, list | tuple):
@@ -76,7 +76,7 @@ def as_json(cell: Any) -> Any:
     return to_jsonable_python(cell, inf_nan_mode="null", bytes_mode="base64", fallback=str)
 
 
-def _without_surprises(array: Any) -> Any:
+def _listable(array: Any) -> Any:
     """NumPy's `tolist` makes an integer of a time in nanoseconds, and 19.989999771118164 of a 32-bit 19.99."""
     kind = str(array.dtype) if type(array).__module__ == "numpy" else ""
     if kind in ("float16", "float32"):

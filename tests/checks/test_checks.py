@@ -81,7 +81,7 @@ def test_the_options_of_any_callable_are_held_to_its_hints(serve, solve, functio
         solve(check={"type": function, "chars": "few"})
 
 
-def test_a_check_gets_its_own_defaults_and_no_copies(serve, solve):
+def test_a_partial_gets_its_own_keywords_and_no_copies(serve, solve):
     def is_new(answer, seen, locks):
         with locks["seen"]:
             if answer in seen:
@@ -91,6 +91,15 @@ def test_a_check_gets_its_own_defaults_and_no_copies(serve, solve):
     serve(["Hi", "Hi"])
     check = partial(is_new, seen=set(), locks={"seen": threading.Lock()})
     assert [solve(check=check, max_attempts=1).status for _ in range(2)] == ["passed", "unresolved"]
+
+
+def test_a_mutable_default_starts_afresh_for_each_answer(serve, solve):
+    def short(answer, problems=[]):  # noqa: B006
+        problems += ["Too long."] * (len(answer) > 2)
+        return problems
+
+    serve(["Hello", "Hi"])
+    assert solve(check=short).status == "passed"
 
 
 class Measure(Protocol):

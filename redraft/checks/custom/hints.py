@@ -1,5 +1,6 @@
 """The type hints by which a user's check has its options validated, and a tool its arguments."""
 
+import builtins
 import inspect
 import sys
 from collections.abc import Callable
@@ -31,7 +32,8 @@ def hint_of(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
     annotated = function if inspect.isroutine(function) else inspect.unwrap(method)
     generics = {variable.__name__: variable for variable in getattr(annotated, "__type_params__", ())}
     alone = SimpleNamespace(__annotations__={"hint": parameter.annotation})
-    return get_type_hints(alone, getattr(annotated, "__globals__", {}), generics, include_extras=True)["hint"]
+    names = getattr(annotated, "__globals__", vars(inspect.getmodule(function) or builtins))
+    return get_type_hints(alone, names, generics, include_extras=True)["hint"]
 
 
 def usable_hint_of(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:

@@ -6,7 +6,7 @@ import sys
 from datetime import date
 from decimal import Decimal
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pandas
@@ -281,6 +281,14 @@ def test_parameters_keep_their_types_names_and_descriptions():
     found = tools.find("deliver")
     assert found.read('{"schema": {"city": "Lima"}}') == {"schema": Address(city="Lima"), "json": 2}
     assert found.spec.parameters["properties"]["json"]["description"] == "Boxes."
+
+
+def test_a_class_as_a_tool_has_its_quoted_hints_resolved():
+    @redraft.tool
+    class Price(NamedTuple):
+        amount: "Decimal"
+
+    assert tools.find("Price").read('{"amount": 1.10}') == {"amount": Decimal("1.10")}
 
 
 def test_a_tool_gets_plain_floats():
