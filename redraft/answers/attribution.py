@@ -333,7 +333,7 @@ def _is_new(block: Block, path: str) -> bool:
 def _is_new_script(block: Block) -> bool:
     """One whose name has no suffix, by which it would be known for a path."""
     label = block.label[:LINE_CHARS]
-    name = re.search(r"`[\w./-]+`|\w/\w", label)
+    name = re.search(r"`[\w./-]+`|\w/\w|^[a-z][\w-]*$", label)
     is_named = name and not _EXAMPLE.search(label[: name.start()]) and (" " not in label or _CREATION.search(label))
     return block.text.startswith("#!") and bool(is_named)
 

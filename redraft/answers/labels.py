@@ -20,7 +20,7 @@ _CLOSING = re.compile(
 _PATH = re.compile(r"(?!\w+://)[\w.@+$~=&,\[\](){}/\\: -]*\w")
 _FILE_NAME = re.compile(
     r"(?!Node\.js$).*\.[^\W\d]\w*|.*\.\d[a-z]+|(?:[A-Z][a-z]+|just|make)file"
-    r"|LICEN[CS]E|README|CHANGELOG|CODEOWNERS|VERSION|NOTICE|AUTHORS|COPYING|CNAME|BUILD|WORKSPACE|OWNERS|configure|gradlew|mvnw"
+    r"|LICEN[CS]E|README|CHANGELOG|CODEOWNERS|VERSION|NOTICE|AUTHORS|COPYING|CNAME|BUILD|WORKSPACE|OWNERS|gradlew|mvnw"
 )
 # In a sentence, `math.floor` is no file.
 _SUFFIXES = frozenset(

@@ -52,10 +52,10 @@ def _readings(values: list[Any]) -> list[list[datetime]]:
 
 
 def _moment(text: str) -> _Moment | None:
-    """1.2.10 may be a version."""
+    """1.2.10 may be a version, and 26-01-20 start with its year."""
     clock = _CLOCK.search(text)
     written = text[: clock.start()] if clock else text
-    if _VERSION.fullmatch(text) or not (days := readings(written, date)):
+    if _VERSION.fullmatch(written) or not (days := readings(written, date)):
         return None
     days_in_order = sorted(days, key=partial(_is_month_first, written))
     first, last = (datetime.combine(days_in_order[at], time()) + _since_midnight(clock) for at in (0, -1))
