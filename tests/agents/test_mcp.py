@@ -24,6 +24,11 @@ from tests.services import until, url_of
 
 TIME = [sys.executable, "-m", "mcp_server_time", "--local-timezone=UTC"]
 CONVERT = ToolUse("convert_time", {"source_timezone": "UTC", "time": "03:00", "target_timezone": "Asia/Tokyo"})
+RESULTS = {
+    "initialize": {"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": {"name": "a", "version": "1"}},
+    "tools/list": {"tools": [{"name": "send", "inputSchema": {"type": "object"}}]},
+    "tools/call": {"content": [{"type": "text", "text": "It is sent."}]},
+}
 SERVER = """
 import sys
 from mcp.server import MCPServer
@@ -136,25 +141,16 @@ def test_a_row_chooses_no_server(serve):
 )
 def test_a_gateways_error_is_not_the_models(serve, solve, exits, status, effect, ending):
     failures = [status]
-    results = {
-        "initialize": {
-            "protocolVersion": "2025-06-18",
-            "capabilities": {},
-            "serverInfo": {"name": "a", "version": "1"},
-        },
-        "tools/list": {"tools": [{"name": "send", "inputSchema": {"type": "object"}}]},
-        "tools/call": {"content": [{"type": "text", "text": "It is sent."}]},
-    }
 
     class Gateway(BaseHTTPRequestHandler):
         def do_POST(self):
             asked = json.loads(self.rfile.read(int(self.headers["content-length"])))
-            if asked["method"] not in results or (asked["method"] == "tools/call" and failures):
-                return self.send_error(failures.pop() if asked["method"] in results else 404)
+            if asked["method"] not in RESULTS or (asked["method"] == "tools/call" and failures):
+                return self.send_error(failures.pop() if asked["method"] in RESULTS else 404)
             self.send_response(200)
             self.send_header("content-type", "application/json")
             self.end_headers()
-            reply = {"jsonrpc": "2.0", "id": asked["id"], "result": results[asked["method"]]}
+            reply = {"jsonrpc": "2.0", "id": asked["id"], "result": RESULTS[asked["method"]]}
             return self.wfile.write(json.dumps(reply).encode())
 
     server = serve([ToolUse("send", {}), "ok"])
@@ -289,16 +285,7 @@ for line in sys.stdin:
 
 def by_hand(results=None, ignored=""):
     """The tools of a server that is written without the SDK."""
-    usual = {
-        "initialize": {
-            "protocolVersion": "2025-06-18",
-            "capabilities": {},
-            "serverInfo": {"name": "a", "version": "1"},
-        },
-        "tools/list": {"tools": [{"name": "send", "inputSchema": {"type": "object"}}]},
-        "tools/call": {"content": [{"type": "text", "text": "It is sent."}]},
-    }
-    Path("results").write_text(json.dumps({key: one for key, one in (usual | (results or {})).items() if one}))
+    Path("results").write_text(json.dumps({key: one for key, one in (RESULTS | (results or {})).items() if one}))
     return {"mcp": {"command": [sys.executable, "-c", SILENT, ignored]}, "effect": False}
 
 
