@@ -62,7 +62,7 @@ class WavePoller:
 
     def _look_at(self, wave: AnyRow) -> None:
         try:
-            provider = self._models[ModelSpec.of(json.loads(wave.model))]
+            provider = self._models[_spec_of(wave.model)]
             (self._follow if wave.remote_id else self._send)(wave, provider, provider.batch_api())
         except BatchTooLarge as error:
             self._max_calls[wave.model] = max(wave.size // 2, 1)
@@ -121,7 +121,7 @@ class WavePoller:
         elif wave.is_wanted or wave.is_cancelled:
             self._rest(wave, _poll_seconds(wave))
         else:
-            cancel_wave(self._db, wave, self._models)
+            _cancel(self._db, wave, api)
             self._rest(wave, _MIN_POLL_SECONDS, is_cancelled=True)
 
     def _cost(self, provider: Provider, api: BatchApi, result: dict[str, Any]) -> Decimal:
@@ -152,10 +152,14 @@ class WavePoller:
 
 def cancel_wave(db: Database, wave: AnyRow, models: ConnectedModels) -> None:
     """One that has ended is paid for, and its results serve the jobs that are retried."""
-    api = models[ModelSpec.of(json.loads(wave.model))].batch_api()
+    api = models[_spec_of(wave.model)].batch_api()
     with suppress(RedraftError):
         if api.has_ended(wave.remote_id):
             return
+    _cancel(db, wave, api)
+
+
+def _cancel(db: Database, wave: AnyRow, api: BatchApi) -> None:
     waves.disown(db, wave)
     # It may have ended just now.
     with suppress(Permanent):
@@ -163,7 +167,11 @@ def cancel_wave(db: Database, wave: AnyRow, models: ConnectedModels) -> None:
 
 
 def _api_of(model: str) -> BatchApi:
-    return unconnected(ModelSpec.of(json.loads(model))).batch_api()
+    return unconnected(_spec_of(model)).batch_api()
+
+
+def _spec_of(model: str) -> ModelSpec:
+    return ModelSpec.of(json.loads(model))
 
 
 def _poll_seconds(wave: AnyRow) -> float:

@@ -27,7 +27,6 @@ _FIRST_START_SECONDS = 5
 _EFFECT_SECONDS = 2 * 86_400
 # What the SDK says for an HTTP error that is no message of the server's, such as a gateway's.
 _HTTP_ERROR = "Server returned an error response"
-_NO_SUCH_METHOD = -32601
 
 
 class Session:
@@ -159,6 +158,8 @@ class Session:
         return said[-300:]
 
     def _why_down(self, error: BaseException) -> Exception:
+        from mcp.types import METHOD_NOT_FOUND
+
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         if isinstance(error, Blocked):
@@ -170,7 +171,7 @@ class Session:
         if isinstance(error, ValidationError):
             return Blocked(f"the MCP server `{self._server.label}` sent what is not valid MCP: {explain(error)}")
         # The SDK gives that code to a bare 404 too, which a gateway sends while the server is away.
-        if getattr(error, "code", None) == _NO_SUCH_METHOD and str(error) != "Not Found":
+        if getattr(error, "code", None) == METHOD_NOT_FOUND and str(error) != "Not Found":
             return Blocked(f"the MCP server `{self._server.label}` offers no tools")
         said = one_line(f"{why_unreachable(error)} {self._last_words()}", 400)
         # One that has never worked here lacks a package or a setting, which no waiting will cure.

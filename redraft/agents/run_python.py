@@ -15,7 +15,7 @@ from redraft.sandbox import process
 from redraft.sandbox.process import CompletedRun, Launch, NoSandbox
 from redraft.schemas.deadline import Deadline
 from redraft.schemas.errors import Blocked
-from redraft.schemas.text import exit_status, one_line, shorten, storable
+from redraft.schemas.text import one_line, shorten, storable
 from redraft.settings import Settings
 
 SECONDS = 30
@@ -110,7 +110,7 @@ def _failure(completed: CompletedRun, launch: Launch) -> str:
         return str(raised[-1].get("traceback"))
     if completed.status < 0:
         return f"Python crashed: {signal.strsignal(-completed.status)}."
-    return f"Python ended with {exit_status(completed.status)}." if completed.status else ""
+    return f"Python ended with status {completed.status}." if completed.status else ""
 
 
 def _anywhere(output: str, folder: Path) -> str:

@@ -14,7 +14,7 @@ from typing import Any
 
 from redraft.testing import anthropic_wire, openai_wire, responses_wire
 from redraft.testing.bill import Charge
-from redraft.testing.script import Error, Reply, counted
+from redraft.testing.script import Error, Reply
 
 Respond = Callable[[str, dict[str, str], dict[str, Any], str | None], Reply | Error]
 Served = dict[str, Any] | str | Error
@@ -110,7 +110,7 @@ class ScriptedBatches:
         wire, body = _WIRES[batch.path], batch.requests[name]
         refusal = Error(400, "stream: not allowed in a batch") if body.get("stream") else wire.refusal_of_body(body)
         outcome = refusal or self._respond(batch.path, {}, body, name)
-        if isinstance(outcome, Reply) and wire.bills(outcome := counted(outcome, body), failed=False):
+        if isinstance(outcome, Reply) and wire.bills(outcome, failed=False):
             self._charges.append(Charge(f"{wire.PROVIDER}:{body['model']}", outcome, factor=Decimal("0.5")))
         return outcome
 

@@ -87,7 +87,7 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(outcome, Error) and not outcome.in_stream:
             return self._send_error(wire, outcome)
         if isinstance(outcome, Error):
-            return self._send_reply(wire, body, Reply(outcome.after, stop_reason=None), outcome)
+            return self._send_reply(wire, body, counted(Reply(outcome.after, stop_reason=None), body), outcome)
         return self._send_reply(wire, body, outcome)
 
     def _serve_batches(self, content: bytes) -> None:
@@ -103,7 +103,6 @@ class _Handler(BaseHTTPRequestHandler):
         return {name.lower(): value for name, value in self.headers.items()}
 
     def _send_reply(self, wire: ModuleType, body: dict[str, Any], reply: Reply, error: Error | None = None) -> None:
-        reply = counted(reply, body)
         is_slow = body.get("stream") and (reply.thinking_seconds or reply.writing_seconds)
         factor = Decimal("1.1") if body.get("inference_geo") == "us" else Decimal(1)
         charge = Charge(f"{wire.PROVIDER}:{body['model']}", reply, 0 if is_slow else 1, factor)

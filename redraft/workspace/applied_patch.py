@@ -37,17 +37,7 @@ def answer_from_patch(workspace: Workspace, patch: str) -> Answer | None:
         crlf = {path for path in in_place if "\r" not in patch and _is_crlf(workspace.read(path))}
         for path in crlf:
             Path(scratch, path).write_bytes(workspace.read(path).replace(b"\r\n", b"\n"))
-        # Else git would look for a repository above, and take its paths from there.
-        env = {"GIT_CEILING_DIRECTORIES": str(Path(scratch).parent)}
-        patch = patch.removesuffix("\n") + "\n"
-        # First as it is: a blank line may be context that has lost its space, and a hunk with none goes at the end.
-        for reading in (patch, _GAP.sub(r"\1", patch)):
-            given = _NEXT_FILE.sub(r"\g<0>diff -u\n", reading)
-            ran = git(Path(scratch), "apply", "--recount", stdin=given.encode(), env=env, may_end=(1, 128))
-            if not ran.returncode:
-                break
-        else:
-            raise InputError(f"the patch does not apply: {one_line(ran.stderr.decode(errors='replace'), 300)}")
+        _apply(Path(scratch), patch.removesuffix("\n") + "\n")
         found = (file for file in Path(scratch).rglob("*") if file.is_file() and not file.is_symlink())
         contents = {str(file.relative_to(scratch)): file.read_bytes() for file in found}
     contents |= {path: contents[path].replace(b"\n", b"\r\n") for path in crlf & contents.keys()}
@@ -55,6 +45,18 @@ def answer_from_patch(workspace: Workspace, patch: str) -> Answer | None:
     return answer_of(
         workspace, {path: new.decode(encoding_of(new)) for path, new in changed.items()}, named - {*contents}
     )
+
+
+def _apply(folder: Path, patch: str) -> None:
+    # Else git would look for a repository above, and take its paths from there.
+    env = {"GIT_CEILING_DIRECTORIES": str(folder.parent)}
+    # First as it is: a blank line may be context that has lost its space, and a hunk with none goes at the end.
+    for reading in dict.fromkeys([patch, _GAP.sub(r"\1", patch)]):
+        given = _NEXT_FILE.sub(r"\g<0>diff -u\n", reading)
+        ran = git(folder, "apply", "--recount", stdin=given.encode(), env=env, may_end=(1, 128))
+        if not ran.returncode:
+            return
+    raise InputError(f"the patch does not apply: {one_line(ran.stderr.decode(errors='replace'), 300)}")
 
 
 def _is_crlf(content: bytes) -> bool:
