@@ -12,7 +12,7 @@ from typing import Any
 from redraft.checks import patterns
 from redraft.checks.rule.mistakes import Comprehension, wants_list
 from redraft.checks.rule.operations import ARITHMETIC, FUNCTIONS, METHODS, BadOperand, comparisons, number
-from redraft.checks.rule.readings import Cell, as_number
+from redraft.checks.rule.readings import Cell, as_number, part_of
 from redraft.checks.values import dotted, is_number, shown, walk
 from redraft.schemas import exact_json
 from redraft.schemas.signal import Finding
@@ -117,7 +117,7 @@ class Evaluator:
         """A dot reaches only into JSON, so `order.items` is a field and never a method of Python's."""
         value = self._eval(owner)
         with suppress(LookupError, TypeError):
-            return value[key if isinstance(key, str | slice) else int(number(key))]
+            return part_of(value, value[key if isinstance(key, str | slice) else int(number(key))])
         size = f" (its length is {len(value)})" if isinstance(value, list) else ""
         raise BadOperand(f"{self._written(owner)} has no {shown(key)}{size}")
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from redraft.checks import patterns
 from redraft.checks.rule.moments import is_order_in_doubt, moments
-from redraft.checks.rule.readings import Cell, Quoted, as_number, readings, same, type_of
+from redraft.checks.rule.readings import Cell, Made, Quoted, as_number, part_of, readings, same, type_of
 from redraft.checks.rule.sets import ValueSet
 from redraft.checks.values import is_number, shown
 from redraft.schemas.errors import Permanent
@@ -22,10 +22,6 @@ TEXT_METHODS = ("endswith", "lower", "split", "startswith", "strip", "upper")
 
 # Dates, versions and postal codes, which have an order beside digits alone: 2026-03 comes after 2026. Not 12kg.
 _CODE = re.compile(r"\d(?:[-/.:+\dA-Z]|(?<=\d) (?=\d))*")
-
-
-class _Made(Quoted):
-    """Text that the rule has made, perhaps from the answer."""
 
 
 class BadOperand(Exception):
@@ -127,7 +123,7 @@ def _add(left: Any, right: Any) -> Any:
         if quoted or (as_number(left) is None and as_number(right) is None and (left or right)):
             if len(left) + len(right) > MAX_CHARS:
                 raise BadOperand(f"a text would have more than {MAX_CHARS:,} characters")
-            return _Made(left + right)
+            return Made(left + right)
     return number(left) + number(right)
 
 
@@ -174,7 +170,7 @@ def _text_method(name: str) -> Callable[..., Any]:
     def native(value: Any) -> Any:
         return tuple(value) if isinstance(value, list | ValueSet) else int(value) if is_number(value) else value
 
-    return lambda text, *arguments: getattr(str, name)(text, *map(native, arguments))
+    return lambda text, *arguments: part_of(text, getattr(str, name)(text, *map(native, arguments)))
 
 
 def _unfit(value: Any, kind: str) -> Exception:
@@ -210,7 +206,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "round": lambda value, digits=0: number(value).quantize(Decimal(1).scaleb(-number(digits)), ROUND_HALF_UP),
     "set": lambda values: ValueSet(_listed(values)),
     "sorted": _sorted,
-    "str": lambda value: _Made(value if isinstance(value, str) else f"{number(value):f}"),
+    "str": lambda value: Made(value if isinstance(value, str) else f"{number(value):f}"),
     # True counts as 1, so that a sum can count the items for which something holds.
     "sum": lambda values: sum((v if isinstance(v, bool) else number(v) for v in _listed(values)), Decimal(0)),
 }

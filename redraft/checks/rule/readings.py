@@ -24,8 +24,23 @@ class Cell(str):
     """Text from the job's row. If it is unfit, no answer can mend that."""
 
 
+class CellPart(str):
+    """Text that the rule has cut from a cell, perhaps where the answer said."""
+
+
 class Quoted(str):
     """Text that the rule itself holds."""
+
+
+class Made(Quoted):
+    """Text that the rule has made, perhaps from the answer."""
+
+
+def part_of(whole: Any, part: Any) -> Any:
+    """What a slice or a method gives of a cell's text is still the row's."""
+    if not isinstance(whole, Cell | CellPart):
+        return part
+    return CellPart(part) if isinstance(part, str) else list(map(CellPart, part)) if isinstance(part, list) else part
 
 
 def readings(value: Any, kind: type) -> set[Any]:

@@ -343,6 +343,7 @@ def test_dates_whose_order_depends_on_which_number_is_the_month_are_refused(othe
         ("v not in set([row.w])", 1250, "1,250"),
         ("date(v) not in [row.w]", "2026-04-03", "03/04/2026"),
         ("v >= row.w", "04/20/2026", "04/05/2026"),
+        ("str(v) >= row.w", "04/20/2026", "04/05/2026"),
         ("date(v) > row.w", "2026-04-03", ""),
         ("date(v) > date(row.w)", "2026-04-03", "2026-03-14T00:00:01"),
     ],
@@ -350,6 +351,12 @@ def test_dates_whose_order_depends_on_which_number_is_the_month_are_refused(othe
 def test_a_cell_without_one_reading_fails_the_job(expr, v, w):
     with pytest.raises(Permanent, match="the row's"):
         verdict(rule(expr), {"v": v}, row={"w": w})
+
+
+@pytest.mark.parametrize("part", ["row.w[:10]", "row.w.split()[0]", "row.w[:11].strip()", "row.w[:10] + ' 10:00'"])
+def test_an_answer_does_not_say_how_a_part_of_a_cell_is_read(part):
+    assert "one reading" in said(rule(f"v >= {part}"), {"v": "04/20/2026"}, row={"w": "04/05/2026 at noon"})[0]
+    assert verdict(rule(f"v >= {part}"), {"v": "05/04/2026"}, row={"w": "04/20/2026 at noon"}).ok
 
 
 def test_an_answer_does_not_say_how_a_rules_own_date_is_read():

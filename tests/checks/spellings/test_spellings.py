@@ -159,6 +159,7 @@ EITHER = [
     *("Freight - 70.00", "Freight-70.00", "seventy (70) days", "a fee ($70.00) applies", "Sales ▲70"),
     *("Total:- 70.00", "合計 ¥70-", "Sales tax (70.0%): $4.00", "Tax (70.0%) 4.00", "Women 14 (70.0%)"),
     *("Women   14   (70.0%)", "Women | 14 | (70.0%) |", "Sales tax  (70.0%)   4.00", "Tax: (70.0%) $4.00"),
+    *("Women,14/20,(70.0%)", "Women | 14/20 | (70.0%) |"),
 ]
 
 
