@@ -16,7 +16,7 @@ _STARTS = re.compile(r"\s*(?:diff --git |--- )")
 _NEXT_FILE = re.compile(r"^[-+ \\].*\n(?=--- .*\n\+\+\+ .*\n@@ )", re.MULTILINE)
 # It takes blank lines after a file's last hunk for a part of that too.
 _GAP = re.compile(r"^([-+ \\].*\n)\n+(?=diff --git |--- .*\n\+\+\+ |\Z)", re.MULTILINE)
-_MOVED = re.compile(r'^(?:rename|copy) from "?(.*?)"?$', re.MULTILINE)
+_MOVED = re.compile(r'^(?:rename|copy) from "?(.*?)"?\n(?:rename|copy) to "?(.*?)"?$', re.MULTILINE)
 # Git writes café.py as caf\303\251.py.
 _OCTAL = re.compile(rb"\\([0-3][0-7]{2})")
 
@@ -32,15 +32,14 @@ def answer_from_patch(workspace: Workspace, patch: str) -> Answer | None:
             Path(scratch, folder).mkdir(parents=True, exist_ok=True)
         workspace.write_to(Path(scratch), named)
         # A patch that was read as text, or typed into a browser, has lost its files' CRs.
-        # They are put back by name, so a file that gets another keeps its own.
-        in_place = named - {*_MOVED.findall(spelled)}
-        crlf = {path for path in in_place if "\r" not in patch and _is_crlf(workspace.read(path))}
+        crlf = {path for path in named if "\r" not in patch and _is_crlf(workspace.read(path))}
         for path in crlf:
             Path(scratch, path).write_bytes(workspace.read(path).replace(b"\r\n", b"\n"))
         _apply(Path(scratch), patch.removesuffix("\n") + "\n")
         found = (file for file in Path(scratch).rglob("*") if file.is_file() and not file.is_symlink())
         contents = {str(file.relative_to(scratch)): file.read_bytes() for file in found}
-    contents |= {path: contents[path].replace(b"\n", b"\r\n") for path in crlf & contents.keys()}
+    was = {new: old for old, new in _MOVED.findall(spelled)}
+    contents |= {path: new.replace(b"\n", b"\r\n") for path, new in contents.items() if was.get(path, path) in crlf}
     changed = {path: new for path, new in contents.items() if path not in named or new != workspace.read(path)}
     return answer_of(
         workspace, {path: new.decode(encoding_of(new)) for path, new in changed.items()}, named - {*contents}

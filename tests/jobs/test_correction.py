@@ -78,14 +78,15 @@ def test_a_blank_line_that_ends_a_hunk_may_be_its_context(serve):
 
 
 @pytest.mark.parametrize("how", ["rename", "copy"])
-def test_a_file_that_a_patch_moves_keeps_its_line_ends(serve, how):
+@pytest.mark.parametrize("edit", ["", "--- a/b.txt\n+++ b/c.txt\n@@ -1 +1 @@\n-old\n+new\n"])
+def test_a_file_that_a_patch_moves_keeps_its_line_ends(serve, how, edit):
     serve([whole("a.txt", "wrong\n")])
     folder = write("notes", {"a.txt": "old\n", "b.txt": b"old\r\n"})
-    patch = f"diff --git a/b.txt b/c.txt\nsimilarity index 100%\n{how} from b.txt\n{how} to c.txt\n"
+    patch = f"diff --git a/b.txt b/c.txt\nsimilarity index 100%\n{how} from b.txt\n{how} to c.txt\n{edit}"
     with Client() as client:
         result = client.run("Move.", workspace=folder, check={"type": "text", "banned": "wrong"}, max_attempts=1)
         mended = client.get(result.job_id).correct(patch)
-    assert (git_apply(folder, mended.answer) / "c.txt").read_bytes() == b"old\r\n"
+    assert (git_apply(folder, mended.answer) / "c.txt").read_bytes() == (b"new\r\n" if edit else b"old\r\n")
 
 
 def test_a_patch_that_has_been_applied_does_not_hold_up_the_next_run(serve, shop):
