@@ -133,8 +133,8 @@ async def _read(label: str, response: "Response", source: Source) -> Document:
     kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
     name = one_line(storable(unquote(response.url.path.rpartition("/")[2])), 100) or "the page"
     # Servers call anything text, so the content has its say too.
-    document, content = Document(name, b"", encoding=response.charset_encoding, pages=source.pages), bytearray()
-    limit = MAX_BYTES
+    document = Document(name, b"", encoding=detection.encoding_for(response.charset_encoding), pages=source.pages)
+    content, limit = bytearray(), MAX_BYTES
     async for chunk in response.aiter_bytes():
         content += chunk
         if len(content) > limit:

@@ -33,6 +33,7 @@ _MARKUP_STARTS: dict[Format, re.Pattern[bytes]] = {
     "email": re.compile(rb"(?:[\w-]+:.*\n(?:[ \t].*\n)*)*?(?:MIME-Version|Message-ID):", re.IGNORECASE),
 }
 _DECLARATION = re.compile(rb"""<(?:\?xml[^>]*encoding|meta[^>]*charset)\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
+_SUPERSETS = {"iso8859-1": "cp1252", "gb2312": "gb18030", "shift_jis": "cp932", "euc_kr": "cp949"}
 # Not those that logs have: backspace, the spaces, and the escape that starts a colour.
 _CONTROL = re.compile("[\x00-\x06\x0e-\x19\x1c-\x1f]")
 _MOST_CONTROLS = 0.02
@@ -67,10 +68,15 @@ def declared_encoding(content: bytes) -> str | None:
     """Of HTML or XML that is not UTF-8. Editors convert a file and leave its declaration, so UTF-8 needs none."""
     if is_utf8(content) or not (declared := _DECLARATION.search(content[:HEAD_BYTES])):
         return None
-    with suppress(LookupError):
-        # As browsers read them.
-        name = codecs.lookup(declared[1].decode()).name
-        return "cp1252" if name in ("iso8859-1", "ascii") else None if name.startswith("utf") else name
+    name = encoding_for(declared[1].decode())
+    return "cp1252" if name == "ascii" else None if not name or name.startswith("utf") else name
+
+
+def encoding_for(charset: str | None) -> str | None:
+    """As browsers read a charset's name: Windows writes its own further characters under it."""
+    with suppress(LookupError, ValueError):
+        name = codecs.lookup(charset or "").name
+        return _SUPERSETS.get(name, name)
     return None
 
 

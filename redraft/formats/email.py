@@ -5,6 +5,7 @@ from email import errors, message_from_bytes, policy
 from email.headerregistry import HeaderRegistry, UnstructuredHeader
 from typing import Any
 
+from redraft.formats.detection import encoding_for
 from redraft.formats.pages import Document, PageText, Unreadable
 from redraft.schemas.reading import Format
 from redraft.schemas.text import one_line, storable
@@ -92,9 +93,7 @@ def _as_document(part: Any, number: int, email: Document) -> Document:
     # A file that was converted as a whole still has its parts' old charsets.
     is_as_written = part.get("Content-Transfer-Encoding", "").lower() in ("", "7bit", "8bit")
     is_converted = email.encoding and is_as_written and not (content or b"").isascii()
-    # Mail programs write Windows's euro sign and curly quotes under Latin-1's name.
-    charset = "cp1252" if part.get_content_charset() == "iso-8859-1" else part.get_content_charset()
-    encoding = email.encoding if is_converted else charset
+    encoding = email.encoding if is_converted else encoding_for(part.get_content_charset())
     return Document(
         name, content or b"", markup, None if is_message else encoding, ocr=email.ocr, depth=email.depth + 1
     )

@@ -213,3 +213,10 @@ def test_an_email_keeps_all_of_its_recipients(to):
 
 def test_an_empty_element_parts_the_words_around_it():
     assert text_of("a.xml", b"<a><b>10<br/>20</b><c/></a>") == "a:\n  b: 10 20\n  c:"
+
+
+@pytest.mark.parametrize(
+    ("charset", "written_in", "text"), [("gb2312", "gbk", "朱镕基 5元"), ("shift_jis", "cp932", "①髙橋 5円")]
+)
+def test_an_email_may_use_the_windows_superset_of_its_charset(charset, written_in, text):
+    assert text_of("a.eml", f"Content-Type: text/plain; charset={charset}\n\n{text}".encode(written_in)) == text

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from redraft import Job
 from redraft.tasks import sources
-from tests.helpers import SHORT, stages
+from tests.helpers import SHORT, stages, write
 from tests.services import start
 
 HTML = {"content-type": "text/html"}
@@ -63,6 +63,14 @@ def test_a_page_is_read_in_its_own_encoding(serve, solve, site, content_type, he
     server = serve(["9"])
     solve(check=SHORT, sources={"hours": {"url": pages.url}})
     assert f"```\n{text}\n```" in server.calls[0].prompt
+
+
+def test_a_page_may_use_the_windows_superset_of_its_charset(serve, solve, site):
+    pages = site((200, {"content-type": "text/html; charset=ISO-8859-1"}, "Pay €5".encode("cp1252")))
+    write(".", {"saved.html": "<meta charset=Shift_JIS>①髙橋".encode("cp932")})
+    server = serve(["9"])
+    solve(check=SHORT, sources={"fetched": pages.url, "saved": "saved.html"})
+    assert ["Pay €5" in server.calls[0].prompt, "①髙橋" in server.calls[0].prompt] == [True, True]
 
 
 def test_a_source_that_is_down_spends_nothing(serve, solve, site):
