@@ -23,9 +23,9 @@ _MARKUPS: dict[str, Format] = {
 # A picture in the body that is smaller than this is a logo or an icon.
 _LOGO_BYTES = 30_000
 
-# As they are written. Read as addresses, they end at the first slip, such as a semicolon between two.
+# As they are written. Parsed, addresses end at a semicolon between two, and a date loses its PM.
 _REGISTRY = HeaderRegistry()
-for _name in ("From", "To", "Cc"):
+for _name in _HEADERS:
     _REGISTRY.map_to_type(_name, UnstructuredHeader)  # type: ignore[arg-type]
 _POLICY = policy.default.clone(header_factory=_REGISTRY)
 

@@ -220,3 +220,8 @@ def test_an_empty_element_parts_the_words_around_it():
 )
 def test_an_email_may_use_the_windows_superset_of_its_charset(charset, written_in, text):
     assert text_of("a.eml", f"Content-Type: text/plain; charset={charset}\n\n{text}".encode(written_in)) == text
+
+
+@pytest.mark.parametrize("date", ["Monday, March 2, 2026 3:15 PM", "Mon, 2 Mar 2026 10:00:00 CET"])
+def test_an_email_keeps_its_date(date):
+    assert text_of("a.eml", f"Date: {date}\n\nPay.".encode()) == f"Date: {date}\n\nPay."
