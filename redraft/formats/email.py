@@ -27,7 +27,7 @@ _LOGO_BYTES = 30_000
 _REGISTRY = HeaderRegistry()
 for _name in _HEADERS:
     _REGISTRY.map_to_type(_name, UnstructuredHeader)  # type: ignore[arg-type]
-_POLICY = policy.default.clone(header_factory=_REGISTRY)
+_POLICY = policy.default.clone(header_factory=_REGISTRY, refold_source="none")
 
 ReadPages = Callable[[Document], list[PageText]]
 

@@ -225,3 +225,12 @@ def test_an_email_may_use_the_windows_superset_of_its_charset(charset, written_i
 @pytest.mark.parametrize("date", ["Monday, March 2, 2026 3:15 PM", "Mon, 2 Mar 2026 10:00:00 CET"])
 def test_an_email_keeps_its_date(date):
     assert text_of("a.eml", f"Date: {date}\n\nPay.".encode()) == f"Date: {date}\n\nPay."
+
+
+def forwarding(content, headers=""):
+    part = f"Content-Type: message/rfc822; name=b.eml\n{headers}\n{content}"
+    return f"Content-Type: multipart/mixed; boundary=B\n\n--B\n{part}\n--B--\n".encode()
+
+
+def test_a_forwarded_email_is_read_whatever_its_message_id():
+    assert text_of("a.eml", forwarding(f"Message-ID: <[{'a' * 80}@a.example]>\n\nPay 5.")) == "Pay 5."
