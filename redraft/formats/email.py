@@ -1,6 +1,8 @@
 """An e-mail: its headers and body, and then each attachment as the document that it is."""
 
+from base64 import b64decode
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from email import errors, message_from_bytes, policy
 from email.headerregistry import HeaderRegistry, UnstructuredHeader
 from typing import Any
@@ -88,11 +90,15 @@ def _as_document(part: Any, number: int, email: Document) -> Document:
     content = (
         b"".join(inner.as_bytes() for inner in part.get_payload()) if is_message else part.get_payload(decode=True)
     )
+    transfer = part.get("Content-Transfer-Encoding", "").lower()
+    if is_message and transfer == "base64":
+        # The parser leaves a message in it, as the standard forbids that. One cut short stays unread.
+        with suppress(ValueError):
+            content = b64decode(content)
     name = one_line(storable(part.get_filename() or f"attachment {number}"), 100)
     markup = _MARKUPS.get(part.get_content_type())
     # A file that was converted as a whole still has its parts' old charsets.
-    is_as_written = part.get("Content-Transfer-Encoding", "").lower() in ("", "7bit", "8bit")
-    is_converted = email.encoding and is_as_written and not (content or b"").isascii()
+    is_converted = email.encoding and transfer in ("", "7bit", "8bit") and not (content or b"").isascii()
     encoding = email.encoding if is_converted else encoding_for(part.get_content_charset())
     return Document(
         name, content or b"", markup, None if is_message else encoding, ocr=email.ocr, depth=email.depth + 1

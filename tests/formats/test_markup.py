@@ -1,5 +1,6 @@
 """What a document says by its styling and structure, and not by its characters."""
 
+from base64 import b64encode
 from email.message import EmailMessage
 
 import docx
@@ -234,3 +235,8 @@ def forwarding(content, headers=""):
 
 def test_a_forwarded_email_is_read_whatever_its_message_id():
     assert text_of("a.eml", forwarding(f"Message-ID: <[{'a' * 80}@a.example]>\n\nPay 5.")) == "Pay 5."
+
+
+def test_a_forwarded_email_may_be_in_base64():
+    content = b64encode(b"Subject: Bill\n\nPay 5.").decode()
+    assert text_of("a.eml", forwarding(content, "Content-Transfer-Encoding: base64\n")) == "Subject: Bill\n\nPay 5."
