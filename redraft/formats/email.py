@@ -51,13 +51,12 @@ def read_email(document: Document, read_pages: ReadPages) -> list[PageText]:
     body, attached = ["\n".join(f"{name}: {message[name]}" for name in _HEADERS if message[name])], []
     for number, part in enumerate(parts, 1):
         inner = _as_document(part, number, document)
-        is_body = part.get_content_maintype() == "text" and not (part.get_filename() or part.is_attachment())
         try:
             pages = read_pages(inner) if inner.content.strip() else []
         except Unreadable as cause:
             # The rest may hold what is asked. If not, the model can say what is missing.
             pages = [PageText(f"(Not read: it {cause}.)")]
-        if is_body:
+        if _is_body(part):
             body += [page.text or "" for page in pages]
         else:
             attached += [page._replace(label=", ".join(filter(None, [inner.name, page.label]))) for page in pages]
@@ -79,6 +78,10 @@ def _parts(message: Any) -> Iterator[Any]:
             yield from _parts(part)
 
 
+def _is_body(part: Any) -> bool:
+    return part.get_content_maintype() == "text" and not (part.get_filename() or part.is_attachment())
+
+
 def _is_decoration(part: Any) -> bool:
     is_inline_picture = part.get_content_maintype() == "image" and part["Content-ID"] and not part.is_attachment()
     is_logo = is_inline_picture and len(part.get_payload(decode=True) or b"") < _LOGO_BYTES
@@ -95,7 +98,8 @@ def _as_document(part: Any, number: int, email: Document) -> Document:
         # The parser leaves a message in it, as the standard forbids that. One cut short stays unread.
         with suppress(ValueError):
             content = b64decode(content)
-    name = one_line(storable(part.get_filename() or f"attachment {number}"), 100)
+    # With a suffix, a body that quotes headers or XML is not taken for them.
+    name = "body.txt" if _is_body(part) else one_line(storable(part.get_filename() or f"attachment {number}"), 100)
     markup = _MARKUPS.get(part.get_content_type())
     # A file that was converted as a whole still has its parts' old charsets.
     is_converted = email.encoding and transfer in ("", "7bit", "8bit") and not (content or b"").isascii()

@@ -240,3 +240,10 @@ def test_a_forwarded_email_is_read_whatever_its_message_id():
 def test_a_forwarded_email_may_be_in_base64():
     content = b64encode(b"Subject: Bill\n\nPay 5.").decode()
     assert text_of("a.eml", forwarding(content, "Content-Transfer-Encoding: base64\n")) == "Subject: Bill\n\nPay 5."
+
+
+@pytest.mark.parametrize(
+    "body", ["Order: 4711\nMessage-ID: <1@a.example>\n\nWhere is it?", "<?xml version='1.0'?> is all I get."]
+)
+def test_an_emails_plain_body_stays_as_it_is_written(body):
+    assert text_of("a.eml", documents.email(body)).endswith(body)
