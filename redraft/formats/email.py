@@ -8,6 +8,7 @@ from email.headerregistry import HeaderRegistry, UnstructuredHeader
 from typing import Any
 
 from redraft.formats.detection import encoding_for
+from redraft.formats.html import read_html
 from redraft.formats.pages import Document, PageText, Unreadable
 from redraft.schemas.reading import Format
 from redraft.schemas.text import one_line, storable
@@ -70,12 +71,18 @@ def _parts(message: Any) -> Iterator[Any]:
         # The HTML has the tables, and the plain text is often a stub. Either may have attachments beside it.
         leaves = [leaf for part in message.iter_parts() for leaf in _parts(part)]
         html = (leaf.get_payload(decode=True) for leaf in leaves if leaf.get_content_type() == "text/html")
-        has_html = any(map(bytes.strip, html))
+        has_html = any(map(_has_words, html))
         is_spare = {id(leaf) for leaf in leaves if leaf.get_content_type() == "text/plain" and not leaf.get_filename()}
         yield from (leaf for leaf in leaves if not (has_html and id(leaf) in is_spare))
     else:
         for part in message.iter_parts():
             yield from _parts(part)
+
+
+def _has_words(html: bytes) -> bool:
+    with suppress(Unreadable):
+        return bool(read_html(Document("", html))[0].text)
+    return False
 
 
 def _is_body(part: Any) -> bool:

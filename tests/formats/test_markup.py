@@ -198,12 +198,13 @@ def test_what_was_filled_into_a_pdfs_form_is_read():
     assert text_of("a.pdf", drawn(draw)) == "Name: Maria Silva"
 
 
-def test_an_emails_plain_text_stands_in_for_empty_html_and_keeps_windows_characters():
+@pytest.mark.parametrize("html", ["", "<html><body><img src=bill.png></body></html>"])
+def test_an_emails_plain_text_stands_in_for_empty_html_and_keeps_windows_characters(html):
     message = EmailMessage()
     message["Subject"] = "Bill"
     message.set_content("Pay €5", charset="cp1252", cte="quoted-printable")
     message.set_param("charset", "iso-8859-1")
-    message.add_alternative("", subtype="html")
+    message.add_alternative(html, subtype="html")
     assert text_of("a.eml", message.as_bytes()) == "Subject: Bill\n\nPay €5"
 
 
