@@ -46,14 +46,14 @@ def read_email(document: Document, read_pages: ReadPages) -> list[PageText]:
     if any(isinstance(defect, errors.CloseBoundaryNotFoundDefect) for defect in message.defects):
         raise Unreadable("is cut short: its last part has no end")
     parts = [part for part in _parts(message) if not _is_decoration(part)]
-    if len(parts) > MAX_ATTACHMENTS:
+    if sum(not _is_body(part) for part in parts) > MAX_ATTACHMENTS:
         raise Unreadable(f"has more than {MAX_ATTACHMENTS} attachments")
 
     body, attached = ["\n".join(f"{name}: {message[name]}" for name in _HEADERS if message[name])], []
     for number, part in enumerate(parts, 1):
         inner = _as_document(part, number, document)
         try:
-            pages = read_pages(inner) if inner.content.strip() else []
+            pages = read_pages(inner) if inner.content.strip() or part.get_filename() else []
         except Unreadable as cause:
             # The rest may hold what is asked. If not, the model can say what is missing.
             pages = [PageText(f"(Not read: it {cause}.)")]

@@ -248,3 +248,8 @@ def test_a_forwarded_email_may_be_in_base64():
 )
 def test_an_emails_plain_body_stays_as_it_is_written(body):
     assert text_of("a.eml", documents.email(body)).endswith(body)
+
+
+def test_an_email_may_have_100_attachments_and_names_those_that_are_empty():
+    content = documents.email("Attached.", **{f"{number}_pdf": b"" for number in range(100)})
+    assert text_of("a.eml", content).count("(Not read: it is empty.)") == 100
