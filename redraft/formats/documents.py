@@ -55,8 +55,6 @@ def _format_of(document: Document) -> Format | None:
     head = content[: detection.HEAD_BYTES]
     if not content:
         raise Unreadable("is empty")
-    if document.markup:
-        return document.markup
     if detection.PDF_START.match(head) or (suffix == ".pdf" and b"%PDF-" in head[:1024]):
         return "pdf"
     if detection.IMAGE_START.match(head):
@@ -67,6 +65,8 @@ def _format_of(document: Document) -> Format | None:
         if "EncryptedPackage".encode("utf-16-le") in content:
             raise Unreadable("is encrypted; save it without its password")
         raise Unreadable("is in a binary format of Microsoft Office; save it as .docx, .xlsx, .eml or PDF")
+    if document.markup:
+        return document.markup
     if suffix in detection.BINARY_SUFFIXES:
         raise Unreadable(f"is not {detection.BINARY_SUFFIXES[suffix]}, whatever its name: it starts with {head[:16]!r}")
     if not detection.is_text(document.name, head, document.encoding):

@@ -253,3 +253,8 @@ def test_an_emails_plain_body_stays_as_it_is_written(body):
 def test_an_email_may_have_100_attachments_and_names_those_that_are_empty():
     content = documents.email("Attached.", **{f"{number}_pdf": b"" for number in range(100)})
     assert text_of("a.eml", content).count("(Not read: it is empty.)") == 100
+
+
+def test_an_attached_pdf_is_known_by_its_content():
+    (message := EmailMessage()).add_attachment(documents.pdf([["Pay 5."]]), "text", "html", filename="a.pdf")
+    assert text_of("a.eml", message.as_bytes()) == "Pay 5."
