@@ -138,14 +138,18 @@ async def _read(label: str, response: "Response", source: Source) -> Document:
     async for chunk in response.aiter_bytes():
         content += chunk
         if len(content) > limit:
-            if kind == "message/rfc822" or not _is_text(document._replace(content=bytes(content[:MAX_BYTES]))):
+            start = document._replace(content=bytes(content[:MAX_BYTES]))
+            if _markup_of(start, kind) == "email" or not _is_text(start):
                 limit = pages.MAX_BYTES
             if len(content) > limit:
                 raise Permanent(f"{label} is larger than {limit >> 20} MB")
     document = document._replace(content=bytes(content))
     if source.raw or not _is_text(document):
         return document
-    stated = next((markup for markup, kinds in _MARKUPS.items() if re.fullmatch(kinds, kind)), None)
-    is_unstated = kind in ("", "application/octet-stream", "binary/octet-stream")
-    head = document.content[: detection.HEAD_BYTES]
-    return document._replace(markup=detection.markup_of(name, head) if is_unstated else stated)
+    return document._replace(markup=_markup_of(document, kind))
+
+
+def _markup_of(document: Document, content_type: str) -> Format | None:
+    if content_type in ("", "application/octet-stream", "binary/octet-stream"):
+        return detection.markup_of(document.name, document.content[: detection.HEAD_BYTES])
+    return next((markup for markup, kinds in _MARKUPS.items() if re.fullmatch(kinds, content_type)), None)

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from redraft import Job
 from redraft.tasks import sources
+from tests import documents
 from tests.helpers import SHORT, stages, write
 from tests.services import start
 
@@ -71,6 +72,13 @@ def test_a_page_may_use_the_windows_superset_of_its_charset(serve, solve, site):
     server = serve(["9"])
     solve(check=SHORT, sources={"fetched": pages.url, "saved": "saved.html"})
     assert ["Pay €5" in server.calls[0].prompt, "①髙橋" in server.calls[0].prompt] == [True, True]
+
+
+def test_an_email_from_a_file_store_may_be_larger_than_a_text(serve, solve, site):
+    content = documents.email("Pay 5.", a_bin=bytes(sources.MAX_BYTES))
+    pages, server = site((200, {"content-type": "application/octet-stream"}, content)), serve(["5"])
+    assert solve(check=SHORT, sources={"mail": f"{pages.url}.eml"}).status == "passed"
+    assert "Pay 5." in server.calls[0].prompt
 
 
 def test_a_source_that_is_down_spends_nothing(serve, solve, site):
