@@ -33,10 +33,33 @@ def read_docx(document: Document) -> list[PageText]:
     def parts(*kinds: str) -> list[Any]:
         return [one.target_part for kind in kinds for one in body.rels.values() if one.reltype == kind]
 
-    texts = (_text(parse_xml(part.blob)) for part in (*parts(RELATIONSHIP_TYPE.HEADER), body, *parts(*_NOTES)))
+    hiding = _hiding_styles(parts(RELATIONSHIP_TYPE.STYLES))
+    texts = (_text(_shown(part, hiding)) for part in (*parts(RELATIONSHIP_TYPE.HEADER), body, *parts(*_NOTES)))
     # Each section has its own header, which is mostly the same.
     lines = (line.rstrip() for text in dict.fromkeys(texts) for line in text.split("\n"))
     return [PageText("\n".join(filter(None, lines)))]
+
+
+def _hiding_styles(parts: list[Any]) -> set[str]:
+    hiding = set[str]()
+    for style in (style for part in parts for style in parse_xml(part.blob).iterfind("{*}style")):
+        if _is_hidden(style, style.findall("{*}basedOn"), hiding):
+            hiding.add(_value(style, "styleId"))
+    return hiding
+
+
+def _shown(part: Any, hiding: set[str]) -> Any:
+    root = parse_xml(part.blob)
+    for run in root.findall(".//{*}r"):
+        paragraph = next(run.iterancestors("{*}p"), run)
+        if _is_hidden(run, run.findall("{*}rPr/{*}rStyle") + paragraph.findall("{*}pPr/{*}pStyle"), hiding):
+            run.clear()
+    return root
+
+
+def _is_hidden(element: Any, styles: list[Any], hiding: set[str]) -> bool:
+    own = element.find("{*}rPr/{*}vanish")
+    return any(_value(style) in hiding for style in styles) if own is None else _is_on(own)
 
 
 def _text(element: Any) -> str:
@@ -67,8 +90,6 @@ def _text(element: Any) -> str:
 
 
 def _as_styled(text: str, styles: dict[str, Any]) -> str:
-    if "vanish" in styles and _is_on(styles["vanish"]):
-        return ""
     if "rFonts" in styles and _value(styles["rFonts"], "ascii") == "Symbol":
         text = _in_symbol_font(text)
     return superscript(text) if "vertAlign" in styles and _value(styles["vertAlign"]) == "superscript" else text

@@ -6,6 +6,7 @@ from email.message import EmailMessage
 import docx
 import pypdfium2
 import pytest
+from docx.enum.style import WD_STYLE_TYPE
 from docx.oxml.ns import nsdecls
 from docx.oxml.parser import parse_xml
 from reportlab.lib.utils import ImageReader
@@ -258,3 +259,13 @@ def test_an_email_may_have_100_attachments_and_names_those_that_are_empty():
 def test_an_attached_pdf_is_known_by_its_content():
     (message := EmailMessage()).add_attachment(documents.pdf([["Pay 5."]]), "text", "html", filename="a.pdf")
     assert text_of("a.eml", message.as_bytes()) == "Pay 5."
+
+
+def test_text_that_a_style_hides_is_left_out():
+    document = docx.Document()
+    document.styles.add_style("Note", WD_STYLE_TYPE.CHARACTER).font.hidden = True
+    (guidance := document.styles.add_style("Guidance", WD_STYLE_TYPE.PARAGRAPH)).font.hidden = True
+    document.styles.add_style("Sample", WD_STYLE_TYPE.PARAGRAPH).base_style = guidance
+    document.add_paragraph("Price 950").add_run("900", "Note")
+    document.add_paragraph("Such as 800", "Sample").add_run("Due").font.hidden = False
+    assert text_of("a.docx", saved(document.save)) == "Price 950\nDue"
