@@ -15,8 +15,8 @@ from redraft.formats.pages import Document, PageText, row_of, superscript
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 # A paragraph, and an equation's fractions and roots.
 _AROUND = {"p": "\n{}\n", "num": " {}/", "den": "{} ", "rad": "√{}"}
-# Deleted text; a paragraph's settings, which list tab stops; a text box's copy for older programs; furigana.
-_UNSEEN = {"del", "moveFrom", "pPr", "Fallback", "rt"}
+# Deleted text; a paragraph's settings, which list tab stops; furigana.
+_UNSEEN = {"del", "moveFrom", "pPr", "rt"}
 # The Symbol font draws these in the place of others. Without its table, 50 µg would read as 50 mg.
 _SYMBOLS = str.maketrans(
     f"{string.ascii_letters}-\xa3\xb3\xb4\xb7\xb8\xb9\xbb",
@@ -68,6 +68,9 @@ def _text(element: Any) -> str:
         return ""
     if name == "t":
         return element.text or ""
+    if name == "AlternateContent":
+        # A text box is there twice, and an emoji only in the copy for older programs.
+        return next(filter(None, map(_text, element)), "")
     if name == "sym":
         return _symbol(element)
     if name == "ddList":

@@ -109,6 +109,12 @@ def test_justified_columns_are_read_in_turn_and_a_table_of_long_cells_by_rows():
         (run("1") + '<w:r><w:sym w:font="Wingdings" w:char="F0E0"/></w:r>' + run("2"), "1\ufffd2"),
         (f"<w:r><w:ruby><w:rt>{run('やま')}</w:rt><w:rubyBase>{run('山')}</w:rubyBase></w:ruby></w:r>", "山"),
         (f"<m:rad><m:deg>{run('3')}</m:deg><m:e>{run('27')}</m:e></m:rad>", "√³27"),
+        (
+            '<w:r><AlternateContent><Choice><symEx char="274C"/></Choice><Fallback><w:t>❌</w:t></Fallback>'
+            "</AlternateContent></w:r>",
+            "❌",
+        ),
+        (f"<AlternateContent><Choice>{run('Box')}</Choice><Fallback>{run('Box')}</Fallback></AlternateContent>", "Box"),
         (run("900", "<w:vanish/>") + run("950", '<w:vanish w:val="0"/>'), "950"),
         (run("1") + "<m:f><m:num><m:r><m:t>3</m:t></m:r></m:num><m:den><m:r><m:t>4</m:t></m:r></m:den></m:f>", "1 3/4"),
         (
