@@ -10,7 +10,7 @@ from docx.oxml.ns import qn
 from docx.oxml.parser import parse_xml
 from docx.package import Package
 
-from redraft.formats.pages import Document, PageText, row_of, superscript
+from redraft.formats.pages import Document, PageText, Unreadable, row_of, superscript
 
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 # A paragraph, and an equation's fractions and roots.
@@ -71,6 +71,8 @@ def _text(element: Any) -> str:
     if name == "AlternateContent":
         # A text box is there twice, and an emoji only in the copy for older programs.
         return next(filter(None, map(_text, element)), "")
+    if name == "altChunk":
+        raise Unreadable("has a part that is embedded in another format; open it in Word and save it")
     if name == "sym":
         return _symbol(element)
     if name == "ddList":

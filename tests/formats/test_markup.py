@@ -15,7 +15,7 @@ from reportlab.pdfgen.canvas import Canvas
 from reportlab.platypus import Paragraph, SimpleDocTemplate
 
 from redraft.formats.documents import read_document
-from redraft.formats.pages import Document
+from redraft.formats.pages import Document, Unreadable
 from tests import documents
 from tests.documents import saved
 from tests.verdicts import verdict
@@ -275,3 +275,8 @@ def test_text_that_a_style_hides_is_left_out():
     document.add_paragraph("Price 950").add_run("900", "Note")
     document.add_paragraph("Such as 800", "Sample").add_run("Due").font.hidden = False
     assert text_of("a.docx", saved(document.save)) == "Price 950\nDue"
+
+
+def test_a_word_document_with_an_embedded_part_is_not_read_without_it():
+    with pytest.raises(Unreadable, match="open it in Word and save it"):
+        text_of("a.docx", word(run("Cover") + "<w:altChunk/>"))
