@@ -16,12 +16,15 @@ _BLOCKS = {
     *("h5", "h6", "header", "hr", "legend", "li", "main", "nav", "ol", "option", "p", "pre", "section", "summary"),
     *("table", "td", "textarea", "th", "title", "tr", "ul"),
 }
+_SET_APART = ("sup", "label", "del", "s", "strike", "img")
 _TYPED_INTO = ("text", "number", "date", "email", "tel")
 # Raised text that belongs to the number before it: 14th, $19.99.
 _ENDS_A_NUMBER = re.compile(r"st|nd|rd|th|er|[.,]\d+")
 # An attribute of ours: the column in which a cell starts, or a row ends.
 _COLUMN = "redraft-column"
 _NOT_SHOWN = re.compile(r"display\s*:\s*none", re.IGNORECASE)
+_AS_BLOCK = re.compile(r"display\s*:\s*block", re.IGNORECASE)
+_AS_BOXES = re.compile(r"display\s*:\s*(?:inline-)?(?:flex|grid)", re.IGNORECASE)
 _SPACES = re.compile(r"\s+")
 
 
@@ -41,7 +44,7 @@ def read_html(document: Document) -> list[PageText]:
 
 
 def _text(element: Any, *, is_preformatted: bool = False) -> str:
-    tag = element.tag
+    tag, style = element.tag, element.get("style", "")
     if tag in _UNSEEN or _is_hidden(element):
         return ""
     if tag == "input":
@@ -57,10 +60,10 @@ def _text(element: Any, *, is_preformatted: bool = False) -> str:
     pieces = [_spaced(element.text, is_preformatted)]
     for child in element:
         pieces += [_text(child, is_preformatted=is_preformatted), _spaced(child.tail, is_preformatted)]
-    text = "".join(pieces)
+    text = (" " if _AS_BOXES.search(style) else "").join(pieces)
     if tag == "sup" and (superscript(text) != text or _ENDS_A_NUMBER.fullmatch(text)):
         return superscript(text)
-    edge = "\n" if tag in _BLOCKS else " " if tag in ("sup", "label", "del", "s", "strike") else ""
+    edge = "\n" if tag in _BLOCKS or _AS_BLOCK.search(style) else " " if tag in _SET_APART else ""
     return f"{edge}{text}{edge}"
 
 
