@@ -100,7 +100,8 @@ def _place_cells(section: Any) -> None:
 
 
 def _cells(row: Any) -> list[Any]:
-    return [cell for child in row for cell in (child if child.tag == "form" else [child]) if cell.tag in ("td", "th")]
+    children = (cell for child in row for cell in (child if child.tag == "form" else [child]))
+    return [cell for cell in children if cell.tag in ("td", "th") and not _is_hidden(cell)]
 
 
 def _span(cell: Any, name: str) -> int:
