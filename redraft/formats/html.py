@@ -17,7 +17,7 @@ _BLOCKS = {
     *("table", "td", "textarea", "th", "title", "tr", "ul"),
 }
 _SET_APART = ("sup", "label", "del", "s", "strike", "img")
-_TYPED_INTO = ("text", "number", "date", "email", "tel")
+_NOT_TYPED_INTO = ("hidden", "password", "file", "range", "color", "image", "button", "submit", "reset")
 # Raised text that belongs to the number before it: 14th, $19.99.
 _ENDS_A_NUMBER = re.compile(r"st|nd|rd|th|er|[.,]\d+")
 # An attribute of ours: the column in which a cell starts, or a row ends.
@@ -71,7 +71,7 @@ def _entered(field: Any) -> str:
     kind = field.get("type", "text").lower()
     if kind in ("checkbox", "radio"):
         return " [ ] " if field.get("checked") is None else " [x] "
-    return f" {field.get('value', '')} " if kind in _TYPED_INTO else ""
+    return "" if kind in _NOT_TYPED_INTO else f" {field.get('value', '')} "
 
 
 def _is_hidden(element: Any) -> bool:

@@ -144,6 +144,7 @@ def test_a_word_document_reads_as_it_is_shown(inside, text):
         ("<p style='display: flex'><span>2</span><span>15.00</span>", "2 15.00"),
         ("12<img src=arrow.png>15", "12 15"),
         ("<table><tr><th>Qty<th>Price<tr><td hidden>9<td>1<td>2</table>", "| Qty | Price |\n| 1 | 2 |"),
+        ("At <input type=time value=10:30><input type=hidden value=7><input type=password value=x>", "At 10:30"),
         ("<del>$50</del><ins>$40</ins>", "$50 $40"),
         ("Widget<sup>TM</sup> $19<sup>.99</sup>", "Widget TM $19.99"),
         ("<table><tr><td>a<td>b</td><form><td>c</td></form></table>", "| a | b | c |"),
