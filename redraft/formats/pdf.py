@@ -112,11 +112,12 @@ def _within_margins(page: Any, characters: Any) -> str:
 
 
 def _runs(characters: Any) -> tuple[list[TextRun], str]:
-    """The text that runs the way most of the page does; and the rest, such as a note up the margin."""
+    """The text that runs the way most of the page does; and the rest, such as a watermark or a note up the margin."""
     count = raw.FPDFText_CountChars(characters)
 
-    def quarter_turns(at: int) -> int:
-        return round(float(raw.FPDFText_GetCharAngle(characters, at)) / (math.pi / 2)) % 4
+    def eighth_turns(at: int) -> int:
+        """Fine enough to tell a watermark, and too coarse to tell italics."""
+        return round(float(raw.FPDFText_GetCharAngle(characters, at)) / (math.pi / 4)) % 8
 
     def baseline(at: int) -> float:
         """Not its box's bottom: in a font that states no descent, as LibreOffice's, that differs by character."""
@@ -124,7 +125,7 @@ def _runs(characters: Any) -> tuple[list[TextRun], str]:
         return (-y.value, -x.value, y.value, x.value)[turns]
 
     sample = (at for at in range(0, count, count // 50 + 1) if raw.FPDFText_GetUnicode(characters, at) > 32)
-    turns = next(iter(Counter(map(quarter_turns, sample)).most_common(1)), (0,))[0]
+    turns = next(iter(Counter(n // 2 for n in map(eighth_turns, sample) if n % 2 == 0).most_common(1)), (0,))[0]
     runs: list[TextRun] = []
     box, text, sideways, space = raw.FS_RECTF(), "", "", ""
     start = top = end = bottom = 0.0
@@ -141,13 +142,14 @@ def _runs(characters: Any) -> tuple[list[TextRun], str]:
         for _ in range(turns):
             left, upper, right, lower = upper, -right, lower, -left
         reach = layout.CELL_GAP * (bottom - top)
-        if text and top < (upper + lower) / 2 < bottom and left < end + reach and right > start - reach:
+        is_level = top < (upper + lower) / 2 < bottom and (lower - upper <= height or eighth_turns(at) % 2 == 0)
+        if text and is_level and left < end + reach and right > start - reach:
             if not space and lower - upper < 0.9 * height and baseline(at) < baseline(level) - 0.15 * height:
                 character = superscript(character)
             else:
                 level, height = at, lower - upper
             text, start, end = text + space + character, min(start, left), max(end, right)
-        elif quarter_turns(at) != turns:
+        elif eighth_turns(at) != 2 * turns:
             sideways += space + character
         else:
             runs += [TextRun(text, start, top, end, bottom)] if text else []

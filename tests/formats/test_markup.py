@@ -285,3 +285,18 @@ def test_text_that_a_style_hides_is_left_out():
 def test_a_word_document_with_an_embedded_part_is_not_read_without_it():
     with pytest.raises(Unreadable, match="open it in Word and save it"):
         text_of("a.docx", word(run("Cover") + "<w:altChunk/>"))
+
+
+@pytest.mark.parametrize("degrees", [30, 45, 55, -45])
+def test_a_watermark_stays_out_of_the_lines_that_it_crosses(degrees):
+    lines = [f"Instalment {number} of the loan comes to 100.00" for number in range(12)]
+
+    def draw(canvas):
+        for number, line in enumerate(lines):
+            canvas.drawString(72, 600 - 20 * number, line)
+        canvas.setFont("Helvetica", 60)
+        canvas.translate(120, 450)
+        canvas.rotate(degrees)
+        canvas.drawString(0, 0, "COPY 2026")
+
+    assert text_of("a.pdf", drawn(draw)) == "\n".join([*lines, "", "COPY 2026"])
