@@ -86,6 +86,14 @@ def test_a_32_bit_float_reaches_the_prompt_as_it_was_written(serve, library):
     assert "It costs 19.99!" in server.calls[0].prompt
 
 
+def test_a_32_bit_float_has_no_noise_at_any_depth_of_a_polars_frame(serve):
+    server = serve(["Fine."])
+    schema = {"items": polars.List(polars.Struct({"price": polars.Float32})), "size": polars.Array(polars.Float32, 1)}
+    frame = polars.DataFrame({"items": [[{"price": 19.99}, None]], "size": [[0.1]]}, schema)
+    redraft.run("{{ items }} {{ size }}", rows=frame, check=SHORT)
+    assert '[{"price": 19.99}, null] [0.1]' in server.calls[0].prompt
+
+
 def test_numpy_values_in_a_row_keep_their_meaning(serve):
     server = serve(["Fine."])
     row = {"one": np.float32(19.99), "all": np.float32([0.1]), "at": np.datetime64("2026-01-02T03:04", "ns")}

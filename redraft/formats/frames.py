@@ -37,15 +37,25 @@ def rows_of(frame: Any) -> list[dict[str, Any]]:
         raise InputError("rows: two of the frame's columns have one name")
     # A 32-bit float goes by way of its text, or 19.99 would become 19.989999771118164.
     if _is_polars(frame):
-        import polars
-
-        lines = frame.with_columns(polars.col(polars.Float32).cast(str).cast(float)).iter_rows()
+        columns = (one.cast(_widened(one.dtype, str)).cast(_widened(one.dtype, float)) for one in frame)
+        lines = frame.with_columns(columns).iter_rows()
     else:
         narrow = [name for name, kind in frame.dtypes.items() if str(kind).lower() in ("float32", "float[pyarrow]")]
         for kind in ("float32", "string", "Float64"):
             frame = frame.astype(dict.fromkeys(narrow, kind))
         lines = frame.itertuples(index=False, name=None)
     return [dict(zip(names, map(_as_cell, line), strict=True)) for line in lines]
+
+
+def _widened(kind: Any, to: type) -> Any:
+    """A Polars type with another in the place of its 32-bit floats."""
+    import polars
+
+    if isinstance(kind, polars.Struct):
+        return polars.Struct({field.name: _widened(field.dtype, to) for field in kind.fields})
+    if isinstance(kind, polars.List | polars.Array):
+        return polars.List(_widened(kind.inner, to))
+    return to if kind == polars.Float32 else kind
 
 
 def _as_cell(value: Any) -> Any:
