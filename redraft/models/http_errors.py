@@ -18,7 +18,7 @@ from redraft.schemas.text import one_line
 _ACCOUNT_STATE = re.compile(
     r"spend_limit_reached|organization_on_hold|insufficient_quota|billing_(?:error|hard_limit|not_active)"
     r"|model_not_found|invalid_api_key|authentication_error|permission_error|not_found_error"
-    r"|budget_exceeded|crossed budget|No connected db"
+    r"|budget_exceeded|crossed budget|No connected db|data_residency_mismatch"
     r"|credit balance|specified (workspace )?API usage limits|data retention|pass a valid API key|unexpected endpoint",
     re.IGNORECASE,
 )
@@ -38,8 +38,9 @@ _ABOUT_SETUP = re.compile(
 )
 # A request that is by itself more than a minute's tokens, in the 429 of OpenAI and of LiteLLM.
 _BEYOND_RATE = re.compile(r"^Request too large|Limit type: tokens\. Current limit: (\d+), Remaining: \1\b")
-# The kinds of error inside a stream that would be a 400 before it.
-_INVALID = re.compile(r"invalid_request|validationException")
+# The kinds of error inside a stream that would be a 400 before it, and a 429.
+_INVALID = re.compile(r"invalid_request|validationException|context_length|image")
+_THROTTLED = re.compile(r"rate_limit|throttlingException|too_many_requests")
 _A_PAGE = "a web page"
 _TITLE = re.compile(r"<title[^>]*>([^<]+)", re.IGNORECASE)
 _SECRET = re.compile(r"\bsk-[\w*-]{8,}")
@@ -65,7 +66,7 @@ def _error(model: str, status: int, kind: str, message: str, headers: Mapping[st
     # LiteLLM asks for a minute's wait, though the next call may go as soon as one ends.
     if "Limit type: max_parallel_requests" in message:
         return Throttled(described)
-    if status == 429 or "ServiceQuotaExceeded" in kind:
+    if status == 429 or (status == 200 and _THROTTLED.search(kind)) or "ServiceQuotaExceeded" in kind:
         return Throttled(described, retry_after=retry_after(headers))
     may_pass = (status == 200 and not _INVALID.search(kind)) or (status == 424 and "request again" in message)
     if may_pass or status in (408, 409, 499) or status >= 500:

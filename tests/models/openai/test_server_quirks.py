@@ -205,3 +205,21 @@ def test_commentary_goes_back_as_such_and_is_no_part_of_the_answer(answer_with, 
     )
     assert solve(check=SHORT, model="openai:gpt-5.6", tools="run_python").answer == "Hi"
     assert [item["phase"] for item in bodies[1]["input"] if item.get("role") == "assistant"] == ["commentary"]
+
+
+@pytest.mark.parametrize(
+    ("code", "kind", "is_throttled"),
+    [
+        ("server_error", "transient", False),
+        ("rate_limit_exceeded", "transient", True),
+        ("context_length_exceeded", "incomplete", False),
+        ("data_residency_mismatch", "account", False),
+        ("image_too_large", "job", False),
+    ],
+)
+def test_an_error_inside_a_stream_is_classed_by_its_code(answer_with, solve, code, kind, is_throttled):
+    failed = {"status": "failed", "error": {"code": code, "message": "No."}}
+    answer_with([{"type": "response.failed", "response": failed}], response(message("Hi", None)))
+    result = solve(check=SHORT, model=["openai:gpt-5.6", "openai:gpt-6"], tools="run_python")
+    [fault] = [step.fault for step in trace(result.job_id) if step.fault]
+    assert (fault.kind, fault.is_throttled) == (kind, is_throttled)
