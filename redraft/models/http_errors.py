@@ -24,7 +24,8 @@ _ACCOUNT_STATE = re.compile(
 )
 _ABOUT_SCHEMA = re.compile(r"schema|grammar|output_config|response_format|structured.output", re.IGNORECASE)
 _ABOUT_LENGTH = re.compile(
-    r"max(_?(completion_|output_|new_)?|imum )tokens|context.(length|size|window)|too long", re.IGNORECASE
+    r"max(_?(completion_|output_|new_)?|imum )tokens|context.(length|size|window)|too long|input token count",
+    re.IGNORECASE,
 )
 # What every job would be told, since it is about how the model is called and not about a prompt.
 _ABOUT_SETUP = re.compile(

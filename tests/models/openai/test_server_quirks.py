@@ -48,8 +48,15 @@ def test_an_error_is_read_in_any_shape(answer_with, solve, answer, reason, told)
     assert (result.reason, told in result.detail, len(bodies)) == (reason, True, 1), result.detail
 
 
-def test_a_request_too_large_for_a_proxy_goes_to_the_next_model(answer_with, solve):
-    bodies = answer_with((413, "<title>Too Large</title>"), hi())
+@pytest.mark.parametrize(
+    "answer",
+    [
+        (413, "<title>Too Large</title>"),
+        (400, [{"error": {"message": "The input token count (34000) exceeds the maximum number of tokens allowed"}}]),
+    ],
+)
+def test_a_request_too_large_for_a_proxy_or_for_gemini_goes_to_the_next_model(answer_with, solve, answer):
+    bodies = answer_with(answer, hi())
     assert solve(check=SHORT, model=["openai:near", "openai:far"]).answer == "Hi"
     assert [body["model"] for body in bodies] == ["near", "far"]
 
