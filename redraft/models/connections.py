@@ -53,6 +53,10 @@ def calling(request: Request, reply: ModelReply) -> Iterator[None]:
         yield
     finally:
         _call.reset(token)
+    require_no_page(reply)
+
+
+def require_no_page(reply: ModelReply) -> None:
     if not reply.stop and is_page(reply.headers):
         raise Transient("a web page came in place of the model's reply; the base URL may be wrong, or need a sign-in")
 

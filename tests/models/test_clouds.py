@@ -5,7 +5,7 @@ import os
 import pytest
 
 from redraft.testing.cloud_wire import event_stream
-from tests.helpers import SHORT, write
+from tests.helpers import SHORT, trace, write
 
 MODEL = "bedrock:global.anthropic.claude-sonnet-5-6"
 HI = [
@@ -75,3 +75,9 @@ def test_an_empty_token_leaves_the_usual_credentials_in_force(aws, solve):
     write(".", {"keys": "[default]\naws_access_key_id = a\naws_secret_access_key = b\n"})
     aws(event_stream(HI), AWS_BEARER_TOKEN_BEDROCK="", AWS_SHARED_CREDENTIALS_FILE="keys", AWS_REGION="us-west-2")
     assert solve(check=SHORT, model=MODEL).answer == "Hi"
+
+
+def test_a_web_page_is_not_blamed_on_the_credentials(aws, solve):
+    aws((200, "<html><title>Sign in</title></html>"), event_stream(HI), AWS_BEARER_TOKEN_BEDROCK="made-up")
+    result = solve(check=SHORT, model=MODEL)
+    assert [step.fault.message[:15] for step in trace(result.job_id) if step.fault] == ["a web page came"]

@@ -6,6 +6,7 @@ from json import JSONDecodeError
 from typing import Any
 
 from redraft.models.base import ModelReply
+from redraft.models.connections import require_no_page
 from redraft.models.http_errors import as_shown, classify, fields_of, no_reply
 from redraft.schemas.errors import Blocked, Refused, Transient
 
@@ -30,6 +31,8 @@ def classified(model: str, client: Any, reply: ModelReply) -> Iterator[None]:
     except Exception as error:
         if not is_about_credentials(error):
             raise
+        # It is botocore too that fails to read one as Bedrock's stream.
+        require_no_page(reply)
         if _is_from_cloud(error) and (reply.billed or _is_outage(error)):
             raise Transient(f"no reply from {client.base_url.host}: {error}") from None
         reply.billed = False
