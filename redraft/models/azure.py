@@ -18,11 +18,13 @@ class Azure(OpenAICompatible):
     def access(self) -> dict[str, Any]:
         endpoint = credentials.base_url(self.spec, "AZURE_OPENAI_ENDPOINT")
         key = credentials.api_key(self.spec, "AZURE_OPENAI_API_KEY")
-        if not (endpoint and (key or os.environ.get("AZURE_OPENAI_AD_TOKEN"))):
+        token = None if key else credentials.api_key(self.spec, "AZURE_OPENAI_AD_TOKEN")
+        if not (endpoint and (key or token)):
             raise Blocked(f"{self.spec} needs AZURE_OPENAI_ENDPOINT, and AZURE_OPENAI_API_KEY or AZURE_OPENAI_AD_TOKEN")
         return {
             "azure_endpoint": endpoint,
             "api_key": key,
+            "azure_ad_token": token,
             "api_version": os.environ.get("OPENAI_API_VERSION") or _API_VERSION,
             "default_headers": credentials.headers(self.spec),
         }

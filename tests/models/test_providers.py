@@ -394,3 +394,13 @@ def test_the_doctor_says_what_works_and_what_it_cost(serve):
     *calls, cost = json_lines(ran.stdout)[-5:]
     assert [remark["status"] for remark in calls] == ["ok", "warning", "ok", "ok"]
     assert (ran.returncode, cost["detail"]) == (0, "anthropic:claude-sonnet-5-6: $2.00")
+
+
+def test_azures_token_is_read_as_a_key_is(clouds, solve, monkeypatch):
+    token = clouds(["Hi"]).env["OPENAI_API_KEY"]
+    monkeypatch.delenv("AZURE_OPENAI_API_KEY")
+    monkeypatch.setenv("AZURE_OPENAI_AD_TOKEN", f"“{token}”")
+    with pytest.raises(RedraftError, match="AZURE_OPENAI_AD_TOKEN holds a character"):
+        solve(check=SHORT, model="azure:gpt-4o")
+    monkeypatch.setenv("AZURE_OPENAI_AD_TOKEN", f"{token}\r")
+    assert solve(check=SHORT, model="azure:gpt-4o").answer == "Hi"
