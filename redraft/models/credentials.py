@@ -10,9 +10,10 @@ from redraft.schemas.model_spec import ModelSpec
 
 def base_url(spec: ModelSpec, variable: str) -> str | None:
     """One that could never work is refused, since the SDKs would take it for an outage."""
-    if (url := spec.base_url or os.environ.get(variable, "").strip()) and not is_address(url):
-        raise Blocked(f"{variable} must be an address such as http://localhost:8080")
-    return url or None
+    url = spec.base_url or os.environ.get(variable)
+    if url is not None and not is_address(url := url.strip()):
+        raise Blocked(f"{variable} must be an address such as http://localhost:8080, or be unset")
+    return url
 
 
 def api_key(spec: ModelSpec, variable: str = "") -> str | None:

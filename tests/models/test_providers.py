@@ -404,3 +404,11 @@ def test_azures_token_is_read_as_a_key_is(clouds, solve, monkeypatch):
         solve(check=SHORT, model="azure:gpt-4o")
     monkeypatch.setenv("AZURE_OPENAI_AD_TOKEN", f"{token}\r")
     assert solve(check=SHORT, model="azure:gpt-4o").answer == "Hi"
+
+
+@pytest.mark.parametrize("provider", ["anthropic", "openai"])
+def test_an_empty_address_is_refused_and_not_waited_for(serve, monkeypatch, provider):
+    serve([])
+    monkeypatch.setenv(variable := f"{provider.upper()}_BASE_URL", "")
+    with Client() as client, pytest.raises(RedraftError, match=f"{variable} must be an address"):
+        client.submit(Job(task="Say hi.", check=SHORT, model=f"{provider}:a"))
