@@ -20,7 +20,8 @@ def answer_with(exits, monkeypatch):
 
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
-                self.answer((200, pages[self.path]) if self.path in pages else (404, {}))
+                page = dict(pages).get(self.path, (404, {}))
+                self.answer(page if isinstance(page, tuple) else (200, page))
 
             def do_POST(self):
                 bodies.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))

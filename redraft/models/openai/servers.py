@@ -93,8 +93,9 @@ class SelfHosted(ModelServer):
             except openai.APIConnectionError as error:
                 # One that is down is asked again when it is back, but not one that leaves the question unanswered.
                 self._listed = {} if isinstance(error.__cause__, httpx2.ReadTimeout) else None
-            except (openai.APIError, LookupError, TypeError, ValueError):
-                self._listed = {}
+            except (openai.APIError, LookupError, TypeError, ValueError) as error:
+                # Nor is one up yet while it loads its model, or while only its proxy answers.
+                self._listed = None if getattr(error, "status_code", None) in (502, 503) else {}
         return self._listed or {}
 
     def _ask_ollama(self) -> None:

@@ -230,3 +230,11 @@ def test_an_error_inside_a_stream_is_classed_by_its_code(answer_with, solve, cod
     result = solve(check=SHORT, model=["openai:gpt-5.6", "openai:gpt-6"], tools="run_python")
     [fault] = [step.fault for step in trace(result.job_id) if step.fault]
     assert (fault.kind, fault.is_throttled) == (kind, is_throttled)
+
+
+def test_a_server_that_was_still_loading_its_model_is_asked_again_for_its_window(answer_with):
+    answer_with(pages=(pages := {"/v1/models": (503, {"error": {"message": "Loading model"}})}))
+    model = providers.ConnectedModels()["openai:own"]
+    assert model.context_tokens == 6_000
+    pages["/v1/models"] = {"data": [{"id": "own", "meta": {"n_ctx": 2_000}}]}
+    assert model.context_tokens == 750
