@@ -93,6 +93,6 @@ def _listing(model: str) -> "ModelInfo | None":
 def _at(price: Price, usage: Usage) -> Decimal:
     write = price.input * Decimal("1.25") if price.cache_write is None else price.cache_write
     read = price.input / 10 if price.cache_read is None else price.cache_read
-    uncached = usage.input_tokens - usage.cache_write_tokens - usage.cache_read_tokens
+    uncached = max(usage.input_tokens - usage.cache_write_tokens - usage.cache_read_tokens, 0)
     cached = usage.cache_write_tokens * write + usage.cache_read_tokens * read
     return (uncached * price.input + cached + usage.output_tokens * price.output) / 10**6

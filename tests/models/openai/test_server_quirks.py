@@ -238,3 +238,8 @@ def test_a_server_that_was_still_loading_its_model_is_asked_again_for_its_window
     assert model.context_tokens == 6_000
     pages["/v1/models"] = {"data": [{"id": "own", "meta": {"n_ctx": 2_000}}]}
     assert model.context_tokens == 750
+
+
+def test_cached_tokens_beyond_the_prompts_never_lower_the_cost(answer_with, solve):
+    answer_with(hi(prompt_tokens_details={"cached_tokens": 20_000}))
+    assert solve(check=SHORT, model="openai:gpt-4o").cost_usd == 0.035
