@@ -58,6 +58,12 @@ class ModelSpec(Form):
     def key(self) -> str:
         return json.dumps(self.model_dump(), sort_keys=True)
 
+    def extra_with(self, name: str, **ours: Any) -> dict[str, Any]:
+        """`extra`, with the effort and these fields added to the object that a protocol wants them in."""
+        ours = {field: value for field, value in {"effort": self.effort, **ours}.items() if value}
+        theirs = self.extra.get(name)
+        return self.extra | {name: theirs | ours if isinstance(theirs, dict) else ours} if ours else self.extra
+
     def __str__(self) -> str:
         return self.name
 

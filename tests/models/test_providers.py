@@ -1,6 +1,7 @@
 """Each provider as its documentation and its SDK describe it, and the settings that a model is called with."""
 
 import json
+import os
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -412,3 +413,13 @@ def test_an_empty_address_is_refused_and_not_waited_for(serve, monkeypatch, prov
     monkeypatch.setenv(variable := f"{provider.upper()}_BASE_URL", "")
     with Client() as client, pytest.raises(RedraftError, match=f"{variable} must be an address"):
         client.submit(Job(task="Say hi.", check=SHORT, model=f"{provider}:a"))
+
+
+@pytest.mark.parametrize("given", [{"summary": "auto"}, None])
+@pytest.mark.parametrize(("name", "field"), [("openai:gpt-5.6", "reasoning"), ("anthropic:scripted", "output_config")])
+def test_the_effort_joins_what_extra_puts_beside_it(answer_with, solve, name, field, given):
+    bodies = answer_with((401, {}))
+    url = os.environ["OPENAI_BASE_URL"]
+    model = {"name": name, "base_url": url, "api_key_env": "OPENAI_API_KEY", "effort": "low", "extra": {field: given}}
+    solve(check=SHORT, model=model, tools="door_code")
+    assert [body[field] for body in bodies] == [{"effort": "low", **(given or {})}]

@@ -14,10 +14,9 @@ _MARK = {"cache_control": {"type": "ephemeral"}}
 def body_of(model: str, request: Request, spec: ModelSpec) -> dict[str, Any]:
     prompt = request.prompt
     body = {"model": model, "max_tokens": request.max_tokens, "system": prompt.system, "messages": _messages(prompt)}
-    output: dict[str, Any] = {"effort": spec.effort} if spec.effort else {}
-    output |= {"format": {"type": "json_schema", "schema": prompt.output_schema}} if prompt.output_schema else {}
-    optional = {"tools": _tools(prompt), "output_config": spec.extra.get("output_config", {}) | output}
-    return body | spec.extra | {name: value for name, value in optional.items() if value}
+    output_format = prompt.output_schema and {"type": "json_schema", "schema": prompt.output_schema}
+    tools = {"tools": _tools(prompt)} if prompt.tools else {}
+    return body | tools | spec.extra_with("output_config", format=output_format)
 
 
 def _messages(prompt: Prompt) -> list[Any]:

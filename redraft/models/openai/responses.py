@@ -29,8 +29,7 @@ def body_of(model: str, dialect: Dialect, request: Request) -> dict[str, Any]:
         "store": False,
         "include": ["reasoning.encrypted_content"],
     }
-    effort = {"reasoning": {"effort": dialect.spec.effort}} if dialect.spec.effort else {}
-    return body | dialect.optional_fields(prompt) | effort | dialect.spec.extra
+    return body | dialect.optional_fields(prompt) | dialect.spec.extra_with("reasoning")
 
 
 def _part(part: str | Attachment) -> dict[str, Any]:
