@@ -310,7 +310,9 @@ class History(BaseModel):
         best = self.best if checked_only else latest
         saved, given, kept = None, start.inputs, self.inputs
         if best and best.answer and given.parts == kept.parts:
-            saved = best.model_copy(update={"verdicts": [], "checked": False})
+            # A diagnosis whose fix has passed is in the job's memory already.
+            reflection = None if best.passed else best.reflection
+            saved = best.model_copy(update={"verdicts": [], "checked": False, "reflection": reflection})
         correction = self.correction and self.correction.model_copy(deep=True)
         if correction:
             correction.attempt.verdicts, correction.attempt.checked = [], False

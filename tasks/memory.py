@@ -37,7 +37,7 @@ def promote(work: Work, note: Note) -> None:
 
 def learn(work: Work) -> None:
     """A diagnosis is a guess until its fix has passed."""
-    best = work.history.best
+    best = None if work.history.correction else work.history.best
     if work.job.memory and best and best.passed and best.reflection and best.reflection.diagnosis:
         lesson = _lesson(work, best.reflection)
         work.store(memories.remember, work.job.memory, "lesson", lesson, LESSON_IMPORTANCE, work.job_id)

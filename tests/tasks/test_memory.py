@@ -4,8 +4,10 @@ import json
 
 import pytest
 
+from redraft import Client
+from redraft.store import memories
 from redraft.testing import Reply, ToolUse
-from tests.helpers import SHORT
+from tests.helpers import SHORT, redraft, write_jobs
 from tests.toolbox import made
 
 LESSON = json.dumps({"diagnosis": "Slogans get cut at five letters.", "plan": "Use one word."})
@@ -61,3 +63,21 @@ def test_rows_of_one_template_get_the_lessons_that_fit_their_source_and_finding(
         solve(**job, sources={"doc": {"text": text}})
     solve(**job, sources={"doc": {"text": "Bluebell Florist delivery of roses"}})
     assert ["Mind Bluebell." in (first := server.calls[-3].prompt), "Mind Kestrel." in first] == [True, False]
+
+
+def test_a_lesson_is_not_learned_again_by_a_new_check(serve, db):
+    serve(["Much too long", "Go"], reflection=LESSON)
+    for max_chars in (5, 6):
+        write_jobs({"task": "Write a slogan.", "memory": "ads", "check": SHORT | {"max_chars": max_chars}})
+        assert redraft("run", "jobs.jsonl").returncode == 0
+    assert memories.counts(db) == {"ads": 1}
+
+
+def test_a_correction_does_not_bring_a_forgotten_lesson_back(serve, solve, db):
+    serve(["Much too long", "Go"], reflection=LESSON)
+    result = solve(memory="ads", check=SHORT)
+    assert memories.forget_all(db, "ads") == 1
+    with Client() as client:
+        client.get(result.job_id).correct("Run")
+        assert client.get(result.job_id).wait(60).reason == "corrected"
+    assert memories.counts(db) == {}
