@@ -68,4 +68,4 @@ async def form(request: Request, max_bytes: int = MAX_FORM_BYTES) -> dict[str, s
         body += chunk
         if len(body) > max_bytes:
             raise HTTPException(413, f"a form may have {max_bytes:,} bytes")
-    return {name: storable(value) for name, value in parse_qsl(body.decode(errors="replace"))}
+    return {name: storable(value) for name, value in parse_qsl(body.decode(errors="replace"), keep_blank_values=True)}

@@ -134,3 +134,13 @@ def test_no_edit_is_dropped(serve, page):
         page.get_by_label("paid", exact=True).press("Control+Enter")
         expect(page.get_by_role("status")).to_contain_text("has passed")
         assert client.get(result.job_id).result().answer["paid"] is True
+
+
+def test_an_emptied_field_stays_empty_on_a_form_that_comes_back(serve, solve, page):
+    serve(['{"company": "Made up", "total": 1}'])
+    solve(check={"type": "rule", "expr": "total == 2"}, max_attempts=1)
+    page.goto("/review")
+    page.get_by_label("company", exact=True).fill("")
+    page.get_by_role("button", name="Accept it anyway").click()
+    expect(page.get_by_role("alert")).to_contain_text("say why in a note")
+    assert page.get_by_label("company", exact=True).input_value() == ""
