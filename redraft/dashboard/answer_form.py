@@ -73,11 +73,16 @@ def is_edited(fields: list[AnswerField], form: Mapping[str, str]) -> bool:
     return any(is_changed for *_, is_changed in _entries(fields, form))
 
 
+def as_typed(text: str) -> str:
+    """As a browser's text box holds it, which has one kind of line break and no NUL."""
+    return re.sub("\r\n?", "\n", text).replace("\0", "\ufffd")
+
+
 def _entries(fields: list[AnswerField], form: Mapping[str, str]) -> Iterator[tuple[AnswerField, Any, bool]]:
     """Each field, its text in the form, and whether that is new."""
     for number, field in enumerate(fields):
-        typed = form.get(f"field-{number}", "").replace("\r\n", "\n")
-        yield field, typed, typed != field.text.replace("\r\n", "\n")
+        typed = as_typed(form.get(f"field-{number}", ""))
+        yield field, typed, typed != as_typed(field.text)
 
 
 def _missed(finding: Finding, answer: dict[str, Any]) -> str | None:

@@ -127,9 +127,9 @@ def _text(stored: StoredJob) -> str:
 
 def _edited(stored: StoredJob, form: dict[str, str]) -> str | None:
     """None if nothing was changed and that is to be accepted."""
-    typed, answer = form.get("text", "").replace("\r\n", "\n"), stored.result.answer
+    typed, answer = answer_form.as_typed(form.get("text", "")), stored.result.answer
     fields = _fields(stored)
-    if typed != _text(stored).replace("\r\n", "\n"):
+    if typed != answer_form.as_typed(_text(stored)):
         if answer_form.is_edited(fields, form):
             raise InputError("both a field and the whole answer were edited; undo one of the two")
         return typed

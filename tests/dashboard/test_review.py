@@ -144,3 +144,15 @@ def test_an_emptied_field_stays_empty_on_a_form_that_comes_back(serve, solve, pa
     page.get_by_role("button", name="Accept it anyway").click()
     expect(page.get_by_role("alert")).to_contain_text("say why in a note")
     assert page.get_by_label("company", exact=True).input_value() == ""
+
+
+@pytest.mark.parametrize("text", ["a\rb", "a\r\r\nb", "a\0b"])
+def test_a_field_that_is_left_alone_keeps_what_a_browser_cannot(serve, page, text):
+    serve([json.dumps({"company": text, "total": 1})])
+    with Client() as client:
+        result = client.run("Read.", check={"type": "rule", "expr": "total == 2"}, max_attempts=1)
+        page.goto("/review")
+        page.get_by_label("total", exact=True).fill("2")
+        page.keyboard.press("Control+Enter")
+        expect(page.get_by_role("status")).to_contain_text("has passed")
+        assert client.get(result.job_id).result().answer == {"company": text, "total": 2}
