@@ -22,10 +22,11 @@ from redraft.schemas.errors import SetupError
 from redraft.settings import Settings
 from redraft.store import batches, budgets, job_lists, overview, results
 from redraft.store.database import Database
-from redraft.testing import Error, Reply
+from redraft.testing import Error, Reply, ToolUse
 from tests.browser import dashboard
 from tests.helpers import SHORT
 from tests.services import until
+from tests.toolbox import made
 
 OURS = {"Sec-Fetch-Site": "same-origin"}
 
@@ -265,3 +266,9 @@ def test_a_diff_marks_words_and_takes_no_line_for_a_header():
         ("removed", ["--", "old"]),
         ("added", ["++", "new"]),
     ]
+
+
+def test_an_approval_in_advance_is_not_put_down_to_a_person(serve, solve, visit):
+    serve([ToolUse("pay", {"amount": 3}), "paid"])
+    shown = text_of(visit().get(f"/jobs/{solve(tools='pay', approved=['pay'], check=SHORT).job_id}"))
+    assert (made(), "It was approved" in shown, "A person" in shown) == (["pay 3"], True, False)
