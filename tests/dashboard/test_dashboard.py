@@ -272,3 +272,11 @@ def test_an_approval_in_advance_is_not_put_down_to_a_person(serve, solve, visit)
     serve([ToolUse("pay", {"amount": 3}), "paid"])
     shown = text_of(visit().get(f"/jobs/{solve(tools='pay', approved=['pay'], check=SHORT).job_id}"))
     assert (made(), "It was approved" in shown, "A person" in shown) == (["pay 3"], True, False)
+
+
+def test_a_parents_page_shows_what_its_agents_gave_back(serve, solve, visit, db):
+    serve([Reply(tools=[ToolUse("writer", {"task": "Go."}), ToolUse("writer", {})]), "kiwi", "done"])
+    result = solve(check=SHORT, agents={"writer": {"instructions": "You write.", "check": SHORT}})
+    [child], shown = results.children(db, result.job_id), text_of(visit().get(f"/jobs/{result.job_id}"))
+    assert f"Child{child.job_id[:8]} Result kiwi" in shown
+    assert (shown.count("Asks for"), "Arguments {} Result" in shown) == (1, True)
