@@ -280,3 +280,9 @@ def test_a_parents_page_shows_what_its_agents_gave_back(serve, solve, visit, db)
     [child], shown = results.children(db, result.job_id), text_of(visit().get(f"/jobs/{result.job_id}"))
     assert f"Child{child.job_id[:8]} Result kiwi" in shown
     assert (shown.count("Asks for"), "Arguments {} Result" in shown) == (1, True)
+
+
+def test_a_question_to_a_person_shows_the_call_that_asked_it(serve, solve, visit):
+    serve([], reflection=json.dumps({"diagnosis": "Unclear.", "command": "ask", "question": "Which?"}))
+    result = solve(plan=[{"tool": "flaky", "args": {"how": "wrong"}}], check=SHORT)
+    assert f"{result.usage.input_tokens} in," in text_of(visit().get(f"/jobs/{result.job_id}"))
