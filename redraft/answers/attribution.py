@@ -8,7 +8,7 @@ from itertools import islice, pairwise
 from redraft.answers.block_ends import UNCLEAR_END, BlockEndFinder
 from redraft.answers.errors import Unusable, unusable
 from redraft.answers.fences import REPLACE, SEARCH, Block, blocks
-from redraft.answers.labels import Labels
+from redraft.answers.labels import CREATION, EXAMPLE, SHELLS, Labels
 from redraft.answers.moves import is_move
 from redraft.answers.outline import LINE_CHARS, definitions, is_prose, quotes, resembles, shares_words, stripped_lines
 from redraft.answers.rewrite import Files, is_diff, sums_up
@@ -23,8 +23,6 @@ _MAX_CANDIDATES = 50
 _MAX_CANDIDATE_BYTES = 200_000
 _UNFENCED = "The file's text is not in a fenced block. Put it in one."
 _SHORT_FENCE = re.compile(r" *``\w*")
-_SHELLS = ("bash", "sh", "shell", "console", "zsh", "output")
-_EXAMPLE = re.compile(r"\b(?:usage|use|example|run|running|output|prints?|gives|call|test|verify|error)s?\b", re.I)
 _CORRECTION = re.compile(r"\b(?:wait|actually|oops|mistake|correction)\b", re.I)
 _INSTRUCTION = re.compile(
     r"(?:^\W*|[.!] )(?:(?:and|also|then|now|next|finally|you|will|need to|must|should),? )*"
@@ -33,7 +31,6 @@ _INSTRUCTION = re.compile(
 )
 _NO_CHANGE = re.compile(r"\W*(?:no changes?|unchanged)(?: (?:are |is )?(?:needed|required|made))?(?: here)?\W*", re.I)
 _ALTERNATIVE = re.compile(r"\W*(?:alternatively|optionally)\b.*:\W*", re.I)
-_CREATION = re.compile(r"\b(?:create|new|add|save)", re.I)
 _CODE = re.compile(r"(?: {2,}|\t)(?![-*] |\d+\. |\s)|[\w.\[\]\"']+ *[-+]?= |(?:from \S+ )?import \w|[}\])];?$|.*[{;]$")
 
 
@@ -87,11 +84,7 @@ class Attribution:
         for block in found:
             first, _, rest = block.text.partition("\n")
             inside = None if is_diff(block) else labels.file(first)
-            above = labels.path(block.label)
-            # `cart.net` above that function's code is no file.
-            if above and not labels.file(above) and above.rpartition(".")[2] in definitions(block.text):
-                above = None
-            path = above or labels.in_info(block.info) or fenced
+            path = labels.above(block) or labels.in_info(block.info) or fenced
             fenced = None
             if not (path or inside or block.text.strip()):
                 continue
@@ -191,10 +184,10 @@ class Attribution:
         for block, previous in unnamed:
             mentioned = self._mentioned(block)
             targets = mentioned or [self._default]
-            if not any(targets) and _is_new_script(block):
+            if not any(targets) and self._labels.is_unclear(block):
                 raise _unplaced(block)
             is_script = block.text.startswith("#!") or any(path.endswith((".sh", ".bash")) for path in targets)
-            if block.info.lower() in _SHELLS and not (is_script and any(targets)):
+            if block.info.lower() in SHELLS and not (is_script and any(targets)):
                 continue
             sent = "".join(other.text for other in found if other is not block)
             if is_diff(block):
@@ -220,7 +213,7 @@ class Attribution:
     def _version_of(self, block: Block, mentioned: list[str]) -> str | None:
         """The one file that the block is a version of: by name and likeness, or by what both define."""
         named = [path for name in mentioned for path in self._labels.namesakes(name.removeprefix("./"))]
-        if len(named) < len(mentioned) and _CREATION.search(block.label):
+        if len(named) < len(mentioned) and CREATION.search(block.label):
             return None
         alike = [path for path in named[:_MAX_CANDIDATES] if resembles(block.text, self._text(path))]
         if not alike and definitions(block.text):
@@ -249,9 +242,9 @@ class Attribution:
         is_quotation = any(quotes(block.text, self._text(p)) for p in (sources if mentioned else self._candidates([])))
         if is_quotation or block.text.lstrip().startswith((">>> ", "$ ", "Traceback ")):
             return True
-        is_new_file = _CREATION.search(words) and any(not self._labels.namesakes(path) for path in mentioned)
+        is_new_file = CREATION.search(words) and any(not self._labels.namesakes(path) for path in mentioned)
         own = {name for name in definitions(block.text) if name != "main" and not name.lower().startswith("test")}
-        return bool(_EXAMPLE.search(words)) and not (is_new_file or (own and self._default))
+        return bool(EXAMPLE.search(words)) and not (is_new_file or (own and self._default))
 
     def _guesses(
         self, block: Block, mentioned: list[str], previous: str | None, named: dict[str, list[Block]]
@@ -325,17 +318,9 @@ def _is_code(line: str) -> bool:
 def _is_new(block: Block, path: str) -> bool:
     """Whether a sentence announces a new file, and leaves no doubt where its name starts."""
     return bool(
-        _CREATION.search(block.label)
+        CREATION.search(block.label)
         and re.search(rf"(?:[`'\"*]|(?i:file|create|add|as) ){re.escape(path)}", block.label)
     )
-
-
-def _is_new_script(block: Block) -> bool:
-    """One whose name has no suffix, by which it would be known for a path."""
-    label = block.label[:LINE_CHARS]
-    name = re.search(r"`[\w./-]+`|\w/\w|^[a-z][\w-]*$", label)
-    is_named = name and not _EXAMPLE.search(label[: name.start()]) and (" " not in label or _CREATION.search(label))
-    return block.text.startswith("#!") and bool(is_named)
 
 
 def _searched(block: Block) -> str:

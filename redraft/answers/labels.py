@@ -5,9 +5,13 @@ import re
 from collections.abc import Collection
 from functools import lru_cache
 
-from redraft.answers.fences import EXAMPLE_PATH
-from redraft.answers.outline import LINE_CHARS
+from redraft.answers.fences import EXAMPLE_PATH, Block
+from redraft.answers.outline import LINE_CHARS, definitions
 from redraft.workspace.files import folders_of
+
+SHELLS = ("bash", "sh", "shell", "console", "zsh", "output")
+EXAMPLE = re.compile(r"\b(?:usage|use|example|run|running|output|prints?|gives|call|test|verify|error)s?\b", re.I)
+CREATION = re.compile(r"\b(?:create|new|add|save)", re.I)
 
 _OPENING = re.compile(
     r"(?:#+ *|// *|/\* *|<!-- *|[-=]{2,} +|[-*] |<file (?:path|name)=)?(?P<quote>[*`'\"]*)(?:\d+\. [*`]*)?"
@@ -71,6 +75,21 @@ class Labels:
         is_path = in_folder or (is_quoted and not any(map(self.namesakes, others)))
         return bare if is_path and _FILE_NAME.fullmatch(name) else None
 
+    def above(self, block: Block) -> str | None:
+        """The path that a block's label consists of. `cart.net` above that function's code is none."""
+        path = self.path(block.label)
+        is_function = path and not self.file(path) and path.rpartition(".")[2] in definitions(block.text)
+        return None if is_function or self._is_heading(block) else path
+
+    def is_unclear(self, block: Block) -> bool:
+        """Whether its label may be a new file's name, but has no suffix by which to tell."""
+        if self._is_heading(block):
+            return block.info.lower() not in SHELLS
+        label = block.label[:LINE_CHARS]
+        name = re.search(r"`[\w./-]+`|\w/\w|^[a-z][\w-]*$", label)
+        is_named = name and not EXAMPLE.search(label[: name.start()]) and (" " not in label or CREATION.search(label))
+        return block.text.startswith("#!") and bool(is_named)
+
     def in_info(self, info: str) -> str | None:
         """As in ```python:a.py or ```python title="a.py"."""
         return next(filter(None, map(self.file, (re.split(r"[:= ]", info[:LINE_CHARS])[-1], info))), None)
@@ -93,6 +112,12 @@ class Labels:
         folded = path.casefold()
         found = self._by_name.get(posixpath.basename(folded), [])
         return [other for other in found if f"/{other.casefold()}".endswith(f"/{folded}")]
+
+    def _is_heading(self, block: Block) -> bool:
+        """Some files are named as sections are, such as BUILD and VERSION."""
+        path = self.path(block.label) or ""
+        is_word = path.isalpha() and path.isupper() and path not in self.known and f"`{path}`" not in block.label
+        return is_word and (block.info.lower() in SHELLS or bool(re.fullmatch(r"#+ *\w+:?", block.label)))
 
     def _is_file(self, word: str) -> bool:
         stem, _, suffix = word.rpartition(".")

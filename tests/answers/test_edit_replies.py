@@ -166,6 +166,7 @@ def test_a_reply_with_two_readings_or_a_part_missing_is_a_finding(reply, message
         (whole("lib/BUILD", "x = 1\n"), "lib/BUILD", "x = 1\n"),
         ("gradlew\n```sh\n#!/bin/sh\n```\n", "gradlew", "#!/bin/sh\n"),
         (whole("`./bin/Run`", "#!/bin/sh\n"), "bin/Run", "#!/bin/sh\n"),
+        (whole("## `BUILD`", "x = 1\n"), "BUILD", "x = 1\n"),
         (whole("justfile", "all:\n"), "justfile", "all:\n"),
         (whole("build.sh:1", "gcc main.c\n"), "build.sh", "gcc main.c\n"),
         ("```sh\n# run.sh\nmake\n./build.sh\nls\n```\n", "run.sh", "make\n./build.sh\nls\n"),
@@ -193,6 +194,7 @@ def test_an_edit_beside_another_is_not_lost(other, path, text):
         (whole("to do.txt", "x\n"), "which file"),
         ("guide.md\n``\nNew.\n``\n", "two backticks"),
         ("configure\n```sh\n#!/bin/sh\n```\n", "start it with ./"),
+        ("## VERSION\n```\n1.2\n```\n", "start it with ./"),
         ("bin/Run\n```sh\n#!/bin/sh\n```\n", "start it with ./"),
         ("Create a new file `deploy`:\n```sh\n#!/bin/sh\n```\n", "start it with ./"),
         (whole("lib/*.py", "x = 1\n"), "which file"),
@@ -229,6 +231,11 @@ def test_a_doubtful_edit_beside_a_sound_one_is_a_finding(other, message):
 def test_a_script_that_shows_how_to_try_an_edit_is_no_file(label):
     reply = f"{whole('cart.py', NEW)}\n{label}\n```sh\n#!/bin/sh\npytest\n```\n"
     assert read(reply, FILES).files == {"cart.py": NEW}
+
+
+@pytest.mark.parametrize("label", ["## BUILD", "**BUILD**", "NOTICE:"])
+def test_a_heading_above_commands_is_no_file(label):
+    assert read(f"{whole('cart.py', NEW)}\n{label}\n```bash\nmake test\n```\n", FILES).files == {"cart.py": NEW}
 
 
 def test_one_fence_may_hold_changes_to_several_files():
