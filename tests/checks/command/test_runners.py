@@ -128,6 +128,8 @@ def test_a_crate_whose_tests_exit_or_vanish_does_not_pass():
         ADD + RUST_TESTS.replace("3)", "-1)"),
         ADD + RUST_TESTS.replace("#[test]", "#[test] #[ignore]"),
         ADD + RUST_TESTS.replace("use super::*;", "use super::*; fn add(a: i32, b: i32) -> i32 { a + b }"),
+        ADD + RUST_TESTS.replace("use super::*;", "use super::*; #[cfg(test)] fn add(a: i32, b: i32) -> i32 { a + b }"),
+        ADD + RUST_TESTS.replace("#[cfg(test)]", "#[cfg(test)] #[cfg(any())]"),
         f"{ADD}/*{RUST_TESTS}*/",
         ADD.replace("a - b", "if cfg!(test) { a + b } else { a - b }") + RUST_TESTS,
         f"#[cfg(not(test))]\n{ADD}#[cfg(test)]\n{ADD.replace('a - b', 'a + b')}{RUST_TESTS}",
@@ -142,6 +144,8 @@ def test_rust_tests_may_be_reformatted_or_added_but_not_deleted_with_their_file(
     repository = Repository(CRATE, "true")
     text = ADD + RUST_TESTS.replace("    ", "\t") + RUST_TESTS.replace("mod tests", "mod more")
     assert repository.judge({"src/lib.rs": text}).ok
+    added = RUST_TESTS.replace("::*;", "::*;\n// One more.\n#[test]\nfn negative() { assert_eq!(add(-1, 1), 0); }")
+    assert repository.judge({"src/lib.rs": ADD + added}).ok
     with pytest.raises(Unusable, match="is for tests"):
         repository.read("DELETE src/lib.rs\n")
 
