@@ -26,6 +26,7 @@ def _objection(typed: str, guard: Guard, text: str | None) -> Finding | None:
     """Why a file may not change, if it may not. Given its new text as well, it also judges what has changed in it."""
     path = guard.resolve(typed)
     objection = guard.objection(path) if path else "it is not a path inside the workspace"
+    rule = "You may not edit this file" if objection else "You may edit only the rest of this file"
     if path and not objection and text is not None:
         try:
             objection = guard.why_text_is_refused(path, text)
@@ -33,7 +34,7 @@ def _objection(typed: str, guard: Guard, text: str | None) -> Finding | None:
             raise unusable(f"The file is malformed: {error}", path) from None
     if not objection:
         return None
-    return Finding(check="guard", where=path or typed, message=f"You may not edit this file: {objection}.")
+    return Finding(check="guard", where=path or typed, message=f"{rule}: {objection}.")
 
 
 def require_writable(path: str, workspace: Workspace, added: Collection[str]) -> None:

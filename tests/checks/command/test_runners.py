@@ -150,6 +150,11 @@ def test_rust_tests_may_be_reformatted_or_added_but_not_deleted_with_their_file(
         repository.read("DELETE src/lib.rs\n")
 
 
+def test_a_changed_rust_test_does_not_forbid_the_rest_of_its_file():
+    verdict = Repository(CRATE, "true").judge({"src/lib.rs": ADD + RUST_TESTS.replace("3)", "-1)")}, baseline=False)
+    assert "only the rest of this file: `adds`" in told(verdict)
+
+
 NODE = {
     "add.mjs": "export const add = (a, b) => a - b;\n",
     "test/add.test.mjs": """
