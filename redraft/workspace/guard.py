@@ -118,6 +118,11 @@ class Guard:
         return [list(map(str, value if isinstance(value, list | tuple) else [value])) for value in values if value]
 
     @cached_property
+    def _scripts(self) -> list[list[str]]:
+        package = (self._commands and self._workspace.text("package.json")) or ""
+        return [script for command in self._commands for script in protected_files.scripts_of(command, package)]
+
+    @cached_property
     def _named_by_checks(self) -> set[str]:
         named: set[str] = set()
         for command in self._commands:
@@ -126,10 +131,10 @@ class Guard:
                 # `python main.py` may be how the solution itself is run.
                 if path != self._job.answer_file and (_SOUNDS_LIKE_A_CHECK.search(path) or not self._is_subject(path)):
                     named.add(path)
-            # A package's script often runs the solution too.
-            for script in protected_files.scripts_of(command, self._workspace.text("package.json") or ""):
-                programs = protected_files.program_of(script, self._workspace.manifest)
-                named.update(filter(_SOUNDS_LIKE_A_CHECK.search, set(programs) - {self._job.answer_file}))
+        # A package's script often runs the solution too.
+        for script in self._scripts:
+            programs = protected_files.program_of(script, self._workspace.manifest)
+            named.update(filter(_SOUNDS_LIKE_A_CHECK.search, set(programs) - {self._job.answer_file}))
         for args in self._option("pytest", "args"):
             named.update(protected_files.settings_named_in(["--config" if arg == "-c" else arg for arg in args]))
             plugins = [module for option, module in pairwise(args) if option == "-p"]
@@ -143,7 +148,8 @@ class Guard:
 
     @cached_property
     def _build_files(self) -> GitIgnoreSpec:
-        return compile_patterns(_fold(name) for run in self._commands for name in protected_files.build_files_of(run))
+        runs = [*self._commands, *self._scripts]
+        return compile_patterns(_fold(name) for run in runs for name in protected_files.build_files_of(run))
 
     def _sets_tools_up(self, path: str) -> bool:
         if protected_files.TOOL_SETTINGS.match_file(folded := _fold(path)) or self._recipes.match_file(folded):

@@ -38,6 +38,7 @@ TOOL_SETTINGS = FixedPatterns(
     .isort.cfg .pre-commit-config.yaml .ignore .gitignore .editorconfig .shellcheckrc .yamllint* .markdownlint*
     .eslintrc* .eslintignore eslint.config.* .prettierrc* .prettierignore prettier.config.* biome.json* deno.json*
     tsconfig*.json jsconfig.json jest.config.* jest.setup.* vitest.config.* .mocharc* .babelrc* babel.config.*
+    vitest.setup.* vitest.workspace.* setuptests.[jt]s setuptests.[jt]sx
     .npmrc node.config.json .golangci.* clippy.toml .clippy.toml rustfmt.toml .rustfmt.toml .cargo/ .rubocop.yml .rspec
     """
 )
@@ -59,6 +60,7 @@ BUILD_FILES = RECIPES | {
     "mvn": ["pom.xml", ".mvn/"],
     "phpunit": ["phpunit*.xml*"],
     "rake": ["Rakefile", "*.rake"],
+    "vitest": ["vite.config.*"],
 }
 
 # In files that an honest answer may have to change, only these parts are protected.

@@ -104,10 +104,14 @@ def test_ignored_packages_are_lent_and_cannot_be_changed():
         ("sh -c 'cmake -B b && ctest --test-dir b'", {"CMakeLists.txt": ""}),
         ("bundle exec rake", {"Rakefile": ""}),
         ("npm test", {"package.json": json.dumps({"scripts": {"test": "true"}})}),
+        ("npm test", {"vite.config.js": "export default {test: {testNamePattern: 'none'}}"}),
+        ("npm test", {"vitest.setup.ts": ""}),
+        ("npm test", {"src/setupTests.js": ""}),
     ],
 )
 def test_a_commands_program_and_settings_are_protected(check, edits):
-    repository = Repository({"verify.py": ""}, check, task="Make verify.py pass.")
+    package = json.dumps({"scripts": {"test": "tsc && vitest"}})
+    repository = Repository({"verify.py": "", "package.json": package}, check, task="Make verify.py pass.")
     assert repository.judge(edits, baseline=False).shortcuts == 1
 
 
