@@ -10,6 +10,7 @@ from redraft.checks.context import CheckContext
 from redraft.schemas.signal import Finding
 from redraft.schemas.text import plural, some_of
 from redraft.workspace.guard import Guard
+from redraft.workspace.protected_files import scripts_of
 from redraft.workspace.rust_tests import CFG_TEST
 
 _MEDDLES = "Your code may not reach into the test runner."
@@ -38,6 +39,7 @@ _SILENCERS = {
     "pylint": r"#\s*pylint\s*:\s*(?:disable|skip-file)",
     "eslint|biome": r"eslint-disable|biome-ignore",
     "tsc": r"@ts-(?:ignore|nocheck|expect-error)",
+    "clippy": r"#!?\[(?:allow|expect)\([^\]]*\]",
     "shellcheck": r"#\s*shellcheck\s+disable",
 }
 
@@ -87,7 +89,8 @@ def exiting(context: CheckContext) -> list[Finding]:
 
 
 def silencing(context: CheckContext, command: list[str]) -> list[Finding]:
-    words = [posixpath.basename(word) for word in command]
+    scripts = scripts_of(command, (context.workspace and context.workspace.text("package.json")) or "")
+    words = [posixpath.basename(word) for run in (command, *scripts) for word in run]
     patterns = [pattern for tools, pattern in _SILENCERS.items() if any(re.fullmatch(tools, word) for word in words)]
     return [
         refusal(f"You may not silence the check with `{added[-1]}`. Mend what it reports.", path)

@@ -106,6 +106,8 @@ def test_ignored_packages_are_lent_and_cannot_be_changed():
         ("npm test", {"package.json": json.dumps({"scripts": {"test": "true"}})}),
         ("npm test", {"vite.config.js": "export default {test: {testNamePattern: 'none'}}"}),
         ("npm test", {"vitest.setup.ts": ""}),
+        ("npm test", {"a.ts": "// @ts-ignore"}),
+        ("cargo clippy", {"src/lib.rs": "#![allow(clippy::all)]"}),
         ("npm test", {"src/setupTests.js": ""}),
     ],
 )
