@@ -20,14 +20,16 @@ _WARNING = re.compile(
     r"^warning\b.*\n(?: *--> .*\n(?:.+\n)*)?|^\S.{0,300}?: (?:warning|note|In function)\b.*\n(?: +\d* *\|.*\n)*",
     re.MULTILINE,
 )
-# Lines that say nothing about the answer: a runtime's own stack frames, progress, and how long a test took.
+# Lines that say nothing about the answer: the stack frames of runtimes and libraries, progress, and tests' durations.
 _CHATTER = re.compile(
     r"^(?:.*\bnode:[\w/]+:\d+.*|[ #\u2139]*duration_ms:? [\d.e-]+| +(?:Compiling|Finished|Locking) \S+ .*"
+    r"| +(?:at|\u276f) (?:.*/node_modules/.*:\d+\)?|\S+\.next \(<anonymous>\))"
+    r"|(?:\[ERROR\] )?\t+at (?:org\.(?:junit|apache\.maven|codehaus\.plexus)|java\.base/).*"
     r"|Picked up JAVA_TOOL_OPTIONS: .*| +✓ .*|\[ *\d+%\] (?:Building|Built|Linking) .*)\n",
     re.MULTILINE,
 )
 _MAVEN_CHATTER = re.compile(
-    r"^(?:\[INFO\].*|\[WARNING\](?!.*\.\w+:\[?\d).*|\t+at (?:org\.(?:junit|apache\.maven)|java\.base/).*"
+    r"^(?:\[INFO\].*|\[WARNING\](?!.*\.\w+:\[?\d).*"
     r"|\[ERROR\] (?:(?:-> )?\[Help|To see the full|Re-run Maven|For more information|Please refer to|$).*)\n",
     re.MULTILINE,
 )

@@ -487,8 +487,16 @@ def test_a_check_that_can_give_no_outcomes_says_so_at_the_baseline():
         Repository({"a": ""}, {"type": "command", "run": ["true"], "junit": "../out.xml"})
 
 
-def test_progress_does_not_crowd_out_a_failure():
-    progress = " ✓ adds\n[ 4%] Building C object a.o\n" * 200
+@pytest.mark.parametrize(
+    "chatter",
+    [
+        " ✓ adds\n[ 4%] Building C object a.o\n",
+        "      at Parser.raise (../node_modules/@babel/parser/index.js:15:19)\n          at run.next (<anonymous>)\n",
+        "\tat org.junit.jupiter.api.Assertions.fail(A.java:5)\n[ERROR] \tat java.base/java.lang.Thread.run()\n",
+    ],
+)
+def test_progress_and_a_runners_own_frames_do_not_crowd_out_a_failure(chatter):
+    progress = chatter * 200
     repository = Repository({"said": f"{progress}wanted 3\n{progress}"}, "sh -c 'cat said; false'")
     assert "wanted 3" in told(repository.baseline)
 
