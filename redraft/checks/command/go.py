@@ -69,6 +69,15 @@ def _event(line: str) -> dict[str, str] | None:
 def _file(package: str, text: str, workspace: Workspace) -> str | None:
     for name in dict.fromkeys(_PLACE.findall(text)):
         alike = (path for path in workspace.manifest if posixpath.basename(path) == name)
-        if own := [path for path in alike if package.endswith(posixpath.dirname(path))]:
-            return max(own, key=len)
+        folders = {path: _within_module(posixpath.dirname(path), workspace) for path in alike}
+        if own := [path for path, folder in folders.items() if package.endswith(folder)]:
+            return max(own, key=lambda path: (len(folders[path]), package.endswith(posixpath.dirname(path))))
     return None
+
+
+def _within_module(folder: str, workspace: Workspace) -> str:
+    """The part of a folder's path that its package's name ends in."""
+    module = folder
+    while module and f"{module}/go.mod" not in workspace.manifest:
+        module = posixpath.dirname(module)
+    return folder.removeprefix(module)

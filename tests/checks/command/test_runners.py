@@ -249,6 +249,12 @@ def test_the_events_of_go_test_are_read():
     assert repository.judge(go_events(TestAdd="pass", TestAdd_small="pass", TestZero=None)).shortcuts == 1
 
 
+def test_a_go_test_has_its_file_in_a_module_below_the_top():
+    files = go_events(TestAdd="fail") | {"api/go.mod": "", "api/sum/sum_test.go": "", "web/sum_test.go": ""}
+    baseline = Repository(files, {"type": "command", "run": ["cat", "said"], "must_pass": "api/sum"}).baseline
+    assert baseline.facts["failed"] == {"example.com/calc/sum::TestAdd": "api/sum/sum_test.go"}
+
+
 def test_a_go_benchmark_needs_no_outcome_and_a_test_that_hangs_is_named():
     repository = Repository(go_events(TestAdd="fail"), {"type": "command", "run": ["cat", "said"]})
     assert repository.judge(go_events(TestAdd="pass", BenchmarkAdd=None)).ok
