@@ -35,7 +35,8 @@ _CANNOT_EXECUTE = re.compile(
 _INSTALL = "install it where the check runs, or give the job a `setup`"
 _REMEDIES = {
     r"^(?:\S*sh: (?:(?:line )?\d+: )?|make(?:\[\d+\])?: )\S+: (?:(?:command )?not found|No such file or directory)"
-    r"|rustup could not choose|toolchain '.*' is not installed|linker `.*` not found": _INSTALL,
+    r"|rustup could not choose|toolchain '.*' is not installed|linker `.*` not found"
+    r"|^error: no such command: `": _INSTALL,
     r"no matching package named|but --offline was specified|failed to download `|disabled by GOPROXY=off"
     r"|missing go\.sum entry|ENOTCACHED|Could not transfer artifact|in offline mode and the artifact"
     r"|Unchecked dependencies for environment|Could not find .* in locally installed gems": (

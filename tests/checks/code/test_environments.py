@@ -43,6 +43,7 @@ def test_own_server():
         ({}, {"check": "python -m absent_linter"}, "'absent_linter', which is not installed"),
         ({"a.test.js": "require('left-pad')"}, {"check": "node --test"}, "'left-pad', which is not installed"),
         ({}, {"check": "cargo test"}, "does not fit this folder: could not find `Cargo.toml`"),
+        ({}, {"check": "cargo absent run"}, "no such command: `absent`; install it"),
         ({}, {"check": "node -e 'throw Error(`getaddrinfo EAI_AGAIN db`)'"}, "a check has no network"),
         ({"conftest.py": "import os; os.listdir(b'/proc')"}, {}, "can read only what `readable` names"),
         ({}, {"check": "sh -c 'echo Failed to create CoreCLR; false'"}, "REDRAFT_SANDBOX=none"),
