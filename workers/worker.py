@@ -168,8 +168,13 @@ class Worker:
         # After a sleep, or a database that took no writes, every lease looks lost. Holders get a whole one more.
         if max(slept, now - self._swept_at) > lease / 2 or now - self._renewed_at > lease * 2 / 3:
             self._spare_claims_until = now + lease
-        messages = rescue.rescue(self._db, self.group, spare_claims=time.monotonic() < self._spare_claims_until)
-        self._swept_at = time.monotonic()
+
+        def spares_claims() -> bool:
+            """Asked after the rescuer has read: a pooler or a lock makes that wait for the database, and not fail."""
+            return now < self._spare_claims_until or time.monotonic() - self._swept_at > lease / 2
+
+        messages = rescue.rescue(self._db, self.group, spares_claims=spares_claims)
+        self._swept_at = now
         self.broker.send(messages)
         families.wake(self._db)
 

@@ -2,7 +2,7 @@
 
 from bisect import bisect
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import filterfalse
 
 from sqlalchemy import Connection, bindparam, case, exists, select, update
@@ -42,14 +42,14 @@ _SEND_UNLESS_PAUSED = _SEND.where(~_IS_PAUSED)
 _RESEND = _SEND.values(due_at=NOW + case((_DOUBLED < MAX_RESEND_SECONDS, _DOUBLED), else_=MAX_RESEND_SECONDS))
 
 
-def rescue(db: Database, group: str, *, spare_claims: bool = False) -> list[Message]:
+def rescue(db: Database, group: str, *, spares_claims: Callable[[], bool] = lambda: False) -> list[Message]:
     """Put the group's overdue steps back on their queues: the one way in which any step starts."""
     with db.read() as connection:
         if not connection.scalar(_ANY_DUE, {"group": group}):
             return []
         admitted = connection.execute(_WATCHED, {"group": group}).all()
         slots = worker_groups.slots(connection, group)
-    overdue = [job for job in _overdue(admitted, slots) if not (spare_claims and job.token)]
+    overdue = [job for job in _overdue(admitted, slots) if not (job.token and spares_claims())]
     for job in filter(_has_crashed, overdue):
         _fail(db, job)
     messages = []

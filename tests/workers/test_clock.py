@@ -1,4 +1,4 @@
-"""A machine that sleeps, and a clock that is set back."""
+"""A machine that sleeps, a database that stalls, and a clock that is set back."""
 
 import time
 from types import SimpleNamespace
@@ -7,6 +7,7 @@ from sqlalchemy import update
 
 from redraft import Client, Job
 from redraft.schemas.tables import batches, jobs
+from redraft.store import rescue
 from redraft.store.clock import NOW
 from redraft.testing import Error
 from redraft.workers import worker
@@ -29,6 +30,30 @@ def test_a_worker_that_has_slept_keeps_its_jobs(serve, db, monkeypatch):
                 connection.execute(update(jobs).values(due_at=jobs.c.due_at - expired_by))
             for _ in range(2):
                 until(lambda swept_at=ours._swept_at: ours._swept_at > swept_at)
+        gate.open()
+        assert (handle.wait(60).status, len(server.calls)) == ("passed", 1)
+
+
+def test_a_sweep_that_the_database_kept_waiting_takes_no_job_from_its_worker(serve, db, monkeypatch):
+    server, prompt_rescue = serve(gate := Gate("Hi")), rescue.rescue
+
+    def stalled_rescue(*args, **options):
+        later = SimpleNamespace(time=lambda: time.time() + 90, monotonic=lambda: time.monotonic() + 90)
+        monkeypatch.setattr(worker, "time", later)
+        with db.write() as connection:
+            connection.execute(update(jobs).values(due_at=NOW - 60))
+        monkeypatch.setattr(rescue, "rescue", prompt_rescue)
+        return prompt_rescue(*args, **options)
+
+    with Client() as client:
+        handle = client.submit(WORD)
+        gate.wait_for_caller()
+        ours = client._submitter._worker
+        until(lambda: ours._swept_at > ours._spare_claims_until)
+        monkeypatch.setattr(rescue, "rescue", stalled_rescue)
+        until(lambda: rescue.rescue is prompt_rescue)
+        for _ in range(3):
+            until(lambda swept_at=ours._swept_at: ours._swept_at > swept_at)
         gate.open()
         assert (handle.wait(60).status, len(server.calls)) == ("passed", 1)
 
