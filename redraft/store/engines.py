@@ -1,5 +1,6 @@
 """SQLAlchemy's engines, as SQLite and PostgreSQL need them set up."""
 
+import re
 import sqlite3
 import time
 from pathlib import Path
@@ -45,6 +46,9 @@ def engine_for(settings: Settings) -> Engine:
 
 
 def _connect_postgresql(url: URL, lease_seconds: float) -> Engine:
+    # A password ends at its first @, and errors would show the rest of it as the host.
+    if re.search("@.*/", f"{url.host}/{url.database}"):
+        raise SetupError("REDRAFT_DATABASE_URL: its password must be percent-encoded, with %40 for @")
     # Of several hosts, libpq takes the first that answers, even if it has become a standby.
     if "," in ",".join(url.normalized_query.get("host", ())):
         url = url.set(query={"target_session_attrs": "read-write", **url.query})

@@ -16,6 +16,7 @@ from redraft.schemas.moves import Queue
 from redraft.settings import Settings
 from redraft.store import worker_groups
 from redraft.store.database import Database, is_outage
+from redraft.store.engines import engine_for
 from redraft.workers import health
 from redraft.workers.celery import broker as brokers
 from redraft.workers.celery import flower
@@ -284,6 +285,12 @@ def test_a_right_that_is_missing_on_one_table_is_found(postgres, right):
             connection.execute(f"REVOKE {right} ON redraft_steps FROM {role}")
             with pytest.raises(SetupError, match="permission denied for table redraft_steps"):
                 db.require_writable()
+
+
+@pytest.mark.parametrize("password", ["hunter@two", "hunter@t/wo"])
+def test_a_password_that_would_be_taken_for_the_host_is_refused(password):
+    with pytest.raises(SetupError, match="percent-encoded"):
+        engine_for(Settings.load(database_url=f"postgresql://redraft:{password}@127.0.0.1/jobs"))
 
 
 def test_of_several_hosts_only_one_that_takes_writes_is_used(postgres):
