@@ -19,6 +19,7 @@ _DISCREET = {"hide_parameters": True}
 AFTER_BEGIN = "redraft_after_begin"
 # A read-only server and a missing privilege: what a failover or a change of credentials may bring for a while.
 _WRITE_REFUSED = ("25006", "42501")
+_HOSTS_HINT = "; name several hosts as ?host=ONE:5432&host=TWO:5432"
 
 
 def default_file(settings: Settings) -> Path:
@@ -31,7 +32,7 @@ def engine_for(settings: Settings) -> Engine:
     try:
         url = make_url(settings.database_url or "sqlite://")
     except (ArgumentError, ValueError):
-        hint = "; name several hosts as ?host=ONE:5432&host=TWO:5432" * ("," in str(settings.database_url))
+        hint = _HOSTS_HINT * ("," in str(settings.database_url))
         raise SetupError(f"REDRAFT_DATABASE_URL is not a URL such as postgresql://user@host/name{hint}") from None
     if not settings.database_url:
         url = url.set(database=str(default_file(settings)))
@@ -65,6 +66,8 @@ def _connect_postgresql(url: URL, lease_seconds: float) -> Engine:
             pool_timeout=None,
             **_DISCREET,
         )
+    except ArgumentError:
+        raise SetupError(f"REDRAFT_DATABASE_URL has hosts and ports that do not pair up{_HOSTS_HINT}") from None
     except ImportError:
         raise SetupError("PostgreSQL needs the `postgres` extra: pip install '.[postgres]'") from None
 

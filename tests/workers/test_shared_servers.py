@@ -296,8 +296,9 @@ def test_a_password_that_would_be_taken_for_the_host_is_refused(password):
 def test_of_several_hosts_only_one_that_takes_writes_is_used(postgres):
     set_read_only(postgres, url := postgres.new_database(), True)
     host, name = f"127.0.0.1:{postgres.port}", url.rpartition("/")[2]
-    with pytest.raises(SetupError, match="name several hosts as"):
-        Database(Settings.load(database_url=f"postgresql://redraft@{host},{host}/{name}"))
+    for wrong in (f"{host},{host}/{name}", f"/{name}?host=127.0.0.1,127.0.0.1&port={postgres.port}"):
+        with pytest.raises(SetupError, match="name several hosts as"):
+            Database(Settings.load(database_url=f"postgresql://redraft@{wrong}"))
     with pytest.raises(SetupError, match="session is read-only"):
         Database(Settings.load(database_url=f"postgresql://redraft@/{name}?host={host}&host={host}"))
 
