@@ -142,6 +142,8 @@ def test_a_word_document_reads_as_it_is_shown(inside, text):
         ("<table><tr><td rowspan=2>a<td>b<tr><td><p>c<p>d</table>", "| a | b |\nc\nd"),
         ("<b style='display:block'>2</b>15.00", "2\n15.00"),
         ("<p style='display: flex'><span>2</span><span>15.00</span>", "2 15.00"),
+        ("<p style='display: flex'><b>1</b><b>,219</b><b>.</b><b>99</b><b>2</b><b>things</b>", "1,219.99 2 things"),
+        ("<p style='display: flex'>$19<sup>.99</sup> by 14<sup>th</sup> March", "$19.99 by 14th March"),
         ("12<img src=arrow.png>15", "12 15"),
         ("<table><tr><th>Qty<th>Price<tr><td hidden>9<td>1<td>2</table>", "| Qty | Price |\n| 1 | 2 |"),
         ("At <input type=time value=10:30><input type=hidden value=7><input type=password value=x>", "At 10:30"),
