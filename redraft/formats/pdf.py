@@ -116,8 +116,9 @@ def _runs(characters: Any) -> tuple[list[TextRun], str]:
     count = raw.FPDFText_CountChars(characters)
 
     def eighth_turns(at: int) -> int:
-        """Fine enough to tell a watermark, and too coarse to tell italics."""
-        return round(float(raw.FPDFText_GetCharAngle(characters, at)) / (math.pi / 4)) % 8
+        """Of its baseline. PDFium's own angle is that of its stems, which lean in italics."""
+        raw.FPDFText_GetMatrix(characters, at, matrix := raw.FS_MATRIX())
+        return round(math.atan2(-matrix.b, matrix.a) / (math.pi / 4)) % 8
 
     def baseline(at: int) -> float:
         """Not its box's bottom: in a font that states no descent, as LibreOffice's, that differs by character."""

@@ -302,3 +302,14 @@ def test_a_watermark_stays_out_of_the_lines_that_it_crosses(degrees):
         canvas.drawString(0, 0, "COPY 2026")
 
     assert text_of("a.pdf", drawn(draw)) == "\n".join([*lines, "", "COPY 2026"])
+
+
+def test_a_line_whose_letters_lean_keeps_its_place():
+    def draw(canvas):
+        canvas.drawString(72, 700, "Hinges 12.50")
+        canvas.drawString(72, 660, "Total 10.00")
+        canvas.translate(72, 680)
+        canvas.skew(0, 25)
+        canvas.drawString(0, 0, "Rebate 2.50")
+
+    assert text_of("a.pdf", drawn(draw)) == "Hinges 12.50\nRebate 2.50\nTotal 10.00"
