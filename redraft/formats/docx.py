@@ -41,10 +41,11 @@ def read_docx(document: Document) -> list[PageText]:
 
 
 def _hiding_styles(parts: list[Any]) -> set[str]:
+    styles = {_value(one, "styleId"): one for part in parts for one in parse_xml(part.blob).iterfind("{*}style")}
     hiding = set[str]()
-    for style in (style for part in parts for style in parse_xml(part.blob).iterfind("{*}style")):
-        if _is_hidden(style, style.findall("{*}basedOn"), hiding):
-            hiding.add(_value(style, "styleId"))
+    # A style may come before the one that it is based on.
+    while more := {name for name, one in styles.items() if _is_hidden(one, one.findall("{*}basedOn"), hiding)} - hiding:
+        hiding |= more
     return hiding
 
 

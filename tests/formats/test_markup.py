@@ -277,8 +277,9 @@ def test_an_attached_pdf_is_known_by_its_content():
 def test_text_that_a_style_hides_is_left_out():
     document = docx.Document()
     document.styles.add_style("Note", WD_STYLE_TYPE.CHARACTER).font.hidden = True
+    sample = document.styles.add_style("Sample", WD_STYLE_TYPE.PARAGRAPH)
     (guidance := document.styles.add_style("Guidance", WD_STYLE_TYPE.PARAGRAPH)).font.hidden = True
-    document.styles.add_style("Sample", WD_STYLE_TYPE.PARAGRAPH).base_style = guidance
+    sample.base_style = guidance
     document.add_paragraph("Price 950").add_run("900", "Note")
     document.add_paragraph("Such as 800", "Sample").add_run("Due").font.hidden = False
     assert text_of("a.docx", saved(document.save)) == "Price 950\nDue"
