@@ -59,8 +59,9 @@ def _shown(part: Any, hiding: set[str]) -> Any:
 
 
 def _is_hidden(element: Any, styles: list[Any], hiding: set[str]) -> bool:
+    """Each style toggles it, so a hiding style within a hidden paragraph shows its text."""
     own = element.find("{*}rPr/{*}vanish")
-    return any(_value(style) in hiding for style in styles) if own is None else _is_on(own)
+    return sum(_value(style) in hiding for style in styles) == 1 if own is None else _is_on(own)
 
 
 def _text(element: Any) -> str:

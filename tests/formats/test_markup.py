@@ -282,7 +282,8 @@ def test_text_that_a_style_hides_is_left_out():
     sample.base_style = guidance
     document.add_paragraph("Price 950").add_run("900", "Note")
     document.add_paragraph("Such as 800", "Sample").add_run("Due").font.hidden = False
-    assert text_of("a.docx", saved(document.save)) == "Price 950\nDue"
+    document.add_paragraph(style="Guidance").add_run("today", "Note")
+    assert text_of("a.docx", saved(document.save)) == "Price 950\nDue\ntoday"
 
 
 def test_a_word_document_with_an_embedded_part_is_not_read_without_it():
