@@ -1,6 +1,7 @@
 """A Word document's text, with its tracked changes accepted."""
 
 import io
+import re
 import string
 from collections.abc import Iterator
 from typing import Any
@@ -23,6 +24,9 @@ _SYMBOLS = str.maketrans(
     "αβχδεφγηιϕκλμνοπθρστυϖωξψζΑΒΧΔΕΦΓΗΙϑΚΛΜΝΟΠΘΡΣΤΥςΩΞΨΖ\u2212≤≥\u00d7•÷≠≈",
 )
 _MAX_SPAN = 64
+# Marks each end of a struck-out run, as XML cannot hold it. Two in a row are within one struck-out text.
+_STRIKE_END = "\0"
+_BETWEEN_WORDS = re.compile(rf"(?<=\w){_STRIKE_END}(?=\w)")
 _NOTES = (RELATIONSHIP_TYPE.FOOTNOTES, RELATIONSHIP_TYPE.ENDNOTES, RELATIONSHIP_TYPE.FOOTER)
 
 
@@ -92,6 +96,8 @@ def _text(element: Any) -> str:
     inner = _CHARACTERS.get(name) or "".join([_text(child) for child in element])
     if name == "r":
         return _as_styled(inner, {_name(style): style for style in element.iterfind("{*}rPr/*")})
+    if name == "p":
+        inner = _BETWEEN_WORDS.sub(" ", inner.replace(_STRIKE_END * 2, "")).replace(_STRIKE_END, "")
     # An equation's exponent, or a root's degree.
     return superscript(inner) if name in ("sup", "deg") else _AROUND.get(name, "{}").format(inner)
 
@@ -99,7 +105,10 @@ def _text(element: Any) -> str:
 def _as_styled(text: str, styles: dict[str, Any]) -> str:
     if "rFonts" in styles and _value(styles["rFonts"], "ascii") == "Symbol":
         text = _in_symbol_font(text)
-    return superscript(text) if "vertAlign" in styles and _value(styles["vertAlign"]) == "superscript" else text
+    if "vertAlign" in styles and _value(styles["vertAlign"]) == "superscript":
+        text = superscript(text)
+    is_struck = any(_is_on(styles[name]) for name in ("strike", "dstrike") if name in styles)
+    return f"{_STRIKE_END}{text}{_STRIKE_END}" if is_struck else text
 
 
 def _symbol(element: Any) -> str:

@@ -116,6 +116,7 @@ def test_justified_columns_are_read_in_turn_and_a_table_of_long_cells_by_rows():
         ),
         (f"<AlternateContent><Choice>{run('Box')}</Choice><Fallback>{run('Box')}</Fallback></AlternateContent>", "Box"),
         (run("900", "<w:vanish/>") + run("950", '<w:vanish w:val="0"/>'), "950"),
+        (run("$") + run("5", "<w:strike/>") + run("0", "<w:strike/>") + run("40"), "$50 40"),
         (run("1") + "<m:f><m:num><m:r><m:t>3</m:t></m:r></m:num><m:den><m:r><m:t>4</m:t></m:r></m:den></m:f>", "1 3/4"),
         (
             '<w:r><w:fldChar><w:ffData><w:ddList><w:result w:val="1"/><w:listEntry w:val="France"/>'
