@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from docx.opc.constants import RELATIONSHIP_TYPE
+from docx.opc.packuri import PACKAGE_URI, PackURI
+from docx.opc.phys_pkg import PhysPkgReader
 from docx.oxml.ns import qn
 from docx.oxml.parser import parse_xml
-from docx.package import Package
 
 from redraft.formats.pages import Document, PageText, Unreadable, row_of, superscript
 
@@ -32,20 +33,29 @@ _NOTES = (RELATIONSHIP_TYPE.FOOTNOTES, RELATIONSHIP_TYPE.ENDNOTES, RELATIONSHIP_
 
 def read_docx(document: Document) -> list[PageText]:
     """It has no pages: those are made when it is laid out."""
-    body = Package.open(io.BytesIO(document.content)).main_document_part
-
-    def parts(*kinds: str) -> list[Any]:
-        return [one.target_part for kind in kinds for one in body.rels.values() if one.reltype == kind]
-
-    hiding = _hiding_styles(parts(RELATIONSHIP_TYPE.STYLES))
-    texts = (_text(_shown(part, hiding)) for part in (*parts(RELATIONSHIP_TYPE.HEADER), body, *parts(*_NOTES)))
+    # Part by part: to open the whole package fails on a picture that is missing, which Word does not mind.
+    package = PhysPkgReader(io.BytesIO(document.content))  # type: ignore[no-untyped-call]
+    [main] = _linked(package, PACKAGE_URI, RELATIONSHIP_TYPE.OFFICE_DOCUMENT)
+    names = [*_linked(package, main, RELATIONSHIP_TYPE.HEADER), main, *_linked(package, main, *_NOTES)]
+    hiding = _hiding_styles(_parts(package, _linked(package, main, RELATIONSHIP_TYPE.STYLES)))
+    texts = (_text(_shown(part, hiding)) for part in _parts(package, names))
     # Each section has its own header, which is mostly the same.
     lines = (line.rstrip() for text in dict.fromkeys(texts) for line in text.split("\n"))
     return [PageText("\n".join(filter(None, lines)))]
 
 
-def _hiding_styles(parts: list[Any]) -> set[str]:
-    styles = {_value(one, "styleId"): one for part in parts for one in parse_xml(part.blob).iterfind("{*}style")}
+def _linked(package: Any, source: PackURI, *kinds: str) -> list[PackURI]:
+    links = parse_xml(package.rels_xml_for(source) or "<Relationships/>")
+    targets = (link.get("Target") for kind in kinds for link in links if link.get("Type") == kind)
+    return [PackURI.from_rel_ref(source.baseURI, target) for target in targets]
+
+
+def _parts(package: Any, names: list[PackURI]) -> Iterator[Any]:
+    return (parse_xml(package.blob_for(name)) for name in names)
+
+
+def _hiding_styles(parts: Iterator[Any]) -> set[str]:
+    styles = {_value(one, "styleId"): one for part in parts for one in part.iterfind("{*}style")}
     hiding = set[str]()
     # A style may come before the one that it is based on.
     while more := {name for name, one in styles.items() if _is_hidden(one, one.findall("{*}basedOn"), hiding)} - hiding:
@@ -53,8 +63,7 @@ def _hiding_styles(parts: list[Any]) -> set[str]:
     return hiding
 
 
-def _shown(part: Any, hiding: set[str]) -> Any:
-    root = parse_xml(part.blob)
+def _shown(root: Any, hiding: set[str]) -> Any:
     for run in root.findall(".//{*}r"):
         paragraph = next(run.iterancestors("{*}p"), run)
         if _is_hidden(run, run.findall("{*}rPr/{*}rStyle") + paragraph.findall("{*}pPr/{*}pStyle"), hiding):

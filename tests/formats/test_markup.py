@@ -1,7 +1,9 @@
 """What a document says by its styling and structure, and not by its characters."""
 
+import io
 from base64 import b64encode
 from email.message import EmailMessage
+from zipfile import ZipFile
 
 import docx
 import pypdfium2
@@ -316,3 +318,12 @@ def test_a_line_whose_letters_lean_keeps_its_place():
         canvas.drawString(0, 0, "Rebate 2.50")
 
     assert text_of("a.pdf", drawn(draw)) == "Hinges 12.50\nRebate 2.50\nTotal 10.00"
+
+
+def test_a_word_document_may_link_to_a_picture_that_is_missing():
+    link = b'<Relationship Id="rId99" Type="image" Target="../NULL"/></Relationships>'
+    with ZipFile(io.BytesIO(word(run("Pay 5.")))) as whole, ZipFile(content := io.BytesIO(), "w") as archive:
+        for name in whole.namelist():
+            part = whole.read(name)
+            archive.writestr(name, part.replace(b"</Relationships>", link) if name.startswith("word/") else part)
+    assert text_of("a.docx", content.getvalue()) == "Pay 5."
