@@ -104,7 +104,7 @@ def _as_document(part: Any, number: int, email: Document) -> Document:
     if is_message and transfer == "base64":
         # The parser leaves a message in it, as the standard forbids that. One cut short stays unread.
         with suppress(ValueError):
-            content = b64decode(content)
+            content = b64decode(b"".join(content.split()), validate=True)
     # With a suffix, a body that quotes headers or XML is not taken for them.
     name = "body.txt" if _is_body(part) else one_line(storable(part.get_filename() or f"attachment {number}"), 100)
     markup = _MARKUPS.get(part.get_content_type())

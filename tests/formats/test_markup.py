@@ -260,6 +260,11 @@ def test_a_forwarded_email_may_be_in_base64():
     assert text_of("a.eml", forwarding(content, "Content-Transfer-Encoding: base64\n")) == "Subject: Bill\n\nPay 5."
 
 
+def test_a_forwarded_email_may_only_claim_to_be_in_base64():
+    content = "Subject: Bill\n\nPay 55."
+    assert text_of("a.eml", forwarding(content, "Content-Transfer-Encoding: base64\n")) == content
+
+
 @pytest.mark.parametrize(
     "body", ["Order: 4711\nMessage-ID: <1@a.example>\n\nWhere is it?", "<?xml version='1.0'?> is all I get."]
 )
