@@ -39,7 +39,7 @@ _RULES = [
     (rf"\( ?{_UNIT}", rf"{_DECIMAL} ?{CURRENCY}?\)(?! ?(?!{CURRENCY})[\p{{L}}.,;])", _MINUS),
     # A rate is a loss where it stands for itself, and not beside its word, count or amount: Tax (8.25%).
     (
-        r"(?<![\s|/]\d+[ \t|]*)(?:[:|%)\t] *|  |,)\( ?",
+        r"(?<!(?:[\s|]|(?<![\w/])\d+/)\d+[ \t|]*)(?:[:|%)\t] *|  |,)\( ?",
         rf"{_DECIMAL} ?%\)(?! ?[\p{{L}}.,;:]|[ \t]*{_UNIT}[\d.,]++(?! ?%))",
         _MINUS,
     ),
