@@ -94,6 +94,15 @@ def test_a_32_bit_float_has_no_noise_at_any_depth_of_a_polars_frame(serve):
     assert '[{"price": 19.99}, null] [0.1]' in server.calls[0].prompt
 
 
+def test_a_subclass_of_a_polars_frame_is_a_frame(serve):
+    class Prices(polars.DataFrame):
+        pass
+
+    server = serve(["Fine."])
+    redraft.run("It costs {{ price }}!", rows=Prices({"price": [5]}), check=SHORT)
+    assert "It costs 5!" in server.calls[0].prompt
+
+
 def test_numpy_values_in_a_row_keep_their_meaning(serve):
     server = serve(["Fine."])
     row = {"one": np.float32(19.99), "all": np.float32([0.1]), "at": np.datetime64("2026-01-02T03:04", "ns")}

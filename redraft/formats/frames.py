@@ -132,4 +132,4 @@ def _digits(numbers: list[Any]) -> int:
 
 
 def _is_polars(rows: object) -> bool:
-    return type(rows).__module__.startswith("polars.") and hasattr(rows, "with_columns")
+    return any(kind.__module__.startswith("polars.") for kind in type(rows).__mro__) and hasattr(rows, "with_columns")
