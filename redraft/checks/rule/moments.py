@@ -6,7 +6,7 @@ from datetime import date, datetime, time, timedelta
 from functools import partial
 from typing import Any, NamedTuple
 
-from redraft.checks.rule.readings import Cell, CellPart, Made, Quoted, readings
+from redraft.checks.rule.readings import is_given, readings
 
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:]+(?:\.\d{1,6})?(?:Z|[-+][\d:]+)?)?")
 _CLOCK = re.compile(r",?[ T](\d\d?):(\d\d)(?::(\d\d))?(?: ?([ap])m)?$", re.IGNORECASE)
@@ -45,10 +45,8 @@ def _readings(values: list[Any]) -> list[list[datetime]]:
             return []
         found.append(moment)
     # An answer must not choose how the row or the rule is read.
-    typed = list(zip(map(type, values), found, strict=True))
-    given = [moment for kind, moment in typed if kind in (Cell, CellPart, Quoted)]
-    made = [moment for kind, moment in typed if kind is Made]
-    shown = {moment.shown for moment in given or made or found if moment.shown}
+    given = [moment for value, moment in zip(values, found, strict=True) if is_given(value)]
+    shown = {moment.shown for moment in given or found if moment.shown}
     orders = shown if len(shown) == 1 else ("day_first", "month_first")
     return [[getattr(moment, order) for moment in found] for order in orders]
 

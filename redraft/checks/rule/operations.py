@@ -12,7 +12,7 @@ from typing import Any
 
 from redraft.checks import patterns
 from redraft.checks.rule.moments import is_order_in_doubt, moments
-from redraft.checks.rule.readings import Cell, Made, Quoted, as_number, part_of, readings, same, type_of
+from redraft.checks.rule.readings import Cell, Quoted, as_number, joined, part_of, readings, same, type_of
 from redraft.checks.rule.sets import ValueSet
 from redraft.checks.values import is_number, shown
 from redraft.schemas.errors import Permanent
@@ -123,7 +123,7 @@ def _add(left: Any, right: Any) -> Any:
         if quoted or (as_number(left) is None and as_number(right) is None and (left or right)):
             if len(left) + len(right) > MAX_CHARS:
                 raise BadOperand(f"a text would have more than {MAX_CHARS:,} characters")
-            return Made(left + right)
+            return joined(left, right)
     return number(left) + number(right)
 
 
@@ -206,7 +206,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "round": lambda value, digits=0: number(value).quantize(Decimal(1).scaleb(-number(digits)), ROUND_HALF_UP),
     "set": lambda values: ValueSet(_listed(values)),
     "sorted": _sorted,
-    "str": lambda value: Made(value if isinstance(value, str) else f"{number(value):f}"),
+    "str": lambda value: joined(value if isinstance(value, str) else f"{number(value):f}"),
     # True counts as 1, so that a sum can count the items for which something holds.
     "sum": lambda values: sum((v if isinstance(v, bool) else number(v) for v in _listed(values)), Decimal(0)),
 }

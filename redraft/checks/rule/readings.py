@@ -24,7 +24,7 @@ class Cell(str):
     """Text from the job's row. If it is unfit, no answer can mend that."""
 
 
-class CellPart(str):
+class _CellPart(str):
     """Text that the rule has cut from a cell, perhaps where the answer said."""
 
 
@@ -32,15 +32,30 @@ class Quoted(str):
     """Text that the rule itself holds."""
 
 
-class Made(Quoted):
-    """Text that the rule has made, perhaps from the answer."""
+class _Joined(Quoted):
+    """Text that the rule has made of its own and the row's."""
+
+
+class _Mixed(Quoted):
+    """Text that the rule has made of anything else, such as the answer's."""
+
+
+def is_given(value: Any) -> bool:
+    """Whether it is text in which the answer has no part."""
+    return type(value) in (Cell, _CellPart, Quoted, _Joined)
+
+
+def joined(*texts: str) -> str:
+    return (_Joined if all(map(is_given, texts)) else _Mixed)("".join(texts))
 
 
 def part_of(whole: Any, part: Any) -> Any:
     """What a slice or a method gives of a cell's text is still the row's."""
-    if not isinstance(whole, Cell | CellPart):
+    if not isinstance(whole, Cell | _CellPart):
         return part
-    return CellPart(part) if isinstance(part, str) else list(map(CellPart, part)) if isinstance(part, list) else part
+    if isinstance(part, list):
+        return list(map(_CellPart, part))
+    return _CellPart(part) if isinstance(part, str) else part
 
 
 def readings(value: Any, kind: type) -> set[Any]:

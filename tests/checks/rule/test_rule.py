@@ -359,6 +359,10 @@ def test_an_answer_does_not_say_how_a_part_of_a_cell_is_read(part):
     assert verdict(rule(f"v >= {part}"), {"v": "05/04/2026"}, row={"w": "04/20/2026 at noon"}).ok
 
 
+def test_a_cell_that_is_joined_to_a_time_shows_how_another_is_read():
+    assert verdict(rule("v == (row.a <= row.b + ' 10:00')"), {"v": True}, row={"a": "04/05/2026", "b": "04/20/2026"}).ok
+
+
 def test_an_answer_does_not_say_how_a_rules_own_date_is_read():
     with pytest.raises(Permanent, match="the rule's"):
         verdict(rule("v >= '04/05/2026'"), {"v": "04/20/2026"})
