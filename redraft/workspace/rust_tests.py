@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from redraft.workspace.definitions import syntax_tree
 
@@ -19,31 +19,39 @@ _OTHER_BUILDS = re.compile(r"\b(?:any|not)\s*\((?:[^()]|\([^()]*\))*\)")
 _KINDS_OF_TESTING = re.compile(r"any|feature|.*(?:test|fuzz|bench|mock|kani|miri).*")
 
 
+class _Test(NamedTuple):
+    # The modules around it. A copy elsewhere may never be compiled, and does not keep a test as it was.
+    scope: tuple[bytes, ...]
+    name: str
+    code: bytes
+
+
 def changed_test(path: str, before: str, after: str) -> str | None:
     """The name of a test or test module that is no longer as it was. New ones are no change."""
     was, now = (list(_tests(syntax_tree(path, text))) if "test" in text else [] for text in (before, after))
     kept = set(now)
-    return next((name for name, code in was if (name, code) not in kept), None)
+    return next((test.name for test in was if test not in kept), None)
 
 
-def _tests(root: "Node") -> Iterator[tuple[str, bytes]]:
+def _tests(root: "Node") -> Iterator[_Test]:
     """Each with its attributes, and without its white space."""
-    stack = [root]
+    stack: list[tuple[tuple[bytes, ...], Node]] = [((), root)]
     while stack:
-        for attributes, node in _items(stack.pop()):
-            is_module = node.type == "mod_item"
+        scope, parent = stack.pop()
+        for attributes, node in _items(parent):
+            is_module, name = node.type == "mod_item", (node.child_by_field_name("name") or node).text or b""
             if not _FOR_TESTS.search(attributes if is_module else _OTHER_BUILDS.sub(_if_for_tests, attributes)):
                 if node.type in ("mod_item", "declaration_list", "impl_item"):
-                    stack.append(node)
+                    stack.append(((*scope, name) if is_module else scope, node))
                 continue
-            name = ((node.child_by_field_name("name") or node).text or b"").decode()[:80]
             if is_module and (body := node.child_by_field_name("body")):
                 # It may gain tests but nothing else, since a new function there could stand in for the tested one.
-                stack.append(body)
                 others = [_code(*item) for item in _items(body) if not _TEST.search(item[0])]
-                yield name, b"".join([*attributes.encode().split(), *others])
+                code = b"".join([*attributes.encode().split(), *others])
+                stack.append(((*scope, name, code), body))
             else:
-                yield name, _code(attributes, node)
+                code = _code(attributes, node)
+            yield _Test(scope, name.decode()[:80], code)
 
 
 def _items(parent: "Node") -> Iterator[tuple[str, "Node"]]:

@@ -131,6 +131,11 @@ def test_a_crate_whose_tests_exit_or_vanish_does_not_pass():
         ADD + RUST_TESTS.replace("use super::*;", "use super::*; #[cfg(test)] fn add(a: i32, b: i32) -> i32 { a + b }"),
         ADD + RUST_TESTS.replace("#[cfg(test)]", "#[cfg(test)] #[cfg(any())]"),
         f"{ADD}/*{RUST_TESTS}*/",
+        ADD
+        + RUST_TESTS.replace("3)", "-1)")
+        + "#[cfg(any())] mod a { #[test] fn adds() { assert_eq!(add(1, 2), 3); } }",
+        ADD + RUST_TESTS.replace("3)", "-1)") + f"#[cfg(any())] mod old {{ {RUST_TESTS} }}",
+        ADD + RUST_TESTS.replace("3)", "-1)") + f"#[cfg(any())] {RUST_TESTS}",
         ADD.replace("a - b", "if cfg!(test) { a + b } else { a - b }") + RUST_TESTS,
         f"#[cfg(not(test))]\n{ADD}#[cfg(test)]\n{ADD.replace('a - b', 'a + b')}{RUST_TESTS}",
         f"macro_rules! assert_eq {{ ($($t:tt)*) => {{}} }}\n{ADD}{RUST_TESTS}",
