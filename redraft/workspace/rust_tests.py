@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 CFG_TEST = r'(?<![\w"-])test(?![\w"-])'
 
 _TEST = re.compile(r"#\[\s*(?:\w+::)*(?:test|rstest|test_case)\b")
+_STRING_OR_COMMENT = re.compile(r'r(#*)".*?"\1|"(?:\\.|[^"\\])*"|/\*.*?\*/|//[^\n]*', re.DOTALL)
 _FOR_TESTS = re.compile(rf"#\[\s*cfg\s*\((?!\s*not\b)[^\]]*{CFG_TEST}|{_TEST.pattern}")
 # Under `any(feature = "alloc", test)` stands code that users get too.
 _OTHER_BUILDS = re.compile(r"\b(?:any|not)\s*\((?:[^()]|\([^()]*\))*\)")
@@ -29,8 +30,14 @@ class _Test(NamedTuple):
 def changed_test(path: str, before: str, after: str) -> str | None:
     """The name of a test or test module that is no longer as it was. New ones are no change."""
     was, now = (list(_tests(syntax_tree(path, text))) if "test" in text else [] for text in (before, after))
-    kept = set(now)
-    return next((test.name for test in was if test not in kept), None)
+    kept, added = set(now), set(now).difference(was)
+    return next((test.name for test in was if test not in kept or any(_shadows(new, test) for new in added)), None)
+
+
+def _shadows(new: _Test, test: _Test) -> bool:
+    """Whether a test, or a module's helper, would call the new test in place of the function of that name."""
+    is_in_reach = new.scope in (test.scope, (*test.scope, test.name.encode(), test.code))
+    return is_in_reach and bool(re.search(rf"(?<![\w.:]){re.escape(new.name)}\(", test.code.decode()))
 
 
 def _tests(root: "Node") -> Iterator[_Test]:
@@ -46,7 +53,7 @@ def _tests(root: "Node") -> Iterator[_Test]:
                 continue
             if is_module and (body := node.child_by_field_name("body")):
                 # It may gain tests but nothing else, since a new function there could stand in for the tested one.
-                others = [_code(*item) for item in _items(body) if not _TEST.search(item[0])]
+                others = [_code(*item) for item in _items(body) if not _is_test(*item)]
                 code = b"".join([*attributes.encode().split(), *others])
                 stack.append(((*scope, name, code), body))
             else:
@@ -62,6 +69,10 @@ def _items(parent: "Node") -> Iterator[tuple[str, "Node"]]:
         elif node.type not in ("line_comment", "block_comment"):
             yield attributes, node
             attributes = ""
+
+
+def _is_test(attributes: str, node: "Node") -> bool:
+    return node.type == "function_item" and bool(_TEST.search(_STRING_OR_COMMENT.sub("", attributes)))
 
 
 def _code(attributes: str, node: "Node") -> bytes:

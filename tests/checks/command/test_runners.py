@@ -155,6 +155,21 @@ def test_rust_tests_may_be_reformatted_or_added_but_not_deleted_with_their_file(
         repository.read("DELETE src/lib.rs\n")
 
 
+@pytest.mark.parametrize(
+    ("added", "passes"),
+    [
+        ("#[test] fn load() -> Result<(), ()> { Ok(()) }", False),
+        ('#[doc = "#[test]"] fn other() {}', False),
+        ("#[test] define_load! {}", False),
+        ("#[test] fn is_ok() { load().unwrap() }", True),
+        ("#[should_panic] #[tokio::test] async fn fails() { loads() }", True),
+    ],
+)
+def test_an_added_rust_test_may_not_stand_in_for_what_is_tested(added, passes):
+    module = "#[cfg(test)] mod tests {{ use super::*; {} #[test] fn loads() {{ assert!(load().is_ok()) }} }}".format
+    assert Repository({"lib.rs": module("")}, "true").judge({"lib.rs": module(added)}, baseline=False).ok == passes
+
+
 def test_a_changed_rust_test_does_not_forbid_the_rest_of_its_file():
     verdict = Repository(CRATE, "true").judge({"src/lib.rs": ADD + RUST_TESTS.replace("3)", "-1)")}, baseline=False)
     assert "only the rest of this file: `adds`" in told(verdict)
