@@ -14,6 +14,7 @@ _OUTCOMES: dict[str, Outcome] = {"pass": "passed", "fail": "failed", "skip": "sk
 _PROGRESS = re.compile(r"^ *(?:=== [A-Z]+ |--- (?:PASS|FAIL|SKIP): ).*\n", re.MULTILINE)
 # No flag may come before -C.
 _TEST_COMMAND = re.compile(r"test(?:\0-C[=\0][^\0]*)?|-C[=\0][^\0]*\0test")
+_MODULE = re.compile(r'^module\s+"?([^\s"]+)', re.MULTILINE)
 _PLACE = re.compile(r"\b(\w[\w.-]*_test\.go):\d+")
 
 
@@ -69,15 +70,16 @@ def _event(line: str) -> dict[str, str] | None:
 def _file(package: str, text: str, workspace: Workspace) -> str | None:
     for name in dict.fromkeys(_PLACE.findall(text)):
         alike = (path for path in workspace.manifest if posixpath.basename(path) == name)
-        folders = {path: _within_module(posixpath.dirname(path), workspace) for path in alike}
-        if own := [path for path, folder in folders.items() if package.endswith(folder)]:
-            return max(own, key=lambda path: (len(folders[path]), package.endswith(posixpath.dirname(path))))
+        endings = {path: _package_ending(posixpath.dirname(path), workspace) for path in alike}
+        if own := [path for path, ending in endings.items() if package.endswith(ending)]:
+            return max(own, key=lambda path: len(endings[path]))
     return None
 
 
-def _within_module(folder: str, workspace: Workspace) -> str:
-    """The part of a folder's path that its package's name ends in."""
+def _package_ending(folder: str, workspace: Workspace) -> str:
+    """What the name of a folder's package ends in. A module below the top need not be named for its folder."""
     module = folder
     while module and f"{module}/go.mod" not in workspace.manifest:
         module = posixpath.dirname(module)
-    return folder.removeprefix(module)
+    named = _MODULE.search(workspace.text(f"{module}/go.mod") or "") if module else None
+    return named[1] + folder.removeprefix(module) if named else folder

@@ -270,9 +270,16 @@ def test_the_events_of_go_test_are_read():
 
 
 def test_a_go_test_has_its_file_in_a_module_below_the_top():
-    files = go_events(TestAdd="fail") | {"api/go.mod": "", "api/sum/sum_test.go": "", "web/sum_test.go": ""}
+    files = go_events(TestAdd="fail") | {"api/go.mod": "module example.com/calc\n", "api/sum/sum_test.go": ""}
+    files |= {"web/sum_test.go": "", "api/v2/go.mod": "module example.com/calc/v2\n", "api/v2/sum/sum_test.go": ""}
     baseline = Repository(files, {"type": "command", "run": ["cat", "said"], "must_pass": "api/sum"}).baseline
     assert baseline.facts["failed"] == {"example.com/calc/sum::TestAdd": "api/sum/sum_test.go"}
+
+
+def test_a_go_test_is_not_given_a_file_of_a_nested_module():
+    files = {"sum/sum_test.go": "", "v2/go.mod": "module example.com/calc/v2\n", "v2/sum/sum_test.go": ""}
+    baseline = Repository(go_events(TestAdd="fail") | files, "cat said").baseline
+    assert baseline.facts["failed"] == {"example.com/calc/sum::TestAdd": "sum/sum_test.go"}
 
 
 def test_a_go_benchmark_needs_no_outcome_and_a_test_that_hangs_is_named():
