@@ -26,6 +26,7 @@ _FILE_NAME = re.compile(
     r"(?!Node\.js$).*\.[^\W\d]\w*|.*\.\d[a-z]+|(?:[A-Z][a-z]+|just|make)file"
     r"|LICEN[CS]E|README|CHANGELOG|CODEOWNERS|VERSION|NOTICE|AUTHORS|COPYING|CNAME|BUILD|WORKSPACE|OWNERS|gradlew|mvnw"
 )
+_SECTION = re.compile(r"#+ *(?:BUILD|CHANGELOG|NOTICE|VERSION|WORKSPACE):?")
 # In a sentence, `math.floor` is no file.
 _SUFFIXES = frozenset(
     """
@@ -117,7 +118,7 @@ class Labels:
         """Some files are named as sections are, such as BUILD and VERSION."""
         path = self.path(block.label) or ""
         is_word = path.isalpha() and path.isupper() and path not in self.known and f"`{path}`" not in block.label
-        return is_word and (block.info.lower() in SHELLS or bool(re.fullmatch(r"#+ *\w+:?", block.label)))
+        return is_word and (block.info.lower() in SHELLS or bool(_SECTION.fullmatch(block.label)))
 
     def _is_file(self, word: str) -> bool:
         stem, _, suffix = word.rpartition(".")

@@ -167,6 +167,7 @@ def test_a_reply_with_two_readings_or_a_part_missing_is_a_finding(reply, message
         ("gradlew\n```sh\n#!/bin/sh\n```\n", "gradlew", "#!/bin/sh\n"),
         (whole("`./bin/Run`", "#!/bin/sh\n"), "bin/Run", "#!/bin/sh\n"),
         (whole("## `BUILD`", "x = 1\n"), "BUILD", "x = 1\n"),
+        (whole("## LICENSE", "MIT\n"), "LICENSE", "MIT\n"),
         (whole("justfile", "all:\n"), "justfile", "all:\n"),
         (whole("build.sh:1", "gcc main.c\n"), "build.sh", "gcc main.c\n"),
         ("```sh\n# run.sh\nmake\n./build.sh\nls\n```\n", "run.sh", "make\n./build.sh\nls\n"),
