@@ -28,6 +28,7 @@ _FILE = re.compile(
 _MISNAMED = re.compile(
     r"Missing script: \"?[\w:-]+\"?|No rule to make target '[^']+'\.|No targets specified and no makefile found"
     r"|could not find `Cargo\.toml`|cannot find main module|does not contain main module|go\.mod file not found"
+    r"|package ID specification `[^`]+` did not match any packages|no test target named `[^`]+`"
 )
 _CANNOT_EXECUTE = re.compile(
     r"(?:sh|make)\S*: .*: Permission denied|Errno 13\] Permission denied|failed to map segment"
@@ -41,6 +42,9 @@ _REMEDIES = {
     r"|missing go\.sum entry|ENOTCACHED|Could not transfer artifact|in offline mode and the artifact"
     r"|Unchecked dependencies for environment|Could not find .* in locally installed gems": (
         "fetch the dependencies where the check runs, or give the job a `setup`"
+    ),
+    r"^error: unexpected argument .*(?=\n(?:\n|  tip: .*\n)*Usage: cargo (?:test|build|check|clippy|run) )": (
+        "correct the command"
     ),
     r"Failed to resolve '.*' \(\[Errno|getaddrinfo EAI_AGAIN \w|failed to lookup address information": (
         "a check has no network unless it has `network: true`"
@@ -147,6 +151,8 @@ def _is_to_be_written(job: Job, line: str) -> bool:
 def _misnamed(context: CheckContext, told: str) -> Iterator[str]:
     """A task that speaks of the script or the project's file may want it written."""
     job = context.job
-    is_wanted = job.unprotect or re.search(r"(?i)script|makefile|target|cargo\.toml|crate|go\.mod|module", job.task)
+    is_wanted = job.unprotect or re.search(
+        r"(?i)script|makefile|target|cargo\.toml|crate|package|go\.mod|module", job.task
+    )
     if not is_wanted and context.workspace and (found := _MISNAMED.search(told)):
         yield f"the command does not fit this folder: {found[0]}"

@@ -16,6 +16,7 @@ from tests.helpers import BUGGY, FIX_THE_SHOP, FIXED, SHOP, TESTS, redraft, whol
 from tests.repositories import Repository, told
 
 RIGHT = whole("orders/total.py", FIXED)
+CRATE = {"Cargo.toml": '[package]\nname = "calc"\nversion = "0.1.0"\n', "src/lib.rs": "#[test]\nfn adds() {}\n"}
 SERVES = """
 import socket
 
@@ -44,6 +45,9 @@ def test_own_server():
         ({"a.test.js": "require('left-pad')"}, {"check": "node --test"}, "'left-pad', which is not installed"),
         ({}, {"check": "cargo test"}, "does not fit this folder: could not find `Cargo.toml`"),
         ({}, {"check": "cargo absent run"}, "no such command: `absent`; install it"),
+        (CRATE, {"check": "cargo test --absent"}, "unexpected argument '--absent' found; correct the command"),
+        (CRATE, {"check": "cargo test -p absent"}, "does not fit this folder: package ID specification `absent`"),
+        (CRATE, {"check": "cargo test --test absent"}, "does not fit this folder: no test target named `absent`"),
         ({}, {"check": "node -e 'throw Error(`getaddrinfo EAI_AGAIN db`)'"}, "a check has no network"),
         ({"conftest.py": "import os; os.listdir(b'/proc')"}, {}, "can read only what `readable` names"),
         ({}, {"check": "sh -c 'echo Failed to create CoreCLR; false'"}, "REDRAFT_SANDBOX=none"),
