@@ -40,6 +40,10 @@ def read(output: str, workspace: Workspace) -> RunnerReport | None:
     return RunnerReport(cases, finished) if cases or not finished else None
 
 
+def filters_all_out(output: str) -> bool:
+    return bool(re.search(r"; [1-9]\d* filtered out", output)) and not re.search(r"^running [1-9]", output, re.M)
+
+
 def _cases(file: str | None, text: str) -> Iterator[Case]:
     if not (summary := _SUMMARY.search(text)):
         return

@@ -14,7 +14,7 @@ from redraft.checks.code.confined_run import ConfinedOptions, launch_for, run_wa
 from redraft.checks.code.must_pass import Outcomes
 from redraft.checks.code.programs import with_program
 from redraft.checks.code.shortcuts import refusal
-from redraft.checks.command import diagnostics, junit, runners
+from redraft.checks.command import cargo, diagnostics, junit, runners
 from redraft.checks.command.cases import Case, RunnerReport
 from redraft.checks.context import NO_WORKSPACE, CheckContext, CheckReport
 from redraft.checks.registry import check
@@ -151,6 +151,9 @@ def _require_results(context: CheckContext, options: CommandOptions, run: _Comma
         return
     if options.junit and not run.completed.status:
         raise Permanent(f"the command ended with status 0, and wrote no JUnit report to {options.junit}")
+    # A job that goes on from a pass may ask for the test to be written.
+    if context.job.if_passing == "stop" and not run.completed.status and cargo.filters_all_out(run.output):
+        raise Permanent("the filter that Cargo was given matches no test; correct the command")
     if options.must_pass and not (options.junit or runners.with_report(options.run)):
         said = f" It failed with: {one_line(run.output.strip()[-300:], 300)}" * bool(run.completed.status)
         raise Permanent(

@@ -66,6 +66,13 @@ def test_doctests_keep_their_names_when_an_edit_moves_one_past_line_9():
     assert repository.judge({"src/lib.rs": before["src/lib.rs"].replace("a - b", "a\n+ b")}).ok
 
 
+def test_a_filter_that_leaves_cargo_no_test_is_no_pass():
+    with pytest.raises(Permanent, match="matches no test"):
+        assert not Repository(CRATE, "cargo test --lib absent").baseline.ok
+    assert Repository(CRATE, "cargo test zero -- --format=terse").baseline.ok
+    assert Repository(CRATE, "cargo test --lib absent", if_passing="attempt").baseline.ok
+
+
 def test_a_failure_that_cargo_did_not_capture_is_told():
     assert "left: -1" in told(Repository(CRATE, "cargo test --lib -- --nocapture").baseline)
 
