@@ -75,6 +75,7 @@ class Worker:
         self._poller = WavePoller(settings, db, models)
         self._heartbeat()
         self._swept_at = self._renewed_at = time.monotonic()
+        self._sweep_took = 0.0
         self._clock_offset = time.time() - self._swept_at
         self._spare_claims_until = self._swept_at + _START_SECONDS
         for queue, slots in self.slots.items():
@@ -168,13 +169,16 @@ class Worker:
         # After a sleep, or a database that took no writes, every lease looks lost. Holders get a whole one more.
         if max(slept, now - self._swept_at) > lease / 2 or now - self._renewed_at > lease * 2 / 3:
             self._spare_claims_until = now + lease
+        # A sweep has stalled only by what it takes beyond the last. Else a slow database would spare claims for good.
+        usual = self._sweep_took
 
         def spares_claims() -> bool:
             """Asked after the rescuer has read: a pooler or a lock makes that wait for the database, and not fail."""
-            return now < self._spare_claims_until or time.monotonic() - self._swept_at > lease / 2
+            return now < self._spare_claims_until or time.monotonic() - self._swept_at - usual > lease / 2
 
         messages = rescue.rescue(self._db, self.group, spares_claims=spares_claims)
-        self._swept_at = now
+        self._sweep_took = time.monotonic() - now
+        self._swept_at = now + min(self._sweep_took, usual)
         self.broker.send(messages)
         families.wake(self._db)
 

@@ -7,7 +7,7 @@ from sqlalchemy import update
 
 from redraft import Client, Job
 from redraft.schemas.tables import batches, jobs
-from redraft.store import rescue
+from redraft.store import claims, rescue
 from redraft.store.clock import NOW
 from redraft.testing import Error
 from redraft.workers import worker
@@ -65,3 +65,23 @@ def test_a_batch_that_was_resumed_in_the_future_can_pause(serve, db):
         with db.write() as connection:
             connection.execute(update(batches).values(resumed_at=NOW + 3600))
         assert client.submit(WORD, batch="b").wait(20).reason == "paused"
+
+
+def test_sweeps_that_are_always_slow_still_find_a_dead_workers_job(serve, db, monkeypatch):
+    serve(["Hi"])
+    monkeypatch.setenv("REDRAFT_LEASE_SECONDS", "2")
+    prompt_rescue, prompt_claim = rescue.rescue, claims.claim
+
+    def slow_rescue(*args, **options):
+        time.sleep(0.8)
+        return prompt_rescue(*args, **options)
+
+    def claim_and_die(*args, **options):
+        monkeypatch.setattr(claims, "claim", prompt_claim)
+        prompt_claim(*args, **options)
+        return []
+
+    monkeypatch.setattr(rescue, "rescue", slow_rescue)
+    monkeypatch.setattr(claims, "claim", claim_and_die)
+    with Client() as client:
+        assert client.submit(WORD).wait(30).status == "passed"
