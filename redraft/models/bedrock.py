@@ -11,7 +11,7 @@ from redraft.schemas.errors import Refused
 from redraft.schemas.model_spec import ModelSpec
 
 # Before 4.5, a region cost no more.
-EARLY_MODEL = re.compile(r"claude-(?:3|\w+-4(?:-1)?(?:-\d{8}|@))")
+EARLY_MODEL = re.compile(r"claude-(?:3|\w+-4(?:-1)?(?:-\d{8}|@|$))")
 _GUARDRAIL = "guardrail_intervened"
 
 

@@ -158,6 +158,15 @@ def test_a_region_costs_a_tenth_more(clouds, solve, model, usd):
     assert solve(check=SHORT, model=model).cost_usd == usd
 
 
+@pytest.mark.parametrize(
+    ("name", "usd"), [("opus-4-1@20250805", 15), ("opus-4-1", 15), ("opus-4", 15), ("opus-4-7", 5.5)]
+)
+def test_a_region_costs_no_more_for_an_early_model(clouds, solve, monkeypatch, name, usd):
+    clouds([MILLION])
+    monkeypatch.setenv("CLOUD_ML_REGION", "us-east5")
+    assert solve(check=SHORT, model={"name": f"vertex:claude-{name}", "api_key_env": "TOKEN"}).cost_usd == usd
+
+
 def test_a_cache_read_of_the_newest_models_costs_a_twentieth():
     assert prices.cost("anthropic:claude-opus-5-6", Usage(input_tokens=10**6, cache_read_tokens=10**6)) * 20 == 4
 
