@@ -38,6 +38,9 @@ def take_command(work: Work, reply: ModelReply) -> Move:
         command = commands.read(reply.text)
         if isinstance(command, Retry | Replan):
             repairs.amend(run, command, work.job)
+        # To act on an answer takes another command and a call.
+        if isinstance(command, Ask) and history.steps + 2 > work.job.max_steps:
+            raise BadCall("Too few steps are left to act on a person's answer.")
     except BadCall as error:
         return _object(work, run, one_line(storable(str(error)), 500))
 

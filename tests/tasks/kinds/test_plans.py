@@ -94,6 +94,12 @@ def test_a_person_is_asked_and_the_model_hears_the_answer(serve):
     assert "# Approved\n```\nThe person approved that, and wrote: Do it well." in server.calls[1].prompt
 
 
+@pytest.mark.parametrize(("max_steps", "reason"), [(2, "max_steps"), (3, "max_steps"), (4, "approval")])
+def test_a_person_is_asked_only_if_steps_are_left_to_act_on_the_answer(serve, solve, max_steps, reason):
+    serve([], reflection=command("ask", question="How?"))
+    assert solve(plan=[WRONG], check=SHORT, max_steps=max_steps).reason == reason
+
+
 @pytest.mark.parametrize(
     ("reflection", "reason", "calls"),
     [
