@@ -93,3 +93,16 @@ def cancel_children(connection: Connection, job_ids: Sequence[str]) -> None:
     for chunk in chunks(job_ids):
         children = select(jobs.c.id).where(jobs.c.parent_id.in_(chunk), jobs.c.status.in_(UNFINISHED))
         cancel(connection, connection.scalars(children.with_for_update()).all(), "its parent no longer waits for it")
+        for parent_id in set(connection.scalars(select(jobs.c.parent_id).where(jobs.c.parent_id.in_(chunk)))):
+            _take_unknown_costs(connection, parent_id)
+
+
+def _take_unknown_costs(connection: Connection, parent_id: str | None) -> None:
+    """They come with the children's answers, which this parent will never take. Its history stays packed."""
+    history = connection.execute(select(jobs.c.history).where(jobs.c.id == parent_id)).scalar_one()
+    calls = [call for turn in history.get("conversation", {}).get("live", ()) for call in turn.get("calls", ())]
+    # The calls forget their children, so that none is counted twice.
+    if awaited := [call.pop("child") for call in calls if "child" in call and "result" not in call]:
+        theirs = connection.scalars(select(jobs.c.history).where(jobs.c.id.in_(awaited)))
+        history["unknown_usd"] = str(sum(Decimal(one.get("unknown_usd", 0)) for one in (history, *theirs)))
+        connection.execute(update(jobs).where(jobs.c.id == parent_id).values(history=history))

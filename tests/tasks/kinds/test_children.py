@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from redraft import Client, Job, RedraftError
 from redraft.formats import ocr
+from redraft.report.builder import build
 from redraft.store import batches, job_lists, results, traces
 from redraft.testing import Error, Reply, ToolUse
 from tests import documents
@@ -241,6 +242,25 @@ def test_cancelling_reaches_every_descendant(serve, db):
         grandchild.open()
     [child] = results.children(db, job.job_id)
     assert [result.status for result in (child, *results.children(db, child.job_id))] == ["cancelled"] * 2
+
+
+@pytest.mark.parametrize("rounds", [1, 2])
+def test_a_cancelled_parent_counts_its_descendants_unknown_costs_once(serve, db, monkeypatch, rounds):
+    monkeypatch.setenv("REDRAFT_PRICES", json.dumps({"anthropic:scripted": {"input": 2, "output": 10}}))
+    broken = Reply("H", stop_reason=None)
+    collected = [delegating("Go."), broken, "Hi"]
+    waited_for = [delegating("Go again."), delegating("Pay.", to="helper"), broken, ToolUse("pay", {"amount": 3})]
+    lines = iter([*collected, *waited_for * rounds])
+    serve(lambda _: next(lines))
+    writer = WRITER | {"agents": {"helper": {"instructions": "You help.", "check": SHORT, "tools": "pay"}}}
+    with Client() as client:
+        for round_ in range(rounds):
+            check = SHORT | {"timeout": 60 + round_}
+            job = client.submit(Job(**LEAD | {"agents": {"writer": writer}, "check": check}), batch="b", key="k")
+            assert job.wait(60).reason == "approval"
+        assert job.cancel()
+        unknown = batches.progress(db, batches.find(db, "b")).unknown_usd
+        assert job.result().unknown_usd == pytest.approx(unknown) == build(db, None).unknown_usd != 0
 
 
 def test_a_childs_effect_is_put_to_whoever_waits_for_the_parent(serve, db):
