@@ -73,9 +73,9 @@ class Worker:
         )
         self._leases = executor.leases
         self._poller = WavePoller(settings, db, models)
+        self._renewed_at = time.monotonic()
         self._heartbeat()
-        self._swept_at = self._renewed_at = time.monotonic()
-        self._sweep_took = 0.0
+        self._swept_at = time.monotonic()
         self._clock_offset = time.time() - self._swept_at
         self._spare_claims_until = self._swept_at + _START_SECONDS
         for queue, slots in self.slots.items():
@@ -153,7 +153,13 @@ class Worker:
         self._poller.renew()
         slots = {str(queue): count for queue, count in self.slots.items()}
         worker_groups.announce(self._db, self.name, self.group, slots, readiness.loaded(), self._settings.lease_seconds)
+        if self._is_heartbeat_late():
+            self._spare_claims_until = time.monotonic() + self._settings.lease_seconds
         self._renewed_at = time.monotonic()
+
+    def _is_heartbeat_late(self) -> bool:
+        """If the database took none of this worker's, it may have taken no other's."""
+        return time.monotonic() - self._renewed_at > self._settings.lease_seconds * 2 / 3
 
     def _sweep(self) -> None:
         for consumer in self._executor.consumers.values():
@@ -166,21 +172,17 @@ class Worker:
         if (slept := self._seconds_slept()) > lease:
             # Connections may be dead by now.
             self._leases.stop_in(lease)
-        # After a sleep, or a database that took no writes, every lease looks lost. Holders get a whole one more.
-        if max(slept, now - self._swept_at) > lease / 2 or now - self._renewed_at > lease * 2 / 3:
+        # After a sleep or an outage, every lease looks lost. Holders get a whole one more.
+        if max(slept, now - self._swept_at) > lease / 2:
             self._spare_claims_until = now + lease
-        # A sweep has stalled only by what it takes beyond the last. Else a slow database would spare claims for good.
-        usual = self._sweep_took
-
-        def spares_claims() -> bool:
-            """Asked after the rescuer has read: a pooler or a lock makes that wait for the database, and not fail."""
-            return now < self._spare_claims_until or time.monotonic() - self._swept_at - usual > lease / 2
-
-        messages = rescue.rescue(self._db, self.group, spares_claims=spares_claims)
-        self._sweep_took = time.monotonic() - now
-        self._swept_at = now + min(self._sweep_took, usual)
+        messages = rescue.rescue(self._db, self.group, spares_claims=self._spares_claims)
+        self._swept_at = time.monotonic()
         self.broker.send(messages)
         families.wake(self._db)
+
+    def _spares_claims(self) -> bool:
+        """Asked after the rescuer has read: a pooler or a lock makes that wait for the database, and not fail."""
+        return self._is_heartbeat_late() or time.monotonic() < self._spare_claims_until
 
     def _seconds_slept(self) -> float:
         """Since the last sweep. The monotonic clock stands still while a machine sleeps."""
