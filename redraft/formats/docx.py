@@ -1,17 +1,11 @@
 """A Word document's text, with its tracked changes accepted."""
 
-import io
 import re
 import string
 from collections.abc import Iterator
 from typing import Any
 
-from docx.opc.constants import RELATIONSHIP_TYPE
-from docx.opc.packuri import PACKAGE_URI, PackURI
-from docx.opc.phys_pkg import PhysPkgReader
-from docx.oxml.ns import qn
-from docx.oxml.parser import parse_xml
-
+from redraft.formats.docx_parts import is_on, shown_parts, value_of
 from redraft.formats.pages import Document, PageText, Unreadable, row_of, superscript
 
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
@@ -28,53 +22,14 @@ _MAX_SPAN = 64
 # Marks each end of a struck-out run, as XML cannot hold it. Two in a row are within one struck-out text.
 _STRIKE_END = "\0"
 _BETWEEN_WORDS = re.compile(rf"(?<=\w){_STRIKE_END}(?=\w)")
-_NOTES = (RELATIONSHIP_TYPE.FOOTNOTES, RELATIONSHIP_TYPE.ENDNOTES, RELATIONSHIP_TYPE.FOOTER)
 
 
 def read_docx(document: Document) -> list[PageText]:
     """It has no pages: those are made when it is laid out."""
-    # Part by part: to open the whole package fails on a picture that is missing, which Word does not mind.
-    package = PhysPkgReader(io.BytesIO(document.content))  # type: ignore[no-untyped-call]
-    [main] = _linked(package, PACKAGE_URI, RELATIONSHIP_TYPE.OFFICE_DOCUMENT)
-    names = [*_linked(package, main, RELATIONSHIP_TYPE.HEADER), main, *_linked(package, main, *_NOTES)]
-    hiding = _hiding_styles(_parts(package, _linked(package, main, RELATIONSHIP_TYPE.STYLES)))
-    texts = (_text(_shown(part, hiding)) for part in _parts(package, names))
+    texts = map(_text, shown_parts(document.content))
     # Each section has its own header, which is mostly the same.
     lines = (line.rstrip() for text in dict.fromkeys(texts) for line in text.split("\n"))
     return [PageText("\n".join(filter(None, lines)))]
-
-
-def _linked(package: Any, source: PackURI, *kinds: str) -> list[PackURI]:
-    links = parse_xml(package.rels_xml_for(source) or "<Relationships/>")
-    targets = (link.get("Target") for kind in kinds for link in links if link.get("Type") == kind)
-    return [PackURI.from_rel_ref(source.baseURI, target) for target in targets]
-
-
-def _parts(package: Any, names: list[PackURI]) -> Iterator[Any]:
-    return (parse_xml(package.blob_for(name)) for name in names)
-
-
-def _hiding_styles(parts: Iterator[Any]) -> set[str]:
-    styles = {_value(one, "styleId"): one for part in parts for one in part.iterfind("{*}style")}
-    hiding = set[str]()
-    # A style may come before the one that it is based on.
-    while more := {name for name, one in styles.items() if _is_hidden(one, one.findall("{*}basedOn"), hiding)} - hiding:
-        hiding |= more
-    return hiding
-
-
-def _shown(root: Any, hiding: set[str]) -> Any:
-    for run in root.findall(".//{*}r"):
-        paragraph = next(run.iterancestors("{*}p"), run)
-        if _is_hidden(run, run.findall("{*}rPr/{*}rStyle") + paragraph.findall("{*}pPr/{*}pStyle"), hiding):
-            run.clear()
-    return root
-
-
-def _is_hidden(element: Any, styles: list[Any], hiding: set[str]) -> bool:
-    """Each style toggles it, so a hiding style within a hidden paragraph shows its text."""
-    own = element.find("{*}rPr/{*}vanish")
-    return sum(_value(style) in hiding for style in styles) == 1 if own is None else _is_on(own)
 
 
 def _text(element: Any) -> str:
@@ -91,11 +46,11 @@ def _text(element: Any) -> str:
     if name == "sym":
         return _symbol(element)
     if name == "ddList":
-        choices = dict(enumerate(map(_value, element.iterfind("{*}listEntry"))))
+        choices = dict(enumerate(map(value_of, element.iterfind("{*}listEntry"))))
         return choices.get(_number(element, "{*}result", 0), "")
     if name == "checkBox":
         state = [*element.iterfind("{*}checked"), *element.iterfind("{*}default")]
-        return "[x]" if state and _is_on(state[0]) else "[ ]"
+        return "[x]" if state and is_on(state[0]) else "[ ]"
     if name == "tr":
         cells = [text for cell in _cells(element) for text in (_text(cell), *[""] * (_span(cell) - 1))]
         cells[:0] = [""] * min(_number(element, "{*}trPr/{*}gridBefore", 0), _MAX_SPAN)
@@ -112,17 +67,19 @@ def _text(element: Any) -> str:
 
 
 def _as_styled(text: str, styles: dict[str, Any]) -> str:
-    if "rFonts" in styles and _value(styles["rFonts"], "ascii") == "Symbol":
+    if "rFonts" in styles and value_of(styles["rFonts"], "ascii") == "Symbol":
         text = _in_symbol_font(text)
-    if "vertAlign" in styles and _value(styles["vertAlign"]) == "superscript":
+    if "vertAlign" in styles and value_of(styles["vertAlign"]) == "superscript":
         text = superscript(text)
-    is_struck = any(_is_on(styles[name]) for name in ("strike", "dstrike") if name in styles)
+    is_struck = any(is_on(styles[name]) for name in ("strike", "dstrike") if name in styles)
     return f"{_STRIKE_END}{text}{_STRIKE_END}" if is_struck else text
 
 
 def _symbol(element: Any) -> str:
     """Those of other fonts, such as Wingdings, are marked as unknown."""
-    return _in_symbol_font(chr(int(_value(element, "char"), 16))) if _value(element, "font") == "Symbol" else "\ufffd"
+    return (
+        _in_symbol_font(chr(int(value_of(element, "char"), 16))) if value_of(element, "font") == "Symbol" else "\ufffd"
+    )
 
 
 def _in_symbol_font(text: str) -> str:
@@ -140,17 +97,9 @@ def _span(cell: Any) -> int:
     return min(_number(cell, "{*}tcPr/{*}gridSpan", 1), _MAX_SPAN)
 
 
-def _is_on(flag: Any) -> bool:
-    return _value(flag) not in ("0", "false", "off")
-
-
 def _number(element: Any, path: str, default: int) -> int:
     found = element.find(path)
-    return default if found is None else int(_value(found) or default)
-
-
-def _value(element: Any, name: str = "val") -> str:
-    return str(element.get(qn(f"w:{name}"), ""))
+    return default if found is None else int(value_of(found) or default)
 
 
 def _name(element: Any) -> str:
