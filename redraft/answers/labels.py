@@ -80,11 +80,11 @@ class Labels:
         """The path that a block's label consists of. `cart.net` above that function's code is none."""
         path = self.path(block.label)
         is_function = path and not self.file(path) and path.rpartition(".")[2] in definitions(block.text)
-        return None if is_function or self._is_heading(block) else path
+        return None if is_function or self._is_heading(block, path) else path
 
     def is_unclear(self, block: Block) -> bool:
         """Whether its label may be a new file's name, but has no suffix by which to tell."""
-        if self._is_heading(block):
+        if self._is_heading(block, self.path(block.label)):
             return block.info.lower() not in SHELLS
         label = block.label[:LINE_CHARS]
         name = re.search(r"`[\w./-]+`|\w/\w|^[a-z][\w-]*$", label)
@@ -114,11 +114,11 @@ class Labels:
         found = self._by_name.get(posixpath.basename(folded), [])
         return [other for other in found if f"/{other.casefold()}".endswith(f"/{folded}")]
 
-    def _is_heading(self, block: Block) -> bool:
+    def _is_heading(self, block: Block, path: str | None) -> bool:
         """Some files are named as sections are, such as BUILD and VERSION."""
-        path = self.path(block.label) or ""
-        is_word = path.isalpha() and path.isupper() and path not in self.known and f"`{path}`" not in block.label
-        return is_word and (block.info.lower() in SHELLS or bool(_SECTION.fullmatch(block.label)))
+        if not (path and path.isalpha() and path.isupper()) or path in self.known or f"`{path}`" in block.label:
+            return False
+        return block.info.lower() in SHELLS or bool(_SECTION.fullmatch(block.label))
 
     def _is_file(self, word: str) -> bool:
         stem, _, suffix = word.rpartition(".")

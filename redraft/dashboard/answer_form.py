@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from redraft.checks.values import dotted, walk
 from redraft.schemas import exact_json
 from redraft.schemas.signal import Finding
+from redraft.schemas.text import storable
 
 # A larger answer is edited as its text.
 MAX_FIELDS = 300
@@ -75,7 +76,7 @@ def is_edited(fields: list[AnswerField], form: Mapping[str, str]) -> bool:
 
 def as_typed(text: str) -> str:
     """As a browser's text box holds it, which has one kind of line break and no NUL."""
-    return re.sub("\r\n?", "\n", text).replace("\0", "\ufffd")
+    return storable(re.sub("\r\n?", "\n", text))
 
 
 def _entries(fields: list[AnswerField], form: Mapping[str, str]) -> Iterator[tuple[AnswerField, Any, bool]]:

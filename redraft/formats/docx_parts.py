@@ -51,7 +51,8 @@ def _hiding_styles(parts: Iterator[Any]) -> set[str]:
 
 
 def _shown(root: Any, hiding: set[str]) -> Any:
-    for run in root.findall(".//{*}r"):
+    # Most documents have no hiding style, and to look up each run's styles takes a third of their reading.
+    for run in root.findall(".//{*}r" if hiding else ".//{*}r/{*}rPr/{*}vanish/../.."):
         paragraph = next(run.iterancestors("{*}p"), run)
         if _is_hidden(run, run.findall("{*}rPr/{*}rStyle") + paragraph.findall("{*}pPr/{*}pStyle"), hiding):
             run.clear()

@@ -49,7 +49,8 @@ def rescue(db: Database, group: str, *, spares_claims: Callable[[], bool] = lamb
             return []
         admitted = connection.execute(_WATCHED, {"group": group}).all()
         slots = worker_groups.slots(connection, group)
-    overdue = [job for job in _overdue(admitted, slots) if not (job.token and spares_claims())]
+    are_spared = spares_claims()
+    overdue = [job for job in _overdue(admitted, slots) if not (are_spared and job.token)]
     for job in filter(_has_crashed, overdue):
         _fail(db, job)
     messages = []

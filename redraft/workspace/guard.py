@@ -119,8 +119,7 @@ class Guard:
 
     @cached_property
     def _scripts(self) -> list[list[str]]:
-        package = (self._commands and self._workspace.text("package.json")) or ""
-        return [script for command in self._commands for script in protected_files.scripts_of(command, package)]
+        return [script for command in self._commands for script in protected_files.scripts_of(command, self._workspace)]
 
     @cached_property
     def _named_by_checks(self) -> set[str]:

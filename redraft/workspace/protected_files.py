@@ -9,6 +9,7 @@ from contextlib import suppress
 from itertools import dropwhile, pairwise, takewhile
 from typing import Any
 
+from redraft.workspace.files import Workspace
 from redraft.workspace.patterns import FixedPatterns
 
 TESTS = FixedPatterns(
@@ -135,9 +136,11 @@ def build_files_of(command: list[str]) -> list[str]:
     return [name for word in words for name in BUILD_FILES.get(posixpath.basename(word).removesuffix("w"), [])]
 
 
-def scripts_of(command: list[str], package_json: str) -> list[list[str]]:
+def scripts_of(command: list[str], workspace: Workspace) -> list[list[str]]:
     """The commands of the scripts that one such as `npm test` runs, and of those that they run in turn."""
-    commands = [command]
+    if not command or posixpath.basename(command[0]) not in _SCRIPT_RUNNERS:
+        return []
+    commands, package_json = [command], workspace.text("package.json") or ""
     with suppress(ValueError, LookupError, TypeError, AttributeError):
         scripts = json.loads(package_json.removeprefix("\ufeff"))["scripts"]
         for program, *words in commands:

@@ -30,7 +30,8 @@ class _Test(NamedTuple):
 def changed_test(path: str, before: str, after: str) -> str | None:
     """The name of a test or test module that is no longer as it was. New ones are no change."""
     was, now = (list(_tests(syntax_tree(path, text))) if "test" in text else [] for text in (before, after))
-    kept, added = set(now), set(now).difference(was)
+    kept = set(now)
+    added = kept.difference(was)
     return next((test.name for test in was if test not in kept or any(_shadows(new, test) for new in added)), None)
 
 

@@ -89,7 +89,7 @@ def exiting(context: CheckContext) -> list[Finding]:
 
 
 def silencing(context: CheckContext, command: list[str]) -> list[Finding]:
-    scripts = scripts_of(command, (context.workspace and context.workspace.text("package.json")) or "")
+    scripts = scripts_of(command, context.workspace) if context.workspace else []
     words = [posixpath.basename(word) for run in (command, *scripts) for word in run]
     patterns = [pattern for tools, pattern in _SILENCERS.items() if any(re.fullmatch(tools, word) for word in words)]
     return [
