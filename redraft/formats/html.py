@@ -5,7 +5,7 @@ from typing import Any
 
 from lxml import etree
 
-from redraft.formats import mathml
+from redraft.formats import flex_boxes, mathml
 from redraft.formats.detection import declared_encoding
 from redraft.formats.pages import Document, PageText, Unreadable, row_of, superscript
 from redraft.formats.text import decode
@@ -19,14 +19,6 @@ _BLOCKS = {
 }
 _SET_APART = ("sup", "label", "del", "s", "strike", "img", "math", "mtd")
 _NOT_TYPED_INTO = ("hidden", "password", "file", "range", "color", "image", "button", "submit", "reset")
-# Raised text that belongs to the number before it: 14th, $19.99.
-_ENDS_A_NUMBER = re.compile(r"st|nd|rd|th|er|[.,]\d+")
-# The same in a box of its own. A tab parts boxes, and becomes a space where it is left.
-_IN_NEXT_BOX = re.compile(
-    rf"(?<=\d)\t[\t ]*(?:{_ENDS_A_NUMBER.pattern}|[.,]\t[\t ]*\d{{1,3}}(?= *(?:[\t$€£%*]|/ ?[a-z]|[A-Z]{{3}}\b|$)))\b"
-)
-# Boxes that hold one price and nothing else. Beside other text, `1.` numbers an item and `-` stands for none.
-_PRICE = re.compile(r"(?:[-\u2212$€£]\s*){0,2}\d[\d.,]*(?:\s*(?:[.,]|(?<=[.,]))\s*\d\d)?(?:\s*[$€£]|\s*/\s*[a-z]+)?")
 # An attribute of ours: the column in which a cell starts, or a row ends.
 _COLUMN = "redraft-column"
 # Another: the number before a list's item.
@@ -34,13 +26,6 @@ _MARKER = "redraft-marker"
 _OTHER_MARKER = re.compile(r"list-style(?:-type)?\s*:(?!\s*decimal)|display\s*:", re.IGNORECASE)
 _NOT_SHOWN = re.compile(r"display\s*:\s*none", re.IGNORECASE)
 _AS_BLOCK = re.compile(r"display\s*:\s*block", re.IGNORECASE)
-_AS_BOXES = re.compile(r"display\s*:\s*(?:inline-)?(?:flex|grid)", re.IGNORECASE)
-# Boxes that are columns or lines, and so no parts of one number. A price's own may be a few pixels apart.
-_SPREAD = re.compile(
-    r"display\s*:\s*[\w-]*grid|flex-\w+\s*:\s*column|space-(?:between|around|evenly)"
-    r"|(?<!row-)gap\s*:\s*(?:(?:[5-9]|\d\d+)px|(?:[1-9]|0?\.[3-9])[\d.]*r?em)",
-    re.IGNORECASE,
-)
 _SPACES = re.compile(r"\s+")
 
 
@@ -80,22 +65,13 @@ def _text(element: Any, *, is_preformatted: bool = False) -> str:
         pieces += [_text(child, is_preformatted=is_preformatted), _spaced(child.tail, is_preformatted)]
     if tag in mathml.LAYOUTS:
         return mathml.formula(tag, [piece.strip() for piece in pieces[1::2]])
-    text = _side_by_side(pieces, style) if _AS_BOXES.search(style) else "".join(pieces)
-    if tag == "sup" and (superscript(text) != text or _ENDS_A_NUMBER.fullmatch(text)):
+    text = flex_boxes.joined(pieces, style)
+    if tag == "sup" and (superscript(text) != text or flex_boxes.ENDS_A_NUMBER.fullmatch(text)):
         return superscript(text)
     if tag == "li" and text.strip():
         text = element.get(_MARKER, "") + text.lstrip()
     edge = "\n" if tag in _BLOCKS or _AS_BLOCK.search(style) else " " if tag in _SET_APART else ""
     return f"{edge}{text}{edge}"
-
-
-def _side_by_side(boxes: list[str], style: str) -> str:
-    text, is_spread = "\t".join(boxes), _SPREAD.search(style)
-    # A currency's sign in a box of its own shows that the boxes are one price, however far apart.
-    has_sign = any(box.strip() in ("$", "€", "£") for box in boxes)
-    if boxes[1:] and (has_sign or not is_spread) and _PRICE.fullmatch(" ".join(text.split())):
-        return f" {_SPACES.sub('', text)} "
-    return " ".join(boxes) if is_spread else _IN_NEXT_BOX.sub(lambda end: _SPACES.sub("", end[0]), text)
 
 
 def _entered(field: Any) -> str:
