@@ -34,6 +34,7 @@ _TERM = re.compile(
 _ITEM = re.compile(r" *\d\d? [a-z]+ [a-z]")
 # What may be a list's own number. OCR may put a space before the cents of 45.00.
 _MARKER = re.compile(r"^(\d{1,3})\. +(?!00\b)(?=\S)", re.MULTILINE)
+_WORD = re.compile(rf"(?!{CURRENCY}(?![a-z]))[\"'(]?[^\W\d]")
 # The rest of a label up to its colon, and then a text up to the next cell or label.
 _TEXT = re.compile(
     r"(?:(?: [^\W\d]+){0,3}\.? ?:)?[\s:|=#.*-]*+(?P<text>.*?)(?:$|\t|\||  |(?<=\S) [^\W\d]+ ?:(?!\S))",
@@ -65,10 +66,19 @@ class FieldLabels:
 
     @cached_property
     def _markers(self) -> dict[int, int]:
-        """Where lists' numbers start and end. One that is in no sequence ends a sentence from the line before."""
-        found = list(_MARKER.finditer(self._document.folded))
-        next_to = {1, *(int(marker[1]) + step for marker in found for step in (-1, 1))}
-        return dict(marker.span() for marker in found if int(marker[1]) in next_to)
+        """Where lists' numbers start and end. One before a word, and in no sequence, may end a sentence instead."""
+        text = self._document.folded
+        found = list(_MARKER.finditer(text))
+        numbers = {int(marker[1]) for marker in found}
+
+        def ends_sentence(marker: re.Match[str]) -> bool:
+            number = int(marker[1])
+            # An order's items often go in tens.
+            steps = (-1, 1) if number % 10 else (-1, 1, -10, 10)
+            is_in_sequence = number == 1 or any(number + step in numbers for step in steps)
+            return self._kind == "number" and not is_in_sequence and bool(_WORD.match(text, marker.end()))
+
+        return dict(marker.span() for marker in found if not ends_sentence(marker))
 
     def _names_another(self, label: TextSpan) -> bool:
         before = self._document[TextSpan(max(label.start - 8, 0), label.start)]

@@ -206,3 +206,18 @@ def test_the_number_of_a_lists_item_is_beside_no_label(value, holds):
 def test_a_number_that_ends_a_sentence_on_the_next_line_numbers_no_list():
     check, text = {"type": "grounded", "near": {"staff": "employees"}}, "The number of employees:\n120. Most commute."
     assert not said(check, {"staff": 120}, sources={"report": {"text": text}})
+
+
+@pytest.mark.parametrize(
+    ("items", "value", "holds"),
+    [
+        ("10. Advice 45.00\n20. Travel 12.00", 10, False),
+        ("3. 45.00", 3, False),
+        ("3. EUR 45.00", 3, False),
+        ("3. EUR 45.00", 45, True),
+        ("5. March 1, 2024", "2024-03-01", True),
+    ],
+)
+def test_a_list_may_go_in_tens_or_have_one_item(items, value, holds):
+    check = {"type": "grounded", "near": {"due": "Due"}}
+    assert (not said(check, {"due": value}, sources={"bill": {"text": f"Due:\n{items}"}})) == holds
