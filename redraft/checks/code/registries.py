@@ -20,8 +20,9 @@ _VARIABLES = re.compile(
     r"|POETRY_(?:HTTP_BASIC|CERTIFICATES)_\w+"
     r"|GO(?:PROXY|PRIVATE|NOSUMDB|SUMDB)|SSL_CERT_\w+|\w+_CA_BUNDLE|NODE_EXTRA_CA_CERTS|GIT_SSL_CAINFO"
 )
-# It fetches nothing, so it needs the packages that the worker has.
-_OFFLINE_MAVEN = re.compile(r"mvnw? (?:[^;&|]* )?(?:-o|--offline)\b")
+# The arguments of each run.
+_MAVEN = re.compile(r"\bmvnw?( [^;&|\n]*)")
+_OFFLINE = re.compile(r" (?:-o|--offline)\b")
 _LOCAL_PATH = re.compile(r"""(?:\A|file://|^[\w-]+ *= *"?)(/[^/\s"'][^\s"']*)""", re.MULTILINE)
 _SETTINGS_AT_HOME = (".config/pip", ".pip", ".config/uv", ".npmrc", ".cargo/config.toml", ".config/go/env")
 _SYSTEM_SETTINGS = ("/etc/pip.conf", "/etc/xdg/pip", "/etc/uv", "/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc")
@@ -31,7 +32,9 @@ def with_registries(launch: Launch, home: Path, commands: list[str]) -> Launch:
     environment = {name: value for name, value in os.environ.items() if _VARIABLES.fullmatch(name)}
     # Checks cannot reach Yarn's usual cache, and Maven's may be the worker's own, which is read-only.
     places = {"YARN_ENABLE_GLOBAL_CACHE": "false"}
-    if not any(map(_OFFLINE_MAVEN.search, commands)):
+    # A Maven that never fetches needs the packages that the worker has.
+    runs = _MAVEN.findall("\n".join(commands))
+    if not (runs and all(map(_OFFLINE.search, runs))):
         places["MAVEN_OPTS"] = f"-Dmaven.repo.local={home}/.m2/repository"
     settings = [Path.home() / path for path in _SETTINGS_AT_HOME if (Path.home() / path).exists()]
     for path in settings:
