@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import replace
+from itertools import filterfalse
 from pathlib import Path
 
 from redraft.sandbox.process import Launch
@@ -14,6 +15,8 @@ _OUTAGE = re.compile(
     r"|Could not connect to server|too many 50\d error responses"
     r"|Too Many Requests|Bad Gateway|Service Unavailable|Gateway Time-?out"
 )
+# pip and Cargo warn of each try. In an outage, pip's count reaches 0, and Cargo's error gives the cause.
+_TRIES_AGAIN = re.compile(r"Retry\(total=[1-9]|spurious network error")
 _VARIABLES = re.compile(
     r"(?i:(?:https?|all|no)_proxy|npm_config_(?!cache|prefix)\w+)|(?:PIP|UV)_(?!CACHE)\w+|CARGO_(?:HTTP|REGISTRIES)_\w+"
     r"|COREPACK_(?:NPM_\w+|INTEGRITY_KEYS)|YARN_(?:REGISTRY|NPM_\w+|HTTPS?_\w+)"
@@ -56,5 +59,5 @@ def without_credentials(output: str) -> str:
 
 def outage_in(output: str) -> str | None:
     """What a package manager said of a server that it could not reach."""
-    found = _OUTAGE.search(output)
+    found = _OUTAGE.search("\n".join(filterfalse(_TRIES_AGAIN.search, output.splitlines())))
     return found[0] if found else None

@@ -14,7 +14,7 @@ import pytest
 from redraft.checks.command.command_check import CommandOptions
 from redraft.jobs.repair import Repair
 from redraft.sandbox import process
-from redraft.schemas.errors import Transient
+from redraft.schemas.errors import Permanent, Transient
 from tests.helpers import BUGGY, FIX_THE_SHOP, FIXED, SHOP, TESTS, redraft, whole, write
 from tests.repositories import Repository, told
 
@@ -285,6 +285,14 @@ def test_a_registry_that_is_down_is_an_outage(monkeypatch, tmp_path, said):
         Repository(
             {"said": f"{said}\n" * 20 + "ERROR: no version fits"}, "true", setup="sh -c 'cat said; false'"
         ).judge({})
+
+
+@pytest.mark.parametrize(("left", "error"), [(4, Permanent), (0, Transient)])
+def test_a_refused_connection_that_pip_got_past_is_no_outage(monkeypatch, tmp_path, left, error):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    said = f"WARNING: Retrying (Retry(total={left}, read=None)) after 'Connection refused'\nERROR: no version fits"
+    with pytest.raises(error, match="no version fits"):
+        Repository({"said": said}, "true", setup="sh -c 'cat said; false'").judge({})
 
 
 def test_setup_gets_the_workers_settings_for_registries_and_no_other_variables(monkeypatch, tmp_path):
