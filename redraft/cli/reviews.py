@@ -1,5 +1,6 @@
 """`correct`: a person's answer to one job, or those in a workbook's review sheet."""
 
+import os
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -33,17 +34,27 @@ Action = tuple[StoredJob, Callable[[], object]]
 def correct(name: str, *, file: Path | None, accept: bool, note: str, as_json: bool) -> None:
     with open_submitter(require_database(), as_json) as submitter:
         db = submitter.db
-        if not name.lower().endswith(".xlsx"):
-            stored = results.find(db, name)
+        # A job's id is often the name of its document.
+        if file or accept or note or not name.lower().endswith(".xlsx"):
+            stored = _find(db, name)
             actions = [_correcting(db, stored, _text_of(file, stored) if file else None, accept, note)]
-        elif file or accept or note:
-            raise InputError("a workbook has its own columns for --answer, --accept and --note")
         # All rows are read before any is acted on.
         elif not (actions := list(filter(None, map(partial(_of_row, db), read_reviews(Path(name)))))):
             terminal.note(f"Nothing in the review sheet is new. Edits outside the sheet {NAME!r} are not read.")
         for _, act in actions:
             act()
         raise typer.Exit(_follow(submitter, [stored for stored, _ in actions], as_json))
+
+
+def _find(db: Database, name: str) -> StoredJob:
+    try:
+        return results.find(db, name)
+    except InputError as error:
+        if not os.path.isfile(name):  # noqa: PTH113 (Path raises for a name that is too long)
+            raise
+        if name.lower().endswith(".xlsx"):
+            raise InputError(f"a workbook has its own columns for --answer, --accept and --note ({error})") from None
+        raise InputError(f"answers are read only from a workbook that `--out FILE.xlsx` wrote ({error})") from None
 
 
 def _text_of(file: Path, stored: StoredJob) -> str:

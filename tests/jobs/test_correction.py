@@ -320,6 +320,14 @@ def test_a_note_in_a_sheet_is_paid_for_once_whatever_rounds_follow(serve):
     assert len(server.calls) == calls
 
 
+def test_a_job_may_be_named_for_a_file_and_only_a_workbook_is_read(serve):
+    serve(["Far too long"])
+    write_jobs({"id": "a.xlsx", "task": "Greet.", "check": SHORT, "max_attempts": 1})
+    redraft("run", "jobs.jsonl", "--out", "out.csv")
+    assert "read only from a workbook" in redraft("correct", "out.csv").stderr
+    assert "accepted" in redraft("correct", "a.xlsx", "--accept", "--note", "Fine.").stdout
+
+
 def test_a_check_that_only_its_program_has_is_named_and_the_job_stays_as_it_was(serve):
     serve(["Good day"])
     with Client() as client:
