@@ -25,6 +25,7 @@ _MAX_DIGITS = 15
 _FIRST_DAY = date(1900, 3, 1)
 
 _CUT = "… [cut here; JSON Lines keeps all of it]"
+_NOT_READ = f"`redraft correct` reads no edits here, only those on the sheet {review_sheet.NAME!r}."
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _MEASURED_ROWS = 50
 
@@ -41,7 +42,9 @@ def write_workbook(lines: Lines, file: Path) -> None:
     try:
         with xlsxwriter.Workbook(file, {"constant_memory": True, "use_zip64": True}) as book:
             book.set_properties({"author": AUTHOR})
-            _Sheet(book, "Results").fill(lines.header, results)
+            (sheet := _Sheet(book, "Results")).fill(lines.header, results)
+            answers = [at for at, name in enumerate(lines.ours, len(lines.users)) if name.startswith("answer")]
+            sheet.advise(answers, _NOT_READ)
             _Sheet(book, review_sheet.NAME).fill(review_sheet.header(lines.users), to_review, as_text)
     except xlsxwriter.exceptions.FileCreateError as error:
         raise error.args[0] from None
@@ -65,6 +68,10 @@ class _Sheet:
                 self._write(number, column, value)
         sheet.freeze_panes(1, 0)
         sheet.autofilter(0, 0, number, len(header) - 1)
+
+    def advise(self, columns: list[int], text: str) -> None:
+        """Shown while a cell of these columns, which are neighbours, is selected."""
+        self._sheet.data_validation(1, columns[0], _MAX_ROWS, columns[-1], {"validate": "any", "input_message": text})
 
     def _write(self, row: int, column: int, value: Any) -> None:
         if isinstance(value, bool):

@@ -258,6 +258,8 @@ def test_no_edit_of_a_workbook_is_dropped_in_silence(serve):
     assert ("review:2: this replaces a correction" in said, "review:3: its note is not used" in said) == (True, True)
 
     book = openpyxl.load_workbook("out.xlsx")
+    [advice] = book["Results"].data_validations.dataValidation
+    assert ("E2" in advice.sqref, "reads no edits here" in advice.prompt) == (True, True)
     book["Results"]["E2"], book.properties.lastModifiedBy = "Hi", "A reviewer"
     book.save("out.xlsx")
     before = Path("out.xlsx").read_bytes()
