@@ -32,13 +32,36 @@ class WavePoller:
         self._held: AnyRow | None = None
         # By model, once a provider has refused a wave for its size.
         self._max_calls: dict[str, int] = {}
+        # Models whose provider has taken a wave and then failed it. That limit is on all of their waves together.
+        self._one_at_a_time: set[str] = set()
 
     def poll(self, group: str) -> None:
         if not waves.exist(self._db):
             return
-        waves.gather(self._db, group, lambda model: self._max_calls.get(model) or _api_of(model).max_calls)
+        waves.gather(self._db, group, lambda model: self._room(group, model))
         self._look(group)
         waves.tidy(self._db, group)
+
+    def _room(self, group: str, model: str) -> int:
+        if model in self._one_at_a_time and waves.count_of(self._db, group, model):
+            return 0
+        return self._max_calls.get(model) or _api_of(model).max_calls
+
+    def _shrink(self, group: str, wave: AnyRow, error: BatchTooLarge) -> None:
+        if wave.remote_id:
+            self._one_at_a_time.add(wave.model)
+            if waves.count_of(self._db, group, wave.model) > 1:
+                # It may fit when the others are back.
+                return waves.dissolve(self._db, wave)
+        self._max_calls[wave.model] = max(wave.size // 2, 1)
+        return waves.dissolve(self._db, wave, paused=str(error) if wave.size == 1 else None)
+
+    def _grow(self, model: str, most: int) -> None:
+        """What filled the provider's queue may be gone, and a refusal costs nothing."""
+        if (doubled := 2 * self._max_calls.pop(model, most)) < most:
+            self._max_calls[model] = doubled
+        else:
+            self._one_at_a_time.discard(model)
 
     def _look(self, group: str) -> None:
         """At each wave that is due, once."""
@@ -51,7 +74,7 @@ class WavePoller:
                         self._rest(wave, 0)
                         break
                     seen.add(wave.id)
-                    self._look_at(wave)
+                    self._look_at(group, wave)
             finally:
                 self._held = None
 
@@ -60,13 +83,12 @@ class WavePoller:
             with suppress(Abandoned):
                 waves.change(self._db, wave, due_in=self._settings.lease_seconds)
 
-    def _look_at(self, wave: AnyRow) -> None:
+    def _look_at(self, group: str, wave: AnyRow) -> None:
         try:
             provider = self._models[_spec_of(wave.model)]
             (self._follow if wave.remote_id else self._send)(wave, provider, provider.batch_api())
         except BatchTooLarge as error:
-            self._max_calls[wave.model] = max(wave.size // 2, 1)
-            waves.dissolve(self._db, wave, paused=str(error) if wave.size == 1 else None)
+            self._shrink(group, wave, error)
         except BatchRefused as error:
             waves.dissolve(self._db, wave, paused=str(error))
         except RedraftError as error:
@@ -116,6 +138,7 @@ class WavePoller:
                 (name, result, self._cost(provider, api, result)) for name, result in api.results(wave.remote_id)
             )
             waves.store_results(self._db, wave, results)
+            self._grow(wave.model, api.max_calls)
             with suppress(RedraftError):
                 api.discard(wave.remote_id)
         elif wave.is_wanted or wave.is_cancelled:

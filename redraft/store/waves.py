@@ -144,8 +144,15 @@ def gather(db: Database, group: str, max_calls: Callable[[str], int]) -> None:
         ready = ready.group_by(*alike).having(is_quiet | (func.min(calls.c.created_at) < NOW - GATHER_SECONDS))
         groups = connection.execute(ready).all()
     for one in groups:
-        while _make_wave(db, one, max_calls(one.model)):
+        while (room := max_calls(one.model)) and _make_wave(db, one, room):
             pass
+
+
+def count_of(db: Database, group: str, model: str) -> int:
+    """A paused batch's waves may never return, and are left out."""
+    theirs = select(func.count()).join_from(waves, batches, batches.c.id == waves.c.batch_id)
+    with db.read() as connection:
+        return connection.execute(theirs.where(_is_open(group), waves.c.model == model)).scalar_one()
 
 
 def _is_open(group: str) -> ColumnElement[bool]:

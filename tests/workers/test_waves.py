@@ -119,6 +119,35 @@ def test_a_limit_on_bytes_splits_a_wave(serve, monkeypatch):
     assert (sum(sizes(server)), 1 < max(sizes(server)) < 5) == (9, True)
 
 
+def test_waves_grow_again_after_one_was_too_large(serve):
+    def refuse_once(batch):
+        server.batches.on_create = lambda _: None
+        server.batches.created.remove(batch)
+        return Error(413)
+
+    server = serve(lambda call: "Hi" if "Too long" in call.prompt else "Too long")
+    server.batches.on_create = refuse_once
+    assert {result.status for result in run_all(jobs(4, reflect="inline"))} == {"passed"}
+    assert sizes(server) == [2, 2, 4]
+
+
+def test_waves_take_turns_at_a_limit_on_enqueued_tokens(serve):
+    def enqueue(batch):
+        queue = [one for one in server.batches.created if one.outcomes is None and one.id not in refused]
+        if sum(len(one.requests) for one in queue) > 1:
+            refused.add(batch.id)
+
+    server, refused = serve(lambda _: "Hi"), set()
+    failed, look = (
+        {"status": "failed", "errors": {"data": [{"code": "token_limit_exceeded"}]}},
+        server.batches._looked_at,
+    )
+    server.batches.on_create = enqueue
+    server.batches._looked_at = lambda batch: failed if batch.id in refused else look(batch)
+    assert [result.status for result in run_all(jobs(2, model=MODELS[1]))] == ["passed"] * 2
+    assert sizes(server) == [2, 1, 1]
+
+
 @pytest.mark.parametrize("model", MODELS)
 def test_a_crash_before_the_remote_id_is_saved_pays_for_nothing_twice(serve, fork, model):
     server, exists, killed = serve(lambda _: "Hi"), threading.Event(), threading.Event()
