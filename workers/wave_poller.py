@@ -162,7 +162,7 @@ class WavePoller:
                 return waves.store_results(self._db, wave, [])
             remedy = "; if the provider has lost this wave, `cancel` the batch and `retry` it to send its calls anew"
             waves.pause(self._db, wave, str(error) + remedy * is_gone)
-            return self._rest(wave, _MIN_POLL_SECONDS)
+            return self._rest(wave, _poll_seconds(wave))
         # A request to create it may still be on its way, and must show in the list before another is made.
         is_refused = wave.remote_id or isinstance(error, Throttled)
         seconds = max(error.retry_after or 0, _poll_seconds(wave), 0 if is_refused else self._settings.lease_seconds)

@@ -180,7 +180,9 @@ def _make_wave(db: Database, like: AnyRow, max_calls: int) -> bool:
 def claim_due(db: Database, group: str, lease: float) -> AnyRow | None:
     """A wave that is due for a look, with `is_wanted` and `now`. Nobody else gets it until the lease ends."""
     due = select(waves.c.id, waves.c.due_at).join(batches, batches.c.id == waves.c.batch_id)
-    due = due.where(_is_open(group), waves.c.due_at <= NOW)
+    # A pause stops spending. What has left is billed anyway, and its results do not keep for ever.
+    may_go_on = batches.c.paused.is_(None) | waves.c.remote_id.is_not(None)
+    due = due.where(batches.c.worker_group == group, may_go_on, waves.c.due_at <= NOW)
     with db.read() as connection:
         seen = connection.execute(due.order_by(waves.c.due_at).limit(1)).first()
     if not seen:

@@ -324,6 +324,22 @@ def test_the_wave_of_a_batch_that_was_paused_and_cancelled_is_recorded(serve, db
     assert overview.one(db, batch.id).spent_usd == server.bill(PRICES) == Decimal("0.15")
 
 
+def test_a_paused_batchs_wave_is_fetched(serve, db):
+    server = serve(uses_all_tokens)
+    server.batches.are_held = True
+    with Client() as client:
+        client.set_budget("b", 0.1)
+        sent = client.submit(Job(**jobs(1, max_output_tokens=1_000)[0]), batch="b")
+        batch = batches.find(db, "b")
+        until(lambda: server.batches.created)
+        assert client.run("Say more. " * 2_000, check=SHORT, batch="b").reason == "paused"
+        server.batches.are_held = False
+        until(lambda: not batches.progress(db, batch).awaiting)
+        assert (batches.progress(db, batch).cost_usd, sent.result().reason) == (0.05, "paused")
+        client.resume("b", max_usd=1)
+        assert (sent.wait(60).status, sizes(server)) == ("passed", [1])
+
+
 def test_a_retry_after_a_cancel_takes_the_results_of_a_wave_that_had_ended(serve, db):
     server = serve(lambda _: "Hi")
     server.batches.are_held = True
