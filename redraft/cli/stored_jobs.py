@@ -55,6 +55,9 @@ def show_status(name: str | None, *, as_json: bool) -> None:
         table.add_row(plain(progress.batch), *(f"{getattr(progress, n):,}" for n in shown), dollars(progress.cost_usd))
     terminal.out.print(table)
     for progress in counted:
+        if progress.removed_usd:
+            removed = f"Jobs that were replaced, removed or pruned count for {dollars(progress.removed_usd)} more."
+            terminal.out.print(plain(f"{progress.batch}: {removed}"))
         if progress.unknown_usd:
             terminal.out.print(plain(f"{progress.batch}: {unknown_cost(progress.unknown_usd)}"))
         if queues := unserved.get(progress.batch):

@@ -56,6 +56,7 @@ _AT_WORK = select(_RUNNING | _IS_GROWING | (_MAY_GO_ON & or_(*_TO_COME, _HAS_CAL
 _RETURNED_USD = select(func.sum(calls.c.usd)).where(
     calls.c.state == call_states.DONE, calls.c.batch_id == bindparam("batch")
 )
+_SPENT_USD = select(batches.c.spent_usd).where(_THIS)
 _KIND = case(
     (jobs.c.status != Status.PASSED, jobs.c.status),
     (jobs.c.reason == Reason.ALREADY_PASSING, "already_passing"),
@@ -103,6 +104,8 @@ class Progress(BaseModel):
     cost_usd: float | None
     # The most that calls which broke off, or under a cap died with their worker, may have cost besides.
     unknown_usd: float
+    # What a cap counts besides: the cost of jobs that were replaced, removed or pruned.
+    removed_usd: float
     max_usd: float | None
     # The job files of which only some jobs are in.
     partly_in: list[str] = Field(exclude=True)
@@ -209,6 +212,8 @@ def resume(db: Database, batch: Batch) -> None:
 
 def progress(db: Database, batch: Batch) -> Progress:
     with db.read() as connection:
+        # First, so that what a job spends between the two reads is not taken for a removed one's.
+        spent_usd = connection.scalar(_SPENT_USD, {"batch": batch.id}) or Decimal(0)
         rows = connection.execute(_COUNTS, {"batch": batch.id}).all()
         returned_usd = connection.scalar(_RETURNED_USD, {"batch": batch.id}) or Decimal(0)
         unknown_usd = budgets.unknown_usd(connection, batch.id)
@@ -221,6 +226,7 @@ def progress(db: Database, batch: Batch) -> Progress:
     if paused:
         counts[Status.WAITING] += counts.pop(Status.QUEUED, 0)
     all_priced = all(priced == number for _, _, number, priced, _ in rows)
+    listed_usd = sum((cost for *_, cost in rows), Decimal(0))
     passes = ("passed_first_try", "passed_after_repair", "already_passing", "corrected")
     return Progress(
         batch=batch.name,
@@ -232,7 +238,8 @@ def progress(db: Database, batch: Batch) -> Progress:
         partly_in=partly_in,
         unknown_usd=unknown_usd,
         max_usd=budgets.cap_of(db, batch.id),
-        cost_usd=float(sum((cost for *_, cost in rows), returned_usd)) if all_priced else None,
+        cost_usd=float(listed_usd + returned_usd) if all_priced else None,
+        removed_usd=max(spent_usd - listed_usd, 0),
         **{kind: counts[kind] for kind in (*passes, *Status) if kind != Status.PASSED},
     )
 

@@ -98,6 +98,17 @@ def test_a_call_that_broke_off_counts_at_its_worst_while_its_output_is_unknown(s
     assert (status["cost_usd"], status["unknown_usd"]) == (0.00001, 0.00999)
 
 
+def test_status_shows_what_replaced_and_pruned_jobs_cost(serve):
+    serve(use_all_room(lambda _: "Hi"))
+    for task in ("One.", "Two."):
+        write_jobs({"id": "a", "task": task, "check": SHORT, "model": MODEL, "max_output_tokens": CENT})
+        redraft("run", "jobs.jsonl")
+    [status] = json_lines(redraft("status", "--json").stdout)
+    assert (status["cost_usd"], status["removed_usd"]) == (0.01, 0.01)
+    redraft("prune", "--older-than", "0", "--jobs")
+    assert "pruned count for $0.0200 more" in redraft("status").stdout
+
+
 def test_a_call_of_unknown_cost_does_not_switch_the_cap_off(serve):
     line = use_all_room(lambda call: "x" * (5 + call.attempt))
     server = serve(lambda call: line(call) if len(server.calls) > 1 else Reply("He", stop_reason=None), reflection=line)
