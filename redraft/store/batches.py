@@ -221,10 +221,10 @@ def progress(db: Database, batch: Batch) -> Progress:
         waiting_for = connection.scalar(_WAITING_FOR, {"batch": batch.id})
         awaiting = waves.awaited(connection, batch.id)
 
-    counts = Counter({kind: number for kind, _, number, _, _ in rows})
+    counts = Counter[str]()
+    for kind, why, number, _, _ in rows:
+        counts[states.shown(kind, why)] += number
     paused = rows[0].paused if rows and (awaiting or any(counts[status] for status in UNFINISHED)) else None
-    if paused:
-        counts[Status.WAITING] += counts.pop(Status.QUEUED, 0)
     all_priced = all(priced == number for _, _, number, priced, _ in rows)
     listed_usd = sum((cost for *_, cost in rows), Decimal(0))
     passes = ("passed_first_try", "passed_after_repair", "already_passing", "corrected")

@@ -27,7 +27,7 @@ from redraft.schemas.result import Reason, Status
 from redraft.schemas.tables import batches, jobs
 from redraft.store import blobs, results
 from redraft.store.database import AnyRow, Database
-from redraft.store.states import IS_LISTED
+from redraft.store.states import IS_HELD, IS_LISTED
 
 PAGE = 50
 # No index can find text, so a search reads rows for this long, and the next page goes on from there.
@@ -36,13 +36,9 @@ _SLICE = 500
 
 Line = AnyRow
 
-_PAUSED_BATCHES = select(batches.c.id).where(batches.c.paused.is_not(None)).correlate(None)
-# As in a job's result: a paused batch's jobs wait for it, unless they wait for an approval.
-_HELD = and_(
-    jobs.c.status.in_((Status.QUEUED, Status.WAITING)),
-    results.NEEDS_APPROVAL.is_not(True),
-    jobs.c.batch_id.in_(_PAUSED_BATCHES),
-)
+_PAUSED_BATCHES = select(batches.c.id).where(batches.c.paused.is_not(None))
+# As in a job's result: an approval comes before a pause.
+_HELD = IS_HELD & results.NEEDS_APPROVAL.is_not(True)
 _STATUS = case((_HELD, Status.WAITING.value), else_=jobs.c.status).label("status")
 _REASON = case(
     (results.NEEDS_APPROVAL, Reason.APPROVAL.value), (_HELD, Reason.PAUSED.value), else_=jobs.c.reason

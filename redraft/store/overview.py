@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Select, func, select
 
 from redraft.schemas.result import UNFINISHED, Reason, Status
 from redraft.schemas.tables import batches, jobs, reservations
-from redraft.store import budgets, waves, worker_groups
+from redraft.store import budgets, states, waves, worker_groups
 from redraft.store.batches import Batch, is_settled
 from redraft.store.database import Database
 
@@ -82,9 +82,9 @@ def _overviews(db: Database, query: Select[*tuple[Any, ...]]) -> list[BatchOverv
         # Naming every status lets the index that starts with it serve.
         theirs = jobs.c.status.in_(list(Status)), jobs.c.batch_id.in_([row.id for row in rows])
         tallies = select(jobs.c.status, jobs.c.batch_id, func.count(jobs.c.position)).where(*theirs)
-        counts, held = defaultdict[int, Counter[str]](Counter), {row.id for row in rows if row.paused}
+        counts, pauses = defaultdict[int, Counter[str]](Counter), {row.id: row.paused for row in rows}
         for status, batch_id, count in connection.execute(tallies.group_by(jobs.c.status, jobs.c.batch_id)):
-            counts[batch_id][Status.WAITING if status == Status.QUEUED and batch_id in held else status] += count
+            counts[batch_id][states.shown(status, pauses[batch_id])] += count
         alive = {group: worker_groups.is_alive(connection, group) for group in {row.group for row in rows}}
         asks = select(jobs.c.batch_id, func.count()).where(jobs.c.reason == Reason.APPROVAL).group_by(jobs.c.batch_id)
         asking = Counter(dict(connection.execute(asks).all()))

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import filterfalse
 
-from sqlalchemy import Connection, bindparam, case, exists, select, update
+from sqlalchemy import Connection, bindparam, case, select, update
 
 from redraft.schemas.moves import End, Message, Queue
 from redraft.schemas.result import Reason, Status
@@ -35,10 +35,9 @@ _WIN = (
 )
 _DOUBLED = 2 * (jobs.c.due_at - jobs.c.sent_at)
 _SEND = _WIN.values(states.sent())
-_IS_PAUSED = exists().where(batches.c.id == jobs.c.batch_id, batches.c.paused.is_not(None))
-_REQUEUE = _WIN.where(_IS_PAUSED).values(states.queued())
+_REQUEUE = _WIN.where(states.IN_PAUSED_BATCH).values(states.queued())
 # A row that another transaction held during _REQUEUE may be free a moment later.
-_SEND_UNLESS_PAUSED = _SEND.where(~_IS_PAUSED)
+_SEND_UNLESS_PAUSED = _SEND.where(~states.IN_PAUSED_BATCH)
 _RESEND = _SEND.values(due_at=NOW + case((_DOUBLED < MAX_RESEND_SECONDS, _DOUBLED), else_=MAX_RESEND_SECONDS))
 
 

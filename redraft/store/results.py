@@ -20,7 +20,7 @@ from redraft.store import blobs
 from redraft.store.batches import Batch
 from redraft.store.chunks import JOBS_AT_ONCE
 from redraft.store.database import AnyRow, Database
-from redraft.store.states import IS_LISTED
+from redraft.store.states import IS_HELD, IS_LISTED, shown
 
 SHORT_ID = 8
 
@@ -29,7 +29,6 @@ JOBS = (
     .add_columns(*jobs.c["attempts", "cost_usd", *Usage.model_fields], batches.c.name.label("batch"), batches.c.paused)
     .join_from(jobs, batches)
 )
-_PAUSED = batches.c.paused.is_not(None) & jobs.c.status.in_((Status.QUEUED, Status.WAITING))
 _descendant = jobs.alias("descendant")
 NEEDS_APPROVAL = (jobs.c.reason == Reason.APPROVAL) | (
     (jobs.c.reason == Reason.CHILDREN)
@@ -38,7 +37,7 @@ NEEDS_APPROVAL = (jobs.c.reason == Reason.APPROVAL) | (
 _JOB = JOBS.add_columns(jobs.c.batch_id, jobs.c.workspace_id).where(jobs.c.id == bindparam("job"))
 _EXISTS = select(jobs.c.id).where(jobs.c.id == bindparam("job"))
 _SETTLED = JOBS.where(
-    jobs.c.id.in_(bindparam("job_ids")), jobs.c.status.not_in(UNFINISHED) | _PAUSED | NEEDS_APPROVAL
+    jobs.c.id.in_(bindparam("job_ids")), jobs.c.status.not_in(UNFINISHED) | IS_HELD | NEEDS_APPROVAL
 ).order_by(jobs.c.cursor)
 
 
@@ -167,11 +166,11 @@ def _asker(connection: Connection, row: AnyRow) -> AnyRow | None:
 
 
 def _result(connection: Connection, row: AnyRow) -> Result:
-    status, reason, detail = row.status, row.reason, row.detail
+    status, reason, detail = shown(row.status, row.paused), row.reason, row.detail
     if asker := _asker(connection, row):
         reason, detail = Reason.APPROVAL, asker.detail
-    elif row.paused and status in (Status.QUEUED, Status.WAITING):
-        status, reason, detail = Status.WAITING, Reason.PAUSED, row.paused
+    elif row.paused and status == Status.WAITING:
+        reason, detail = Reason.PAUSED, row.paused
     history = History.model_validate(row.history)
     attempt = history.outcome(reason)
     if attempt and attempt.left_out:

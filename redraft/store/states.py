@@ -11,11 +11,11 @@ A job that waits for a person or for children holds none, and is queued again wh
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, update
+from sqlalchemy import Connection, bindparam, exists, update
 
 from redraft.schemas.moves import End, Message, Queue, Stage
 from redraft.schemas.result import Reason, Status
-from redraft.schemas.tables import database, jobs
+from redraft.schemas.tables import batches, database, jobs
 from redraft.store.clock import NOW
 from redraft.store.database import AnyRow
 
@@ -29,6 +29,11 @@ MAX_LOST_LEASES = 10
 IS_ADMITTED = (jobs.c.status == Status.RUNNING) | (jobs.c.reason == Reason.BACKOFF)
 # Not so a job that was taken out of its batch, or a child.
 IS_LISTED = jobs.c.position.is_not(None)
+# A paused batch's jobs wait for it, if they are stored as one of these.
+_HELD_BY_A_PAUSE = (Status.QUEUED, Status.WAITING)
+_batch = batches.alias("its_batch")
+IN_PAUSED_BATCH = exists().where(_batch.c.id == jobs.c.batch_id, _batch.c.paused.is_not(None))
+IS_HELD = jobs.c.status.in_(_HELD_BY_A_PAUSE) & IN_PAUSED_BATCH
 MESSAGE_COLUMNS = (jobs.c.id, jobs.c.step, jobs.c.stage, jobs.c.queue)
 
 _UNCLAIMED: Values = {"token": None, "worker": None, "reason": None, "detail": None, "due_at": None}
@@ -36,6 +41,11 @@ _ADVANCE_FEED = (
     update(database).values(last_cursor=database.c.last_cursor + bindparam("by")).returning(database.c.last_cursor)
 )
 _FINISH = update(jobs).where(jobs.c.id == bindparam("job")).values(finished_at=NOW)
+
+
+def shown(status: str, paused: str | None) -> str:
+    """A stored status as people see it. `IS_HELD` is this rule for queries."""
+    return Status.WAITING if paused and status in _HELD_BY_A_PAUSE else status
 
 
 def queued() -> Values:
