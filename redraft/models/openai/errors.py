@@ -10,6 +10,21 @@ from redraft.models.base import ModelReply
 from redraft.models.http_errors import as_shown, classify, fields_of, no_reply
 from redraft.schemas.errors import RedraftError, Refused
 
+# llama.cpp's words, in older and newer releases, for a tool call or an answer that is not in its template's form.
+_UNPARSED = re.compile(r"Failed to parse input at pos|output that does not match the expected \S+ format")
+
+
+@contextmanager
+def unparsed_as_cut_off(body: dict[str, Any], reply: ModelReply) -> Iterator[None]:
+    """Only a reply that is sampled anew is worth asking for again. Any other would come back the same for ever."""
+    is_repeatable = body.get("temperature") == 0 or "seed" in body
+    try:
+        yield
+    except RedraftError as error:
+        if not (is_repeatable and _UNPARSED.search(str(error))):
+            raise
+        reply.stop = "full"
+
 
 @contextmanager
 def classified(model: str, client: Any, reply: ModelReply) -> Iterator[None]:

@@ -230,6 +230,24 @@ def test_what_only_looks_like_a_wrong_set_up_pauses_nothing(answer_with, solve, 
     assert solve(check=SHORT, model=["openai:near", "openai:far"]).answer == "Hi"
 
 
+@pytest.mark.parametrize(
+    ("said", "settings", "status"),
+    [
+        ("Failed to parse input at pos 2: <tool_call>", {"temperature": 0}, "unresolved"),
+        (
+            "The model produced output that does not match the expected peg-native format",
+            {"extra": {"seed": 2}},
+            "unresolved",
+        ),
+        ("Failed to parse input at pos 2: <tool_call>", {"temperature": 0.7}, "passed"),
+        ("Compute error.", {"temperature": 0}, "passed"),
+    ],
+)
+def test_a_reply_that_llama_cpp_could_never_parse_spends_an_attempt(answer_with, solve, said, settings, status):
+    answer_with([{"choices": [{"delta": {"content": "Hi"}}]}, {"error": {"code": 500, "message": said}}], hi())
+    assert solve(check=SHORT, model={"name": "openai:own", **settings}, max_attempts=1).status == status
+
+
 def test_a_filter_that_gives_its_cause_is_a_refusal(serve, solve):
     server = serve([Reply("", stop_reason="content_filter: RECITATION")])
     assert (solve(check=SHORT, model="openai:scripted").reason, len(server.calls)) == ("refused", 1)
