@@ -21,7 +21,7 @@ def body_of(model: str, dialect: Dialect, request: Request) -> dict[str, Any]:
     prompt, schema = request.prompt, request.prompt.output_schema
     body = {"model": model, "messages": _messages(prompt, dialect), dialect.limit_field: request.max_tokens}
     optional = {
-        "tools": [{"type": "function", "function": tool.model_dump()} for tool in prompt.tools],
+        "tools": [{"type": "function", "function": dialect.function(tool)} for tool in prompt.tools],
         "response_format": schema and {"type": "json_schema", "json_schema": dialect.output_format(schema)},
         "reasoning_effort": dialect.spec.effort,
     }

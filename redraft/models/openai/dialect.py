@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from redraft.models.output_schema import subschemas
+from redraft.schemas.conversation import ToolSpec
 from redraft.schemas.model_spec import ModelSpec
 from redraft.schemas.step import GIVE_UP, Prompt
 
@@ -56,6 +57,10 @@ class Dialect:
             fields["prompt_cache_options"] = {"mode": "explicit"}
         return fields
 
+    def function(self, tool: ToolSpec) -> dict[str, Any]:
+        described = {"parameters": _patterns_as_words(tool.parameters)} if self.is_llama_cpp else {}
+        return tool.model_dump() | described
+
     def output_format(self, schema: dict[str, Any]) -> dict[str, Any]:
         if self.needs_strict and GIVE_UP in schema["properties"].keys() - {*schema["required"]}:
             schema = schema | {"required": [*schema["required"], GIVE_UP]}
@@ -69,6 +74,18 @@ class Dialect:
             for part in subschemas(schema)
         )
         return {"name": "answer", "schema": schema, "strict": strict}
+
+
+def _patterns_as_words(schema: Any) -> Any:
+    r"""llama.cpp refuses a pattern without anchors, and drops its whole grammar for one with \d. The tool checks it."""
+    if isinstance(schema, list):
+        return [_patterns_as_words(part) for part in schema]
+    if not isinstance(schema, dict):
+        return schema
+    schema = {key: _patterns_as_words(part) for key, part in schema.items()}
+    if "type" in schema and isinstance(schema.get("pattern"), str):
+        schema["description"] = f"{schema.get('description', '')} Must match {schema.pop('pattern')}".lstrip()
+    return schema
 
 
 def _nullable_as_required(schema: dict[str, Any]) -> dict[str, Any]:

@@ -9,6 +9,8 @@ from redraft import Client
 from redraft.models import providers
 from redraft.models.claude.events import events_of
 from redraft.models.http_errors import classify
+from redraft.models.openai.dialect import Dialect
+from redraft.schemas.conversation import ToolSpec
 from redraft.schemas.errors import Throttled
 from redraft.schemas.model_spec import ModelSpec
 from redraft.testing import Error, Reply
@@ -246,6 +248,16 @@ def test_what_only_looks_like_a_wrong_set_up_pauses_nothing(answer_with, solve, 
 def test_a_reply_that_llama_cpp_could_never_parse_spends_an_attempt(answer_with, solve, said, settings, status):
     answer_with([{"choices": [{"delta": {"content": "Hi"}}]}, {"error": {"code": 500, "message": said}}], hi())
     assert solve(check=SHORT, model={"name": "openai:own", **settings}, max_attempts=1).status == status
+
+
+def test_llama_cpp_gets_a_tools_patterns_in_words():
+    def tool(**said):
+        fields = {"pattern": {"anyOf": [{"type": "string", **said}, {"type": "null"}]}}
+        return ToolSpec(name="find", description="Finds.", parameters={"type": "object", "properties": fields})
+
+    spec, given = ModelSpec(name="openai:own"), tool(description="A code.", pattern=r"\d+")
+    assert Dialect(spec, is_llama_cpp=True).function(given) == tool(description=r"A code. Must match \d+").model_dump()
+    assert Dialect(spec).function(given) == tool(description="A code.", pattern=r"\d+").model_dump()
 
 
 def test_a_filter_that_gives_its_cause_is_a_refusal(serve, solve):
