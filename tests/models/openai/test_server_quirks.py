@@ -47,6 +47,8 @@ def hi(**usage):
         ((422, litellm("Budget has been exceeded!", type="budget_exceeded")), "paused", "Budget"),
         ((429, litellm("No deployments available - crossed budget")), "paused", "crossed budget"),
         ((400, litellm("No connected db.", type="no_db_connection")), "paused", "No connected db"),
+        ((500, litellm("tools param requires --jinja flag")), "paused", "--jinja"),
+        ((500, litellm("image input is not supported - hint: you may need the mmproj")), "paused", "mmproj"),
         ((407, ""), "paused", "407"),
         ((400, "<html><title>Sent to HTTPS port</title></html>"), "paused", "a web page, 'Sent to HTTPS port'"),
     ],
