@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from typing import Any, ClassVar, Literal, NamedTuple, Protocol
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
 from redraft.models.limits import Limits
 from redraft.schemas.conversation import ToolCall
@@ -139,6 +139,9 @@ class Provider(ABC):
 
     def batch_api(self) -> "BatchApi":
         raise NotImplementedError
+
+    def share_with(self, twin: Self) -> None:  # noqa: B027
+        """Take over what is too large to have twice, from the same model with other settings."""
 
     def close(self) -> None:  # noqa: B027
         """Give up what must not wait for the garbage collector."""

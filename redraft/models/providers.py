@@ -67,6 +67,8 @@ class ConnectedModels:
         with self._lock:
             if not (provider := self._models.pop(model, None)):
                 (provider := unconnected(model)).connect()
+                if twin := next((one for one in self._models.values() if one.spec.name == provider.spec.name), None):
+                    provider.share_with(twin)
             self._models[model] = provider
             if len(self._models) > self._most:
                 # Its connections close when its last call has ended.

@@ -2,13 +2,13 @@
 
 import threading
 import time
+from typing import Self
 
 from redraft.models.base import ModelReply, Provider, Request
 from redraft.models.local import gguf
 from redraft.models.local.engine import Engine
 from redraft.models.local.llama_cpp import LlamaCpp
 from redraft.models.local.pytorch import PyTorch
-from redraft.schemas.model_spec import ModelSpec
 
 _DOWNLOAD_SECONDS = 4 * 3600
 
@@ -19,10 +19,13 @@ class Local(Provider):
     reply_tokens = 1_024
 
     def preflight(self) -> None:
-        _engine(self.name, self.spec)
+        _engine(self.name)
 
     def connect(self) -> None:
-        self._engine, self._loading = _engine(self.name, self.spec), threading.Lock()
+        self._engine, self._loading = _engine(self.name), threading.Lock()
+
+    def share_with(self, twin: Self) -> None:
+        self._engine, self._loading = twin._engine, twin._loading
 
     def complete(self, request: Request, reply: ModelReply) -> None:
         engine, deadline, arrived_at = self._engine, request.deadline, time.monotonic()
@@ -36,7 +39,7 @@ class Local(Provider):
                 engine.load()
             deadline.waited += time.monotonic() - arrived_at
             deadline.allow(request.seconds)
-            engine.generate(request, reply)
+            engine.generate(request, reply, self.spec)
         finally:
             engine.slots.release()
 
@@ -44,5 +47,5 @@ class Local(Provider):
         self._engine.unload()
 
 
-def _engine(name: str, spec: ModelSpec) -> Engine:
-    return LlamaCpp(name, spec) if gguf.is_named_by(name) else PyTorch(name, spec)
+def _engine(name: str) -> Engine:
+    return LlamaCpp(name) if gguf.is_named_by(name) else PyTorch(name)

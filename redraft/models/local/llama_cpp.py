@@ -31,11 +31,11 @@ _UNTIL_INPUT_CLOSES = 'exec 3<&0; (read _ <&3; kill -9 0) & exec "$@"'
 
 
 class LlamaCpp:
-    def __init__(self, name: str, spec: ModelSpec):
+    def __init__(self, name: str):
         if not shutil.which(_PROGRAM):
             raise Blocked(f"local:{name} needs llama.cpp's {_PROGRAM} on PATH; Redraft's scripts/llama builds it")
         gguf.require(name)
-        self._name, self._spec = name, spec
+        self._name = name
         self._settings = _DEFAULTS | dict(os.environ)
         parallel = self._settings["LLAMA_ARG_N_PARALLEL"]
         # Calls wait here and not in the server, where the wait would count against their time.
@@ -50,9 +50,9 @@ class LlamaCpp:
         if self._server:
             self._server.stop()
 
-    def generate(self, request: Request, reply: ModelReply) -> None:
+    def generate(self, request: Request, reply: ModelReply, spec: ModelSpec) -> None:
         assert self._server is not None
-        sampled, dialect = sampling(request, self._spec), Dialect(self._spec, is_llama_cpp=True)
+        sampled, dialect = sampling(request, spec), Dialect(spec, is_llama_cpp=True)
         decoding: dict[str, Any] = {**sampled, "seed": request.attempt} if sampled else {"temperature": 0}
         ends_at = time.monotonic() + request.seconds
         chunks = stream(self._server.client, self._name, dialect, request, reply, timings_per_token=True, **decoding)
@@ -103,7 +103,8 @@ class _Server:
 
     def stop(self) -> None:
         """By a line, since a fork of this process may keep the pipe open."""
-        self._process.communicate(b"\n")
+        if self._process.stdin and not self._process.stdin.closed:
+            self._process.communicate(b"\n")
 
     def _is_ready(self) -> bool:
         import openai

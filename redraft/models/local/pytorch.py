@@ -30,13 +30,13 @@ def _let_generation_stop() -> None:
 class PyTorch:
     slots = _PROCESSOR
 
-    def __init__(self, name: str, spec: ModelSpec):
+    def __init__(self, name: str):
         if not (find_spec("transformers") and find_spec("torch")):
             raise Blocked(f"local:{name} needs the `local` extra: in Redraft's folder, pip install '.[local]'")
         self._source = str(Path(name).expanduser()) if name.startswith("~") else name
         if name.startswith((".", "/", "~")) and not Path(self._source).is_dir():
             raise cannot_load(name, f"there is no folder {Path(self._source).absolute()}")
-        self._name, self._spec = name, spec
+        self._name = name
         self._loaded: tuple[Any, Any] | None = None
 
     def load(self) -> None:
@@ -67,7 +67,7 @@ class PyTorch:
             raise Blocked(f"local:{self._name} has no chat template; name an instruction-tuned model")
         return tokenizer, model.to(device or "cpu")
 
-    def generate(self, request: Request, reply: ModelReply) -> None:
+    def generate(self, request: Request, reply: ModelReply, spec: ModelSpec) -> None:
         assert self._loaded is not None
         tokenizer, model = self._loaded
         inputs = _encoded(tokenizer, json_tools.as_chat(request.prompt))
@@ -85,7 +85,7 @@ class PyTorch:
             **inputs.to(model.device),
             max_new_tokens=min(request.max_tokens, window - length),
             stopping_criteria=[should_stop],
-            do_sample=bool(sampled := sampling(request, self._spec)),
+            do_sample=bool(sampled := sampling(request, spec)),
             **(sampled or {}),
         )[0, length:]
         request.deadline.raise_if_abandoned()

@@ -46,6 +46,14 @@ def test_a_first_attempt_is_greedy_and_a_repair_is_sampled(calls, solve, monkeyp
     until(lambda: has_ended(calls()[0]["pid"]))
 
 
+def test_one_server_runs_a_model_at_every_temperature(calls, solve):
+    write(".", {"a.gguf": "GGUF Too long."})
+    ladder = [{"name": "local:a.gguf", "temperature": temperature} for temperature in (0.2, 0.9)]
+    solve(check=SHORT, model=ladder, reflect="separate", max_attempts=2)
+    assert {(call["temperature"], call["pid"]) for call in calls()} == {(t, calls()[0]["pid"]) for t in (0.2, 0.9)}
+    until(lambda: has_ended(calls()[0]["pid"]))
+
+
 def test_the_server_ends_with_the_client_whoever_still_holds_it(calls):
     write(".", {"a.gguf": "GGUF Hi"})
     with Client() as client:
