@@ -12,7 +12,7 @@ import weakref
 from pathlib import Path
 from typing import Any
 
-from redraft.models.base import ModelReply, Request
+from redraft.models.base import ModelReply, Request, TooLong
 from redraft.models.connections import EVENT_HOOKS
 from redraft.models.local import gguf
 from redraft.models.local.engine import cannot_load, sampling
@@ -33,7 +33,10 @@ _UNTIL_INPUT_CLOSES = 'exec 3<&0; (read _ <&3; kill -9 0) & exec "$@"'
 class LlamaCpp:
     def __init__(self, name: str):
         if not shutil.which(_PROGRAM):
-            raise Blocked(f"local:{name} needs llama.cpp's {_PROGRAM} on PATH; Redraft's scripts/llama builds it")
+            raise Blocked(
+                f"local:{name} needs llama.cpp's {_PROGRAM} on PATH: install it from Homebrew or conda-forge, "
+                "or run scripts/llama in Redraft's folder and add that folder's .venv/bin to PATH"
+            )
         gguf.require(name)
         self._name = name
         self._settings = _DEFAULTS | dict(os.environ)
@@ -60,6 +63,8 @@ class LlamaCpp:
             for chunk in until_it_loops(chunks, reply):
                 if not reply.stop:
                     reply.usage = _used(chunk.get("timings", {}))
+        except TooLong as refusal:
+            raise TooLong(f"{refusal} (set LLAMA_ARG_CTX_SIZE)") from None
         except Transient:
             # Asked again, the model would be no faster, so what it has written by its deadline is its reply.
             if not reply.text or time.monotonic() < ends_at:

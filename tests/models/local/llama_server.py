@@ -26,6 +26,8 @@ class Handler(BaseHTTPRequestHandler):
         with Path("llama.jsonl").open("a") as log:
             print(json.dumps({"pid": os.getpid(), "context": os.environ["LLAMA_ARG_CTX_SIZE"], **body}), file=log)
         self.start("text/event-stream")
+        if len(str(body["messages"])) > 4 * int(os.environ["LLAMA_ARG_CTX_SIZE"]):
+            return self.send({"error": {"code": 400, "message": "request exceeds the available context size"}})
         with suppress(ConnectionError):
             for count, token in enumerate(cycle(reply) if reply.endswith("...") else reply, 1):
                 timings = {"cache_n": 3, "prompt_n": 7, "predicted_n": count}

@@ -99,11 +99,18 @@ def test_a_file_that_is_no_model_pauses_with_the_servers_words(calls, solve):
     assert (result.reason, "invalid magic" in result.detail) == ("paused", True)
 
 
+def test_a_prompt_that_is_too_long_names_the_variable_to_raise(calls, solve, monkeypatch):
+    write(".", {"a.gguf": "GGUF Hi"})
+    monkeypatch.setenv("LLAMA_ARG_CTX_SIZE", "8")
+    result = solve(check=SHORT, model="local:a.gguf")
+    assert (result.reason, "set LLAMA_ARG_CTX_SIZE" in result.detail) == ("invalid_request", True)
+
+
 def test_a_missing_file_or_program_is_refused_at_submission(calls, solve, monkeypatch):
     with pytest.raises(RedraftError, match=r"there is no file .*a\.gguf"):
         solve(check=SHORT, model="local:models/a.gguf")
     monkeypatch.setenv("PATH", "nowhere")
-    with pytest.raises(RedraftError, match="llama-server on PATH"):
+    with pytest.raises(RedraftError, match="llama-server on PATH: install it"):
         solve(check=SHORT, model="local:acme/tiny-GGUF")
 
 
