@@ -110,6 +110,8 @@ def _run(work: Work, spec: CheckSpec, context: CheckContext) -> Verdict:
 
 def _ask_judge(work: Work, spec: CheckSpec, model: NamedModel, prompt: Prompt) -> str:
     reply = ask(work, prompt, judge=model, seconds=spec.timeout)
+    if reply.stop == "malformed":
+        raise Permanent("the judge's server could not parse its reply")
     if reply.stop != "done":
         raise Permanent(
             "the judge's reply was cut off at the highest token limit that it can have; see max_output_tokens"

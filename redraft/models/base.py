@@ -59,7 +59,8 @@ class Request:
 class ModelReply:
     text: str = ""
     # `cut_off` reached the request's max_tokens; `full` reached a limit that more tokens would not lift.
-    stop: Literal["done", "cut_off", "full"] | None = None
+    # `malformed` is one that its own server could not parse.
+    stop: Literal["done", "cut_off", "full", "malformed"] | None = None
     # A stop reason that does not say that the reply is complete, such as vLLM's `abort`.
     aborted: str | None = None
     # The text held half of a surrogate pair, which had to be replaced.

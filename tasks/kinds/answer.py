@@ -104,7 +104,7 @@ def _finish(work: Work, improving: Attempt | None, **outcome: Any) -> Move:
 def _read(work: Work, improving: Attempt | None, reply: ModelReply) -> Answer:
     file_requests.grant(work, reply.text)
     if reply.stop != "done":
-        raise unusable(prompts.cut_off(reply))
+        raise unusable(prompts.why_incomplete(reply))
     if reply.garbled and (work.job.answer != "text" or work.job.answer_file):
         raise unusable("The reply holds half of a surrogate pair. Write each character whole.")
     if file_requests.requested(work, reply.text):

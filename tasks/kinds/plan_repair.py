@@ -11,7 +11,7 @@ from redraft.schemas.moves import Backoff, Move, Run, Stage, Wait
 from redraft.schemas.result import Reason
 from redraft.schemas.step import Prompt
 from redraft.schemas.text import one_line, storable
-from redraft.tasks.prompts import cut_off
+from redraft.tasks.prompts import why_incomplete
 from redraft.tasks.prompts.plan import for_repair
 from redraft.tasks.work import Work
 
@@ -33,7 +33,7 @@ def take_command(work: Work, reply: ModelReply) -> Move:
     history.steps += 1
     # What came before the cut may read as a whole command that the rest would have taken back.
     if reply.stop != "done":
-        return _object(work, run, cut_off(reply))
+        return _object(work, run, why_incomplete(reply))
     try:
         command = commands.read(reply.text)
         if isinstance(command, Retry | Replan):

@@ -76,8 +76,10 @@ def for_answer(
     return prompt
 
 
-def cut_off(reply: ModelReply) -> str:
+def why_incomplete(reply: ModelReply) -> str:
     """A person reads this too, and needs to know whether a higher limit would help."""
+    if reply.stop == "malformed":
+        return "The model's server could not parse the reply. Write each tool call, or the answer, in the form given."
     if reply.stop == "full" or 0 < reply.usage.output_tokens < reply.max_tokens * 0.9:
         why = "before its token limit: it filled the model's context, kept repeating itself or took too long"
     else:

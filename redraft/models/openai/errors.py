@@ -15,7 +15,7 @@ _UNPARSED = re.compile(r"Failed to parse input at pos|output that does not match
 
 
 @contextmanager
-def unparsed_as_cut_off(body: dict[str, Any], reply: ModelReply) -> Iterator[None]:
+def noting_malformed(body: dict[str, Any], reply: ModelReply) -> Iterator[None]:
     """Only a reply that is sampled anew is worth asking for again. Any other would come back the same for ever."""
     is_repeatable = body.get("temperature") == 0 or "seed" in body
     try:
@@ -23,7 +23,7 @@ def unparsed_as_cut_off(body: dict[str, Any], reply: ModelReply) -> Iterator[Non
     except RedraftError as error:
         if not (is_repeatable and _UNPARSED.search(str(error))):
             raise
-        reply.stop = "full"
+        reply.stop = "malformed"
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from redraft.models.json_tools import unparsed_calls
 from redraft.models.openai import chat, responses
 from redraft.models.openai.batches import OpenAIBatches
 from redraft.models.openai.dialect import Dialect
-from redraft.models.openai.errors import classified, require_no_refusal, unparsed_as_cut_off
+from redraft.models.openai.errors import classified, noting_malformed, require_no_refusal
 from redraft.models.openai.servers import UNKNOWN_WINDOW, Events, ModelServer, SelfHosted
 from redraft.schemas.errors import Blocked, Incomplete, Permanent
 from redraft.schemas.model_spec import ModelSpec
@@ -101,7 +101,7 @@ def stream(client: Any, name: str, dialect: Dialect, request: Request, reply: Mo
     # Reasoning leaves no mark in the stream, and some of these servers finish a reply that nobody waits for.
     reply.hides_output = True
     with (
-        unparsed_as_cut_off(body, reply),
+        noting_malformed(body, reply),
         classified(name, client, reply),
         calling(request, reply),
         api.with_streaming_response.create(

@@ -249,7 +249,9 @@ def test_what_only_looks_like_a_wrong_set_up_pauses_nothing(answer_with, solve, 
 )
 def test_a_reply_that_llama_cpp_could_never_parse_spends_an_attempt(answer_with, solve, said, settings, status):
     answer_with([{"choices": [{"delta": {"content": "Hi"}}]}, {"error": {"code": 500, "message": said}}], hi())
-    assert solve(check=SHORT, model={"name": "openai:own", **settings}, max_attempts=1).status == status
+    result = solve(check=SHORT, model={"name": "openai:own", **settings}, max_attempts=1)
+    assert result.status == status
+    assert ("could not parse the reply" in str(result.signal.findings)) == (status == "unresolved")
 
 
 def test_llama_cpp_gets_a_tools_patterns_in_words():
@@ -260,6 +262,13 @@ def test_llama_cpp_gets_a_tools_patterns_in_words():
     spec, given = ModelSpec(name="openai:own"), tool(description="A code.", pattern=r"\d+")
     assert Dialect(spec, is_llama_cpp=True).function(given) == tool(description=r"A code. Must match \d+").model_dump()
     assert Dialect(spec).function(given) == tool(description="A code.", pattern=r"\d+").model_dump()
+
+
+def test_a_judges_reply_that_cannot_be_parsed_is_not_called_cut_off(answer_with, solve):
+    answer_with(hi(), [{"error": {"code": 500, "message": "Failed to parse input at pos 2: {"}}])
+    result = solve(check={"type": "judge", "rubric": "Kind."}, model={"name": "openai:own", "temperature": 0})
+    assert result.status == "failed"
+    assert "the judge's server could not parse its reply" in result.detail
 
 
 def test_a_filter_that_gives_its_cause_is_a_refusal(serve, solve):
