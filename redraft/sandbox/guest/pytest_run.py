@@ -43,6 +43,8 @@ class Recorder:
         # Tests in other processes would be out of sight.
         if early_config.pluginmanager.hasplugin("xdist"):
             args.append("-n0")
+        # With this, a test that may stay red would keep pytest-cov from applying its threshold.
+        early_config.known_args_namespace.no_cov_on_fail = False
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_configure(self, config: pytest.Config) -> None:

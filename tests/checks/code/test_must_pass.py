@@ -147,6 +147,26 @@ def test_a_red_test_hides_no_threshold_that_the_baseline_met(before, passes):
     assert Repository(FILES | files, check("test_add.py")).judge({"calc.py": f"{MENDED}# untested\n"}).ok == passes
 
 
+# Keeps its options as pytest-cov does, from before any conftest.py is loaded.
+WAIVING = """
+def pytest_addoption(parser):
+    parser.addoption("--no-cov-on-fail", action="store_true")
+
+def pytest_load_initial_conftests(early_config):
+    global options
+    options = early_config.known_args_namespace
+"""
+
+
+def test_a_threshold_is_not_waived_for_a_red_test():
+    plugin = THRESHOLD.format("'a + b' in open('calc.py').read() and not options.no_cov_on_fail") + WAIVING
+    files = FILES | {
+        "waiving.py": plugin,
+        "pytest.ini": "[pytest]\naddopts = -p no:pytest_cov -p waiving --no-cov-on-fail",
+    }
+    assert "ended with status 1" in told(Repository(files, check("test_add.py")).judge({"calc.py": MENDED}))
+
+
 def test_a_threshold_does_not_apply_to_the_hidden_tests_alone():
     files = FILES | {"conftest.py": THRESHOLD.format("session.items[0].name == 'test_double'")}
     repository = Repository(files, {"type": "pytest", "args": ["test_add.py"], "hidden_tests": ["test_double.py"]})
