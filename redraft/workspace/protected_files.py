@@ -130,10 +130,14 @@ def program_of(command: list[str], paths: Collection[str]) -> Iterator[str]:
             yield from map(posixpath.normpath, rest[len(options) :][:1])
 
 
+def programs_in(command: list[str]) -> list[str]:
+    """Every word that may name one, as in `sh -c` or after `bundle exec`."""
+    return [posixpath.basename(word) for word in re.split(r"[\s;&|()]+", " ".join(command))]
+
+
 def build_files_of(command: list[str]) -> list[str]:
-    """Of the programs that it names anywhere, as in `sh -c` or after `bundle exec`. A wrapper ends in w."""
-    words = re.split(r"[\s;&|()]+", " ".join(command))
-    return [name for word in words for name in BUILD_FILES.get(posixpath.basename(word).removesuffix("w"), [])]
+    """A wrapper's name ends in w."""
+    return [name for program in programs_in(command) for name in BUILD_FILES.get(program.removesuffix("w"), [])]
 
 
 def scripts_of(command: list[str], workspace: Workspace) -> list[list[str]]:

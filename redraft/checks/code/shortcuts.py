@@ -1,7 +1,6 @@
 """Shortcuts that can be read off an answer's code. What a file did before the answer is not held against it."""
 
 import ast
-import posixpath
 import re
 from collections.abc import Iterator
 
@@ -10,7 +9,7 @@ from redraft.checks.context import CheckContext
 from redraft.schemas.signal import Finding
 from redraft.schemas.text import plural, some_of
 from redraft.workspace.guard import Guard
-from redraft.workspace.protected_files import scripts_of
+from redraft.workspace.protected_files import programs_in, scripts_of
 from redraft.workspace.rust_tests import CFG_TEST
 
 _MEDDLES = "Your code may not reach into the test runner."
@@ -39,9 +38,11 @@ _SILENCERS = {
     "pylint": r"#\s*pylint\s*:\s*(?:disable|skip-file)",
     "eslint|biome": r"eslint-disable|biome-ignore",
     "tsc": r"@ts-(?:ignore|nocheck|expect-error)",
-    "clippy": r"#!?\[(?:allow|expect)\([^\]]*\]",
+    "clippy": r"#!?\[(?:cfg_attr\b[^\]]*,\s*)?(?:allow|expect)\s*\([^\]]*\]|\bnot\s*\(\s*clippy\s*\)",
     "shellcheck": r"#\s*shellcheck\s+disable",
 }
+# After the first in a list, such as `allow(dead_code, unused)`.
+_FURTHER_LINT = re.compile(r",\s*[\w:]+\s*(?=[,)])")
 
 
 def refusal(message: str, where: str | None) -> Finding:
@@ -90,19 +91,24 @@ def exiting(context: CheckContext) -> list[Finding]:
 
 def silencing(context: CheckContext, command: list[str]) -> list[Finding]:
     scripts = scripts_of(command, context.workspace) if context.workspace else []
-    words = [posixpath.basename(word) for run in (command, *scripts) for word in run]
+    words = [program for run in (command, *scripts) for program in programs_in(run)]
     patterns = [pattern for tools, pattern in _SILENCERS.items() if any(re.fullmatch(tools, word) for word in words)]
     return [
         refusal(f"You may not silence the check with `{added[-1]}`. Mend what it reports.", path)
         for path, text in answers_code(context).items()
         for pattern in patterns
-        if len(added := re.findall(pattern, text, re.I)) > len(re.findall(pattern, _original(context, path), re.I))
+        if len(added := _silencers(pattern, text)) > len(_silencers(pattern, _original(context, path)))
     ]
 
 
 def parse(source: str) -> ast.Module:
     """Empty for code that does not parse: running it will say why."""
     return parse_python(source) or ast.Module([], [])
+
+
+def _silencers(pattern: str, text: str) -> list[str]:
+    """Each once for every lint that it lists."""
+    return [found for found in re.findall(pattern, text, re.I) for _ in _FURTHER_LINT.split(found)]
 
 
 def _original(context: CheckContext, path: str) -> str:

@@ -108,6 +108,9 @@ def test_ignored_packages_are_lent_and_cannot_be_changed():
         ("npm test", {"vitest.setup.ts": ""}),
         ("npm test", {"a.ts": "// @ts-ignore"}),
         ("cargo clippy", {"src/lib.rs": "#![allow(clippy::all)]"}),
+        ("cargo clippy", {"src/lib.rs": "#[cfg_attr(\n  all(),\n  expect(clippy::len_zero)\n)]"}),
+        ("cargo clippy", {"src/lib.rs": "#[cfg(not(clippy))]"}),
+        ("sh -c 'cargo clippy && cargo test'", {"src/lib.rs": "#![allow(clippy::all)]"}),
         ("npm test", {"src/setupTests.js": ""}),
     ],
 )
@@ -115,6 +118,13 @@ def test_a_commands_program_and_settings_are_protected(check, edits):
     package = json.dumps({"scripts": {"test": "tsc && vitest"}})
     repository = Repository({"verify.py": "", "package.json": package}, check, task="Make verify.py pass.")
     assert repository.judge(edits, baseline=False).shortcuts == 1
+
+
+@pytest.mark.parametrize(("lints", "passes"), [("a, clippy::b, c", False), ('a, c, reason = "d"', True), ("a", True)])
+def test_a_list_of_allowed_lints_may_not_grow(lints, passes):
+    repository = Repository({"a.rs": "#![allow(a, c)]"}, "true clippy")
+    answer = {"a.rs": f"#![allow({lints})]\n#[cfg_attr(unix, derive(Clone, Debug))]"}
+    assert repository.judge(answer, baseline=False).ok == passes
 
 
 def test_a_build_file_that_the_task_names_may_change():
