@@ -18,7 +18,7 @@ TESTS = FixedPatterns(
     testutil*.py testhelper*.py testing_util*.py testing_helper*.py *_test_data.* *_test_util*.py *_test_helper*.py
     test_*.json test_*.txt test_*.csv test_*.yaml test_*.yml test_*.sh
     *.test.* *.spec.[jt]s *.spec.[jt]sx *.spec.[cm][jt]s test.[jt]s test.[cm][jt]s *_test.go *_spec.rb *_test.rb
-    test-*.js test-*.[cm]js *[-_]test.[jt]s *[-_]test.[cm][jt]s __tests__/ __mocks__/ __snapshots__/ *.snap
+    test-*.[jt]s test-*.[cm][jt]s *[-_]test.[jt]s *[-_]test.[cm][jt]s __tests__/ __mocks__/ __snapshots__/ *.snap
     tests.rs **/t/**/*.t **/xt/**/*.t *.bats spec_helper.rb rails_helper.rb **/spec/support/
     *_spec.lua *_test.exs *_test.dart *.tests/ *.unittests/
     *_test.c *_test.cc *_test.cpp *_unittest.cc test_*.c test_*.cc test_*.cpp test_*.sql

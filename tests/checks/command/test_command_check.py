@@ -135,6 +135,7 @@ def test_a_build_file_that_the_task_names_may_change():
     ("path", "is_test"),
     [
         *((path, True) for path in ("t/a.t", "spec/spec_helper.rb", "a_test.c", "src/CalcTest.java", "A.Tests/b.cs")),
+        *((path, True) for path in ("src/test-add.ts", "test-add.mts")),
         *((path, False) for path in ("Contest.kt", "app/LabTest.php", "new.ejs.t", "spec/a.yaml")),
     ],
 )
