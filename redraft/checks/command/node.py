@@ -38,7 +38,12 @@ class _TestLine(NamedTuple):
 
 
 def with_report(command: list[str]) -> list[str] | None:
-    return command if "--test" in command else None
+    """The `dot` reporter names no test that passes, and only two of the others can be read."""
+    if "--test" not in command:
+        return None
+    line = re.sub(r"(?<=\0--test-reporter[=\0])dot(?![^\0])", "spec", "\0".join(command))
+    reporters = re.findall(r"\0--test-reporter[=\0]([^\0]*)", line)
+    return line.split("\0") if not reporters or {"spec", "tap"}.intersection(reporters) else None
 
 
 def read(output: str, workspace: Workspace) -> RunnerReport | None:

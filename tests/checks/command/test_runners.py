@@ -236,6 +236,13 @@ def test_node_is_held_to_each_test(options):
     assert "before it had run any test" in told(repository.judge({"add.mjs": NODE["add.mjs"] + "process.exit(0)"}))
 
 
+@pytest.mark.parametrize(("flag", "reads"), [("=dot", True), (" dot", True), ("=junit", False)])
+def test_a_right_answer_passes_under_nodes_other_reporters(flag, reads):
+    repository = Repository(NODE, f"node --test --test-reporter{flag} test/add.test.mjs")
+    assert bool(repository.baseline.facts.get("ran")) == reads
+    assert repository.judge({"add.mjs": "export const add = (a, b) => a + b;\n"}).ok
+
+
 @pytest.mark.parametrize("first", ["spec", "tap", "cargo"])
 def test_every_run_in_a_command_counts(first):
     node = "node --test --test-reporter={} test/{}.test.mjs"
