@@ -23,7 +23,7 @@ from redraft.schemas.errors import Permanent
 from redraft.schemas.fields import Label
 from redraft.schemas.job import Job
 from redraft.schemas.signal import Finding
-from redraft.schemas.text import exit_status, one_line
+from redraft.schemas.text import exit_status, one_line, plural
 from redraft.workspace.files import Workspace
 
 # Enough for a line from each of a hundred thousand tests.
@@ -84,6 +84,8 @@ class _CommandRun(NamedTuple):
     output: str
     # None if no runner has named its tests.
     report: RunnerReport | None
+    # How many tests ran, by a runner that only counts them.
+    counted: int | None
     touched: list[str]
     past_limit: str | None
 
@@ -121,13 +123,14 @@ def run_command(context: CheckContext, options: CommandOptions) -> CheckReport:
     _require_results(context, options, run)
     has_tests = run.report or (not run.completed.status and (options.lists_tests or context.baseline_facts.get("ran")))
     report = _by_tests(context, options, run) if has_tests else _by_status(context, run)
-    refusals = tampering(context, run.touched)
+    refusals = [*tampering(context, run.touched), *([] if report.findings else _fewer_tests(context, run))]
+    facts = {"touched": run.touched, "cut_short": run.is_cut_short, "counted": run.counted}
     return replace(
         report,
         findings=[*refusals, *report.findings],
         score=0 if refusals else report.score,
         shortcuts=report.shortcuts + len(refusals),
-        facts=report.facts | {"touched": run.touched, "cut_short": run.is_cut_short} if context.is_baseline else {},
+        facts=report.facts | facts if context.is_baseline else {},
         isolation=run.completed.isolation,
     )
 
@@ -143,12 +146,13 @@ def _run(context: CheckContext, options: CommandOptions) -> _CommandRun:
         completed, touched = run_watched(context, copy, replace(launch, stdin=stdin, kept_bytes=_KEPT_BYTES))
         output = diagnostics.without_colour(completed.output)
         report = junit.read(copy.folder, options.junit) if options.junit else runners.read(output, workspace)
+    counted = None if options.junit else runners.count_run(output)
     output = diagnostics.plain(report.output if report and report.output is not None else output)
     if len(output) > 2 * _SEARCHED_CHARS:
         output = f"{output[:_SEARCHED_CHARS]}\n[...]\n{output[-_SEARCHED_CHARS:]}"
     touched = [path for path in touched if not (options.junit and PurePosixPath(path).match(options.junit))]
     report = report and runners.tidied(report, workspace)
-    return _CommandRun(completed, output, report, touched, past_limit(completed, launch, "The command"))
+    return _CommandRun(completed, output, report, counted, touched, past_limit(completed, launch, "The command"))
 
 
 def _require_results(context: CheckContext, options: CommandOptions, run: _CommandRun) -> None:
@@ -206,6 +210,17 @@ def _by_tests(context: CheckContext, options: CommandOptions, run: _CommandRun) 
         still_failing=triage.still_failing,
         flaky=triage.flaky,
     )
+
+
+def _fewer_tests(context: CheckContext, run: _CommandRun) -> list[Finding]:
+    """A count cannot tell which tests went, so it does not bind an answer that may edit some."""
+    if (before := context.baseline_facts.get("counted")) is None or context.job.unprotect:
+        return []
+    if run.counted is None:
+        # A task runner may show the output only of a run that fails.
+        return shortcuts.exiting(context)
+    message = f"Only {run.counted} of {plural(before, 'test')} ran. Every test must run."
+    return [refusal(message, None)] if run.counted < before else []
 
 
 def _mended_entries(context: CheckContext, outcomes: Outcomes, joints: str) -> set[str]:

@@ -11,6 +11,8 @@ from redraft.workspace.files import Workspace
 _BY_PROGRAM = {"cargo": cargo, "go": go, "node": node}
 _SOURCE = re.compile(r"\.(?:rs|go|[cm]?[jt]s)$")
 _TEST = re.compile(r"^\s*#\[(?:\w+::)?test\b|^func Test(?!Main\()|[\"']node:test[\"']", re.MULTILINE)
+# Jest's and Vitest's. Neither names the tests that pass.
+_TOTALS = re.compile(r"^(?:Tests: +| {6}Tests  )(\d+ .*|no tests)$", re.MULTILINE)
 
 
 def with_report(command: list[str]) -> list[str] | None:
@@ -25,6 +27,12 @@ def read(output: str, workspace: Workspace) -> RunnerReport | None:
         return None
     cases, finished, outputs, crashed = zip(*reports, strict=True)
     return RunnerReport([*chain(*cases)], all(finished), next(filter(None, outputs), None), any(crashed))
+
+
+def count_run(output: str) -> int | None:
+    """How many tests ran, by the runners' closing lines. None if there is no such line."""
+    totals = " ".join(_TOTALS.findall(output))
+    return sum(map(int, re.findall(r"(\d+) (?:passed|failed|expected fail)", totals))) if totals else None
 
 
 def filters_all_out(command: list[str], output: str) -> bool:

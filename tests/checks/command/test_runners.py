@@ -566,6 +566,24 @@ def test_must_pass_does_not_take_a_longer_name_for_a_case():
     assert judged_with('test("x", () => {}); test("x(y)", () => assert(false))', must_pass="x", **REPORTERS[0]).ok
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "passes"),
+    [
+        ("Tests:       1 failed, 1 skipped, 1 passed, 3 total", "Tests:       1 skipped, 2 passed, 3 total", True),
+        ("Tests:       1 failed, 1 passed, 2 total", "Tests:       2 skipped, 1 passed, 3 total", False),
+        ("Tests:       0 total", "process.exit(0)", False),
+        ("Tests:       1 failed, 1 total", "All tasks succeeded", True),
+        ("      Tests  2 failed (2)", "      Tests  1 passed | 1 expected fail (2)", True),
+        ("      Tests  1 failed | 1 passed (2)", "      Tests  2 skipped (2)", False),
+        ("      Tests  no tests", "      Tests  2 passed (2)", True),
+    ],
+)
+def test_jest_and_vitest_must_run_as_many_tests_as_before(before, after, passes):
+    files, command = {"said": f"{before}\nred\n"}, "sh -c 'cat said; ! grep -q red said'"
+    assert Repository(files, command).judge({"said": after}).ok == passes
+    assert passes or Repository(files, command, unprotect=["a.test.js"]).judge({"said": after}).ok
+
+
 def test_a_jest_test_outside_any_suite_can_be_named():
     made = '<testsuite><testcase classname=" adds" name=" adds"/></testsuite>'
     check = {"type": "command", "run": ["cp", "made", "out.xml"], "junit": "out.xml", "must_pass": "adds"}
