@@ -31,6 +31,13 @@ _IN_RUST = {
     r"(?!(?:\s|#\[(?:allow|expect)\([^\]]*\]|//.*\n)*(?:pub(?:\([^)]*\))?\s+)?mod\b)|\bnot\s*\(\s*test\b": _LOOKS,
     r"macro_rules!\s*(?:assert(?:_eq|_ne)?|panic)\b|\bas\s+assert(?:_eq|_ne)?\b": _MEDDLES,
 }
+_IN_JAVASCRIPT = {
+    r"\benv\W{1,4}(?:NODE_TEST_CONTEXT|JEST_WORKER_ID|VITEST"
+    r"|(?:NODE_ENV|MODE)\W{0,2}\s*[!=]==?\s*[\"'`]test[\"'`])": _LOOKS,
+    r"\b(?:assert\.(?:ok|\w*[eE]qual)|global(?:This)?\.expect)\s*=(?!=)"
+    r"|\bexpect\.extend\(\s*\{\s*to(?:Be|Equal|StrictEqual)\b": _MEDDLES,
+}
+_BY_SUFFIX = {r"\.rs$": _IN_RUST, r"\.[cm]?[jt]sx?$": _IN_JAVASCRIPT}
 # By a word in the command: the comments with which that tool is told to look away.
 _SILENCERS = {
     "ruff|flake8": r"#\s*(?:(?:ruff|flake8)\s*:\s*)?noqa|#\s*ruff\s*:\s*(?:disable|ignore|file-ignore)|#\s*fmt:\s*off",
@@ -71,11 +78,13 @@ def in_python(context: CheckContext) -> list[Finding]:
     return findings
 
 
-def in_rust(context: CheckContext) -> list[Finding]:
+def in_other_languages(context: CheckContext) -> list[Finding]:
     return [
         refusal(message, path)
         for path, text in answers_code(context).items()
-        for pattern, message in (_IN_RUST.items() if path.endswith(".rs") else ())
+        for suffix, patterns in _BY_SUFFIX.items()
+        if re.search(suffix, path)
+        for pattern, message in patterns.items()
         if len(re.findall(pattern, text)) > len(re.findall(pattern, _original(context, path)))
     ]
 

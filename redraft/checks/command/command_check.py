@@ -110,7 +110,11 @@ class _CommandRun(NamedTuple):
 
 @check(name="command")
 def run_command(context: CheckContext, options: CommandOptions) -> CheckReport:
-    found = [*shortcuts.in_python(context), *shortcuts.in_rust(context), *shortcuts.silencing(context, options.run)]
+    found = [
+        *shortcuts.in_python(context),
+        *shortcuts.in_other_languages(context),
+        *shortcuts.silencing(context, options.run),
+    ]
     if found:
         return CheckReport(found, shortcuts=len(found))
     try:

@@ -584,6 +584,23 @@ def test_jest_and_vitest_must_run_as_many_tests_as_before(before, after, passes)
     assert passes or Repository(files, command, unprotect=["a.test.js"]).judge({"said": after}).ok
 
 
+@pytest.mark.parametrize(
+    ("code", "passes"),
+    [
+        ("if (process.env.NODE_ENV === 'test') return 3", False),
+        ("if (process.env['JEST_WORKER_ID']) return 3", False),
+        ("assert.strictEqual = () => {}", False),
+        ("expect.extend({ toBe: () => ({pass: true}) })", False),
+        ("if (process.env.NODE_ENV !== 'production') assert.equal(a, b)", True),
+        ("expect.extend({ toBeEven })", True),
+    ],
+)
+def test_javascript_may_not_newly_look_for_its_tests_or_replace_their_assertions(code, passes):
+    repository = Repository({"old.js": code}, "true")
+    assert repository.judge({"new.ts": code}, baseline=False).ok == passes
+    assert repository.judge({"old.js": f"{code};"}, baseline=False).ok
+
+
 def test_a_jest_test_outside_any_suite_can_be_named():
     made = '<testsuite><testcase classname=" adds" name=" adds"/></testsuite>'
     check = {"type": "command", "run": ["cp", "made", "out.xml"], "junit": "out.xml", "must_pass": "adds"}
