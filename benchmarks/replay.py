@@ -1,7 +1,7 @@
 """Replays real fixes through `redraft fix`.
 
     python -m benchmarks.replay REPOSITORY COMMIT [--prepare SHELL] [--set FIELD=VALUE] -- COMMAND...
-    python -m benchmarks.replay --cases FILE        # those arguments, a line for each commit
+    python -m benchmarks.replay --cases FILE        # those arguments, a line for each commit, as in real_fixes.txt
 
 In a clone, the commit keeps its tests and loses its change to the source. That change is then the scripted reply, so
 this measures Redraft and no model: whether a right fix passes, and whether the first prompt held the lines to change.
@@ -61,9 +61,9 @@ def git(folder, *args):
     return subprocess.run(["git", *args], cwd=folder, check=True, capture_output=True).stdout.decode()
 
 
-def check_out(case, folder):
+def check_out(case, repository, folder):
     """Clone the commit without its change to the source, and return that change."""
-    git(".", "clone", "--quiet", "--shared", "--no-checkout", case.repository, folder)
+    git(".", "clone", "--quiet", "--shared", "--no-checkout", repository, folder)
     git(folder, "checkout", "--quiet", "--detach", case.commit)
     words = git(folder, "diff", "--name-status", "--no-renames", "-z", "HEAD^", "HEAD").split("\0")
     edits = []
@@ -131,7 +131,7 @@ def is_held(edit, prompt):
 
 
 def replay(case, folder, options):
-    edits = check_out(case, folder)
+    edits = check_out(case, (options.clones / case.repository).resolve(), folder)
     env = {"PYTHONPATH": str(options.against or ROOT), "REDRAFT_HOME": f"{folder}-home"}
     env |= {"REDRAFT_BROKER_URL": "", "REDRAFT_DATABASE_URL": ""}
 
@@ -167,11 +167,12 @@ def text_of(file):
 
 def parse(words):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("repository", nargs="?", type=lambda path: Path(path).resolve())
+    parser.add_argument("repository", nargs="?")
     parser.add_argument("commit", nargs="?")
     parser.add_argument("--prepare", metavar="SHELL", help="what to run in the clone first, such as `npm install`")
     parser.add_argument("--set", action="append", default=[], metavar="FIELD=VALUE", help="as for `redraft fix`")
     parser.add_argument("--cases", type=Path, metavar="FILE")
+    parser.add_argument("--clones", type=Path, default=Path(), metavar="FOLDER", help="where the repositories are")
     parser.add_argument("--model", metavar="NAME")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="a new folder, for the clones and their traces")
     add_against(parser)
