@@ -248,6 +248,10 @@ def test_pools():
     with multiprocessing.get_context("fork").Pool(2) as pool, ThreadPoolExecutor() as threads:
         assert pool.map(double, [1]) == list(threads.map(double, [1])) == [2]
 
+def test_main_module():
+    import __main__
+    assert (__main__.__file__, __main__.__spec__.name) == (sys.argv[0], "pytest.__main__")
+
 def test_plugins(worker_id):
     assert worker_id
 

@@ -11,6 +11,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Generator, Iterator
 from contextlib import suppress
+from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
 from traceback import walk_tb
@@ -194,7 +195,10 @@ def run(task: dict[str, Any]) -> int:
     monitor.begin(task["folder"], task["edited"], recorder.note)
     recorder.note("started")
     args = ["--rootdir=.", "--tb=short", "-q", "--continue-on-collection-errors", *task["command"]]
-    sys.argv[:] = [str(Path(pytest.__file__).with_name("__main__.py")), *args]
+    # As under `python -m pytest`. Libraries that start processes look at these.
+    main = sys.modules["__main__"]
+    main.__file__, main.__spec__ = str(Path(pytest.__file__).with_name("__main__.py")), find_spec("pytest.__main__")
+    sys.argv[:] = [main.__file__, *args]
     try:
         return int(pytest.main(args, plugins=[recorder]))
     except SystemExit as error:
