@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from redraft.sandbox import readable_paths, runners
-from redraft.sandbox.guest import boot
+from redraft.sandbox.guest import boot, causes
 from redraft.sandbox.guest.runner import RUN, STOP
 from redraft.sandbox.guest.scratch import remove
 from redraft.sandbox.runners import Runner
@@ -160,6 +160,7 @@ def run(launch: Launch, settings: Settings, deadline: Deadline) -> CompletedRun:
     for folder in (launch.home, scratch / "shm"):
         folder.mkdir(exist_ok=True)
     (scratch / "stdin").write_text(launch.stdin, "utf-8", "replace")
+    known_causes = causes.known(launch.file_bytes, confined=bool(abi))
     with runners.borrow(launch.python, purposes, deadline) as runner, ExitStack() as stack:
         output, record = (stack.enter_context(closing(_Pipe(kept))) for kept in (launch.kept_bytes, MAX_OUTPUT_BYTES))
         network = _network(launch, runner)
@@ -171,7 +172,8 @@ def run(launch: Launch, settings: Settings, deadline: Deadline) -> CompletedRun:
                 config |= seccomp.config(abi, network=network)
                 rules = landlock.ruleset(abi, **_access(launch, runner, settings), network=network == "open")
                 ruleset = [sent.enter_context(rules)]
-            files = [_as_file(message, scratch, sent) for message in (config, _task(launch, runner, seal))]
+            task = _task(launch, runner, seal) | {"causes": known_causes}
+            files = [_as_file(message, scratch, sent) for message in (config, task)]
             stdin = sent.enter_context((scratch / "stdin").open("rb")).fileno()
             socket.send_fds(runner.socket, [RUN], [*files, stdin, output.inlet, record.inlet, *ruleset])
         exceeded = _wait(runner, [output, record], launch.seconds, deadline)
@@ -192,6 +194,7 @@ def run(launch: Launch, settings: Settings, deadline: Deadline) -> CompletedRun:
     )
     if reply["status"]:
         require_disk_space(scratch, text + lines, launch.file_bytes)
+        text += causes.of(text, known_causes)
     events, forged = _unseal(lines, seal)
     opened = {"closed": "", "open": ", network"}.get(network, f", {network}")
     isolation = f"landlock {abi}, seccomp{opened}" if abi else "none"

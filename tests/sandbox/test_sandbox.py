@@ -133,6 +133,7 @@ def test_other_processes_are_out_of_reach(landlock, exits):
         f"resource.prlimit({other.pid}, resource.RLIMIT_NOFILE, (0, 0))",
     ]
     assert_all("denied", lines)
+    assert_all("denied", lines[:1], readable=[Path("/proc")])
     assert other.poll() is None
 
 
@@ -169,6 +170,31 @@ def test_a_run_is_stopped_at_a_limit(code, options, limit):
 
 def test_a_file_cannot_grow_past_its_limit():
     assert_all("denied", [f"open('big', 'w').truncate({process.MAX_FILE_BYTES + 1})"])
+
+
+_OWN_MEMORY = [sys.executable, "-c", "import psutil; psutil.Process().memory_info()"]
+
+
+def test_a_failure_names_the_rule_behind_it():
+    tests = f"""\
+import os, subprocess
+def test_memory(): bytearray(2**33)
+def test_file(tmp_path): open(tmp_path / "big", "w").truncate(2**30)
+def test_terminal(): os.openpty()
+def test_child(): assert not subprocess.call({_OWN_MEMORY})
+def test_own_fault(): assert MemoryError is os.openpty
+"""
+    findings = Repository({"test_it.py": tests}).baseline.findings
+    causes = [finding.message.partition("\nThe sandbox ")[2] for finding in findings]
+    for cause, words in zip(causes[:-1], ["`memory_mb`", "256 MB", "no terminals", "`readable`"], strict=True):
+        assert words in cause
+    assert not causes[-1]
+
+
+def test_a_command_is_told_what_opens_proc_to_its_children():
+    code = f"import subprocess; subprocess.check_call({_OWN_MEMORY})"
+    assert "Listing `/proc` under" in run(code).output
+    assert run(code, readable=[Path("/proc")]).status == 0
 
 
 @pytest.mark.parametrize("mode", ["auto", "none"])

@@ -20,7 +20,7 @@ from unittest import SkipTest
 
 import pytest
 
-from . import executed, monitor, shadows
+from . import causes, executed, monitor, shadows
 from .boot import RECORD
 from .record import record_writer
 
@@ -33,6 +33,7 @@ class Recorder:
     def __init__(self, task: dict[str, Any]):
         self._only, self._folder, self._seal = task["only"], task["folder"], task["seal"]
         self._traced: list[str] | None = task["traced"]
+        self._causes: dict[str, str] = task["causes"]
         self._failed: set[str] = set()
         self._own_failures: int | None = None
         self._subtests: dict[str, Iterator[int]] = defaultdict(lambda: count(1))
@@ -167,7 +168,9 @@ class Recorder:
         self._failed.add(report.nodeid)
         traceback = report.longreprtext
         error = "\n".join(line[1:].strip() for line in traceback.splitlines() if line.startswith("E "))
-        self.note("failed", test=report.nodeid, traceback=_cut(traceback), error=_cut(error or traceback))
+        # The error of a process that the test started is only in what that printed.
+        cause = causes.of(f"{report.capstderr}\n{traceback}", self._causes)
+        self.note("failed", test=report.nodeid, traceback=_cut(traceback) + cause, error=_cut(error or traceback))
 
 
 def _lacks_fixtures(item: Any) -> bool:
