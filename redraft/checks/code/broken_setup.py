@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from redraft.checks.context import CheckContext
+from redraft.sandbox.guest.causes import CLOSED_PROC, NO_TERMINAL
 from redraft.sandbox.process import why_noexec
 from redraft.schemas.errors import InputError, Permanent
 from redraft.schemas.job import Job
@@ -69,6 +70,10 @@ _REMEDIES = {
     r"PHPUnit requires the .* extension": "install them, or list the folder of PHP's settings under `readable`",
     r"Failed to open tmp file /tmp/gtest_captured": "death tests write to /tmp, so leave them out with --gtest_filter",
     r"AddressSanitizer failed to allocate|LeakSanitizer has encountered a fatal error": "build without the sanitizer",
+    NO_TERMINAL: "the sandbox has no terminals, so leave out the tests that open one",
+    rf"^(?!.*\bWARN\b).*\[Errno 13\] {CLOSED_PROC}": (
+        "list `/proc` under `readable`, which also shows the check other processes' command lines"
+    ),
     r"^(?!.*\bWARN\b).*(?:\[Errno 13\] Permission denied: b?|EACCES: permission denied, \w+ )'/[^']+'"
     r"|^make(?:\[\d+\])?: [\w-]+: Permission denied|AccessDeniedException: /|Permission denied @ \w+ - /\w+/"
     r"|/(?:R/etc|etc/R|texmf)/\S+: Permission denied": (

@@ -6,6 +6,9 @@ import re
 
 _SEARCHED_CHARS = 200_000
 
+NO_TERMINAL = r"(?:open|fork)pty\(.*\n(?:[ ~^]+\n)?(?:E +)?PermissionError|OSError: out of pty devices"
+CLOSED_PROC = r"Permission denied: b?'/(?:proc|dev/fd)\b"
+
 _LIMITS = {
     r"^(?:E +)?[\w.]*MemoryError\b|can't start new thread$": (
         "The sandbox limits what a process reserves, threads' stacks included, according to the check's `memory_mb`."
@@ -15,13 +18,11 @@ _LIMITS = {
     ),
 }
 _CONFINEMENT = {
-    r"^(?:E +)?psutil\.AccessDenied\b|Permission denied: b?'/(?:proc|dev/fd)\b": (
+    rf"^(?:E +)?psutil\.AccessDenied\b|{CLOSED_PROC}": (
         "The sandbox closes most of /proc. Listing `/proc` under the check's `readable` opens it, "
         "other processes' command lines included."
     ),
-    r"(?:open|fork)pty\(.*\n(?:[ ~^]+\n)?(?:E +)?PermissionError|OSError: out of pty devices": (
-        "The sandbox has no terminals, so a test that opens one cannot pass in it."
-    ),
+    NO_TERMINAL: "The sandbox has no terminals, so a test that opens one cannot pass in it.",
 }
 
 
