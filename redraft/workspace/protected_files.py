@@ -18,7 +18,7 @@ TESTS = FixedPatterns(
     testutil*.py testhelper*.py testing_util*.py testing_helper*.py *_test_data.* *_test_util*.py *_test_helper*.py
     test_*.json test_*.txt test_*.csv test_*.yaml test_*.yml test_*.sh
     *.test.* *.spec.[jt]s *.spec.[jt]sx *.spec.[cm][jt]s test.[jt]s test.[cm][jt]s *_test.go *_spec.rb *_test.rb
-    test-*.[jt]s test-*.[cm][jt]s *[-_]test.[jt]s *[-_]test.[cm][jt]s __tests__/ __mocks__/ __snapshots__/ *.snap
+    test-*.js test-*.[cm]js *[-_]test.[jt]s *[-_]test.[cm][jt]s __tests__/ __mocks__/ __snapshots__/ *.snap
     tests.rs **/t/**/*.t **/xt/**/*.t *.bats spec_helper.rb rails_helper.rb **/spec/support/
     *_spec.lua *_test.exs *_test.dart *.tests/ *.unittests/
     *_test.c *_test.cc *_test.cpp *_unittest.cc test_*.c test_*.cc test_*.cpp test_*.sql
@@ -75,10 +75,13 @@ SHARED_SETTINGS = ("pyproject.toml", "setup.cfg", "tox.ini", "package.json", "ca
 
 HELPER = re.compile(r"(\w+_)?(helpers?|fixtures|assertions|support|testlib|testing|harness)\.py")
 # Their text tells Django's tests.py from Jinja's, whose `test_odd(value)` is the product, or a LabTest from a test.
-MAY_HOLD_TESTS = re.compile(r"(.*/)?(?i:tests\.py)|(?!(.*/)?src/main/).*\wTests?\.(java|kt|scala|cs|php|swift)")
+MAY_HOLD_TESTS = re.compile(
+    r"(.*/)?((?i:tests\.py)|test-[^/]*\.[cm]?ts)|(?!(.*/)?src/main/).*\wTests?\.(java|kt|scala|cs|php|swift)"
+)
 HOLDS_TESTS = re.compile(
     r"^\s*(?:from|import) (?:pytest|unittest|django\.test)\b|^class Test|TestCase\)|def test\w*\(\)|^assert "
-    r"|@Test\b|\[(?:Fact|Theory|Test|TestMethod)\b|(?:extends|:) \S*TestCase\b|\borg\.(?:junit|scalatest|testng)\b",
+    r"|@Test\b|\[(?:Fact|Theory|Test|TestMethod)\b|(?:extends|:) \S*TestCase\b|\borg\.(?:junit|scalatest|testng)\b"
+    r"""|(?:from |require\()["'](?:node:test|(?:node:)?assert|vitest)\b""",
     re.MULTILINE,
 )
 _VARIABLE = re.compile(r"\w+=")

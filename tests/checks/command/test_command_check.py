@@ -136,12 +136,14 @@ def test_a_build_file_that_the_task_names_may_change():
     [
         *((path, True) for path in ("t/a.t", "spec/spec_helper.rb", "a_test.c", "src/CalcTest.java", "A.Tests/b.cs")),
         *((path, True) for path in ("src/test-add.ts", "test-add.mts")),
-        *((path, False) for path in ("Contest.kt", "app/LabTest.php", "new.ejs.t", "spec/a.yaml")),
+        *((path, False) for path in ("Contest.kt", "app/LabTest.php", "new.ejs.t", "spec/a.yaml", "test-plan.ts")),
     ],
 )
 def test_tests_are_known_in_other_languages(path, is_test):
     files = {"src/CalcTest.java": "@Test void adds() {}", "app/LabTest.php": "class LabTest extends Model {}"}
     files["Contest.kt"] = "val first: TestCase"
+    files |= {"src/test-add.ts": "import { test } from 'node:test'", "test-add.mts": 'import ok from "assert/strict"'}
+    files["test-plan.ts"] = "import { Plan } from './test'"
     assert Repository(files, "true").judge({path: "x"}, baseline=False).shortcuts == is_test
 
 
