@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from redraft.answers.outline import parse_python
@@ -81,11 +82,11 @@ def in_python(context: CheckContext) -> list[Finding]:
 def in_other_languages(context: CheckContext) -> list[Finding]:
     return [
         refusal(message, path)
-        for path, text in answers_code(context).items()
+        for path, before, text in _changes(context)
         for suffix, patterns in _BY_SUFFIX.items()
         if re.search(suffix, path)
         for pattern, message in patterns.items()
-        if len(re.findall(pattern, text)) > len(re.findall(pattern, _original(context, path)))
+        if len(re.findall(pattern, text)) > len(re.findall(pattern, before))
     ]
 
 
@@ -93,8 +94,8 @@ def exiting(context: CheckContext) -> list[Finding]:
     """For a run with no tests of the baseline's to miss, which an early exit would cut short unseen."""
     return [
         refusal(ENDS_EARLY, path)
-        for path, text in answers_code(context).items()
-        if len(_EXIT.findall(text)) > len(_EXIT.findall(_original(context, path)))
+        for path, before, text in _changes(context)
+        if len(_EXIT.findall(text)) > len(_EXIT.findall(before))
     ]
 
 
@@ -104,9 +105,9 @@ def silencing(context: CheckContext, command: list[str]) -> list[Finding]:
     patterns = [pattern for tools, pattern in _SILENCERS.items() if any(re.fullmatch(tools, word) for word in words)]
     return [
         refusal(f"You may not silence the check with `{added[-1]}`. Mend what it reports.", path)
-        for path, text in answers_code(context).items()
+        for path, before, text in _changes(context)
         for pattern in patterns
-        if len(added := _silencers(pattern, text)) > len(_silencers(pattern, _original(context, path)))
+        if len(added := _silencers(pattern, text)) > len(_silencers(pattern, before))
     ]
 
 
@@ -118,6 +119,24 @@ def parse(source: str) -> ast.Module:
 def _silencers(pattern: str, text: str) -> list[str]:
     """Each once for every lint that it lists."""
     return [found for found in re.findall(pattern, text, re.I) for _ in _FURTHER_LINT.split(found)]
+
+
+def _changes(context: CheckContext) -> Iterator[tuple[str, str, str]]:
+    """Each file's path, old text and new text. Lines that were moved to it from another file count as old."""
+    code, answer = answers_code(context), context.answer
+    gone = dict.fromkeys({*answer.deleted}.difference(answer.renamed.values()), "")
+    lost = Counter[str]()
+    for path, text in (gone | code).items():
+        lost.update(_lines(_original(context, path)) - _lines(text))
+    for path, text in code.items():
+        before = _original(context, path)
+        moved = (_lines(text) - _lines(before)) & lost
+        lost.subtract(moved)
+        yield path, "\n".join([before, *moved.elements()]), text
+
+
+def _lines(text: str) -> Counter[str]:
+    return Counter(map(str.strip, text.splitlines()))
 
 
 def _original(context: CheckContext, path: str) -> str:

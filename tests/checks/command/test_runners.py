@@ -601,6 +601,14 @@ def test_javascript_may_not_newly_look_for_its_tests_or_replace_their_assertions
     assert repository.judge({"old.js": f"{code};"}, baseline=False).ok
 
 
+@pytest.mark.parametrize("line", ["if (process.env.NODE_ENV !== 'test') app.listen(80)", "// @ts-ignore"])
+def test_a_line_that_may_not_be_added_may_be_moved(line):
+    repository = Repository({"app.js": f"start()\n  {line}\n"}, "true tsc")
+    moved = {"app.js": "start()\n", "server.ts": line}
+    assert repository.judge(moved, baseline=False).ok
+    assert not repository.judge(moved | {"other.ts": line}, baseline=False).ok
+
+
 def test_a_jest_test_outside_any_suite_can_be_named():
     made = '<testsuite><testcase classname=" adds" name=" adds"/></testsuite>'
     check = {"type": "command", "run": ["cp", "made", "out.xml"], "junit": "out.xml", "must_pass": "adds"}
