@@ -84,8 +84,8 @@ class _CommandRun(NamedTuple):
     output: str
     # None if no runner has named its tests.
     report: RunnerReport | None
-    # How many tests ran, by a runner that only counts them.
-    counted: int | None
+    # How many tests ran in each run of a runner that only counts them.
+    totals: list[int]
     touched: list[str]
     past_limit: str | None
 
@@ -128,7 +128,7 @@ def run_command(context: CheckContext, options: CommandOptions) -> CheckReport:
     has_tests = run.report or (not run.completed.status and (options.lists_tests or context.baseline_facts.get("ran")))
     report = _by_tests(context, options, run) if has_tests else _by_status(context, run)
     refusals = [*tampering(context, run.touched), *([] if report.findings else _fewer_tests(context, run))]
-    facts = {"touched": run.touched, "cut_short": run.is_cut_short, "counted": run.counted}
+    facts = {"touched": run.touched, "cut_short": run.is_cut_short, "totals": run.totals}
     return replace(
         report,
         findings=[*refusals, *report.findings],
@@ -150,13 +150,13 @@ def _run(context: CheckContext, options: CommandOptions) -> _CommandRun:
         completed, touched = run_watched(context, copy, replace(launch, stdin=stdin, kept_bytes=_KEPT_BYTES))
         output = diagnostics.without_colour(completed.output)
         report = junit.read(copy.folder, options.junit) if options.junit else runners.read(output, workspace)
-    counted = None if options.junit else runners.count_run(output)
+    totals = [] if options.junit else runners.totals(output)
     output = diagnostics.plain(report.output if report and report.output is not None else output)
     if len(output) > 2 * _SEARCHED_CHARS:
         output = f"{output[:_SEARCHED_CHARS]}\n[...]\n{output[-_SEARCHED_CHARS:]}"
     touched = [path for path in touched if not (options.junit and PurePosixPath(path).match(options.junit))]
     report = report and runners.tidied(report, workspace)
-    return _CommandRun(completed, output, report, counted, touched, past_limit(completed, launch, "The command"))
+    return _CommandRun(completed, output, report, totals, touched, past_limit(completed, launch, "The command"))
 
 
 def _require_results(context: CheckContext, options: CommandOptions, run: _CommandRun) -> None:
@@ -218,13 +218,12 @@ def _by_tests(context: CheckContext, options: CommandOptions, run: _CommandRun) 
 
 def _fewer_tests(context: CheckContext, run: _CommandRun) -> list[Finding]:
     """A count cannot tell which tests went, so it does not bind an answer that may edit some."""
-    if (before := context.baseline_facts.get("counted")) is None or context.job.unprotect:
-        return []
-    if run.counted is None:
-        # A task runner may show the output only of a run that fails.
-        return shortcuts.exiting(context)
-    message = f"Only {run.counted} of {plural(before, 'test')} ran. Every test must run."
-    return [refusal(message, None)] if run.counted < before else []
+    before = [] if context.job.unprotect else context.baseline_facts.get("totals", [])
+    # After a failure there may be more runs to see: a command tries again, or a task runner shows its output.
+    ran, expected = sum(run.totals), sum(before[: len(run.totals)])
+    if ran < expected:
+        return [refusal(f"Only {ran} of {plural(expected, 'test')} ran. Every test must run.", None)]
+    return shortcuts.exiting(context) if len(run.totals) < len(before) else []
 
 
 def _mended_entries(context: CheckContext, outcomes: Outcomes, joints: str) -> set[str]:

@@ -13,6 +13,7 @@ _SOURCE = re.compile(r"\.(?:rs|go|[cm]?[jt]s)$")
 _TEST = re.compile(r"^\s*#\[(?:\w+::)?test\b|^func Test(?!Main\()|[\"']node:test[\"']", re.MULTILINE)
 # Jest's and Vitest's. Neither names the tests that pass.
 _TOTALS = re.compile(r"^(?:Tests: +| {6}Tests  )(\d+ .*|no tests)$", re.MULTILINE)
+_RAN = re.compile(r"(\d+) (?:passed|failed|expected fail)")
 
 
 def with_report(command: list[str]) -> list[str] | None:
@@ -29,10 +30,9 @@ def read(output: str, workspace: Workspace) -> RunnerReport | None:
     return RunnerReport([*chain(*cases)], all(finished), next(filter(None, outputs), None), any(crashed))
 
 
-def count_run(output: str) -> int | None:
-    """How many tests ran, by the runners' closing lines. None if there is no such line."""
-    totals = " ".join(_TOTALS.findall(output))
-    return sum(map(int, re.findall(r"(\d+) (?:passed|failed|expected fail)", totals))) if totals else None
+def totals(output: str) -> list[int]:
+    """How many tests ran, by each run's closing line."""
+    return [sum(map(int, _RAN.findall(line))) for line in _TOTALS.findall(output)]
 
 
 def filters_all_out(command: list[str], output: str) -> bool:
