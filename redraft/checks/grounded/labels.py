@@ -34,7 +34,7 @@ _TERM = re.compile(
 _ITEM = re.compile(r" *\d\d? [a-z]+ [a-z]")
 # What may be a list's own number. OCR may put a space before the cents of 45.00.
 _MARKER = re.compile(r"^(\d{1,3})\. +(?!00\b)(?=\S)", re.MULTILINE)
-_WORD = re.compile(rf"(?!{CURRENCY}(?![a-z]))[\"'(]?[^\W\d]")
+_AMOUNT = re.compile(rf"{CURRENCY} ?\d|\d+[.,]\d")
 # The rest of a label up to its colon, and then a text up to the next cell or label.
 _TEXT = re.compile(
     r"(?:(?: [^\W\d]+){0,3}\.? ?:)?[\s:|=#.*-]*+(?P<text>.*?)(?:$|\t|\||  |(?<=\S) [^\W\d]+ ?:(?!\S))",
@@ -66,7 +66,7 @@ class FieldLabels:
 
     @cached_property
     def _markers(self) -> dict[int, int]:
-        """Where lists' numbers start and end. One before a word, and in no sequence, may end a sentence instead."""
+        """Where lists' numbers start and end. One in no sequence, and before no amount, may end a sentence."""
         text = self._document.folded
         found = list(_MARKER.finditer(text))
         numbers = {int(marker[1]) for marker in found}
@@ -76,7 +76,7 @@ class FieldLabels:
             # An order's items often go in tens.
             steps = (-1, 1) if number % 10 else (-1, 1, -10, 10)
             is_in_sequence = number == 1 or any(number + step in numbers for step in steps)
-            return self._kind == "number" and not is_in_sequence and bool(_WORD.match(text, marker.end()))
+            return self._kind == "number" and not (is_in_sequence or _AMOUNT.match(text, marker.end()))
 
         return dict(marker.span() for marker in found if not ends_sentence(marker))
 

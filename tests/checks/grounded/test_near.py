@@ -203,8 +203,9 @@ def test_the_number_of_a_lists_item_is_beside_no_label(value, holds):
     assert (not said(check, {"due": value}, sources={"bill": {"text": text}})) == holds
 
 
-def test_a_number_that_ends_a_sentence_on_the_next_line_numbers_no_list():
-    check, text = {"type": "grounded", "near": {"staff": "employees"}}, "The number of employees:\n120. Most commute."
+@pytest.mark.parametrize("sentence", ["Most commute.", "80 of them commute.", "2023 was better.", "**Most** commute."])
+def test_a_number_that_ends_a_sentence_on_the_next_line_numbers_no_list(sentence):
+    check, text = {"type": "grounded", "near": {"staff": "employees"}}, f"The number of employees:\n120. {sentence}"
     assert not said(check, {"staff": 120}, sources={"report": {"text": text}})
 
 
