@@ -23,8 +23,8 @@ _VARIABLES = re.compile(
     r"|POETRY_(?:HTTP_BASIC|CERTIFICATES)_\w+"
     r"|GO(?:PROXY|PRIVATE|NOSUMDB|SUMDB)|SSL_CERT_\w+|\w+_CA_BUNDLE|NODE_EXTRA_CA_CERTS|GIT_SSL_CAINFO"
 )
-# The arguments of each run.
-_MAVEN = re.compile(r"\bmvnw?( [^;&|\n]*)")
+# The arguments of each run that builds something.
+_MAVEN = re.compile(r"\bmvnw?( (?!-v\b|--?version)[^;&|\n]+)")
 _OFFLINE = re.compile(r" (?:-o|--offline)\b")
 _LOCAL_PATH = re.compile(r"""(?:\A|file://|^[\w-]+ *= *"?)(/[^/\s"'][^\s"']*)""", re.MULTILINE)
 _SETTINGS_AT_HOME = (".config/pip", ".pip", ".config/uv", ".npmrc", ".cargo/config.toml", ".config/go/env")

@@ -325,7 +325,13 @@ def test_setup_gets_the_workers_settings_for_registries_and_no_other_variables(m
 
 @pytest.mark.parametrize(
     ("goal", "is_own"),
-    [("dependency:go-offline", True), ("-q -o generate-sources", False), ("validate && echo mvn -o compile", True)],
+    [
+        ("dependency:go-offline", True),
+        ("-q -o generate-sources", False),
+        ("validate && echo mvn -o compile", True),
+        ("-v && echo mvn -o compile", False),
+        ("&& echo mvn -o compile", False),
+    ],
 )
 def test_maven_gets_an_empty_repository_only_if_it_may_fetch(monkeypatch, tmp_path, goal, is_own):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
