@@ -34,7 +34,6 @@ from redraft.workspace.protected_files import DEPENDENCY_LISTS
 SECONDS = 1_800
 KEPT_DAYS = 30
 
-_FAILURE_SECONDS = 60
 _MEMORY_MB = 8_192
 _FILE_BYTES = 4 * 2**30
 _USES_PIP = re.compile(r"(?:^| )pip[\d.]* install ")
@@ -52,10 +51,6 @@ _EMPTY_REPOSITORY = [
     ["git", "-c", "user.name=redraft", "-c", "user.email=redraft@localhost", "commit", "--allow-empty", "-m", "Setup"],
 ]
 _ERROR = re.compile(r"^\W{0,3}(?:npm )?\w*err(?:or\b|_)", re.IGNORECASE | re.MULTILINE)
-
-
-# By what was built from: how many tries in a row have failed, why the last did, and until when that stands.
-_failures: dict[str, tuple[int, str, float]] = {}
 
 
 @dataclass(frozen=True)
@@ -118,7 +113,7 @@ def build_for(context: CheckContext, python: str | None, readable: list[Path]) -
     cache = _cache_root() / digest(json.dumps(given))[:16]
     if not (build := _find(cache, workspace)):
         with _locked(cache, context):
-            build = _find(cache, workspace) or _build_unless_failing(
+            build = _find(cache, workspace) or _build(
                 context, cache, commands, Launch([], cache, SECONDS, python, readable=readable)
             )
     build.record.touch()
@@ -163,23 +158,6 @@ def _locked(cache: Path, context: CheckContext) -> Iterator[None]:
             yield
     finally:
         context.deadline.allow(context.timeout)
-
-
-def _build_unless_failing(context: CheckContext, cache: Path, commands: list[list[str]], launch: Launch) -> Build:
-    """Spares other jobs the same failure. Not after one, which may be chance, nor for long, as it may be mended."""
-    assert context.workspace
-    key, started = digest(repr((cache, launch.readable, context.workspace.manifest))), time.monotonic()
-    tries, why, until = _failures.get(key, (0, "", 0))
-    if tries > 1 and started < until:
-        raise Permanent(why)
-    try:
-        build = _build(context, cache, commands, launch)
-    except Permanent as error:
-        now = time.monotonic()
-        _failures[key] = tries + 1, str(error), now + min(now - started, _FAILURE_SECONDS)
-        raise
-    _failures.pop(key, None)
-    return build
 
 
 def _build(context: CheckContext, cache: Path, commands: list[list[str]], launch: Launch) -> Build:

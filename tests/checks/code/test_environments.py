@@ -4,17 +4,13 @@ import json
 import os
 import socket
 import sysconfig
-import time
 import venv
 import zipfile
-from itertools import count
 from pathlib import Path
-from unittest.mock import Mock
 
 import pluggy
 import pytest
 
-from redraft.checks.code import builds
 from redraft.checks.command.command_check import CommandOptions
 from redraft.jobs.repair import Repair
 from redraft.sandbox import process
@@ -298,20 +294,6 @@ def test_a_refused_connection_that_pip_got_past_is_no_outage(monkeypatch, tmp_pa
     said = f"WARNING: Retrying (Retry(total={left}, read=None)) after 'Connection refused'\nERROR: no version fits"
     with pytest.raises(error, match="no version fits"):
         Repository({"said": said}, "true", setup="sh -c 'cat said; false'").judge({})
-
-
-def test_a_setup_that_has_failed_twice_is_not_run_for_a_while(monkeypatch, tmp_path):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-
-    def failure(at, text=""):
-        monkeypatch.setattr(builds, "time", Mock(wraps=time, monotonic=count(at, 10).__next__))
-        with pytest.raises(Permanent) as raised:
-            Repository({"a": text}, "true", setup="sh -c 'date +%N; false'").judge({})
-        return str(raised.value)
-
-    first, second = failure(0), failure(10)
-    assert first != second == failure(25)
-    assert second not in (failure(25, "mended"), failure(35))
 
 
 def test_setup_gets_the_workers_settings_for_registries_and_no_other_variables(monkeypatch, tmp_path):
