@@ -34,11 +34,11 @@ _ABOUT_SETUP = re.compile(
     r"|extra inputs are not permitted|(?:not|n't) supported (?:with|for|by|on|in) |does not support|is deprecated"
     r"|invalid[ _]model|model identifier|throughput isn|api key not valid|thought_signature"
     r"|FAILED_PRECONDITION|OperationNotSupported|operation not allowed|unsupported countries|match resource tenant"
-    r"|\b(?:temperature|top_p|effort|reasoning_effort|inference_geo)\b",
+    r"|requires --|\b(?:temperature|top_p|effort|reasoning_effort|inference_geo)\b",
     re.IGNORECASE,
 )
 # A server that was started without what the call needs. llama.cpp says so with a 500.
-_STARTED_WITHOUT = re.compile(r"requires --|input is not supported - hint")
+_STARTED_WITHOUT = re.compile(r"requires --jinja|input is not supported - hint")
 # A request that is by itself more than a minute's tokens, in the 429 of OpenAI and of LiteLLM.
 _BEYOND_RATE = re.compile(r"^Request too large|Limit type: tokens\. Current limit: (\d+), Remaining: \1\b")
 # The kinds of error inside a stream that would be a 400 before it, and a 429.

@@ -244,6 +244,7 @@ def test_what_only_looks_like_a_wrong_set_up_pauses_nothing(answer_with, solve, 
             "unresolved",
         ),
         ("Failed to parse input at pos 2: <tool_call>", {"temperature": 0.7}, "passed"),
+        ("Failed to parse input at pos 2: <tool_call>It requires --force", {"temperature": 0.7}, "passed"),
         ("Compute error.", {"temperature": 0}, "passed"),
     ],
 )
