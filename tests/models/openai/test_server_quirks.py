@@ -255,6 +255,13 @@ def test_a_reply_that_llama_cpp_could_never_parse_spends_an_attempt(answer_with,
     assert ("could not parse the reply" in str(result.signal.findings)) == (status == "unresolved")
 
 
+def test_a_reply_that_its_server_could_not_parse_has_a_cost(answer_with, solve, monkeypatch):
+    monkeypatch.setenv("REDRAFT_PRICES", '{"openai:own": {"input": 0, "output": 1000}}')
+    answer_with([{"choices": [{"delta": {"content": "Hi"}}]}, {"error": {"message": "Failed to parse input at pos 2"}}])
+    result = solve(check=SHORT, model={"name": "openai:own", "temperature": 0}, max_attempts=1)
+    assert (result.status, float(result.cost_usd)) == ("unresolved", 0.001)
+
+
 def test_llama_cpp_gets_a_tools_patterns_in_words():
     def tool(**said):
         fields = {"pattern": {"anyOf": [{"type": "string", **said}, {"type": "null"}]}}
