@@ -83,7 +83,7 @@ def _patterns_as_words(schema: Any) -> Any:
     if not isinstance(schema, dict):
         return schema
     schema = {key: _patterns_as_words(part) for key, part in schema.items()}
-    if "type" in schema and isinstance(schema.get("pattern"), str):
+    if "string" in str(schema.get("type")) and isinstance(schema.get("pattern"), str):
         schema["description"] = f"{schema.get('description', '')} Must match {schema.pop('pattern')}".lstrip()
     return schema
 

@@ -265,6 +265,7 @@ def test_a_reply_that_its_server_could_not_parse_has_a_cost(answer_with, solve, 
 def test_llama_cpp_gets_a_tools_patterns_in_words():
     def tool(**said):
         fields = {"pattern": {"anyOf": [{"type": "string", **said}, {"type": "null"}]}}
+        fields["rule"] = {"const": {"type": "glob", "pattern": "*.py"}}
         return ToolSpec(name="find", description="Finds.", parameters={"type": "object", "properties": fields})
 
     spec, given = ModelSpec(name="openai:own"), tool(description="A code.", pattern=r"\d+")
