@@ -239,7 +239,8 @@ def progress(db: Database, batch: Batch) -> Progress:
         unknown_usd=unknown_usd,
         max_usd=budgets.cap_of(db, batch.id),
         cost_usd=float(listed_usd + returned_usd) if all_priced else None,
-        removed_usd=max(spent_usd - listed_usd, 0),
+        # Earlier releases rounded the two apart.
+        removed_usd=max(round(spent_usd - listed_usd, 6), 0),
         **{kind: counts[kind] for kind in (*passes, *Status) if kind != Status.PASSED},
     )
 

@@ -295,7 +295,10 @@ def _write(db: Database, connection: Connection, saves: Sequence[Save]) -> None:
 
 
 def _charges(step: Step | None) -> states.Values:
-    amounts = {**vars(step.usage), "cost_usd": step.cost_usd, "spent_usd": step.cost_usd or 0} if step else {}
+    if not step:
+        return {}
+    # Rounded as it is stored, so that a batch is charged the sum of what its jobs are.
+    amounts = {**vars(step.usage), "cost_usd": step.cost_usd, "spent_usd": round(step.cost_usd or 0, 9)}
     return {name: amount for name, amount in amounts.items() if amount != 0}
 
 

@@ -419,6 +419,13 @@ def test_results_that_a_pause_keeps_from_their_jobs_count_in_the_cost(serve, db)
     assert (progress.waiting > 1, progress.cost_usd) == (True, float(server.bill(PRICES)))
 
 
+def test_a_batch_is_charged_the_sum_of_its_jobs_to_the_last_digit(serve, db, monkeypatch):
+    monkeypatch.setenv("REDRAFT_PRICES", json.dumps({MODELS[0]: {"input": 0.075, "output": 0}}))
+    serve(lambda _: Reply("Hi", input_tokens=3))
+    run_all(jobs(16))
+    assert overview.one(db, 1).spent_usd == 16 * Decimal("0.000000112")
+
+
 def test_a_model_with_no_batch_api_is_refused(solve):
     with pytest.raises(RedraftError, match="azure:a has none"):
         solve(check=SHORT, model="azure:a", batch_api=True)
