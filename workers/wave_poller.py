@@ -156,10 +156,13 @@ class WavePoller:
 
     def _after(self, wave: AnyRow, error: RedraftError) -> None:
         failing_since = wave.failing_since or wave.now
+        is_gone = error.http_status == 404
+        if is_gone and not wave.is_wanted:
+            return waves.store_results(self._db, wave, [])
+        if wave.is_paused and wave.remote_id:
+            # The pause keeps its reason, and an outage is timed from the resume.
+            return self._rest(wave, _poll_seconds(wave))
         if not isinstance(error, Transient) or wave.now - failing_since > self._settings.outage_seconds:
-            is_gone = error.http_status == 404
-            if is_gone and not wave.is_wanted:
-                return waves.store_results(self._db, wave, [])
             remedy = "; if the provider has lost this wave, `cancel` the batch and `retry` it to send its calls anew"
             waves.pause(self._db, wave, str(error) + remedy * is_gone)
             return self._rest(wave, _poll_seconds(wave))

@@ -208,6 +208,8 @@ def is_sealed(db: Database, batch: Batch) -> bool:
 def resume(db: Database, batch: Batch) -> None:
     with db.write() as connection:
         connection.execute(update(batches).where(batches.c.id == batch.id).values(_RESUMED))
+    # Not the others: a request to create one may still be on its way.
+    waves.poll_now(db, batch.id, waves.HAS_LEFT)
 
 
 def progress(db: Database, batch: Batch) -> Progress:

@@ -35,6 +35,7 @@ QUIET_SECONDS = 0.5
 
 _ITS_JOB = jobs.c.id == calls.c.job_id
 _IS_WANTED = calls.c.is_wanted & exists().where(_ITS_JOB, jobs.c.status.in_(UNFINISHED))
+HAS_LEFT = waves.c.remote_id.is_not(None)
 _WAVE_IS_WANTED = exists().where(calls.c.wave_id == waves.c.id, _IS_WANTED)
 _OF_JOB = select(*calls.c["id", "step", "prompt", "model", "state", "max_tokens", "content"]).where(
     calls.c.job_id == bindparam("job"), calls.c.is_wanted
@@ -178,10 +179,10 @@ def _make_wave(db: Database, like: AnyRow, max_calls: int) -> bool:
 
 
 def claim_due(db: Database, group: str, lease: float) -> AnyRow | None:
-    """A wave that is due for a look, with `is_wanted` and `now`. Nobody else gets it until the lease ends."""
+    """A wave that is due for a look, with `is_wanted`, `is_paused` and `now`. It is nobody else's for a lease."""
     due = select(waves.c.id, waves.c.due_at).join(batches, batches.c.id == waves.c.batch_id)
     # A pause stops spending. What has left is billed anyway, and its results do not keep for ever.
-    may_go_on = batches.c.paused.is_(None) | waves.c.remote_id.is_not(None)
+    may_go_on = batches.c.paused.is_(None) | HAS_LEFT
     due = due.where(batches.c.worker_group == group, may_go_on, waves.c.due_at <= NOW)
     with db.read() as connection:
         seen = connection.execute(due.order_by(waves.c.due_at).limit(1)).first()
@@ -191,8 +192,9 @@ def claim_due(db: Database, group: str, lease: float) -> AnyRow | None:
         won = update(waves).where(waves.c.id == seen.id, is_same_time(waves.c.due_at, seen.due_at))
         if not connection.execute(won.values(token=uuid.uuid4().hex, due_at=NOW + lease)).rowcount:
             return None
-        is_wanted = _WAVE_IS_WANTED.label("is_wanted")
-        return connection.execute(select(waves, is_wanted, NOW.label("now")).where(waves.c.id == seen.id)).one()
+        about = _WAVE_IS_WANTED.label("is_wanted"), batches.c.paused.is_not(None).label("is_paused"), NOW.label("now")
+        claimed = select(waves, *about).join_from(waves, batches, batches.c.id == waves.c.batch_id)
+        return connection.execute(claimed.where(waves.c.id == seen.id)).one()
 
 
 def change(db: Database, wave: AnyRow, *, due_in: float, **values: Any) -> None:
@@ -203,15 +205,16 @@ def change(db: Database, wave: AnyRow, *, due_in: float, **values: Any) -> None:
             raise Abandoned
 
 
-def poll_now(db: Database, batch_id: int) -> None:
+def poll_now(db: Database, batch_id: int, *which: ColumnElement[bool]) -> None:
     """Have its waves looked at now, but for those that a worker is at."""
+    idle = update(waves).where(waves.c.batch_id == batch_id, waves.c.token.is_(None), *which)
     with db.write() as connection:
-        connection.execute(update(waves).where(waves.c.batch_id == batch_id, waves.c.token.is_(None)).values(due_at=0))
+        connection.execute(idle.values(due_at=0))
 
 
 def unwanted(db: Database, batch_id: int) -> Sequence[AnyRow]:
     """Its waves that are at a provider, and that no job waits for."""
-    theirs = select(waves).where(waves.c.batch_id == batch_id, waves.c.remote_id.is_not(None))
+    theirs = select(waves).where(waves.c.batch_id == batch_id, HAS_LEFT)
     with db.read() as connection:
         return connection.execute(theirs.where(~waves.c.is_cancelled, ~_WAVE_IS_WANTED)).all()
 
@@ -229,7 +232,7 @@ def holds(db: Database, wave: AnyRow, call_id: str) -> bool:
 
 def remote_ids(db: Database) -> set[str]:
     with db.read() as connection:
-        return set(connection.scalars(select(waves.c.remote_id).where(waves.c.remote_id.is_not(None))))
+        return set(connection.scalars(select(waves.c.remote_id).where(HAS_LEFT)))
 
 
 def disown(db: Database, wave: AnyRow) -> None:
@@ -262,7 +265,7 @@ def dissolve(db: Database, wave: AnyRow, *, paused: str | None = None) -> None:
         lock_batches(connection, [wave.batch_id])
         if connection.execute(delete(waves).where(waves.c.id == wave.id, waves.c.token == wave.token)).rowcount:
             connection.execute(update(calls).where(_unanswered(wave)).values(budgets.HELD_CALL))
-            if paused:
+            if paused and not wave.is_paused:
                 admission.pause(connection, wave.batch_id, paused, since=wave.now)
 
 

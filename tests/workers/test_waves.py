@@ -9,15 +9,19 @@ from decimal import Decimal
 from pathlib import Path
 
 import pytest
+from sqlalchemy import select, update
 
 from redraft import Client, Job, RedraftError
 from redraft.jobs import files
 from redraft.jobs.submission import Submitter, store_file
+from redraft.models.providers import ConnectedModels
+from redraft.schemas import tables
 from redraft.settings import Settings
 from redraft.store import admission, batches, budgets, comparisons, overview, waves
 from redraft.store.clock import NOW
 from redraft.store.results import of_batch
 from redraft.testing import Error, Reply, ToolUse
+from redraft.workers.wave_poller import WavePoller
 from tests import toolbox
 from tests.helpers import SHORT, json_lines, redraft, write_jobs
 from tests.services import until
@@ -338,6 +342,23 @@ def test_a_paused_batchs_wave_is_fetched(serve, db):
         assert (batches.progress(db, batch).cost_usd, sent.result().reason) == (0.05, "paused")
         client.resume("b", max_usd=1)
         assert (sent.wait(60).status, sizes(server)) == ("passed", [1])
+
+
+def test_a_paused_batchs_wave_that_fails_keeps_the_reason_and_is_looked_at_on_resume(serve, db):
+    server = serve(uses_all_tokens)
+    server.batches.are_held = True
+    batch = deferred(db, 1)
+    with db.write() as connection:
+        admission.pause(connection, batch.id, "its cap", since=NOW)
+        connection.execute(update(tables.waves).values(created_at=NOW - 3_600, due_at=0))
+        group = connection.scalar(select(tables.batches.c.worker_group))
+    server.batches._looked_at = lambda _: Error(401, "a wrong key")
+    poller = WavePoller(Settings.load(), db, ConnectedModels())
+    poller.poll(group)
+    assert batches.progress(db, batch).paused == "its cap"
+    batches.resume(db, batch)
+    poller.poll(group)
+    assert "a wrong key" in batches.progress(db, batch).paused
 
 
 def test_a_retry_after_a_cancel_takes_the_results_of_a_wave_that_had_ended(serve, db):
