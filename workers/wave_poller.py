@@ -2,6 +2,7 @@
 
 import json
 import logging
+import time
 from contextlib import closing, suppress
 from decimal import Decimal
 from typing import Any
@@ -22,6 +23,8 @@ log = logging.getLogger("redraft")
 MAX_POLL_SECONDS = 60
 
 _MIN_POLL_SECONDS = 0.5
+# A wave may hang for a day, and leave room beside it.
+_TURN_SECONDS = 900
 # How far a provider's clock may be behind the database's.
 _SKEW_SECONDS = 600
 
@@ -33,7 +36,8 @@ class WavePoller:
         # By model, once a provider has refused a wave for its size.
         self._max_calls: dict[str, int] = {}
         # Models whose provider has taken a wave and then failed it. That limit is on all of their waves together.
-        self._one_at_a_time: set[str] = set()
+        # Each has the time when its last turn began.
+        self._turns: dict[str, float] = {}
 
     def poll(self, group: str) -> None:
         if not waves.exist(self._db):
@@ -43,13 +47,15 @@ class WavePoller:
         waves.tidy(self._db, group)
 
     def _room(self, group: str, model: str) -> int:
-        if model in self._one_at_a_time and waves.count_of(self._db, group, model):
-            return 0
+        if model in self._turns:
+            if time.monotonic() - self._turns[model] < _TURN_SECONDS and waves.count_of(self._db, group, model):
+                return 0
+            self._turns[model] = time.monotonic()
         return self._max_calls.get(model) or _api_of(model).max_calls
 
     def _shrink(self, group: str, wave: AnyRow, error: BatchTooLarge) -> None:
         if wave.remote_id:
-            self._one_at_a_time.add(wave.model)
+            self._turns[wave.model] = time.monotonic()
             if waves.count_of(self._db, group, wave.model) > 1:
                 # It may fit when the others are back.
                 return waves.dissolve(self._db, wave)
@@ -61,7 +67,7 @@ class WavePoller:
         if (doubled := 2 * self._max_calls.pop(model, most)) < most:
             self._max_calls[model] = doubled
         else:
-            self._one_at_a_time.discard(model)
+            self._turns.pop(model, None)
 
     def _look(self, group: str) -> None:
         """At each wave that is due, once."""

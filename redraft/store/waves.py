@@ -143,7 +143,9 @@ def gather(db: Database, group: str, max_calls: Callable[[str], int]) -> None:
     ready = unsent.where(_is_open(group))
     with db.read() as connection:
         ready = ready.group_by(*alike).having(is_quiet | (func.min(calls.c.created_at) < NOW - GATHER_SECONDS))
-        groups = connection.execute(ready).all()
+        # Where waves take turns, a batch that has none out goes first.
+        has_wave = exists().where(waves.c.batch_id == calls.c.batch_id)
+        groups = connection.execute(ready.order_by(has_wave, func.min(calls.c.created_at))).all()
     for one in groups:
         while (room := max_calls(one.model)) and _make_wave(db, one, room):
             pass

@@ -135,21 +135,40 @@ def test_waves_grow_again_after_one_was_too_large(serve):
     assert sizes(server) == [2, 2, 4]
 
 
-def test_waves_take_turns_at_a_limit_on_enqueued_tokens(serve):
+def limit_queue(server, most):
     def enqueue(batch):
         queue = [one for one in server.batches.created if one.outcomes is None and one.id not in refused]
-        if sum(len(one.requests) for one in queue) > 1:
+        if sum(len(one.requests) for one in queue) > most():
             refused.add(batch.id)
 
-    server, refused = serve(lambda _: "Hi"), set()
+    refused = set()
     failed, look = (
         {"status": "failed", "errors": {"data": [{"code": "token_limit_exceeded"}]}},
         server.batches._looked_at,
     )
     server.batches.on_create = enqueue
     server.batches._looked_at = lambda batch: failed if batch.id in refused else look(batch)
+
+
+def test_waves_take_turns_at_a_limit_on_enqueued_tokens(serve):
+    limit_queue(server := serve(lambda _: "Hi"), lambda: 1)
     assert [result.status for result in run_all(jobs(2, model=MODELS[1]))] == ["passed"] * 2
     assert sizes(server) == [2, 1, 1]
+
+
+def test_a_wave_that_hangs_holds_another_batch_up_for_one_turn(serve, db, monkeypatch):
+    limit_queue(server := serve(lambda _: "Hi"), lambda: 3)
+    server.batches.are_held = True
+    with Client() as client:
+        for fields in jobs(4, model=MODELS[1]):
+            client.submit(Job(**fields), batch="a")
+        until(lambda: sizes(server) == [4, 2])
+        small = client.submit(Job(**jobs(1, model=MODELS[1])[0]), batch="b")
+        until(lambda: small.result().reason == "batch_api")
+        monkeypatch.setattr(waves, "QUIET_SECONDS", 0)
+        monkeypatch.setattr("redraft.workers.wave_poller._TURN_SECONDS", 0.3)
+        until(lambda: sizes(server)[2:])
+    assert sizes(server)[:3] == [4, 2, 1]
 
 
 @pytest.mark.parametrize("model", MODELS)
