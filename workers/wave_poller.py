@@ -59,8 +59,13 @@ class WavePoller:
             if waves.count_of(self._db, group, wave.model) > 1:
                 # It may fit when the others are back.
                 return waves.dissolve(self._db, wave)
-        self._max_calls[wave.model] = max(wave.size // 2, 1)
-        return waves.dissolve(self._db, wave, paused=str(error) if wave.size == 1 else None)
+        if wave.size > 1:
+            self._max_calls[wave.model] = wave.size // 2
+            return waves.dissolve(self._db, wave)
+        # Halving has not helped, so a resume starts at full size.
+        self._max_calls.pop(wave.model, None)
+        self._turns.pop(wave.model, None)
+        return waves.dissolve(self._db, wave, paused=str(error))
 
     def _grow(self, model: str, most: int) -> None:
         """What filled the provider's queue may be gone, and a refusal costs nothing."""

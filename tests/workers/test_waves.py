@@ -156,6 +156,16 @@ def test_waves_take_turns_at_a_limit_on_enqueued_tokens(serve):
     assert sizes(server) == [2, 1, 1]
 
 
+def test_waves_are_whole_again_after_a_pause_for_a_full_queue(serve):
+    limit_queue(server := serve(lambda _: "Hi"), lambda: 0 if len(server.batches.created) <= 2 else 9)
+    with Client() as client:
+        handles = [client.submit(Job(**fields), batch="b") for fields in jobs(3, model=MODELS[1])]
+        assert handles[0].wait(60).reason == "paused"
+        client.resume("b")
+        assert [handle.wait(60).status for handle in handles] == ["passed"] * 3
+    assert sizes(server) == [3, 1, 2, 1]
+
+
 def test_a_wave_that_hangs_holds_another_batch_up_for_one_turn(serve, db, monkeypatch):
     limit_queue(server := serve(lambda _: "Hi"), lambda: 3)
     server.batches.are_held = True
