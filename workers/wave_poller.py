@@ -2,7 +2,6 @@
 
 import json
 import logging
-import time
 from contextlib import closing, suppress
 from decimal import Decimal
 from typing import Any
@@ -17,14 +16,13 @@ from redraft.settings import Settings
 from redraft.store import waves
 from redraft.store.clock import NOW
 from redraft.store.database import AnyRow, Database
+from redraft.workers.wave_limits import WaveLimits
 
 log = logging.getLogger("redraft")
 
 MAX_POLL_SECONDS = 60
 
 _MIN_POLL_SECONDS = 0.5
-# A wave may hang for a day, and leave room beside it.
-_TURN_SECONDS = 900
 # How far a provider's clock may be behind the database's.
 _SKEW_SECONDS = 600
 
@@ -33,46 +31,14 @@ class WavePoller:
     def __init__(self, settings: Settings, db: Database, models: ConnectedModels):
         self._settings, self._db, self._models = settings, db, models
         self._held: AnyRow | None = None
-        # By model, once a provider has refused a wave for its size.
-        self._max_calls: dict[str, int] = {}
-        # Models whose provider has taken a wave and then failed it. That limit is on all of their waves together.
-        # Each has the time when its last turn began.
-        self._turns: dict[str, float] = {}
+        self._limits = WaveLimits(db)
 
     def poll(self, group: str) -> None:
         if not waves.exist(self._db):
             return
-        waves.gather(self._db, group, lambda model: self._room(group, model))
+        waves.gather(self._db, group, lambda model: self._limits.max_calls(group, model, _api_of(model).max_calls))
         self._look(group)
         waves.tidy(self._db, group)
-
-    def _room(self, group: str, model: str) -> int:
-        if model in self._turns:
-            if time.monotonic() - self._turns[model] < _TURN_SECONDS and waves.count_of(self._db, group, model):
-                return 0
-            self._turns[model] = time.monotonic()
-        return self._max_calls.get(model) or _api_of(model).max_calls
-
-    def _shrink(self, group: str, wave: AnyRow, error: BatchTooLarge) -> None:
-        if wave.remote_id:
-            self._turns[wave.model] = time.monotonic()
-            if waves.count_of(self._db, group, wave.model) > 1:
-                # It may fit when the others are back.
-                return waves.dissolve(self._db, wave)
-        if wave.size > 1:
-            self._max_calls[wave.model] = wave.size // 2
-            return waves.dissolve(self._db, wave)
-        # Halving has not helped, so a resume starts at full size.
-        self._max_calls.pop(wave.model, None)
-        self._turns.pop(wave.model, None)
-        return waves.dissolve(self._db, wave, paused=str(error))
-
-    def _grow(self, model: str, most: int) -> None:
-        """What filled the provider's queue may be gone, and a refusal costs nothing."""
-        if (doubled := 2 * self._max_calls.pop(model, most)) < most:
-            self._max_calls[model] = doubled
-        else:
-            self._turns.pop(model, None)
 
     def _look(self, group: str) -> None:
         """At each wave that is due, once."""
@@ -99,7 +65,7 @@ class WavePoller:
             provider = self._models[_spec_of(wave.model)]
             (self._follow if wave.remote_id else self._send)(wave, provider, provider.batch_api())
         except BatchTooLarge as error:
-            self._shrink(group, wave, error)
+            waves.dissolve(self._db, wave, paused=None if self._limits.lower(group, wave) else str(error))
         except BatchRefused as error:
             waves.dissolve(self._db, wave, paused=str(error))
         except RedraftError as error:
@@ -149,7 +115,7 @@ class WavePoller:
                 (name, result, self._cost(provider, api, result)) for name, result in api.results(wave.remote_id)
             )
             waves.store_results(self._db, wave, results)
-            self._grow(wave.model, api.max_calls)
+            self._limits.double(wave.model, api.max_calls)
             with suppress(RedraftError):
                 api.discard(wave.remote_id)
         elif wave.is_wanted or wave.is_cancelled:

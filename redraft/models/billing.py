@@ -48,14 +48,14 @@ def charge(model: str, request: Request, reply: ModelReply, own: Mapping[str, Pr
 
 
 def _charge_at_list_price(model: str, request: Request, reply: ModelReply, own: Mapping[str, Price]) -> None:
-    # A server that cannot parse a reply sends an error in place of its end.
-    usage, has_stopped = reply.usage, reply.stop not in (None, "malformed")
-    if (reply.stop or reply.aborted) and (usage.input_tokens or usage.output_tokens):
+    usage, has_ended = reply.usage, reply.stop or reply.aborted
+    if has_ended and (usage.input_tokens or usage.output_tokens):
         reply.cost_usd = prices.cost(model, usage, own)
         return
 
     most = _most(model, request, reply, own)
-    if has_stopped:
+    # A server that cannot parse a reply sends an error in place of its end.
+    if reply.stop not in (None, "malformed"):
         # A server that reports no usage has not therefore worked for free.
         reply.cost_usd = None
     elif reply.output_bytes or usage.input_tokens:

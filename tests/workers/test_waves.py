@@ -176,7 +176,7 @@ def test_a_wave_that_hangs_holds_another_batch_up_for_one_turn(serve, db, monkey
         small = client.submit(Job(**jobs(1, model=MODELS[1])[0]), batch="b")
         until(lambda: small.result().reason == "batch_api")
         monkeypatch.setattr(waves, "QUIET_SECONDS", 0)
-        monkeypatch.setattr("redraft.workers.wave_poller._TURN_SECONDS", 0.3)
+        monkeypatch.setattr("redraft.workers.wave_limits._TURN_SECONDS", 0.3)
         until(lambda: sizes(server)[2:])
     assert sizes(server)[:3] == [4, 2, 1]
 
