@@ -18,10 +18,12 @@ from pathlib import Path
 LIBRARIES = [
     *("anthropic.resources", "openai.resources", "celery.app.base", "celery.worker.consumer", "alembic.command"),
     *("genai_prices.data", "httpx2", "jsonschema", "psycopg", "rich.progress", "sqlmodel", "typer", "yaml"),
+    *("celery.app.amqp", "celery.app.control", "celery.backends.base", "celery.worker.components", "chardet"),
+    *("httpcore2", "truststore", "sqlalchemy.dialects.sqlite", "sqlalchemy.dialects.postgresql", "xlsxwriter"),
 ]
 
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload([__name__, *LIBRARIES, "redraft.client"])
+_context.set_forkserver_preload([__name__, *LIBRARIES, "redraft.client", "redraft.cli"])
 
 
 @cache

@@ -11,6 +11,7 @@ from celery import chain
 from redraft.schemas.errors import SetupError
 from redraft.testing import Reply
 from tests.helpers import Gate, write
+from tests.processes import Forked
 from tests.services import Postgres, until
 
 APP = """
@@ -49,8 +50,10 @@ celery.signals.worker_process_init.connect(lambda **_: setattr(redraft.Client, "
 
 def start_chain(broker, exits, gate, more=""):
     write(".", {"shop.py": APP.format(url=broker.url) + more, "worker.log": ""})
-    command = [sys.executable, "-m", "celery", "-A", "shop", "worker", "-c", "1", "-l", "info", "-f", "worker.log"]
-    exits.callback(exits.enter_context(subprocess.Popen(command)).terminate)
+    args = ["-A", "shop", "worker", "-c", "1", "-l", "info", "-f", "worker.log"]
+    worker = Forked("celery", args, sys.stdout, sys.stderr)
+    exits.callback(worker.wait)
+    exits.callback(worker.terminate)
     exits.callback(gate.open)
     shop = runpy.run_path("shop.py")
     exits.callback(shop["app"].close)

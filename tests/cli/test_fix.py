@@ -364,14 +364,14 @@ def test_baseline_tells_a_broken_set_up_from_a_failure(cli):
     assert "no-such-linter" in broken["detail"]
 
 
-def test_a_fix_that_another_has_replaced_applies_nothing(serve, spawn, shop, monkeypatch):
+def test_a_fix_that_another_has_replaced_applies_nothing(serve, fork, shop, monkeypatch):
     gate = Gate(RIGHT)
     serve(lambda call: gate(call) if "Slowly" in call.prompt else RIGHT)
     monkeypatch.chdir(shop)
-    first = spawn("fix", "Slowly.", "--apply", "--", "pytest", stderr=subprocess.PIPE)
+    first = fork("fix", "Slowly.", "--apply", "--", "pytest")
     gate.wait_for_caller()
     assert redraft("fix", "Quickly.", "--", "pytest").returncode == 0
-    assert ("has taken this one's place" in first.communicate(timeout=30)[1], first.returncode) == (True, 2)
+    assert ("has taken this one's place" in first.stderr.read(), first.wait()) == (True, 2)
     assert Path(TOTAL).read_text() == BUGGY
 
 

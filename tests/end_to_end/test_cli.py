@@ -110,12 +110,12 @@ def test_an_interrupted_run_loses_nothing_and_the_same_command_carries_on(serve,
     assert stages(server) == ["act", "reflect", "reflect", "fix"]
 
 
-def test_a_second_run_of_a_batch_watches_the_first(serve, spawn):
+def test_a_second_run_of_a_batch_watches_the_first(serve, fork):
     server = serve(gate := Gate("Hi"))
     words("a")
-    first = spawn("run", "jobs.jsonl", *QUICK)
+    first = fork("run", "jobs.jsonl", *QUICK)
     gate.wait_for_caller()
-    second = spawn("run", "jobs.jsonl", *QUICK, stderr=subprocess.PIPE)
+    second = fork("run", "jobs.jsonl", *QUICK)
     assert "watching" in second.stderr.readline()
     gate.open()
     assert (first.wait(60), second.wait(60), len(server.calls)) == (0, 0, 1)
@@ -130,14 +130,14 @@ def test_cancel_ends_a_running_batch(serve, spawn):
     assert "2 cancelled" in running.communicate(timeout=30)[0]
 
 
-def test_a_run_whose_jobs_were_taken_out_meanwhile_is_no_success(serve, spawn):
+def test_a_run_whose_jobs_were_taken_out_meanwhile_is_no_success(serve, fork):
     gate = Gate("Hi")
     serve(lambda call: gate(call) if "slow" in call.prompt else "Hi")
     words("quick", "slow")
-    running = spawn("run", "jobs.jsonl", *QUICK, stderr=subprocess.PIPE)
+    running = fork("run", "jobs.jsonl", *QUICK)
     gate.wait_for_caller()
     assert redraft("run", "jobs.jsonl", *QUICK, "--limit", "1").returncode == 0
-    assert ("has taken 1 job out" in running.communicate(timeout=30)[1], running.returncode) == (True, 1)
+    assert ("has taken 1 job out" in running.stderr.read(), running.wait()) == (True, 1)
 
 
 def test_a_terminal_gets_live_progress_and_a_reply_cannot_drive_it(serve, spawn):

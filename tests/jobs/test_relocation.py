@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import subprocess
 from contextlib import closing
 from pathlib import Path
 
@@ -76,15 +75,15 @@ def test_a_job_from_python_is_found_again_in_a_moved_folder(server, monkeypatch,
     assert (solve(), len(server.calls)) == (before, 1)
 
 
-def test_deleting_the_home_stops_a_run_before_its_next_call(serve, spawn):
+def test_deleting_the_home_stops_a_run_before_its_next_call(serve, fork):
     server = serve(gate := Gate("Good day"))
     write_jobs(*({"task": f"Greet {n}.", "check": SHORT, **MODEL} for n in range(20)))
-    process = spawn("run", "jobs.jsonl", "--concurrency", "1", stderr=subprocess.PIPE)
+    process = fork("run", "jobs.jsonl", "--concurrency", "1")
     gate.wait_for_caller()
     shutil.rmtree(".redraft")
     gate.open()
-    _, told = process.communicate(timeout=60)
-    assert (process.returncode, len(server.calls), Path(".redraft").exists()) == (2, 1, False)
+    told = process.stderr.read()
+    assert (process.wait(), len(server.calls), Path(".redraft").exists()) == (2, 1, False)
     assert ("Traceback" in told, "redraft.db was deleted or moved" in told.splitlines()[-1]) == (False, True)
 
 

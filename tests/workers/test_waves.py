@@ -39,6 +39,12 @@ def priced(isolated, monkeypatch, request):
         monkeypatch.setenv("REDRAFT_LEASE_SECONDS", "2")
 
 
+@pytest.fixture(autouse=True)
+def quick_polls(monkeypatch):
+    monkeypatch.setattr("redraft.workers.worker._WAVE_SECONDS", 0.1)
+    monkeypatch.setattr("redraft.workers.wave_poller._MIN_POLL_SECONDS", 0.1)
+
+
 def jobs(count, **fields):
     return [{"task": f"Say {number}.", "check": SHORT, "batch_api": True, **fields} for number in range(count)]
 
