@@ -49,6 +49,8 @@ class App(Celery):
 
     def __init__(self, broker_url: str | None):
         super().__init__("redraft", loader=_NoConfigLoader, set_as_current=False, fixups=[])
+        # Finalizing would add Celery's own tasks, which are slow to make, and those that the host program has shared.
+        self.finalized = True
         self.redis = RedisUrl.parse(broker_url) if broker_url else None
         self.conf.update(
             accept_content=["json"],
