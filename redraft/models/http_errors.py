@@ -60,9 +60,8 @@ def _error(model: str, status: int, kind: str, message: str, headers: Mapping[st
     said = _SECRET.sub("[key]", one_line(message, 400))
     described = f"{model} answered {kind.strip() or 'an error' if status == 200 else status}: {said}"
     is_from_proxy = status == 407 or (status == 400 and message.startswith(_A_PAGE))
-    if status in (401, 402, 403, 404, 405) or is_from_proxy or _ACCOUNT_STATE.search(f"{kind} {message}"):
-        return Blocked(described)
-    if _STARTED_WITHOUT.search(message):
+    needs_a_person = _ACCOUNT_STATE.search(f"{kind} {message}") or _STARTED_WITHOUT.search(message)
+    if status in (401, 402, 403, 404, 405) or is_from_proxy or needs_a_person:
         return Blocked(described)
     if "blocked by content filtering" in message:
         return Refused(f"{model} declined the task: {said}")

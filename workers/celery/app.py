@@ -6,6 +6,7 @@ from typing import Any
 # Before any thread needs it: two that import its modules at once can deadlock.
 import celery.events  # noqa: F401
 from celery import Celery
+from celery._state import _deregister_app
 from celery.loaders.app import AppLoader
 from kombu import Connection
 from kombu.utils.url import maybe_sanitize_url
@@ -51,6 +52,8 @@ class App(Celery):
         super().__init__("redraft", loader=_NoConfigLoader, set_as_current=False, fixups=[])
         # Finalizing would add Celery's own tasks, which are slow to make, and those that the host program has shared.
         self.finalized = True
+        # Else it would get those that the host shares later.
+        _deregister_app(self)
         self.redis = RedisUrl.parse(broker_url) if broker_url else None
         self.conf.update(
             accept_content=["json"],
