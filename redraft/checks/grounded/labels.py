@@ -7,6 +7,7 @@ from functools import cache, cached_property
 from itertools import islice, takewhile
 
 from redraft.checks.grounded import tables
+from redraft.checks.grounded.list_markers import markers_in
 from redraft.checks.grounded.source_text import SourceText, ValueType
 from redraft.checks.normal_form import TextSpan
 from redraft.checks.spellings.signs import CURRENCY
@@ -32,9 +33,6 @@ _TERM = re.compile(
 )
 # A line that starts with a quantity: 2 large teas.
 _ITEM = re.compile(r" *\d\d? [a-z]+ [a-z]")
-# What may be a list's own number. OCR may put a space before the cents of 45.00.
-_MARKER = re.compile(r"^(\d{1,3})\. +(?!00\b)(?=\S)", re.MULTILINE)
-_AMOUNT = re.compile(rf"{CURRENCY} ?\d|\d+[.,]\d")
 # The rest of a label up to its colon, and then a text up to the next cell or label.
 _TEXT = re.compile(
     r"(?:(?: [^\W\d]+){0,3}\.? ?:)?[\s:|=#.*-]*+(?P<text>.*?)(?:$|\t|\||  |(?<=\S) [^\W\d]+ ?:(?!\S))",
@@ -66,19 +64,12 @@ class FieldLabels:
 
     @cached_property
     def _markers(self) -> dict[int, int]:
-        """Where lists' numbers start and end. One in no sequence, and before no amount, may end a sentence."""
-        text = self._document.folded
-        found = list(_MARKER.finditer(text))
-        numbers = {int(marker[1]) for marker in found}
+        return markers_in(self._document.folded, before_numbers=self._kind == "number")
 
-        def ends_sentence(marker: re.Match[str]) -> bool:
-            number = int(marker[1])
-            # An order's items often go in tens.
-            steps = (-1, 1) if number % 10 else (-1, 1, -10, 10)
-            is_in_sequence = number == 1 or any(number + step in numbers for step in steps)
-            return self._kind == "number" and not (is_in_sequence or _AMOUNT.match(text, marker.end()))
-
-        return dict(marker.span() for marker in found if not ends_sentence(marker))
+    def _start_of_item(self, at: int) -> int:
+        """Where that line starts, after its marker."""
+        start = self._document.line(at).start
+        return self._markers.get(start, start)
 
     def _names_another(self, label: TextSpan) -> bool:
         before = self._document[TextSpan(max(label.start - 8, 0), label.start)]
@@ -107,7 +98,7 @@ class FieldLabels:
             if run and not self._is_filler(TextSpan(run[-1].end, value.start)):
                 break
             is_count = document[value].isdigit() and _COUNT.match(document.folded, value.end)
-            is_marker = self._kind == "number" and value.start in self._markers
+            is_marker = self._kind == "number" and value.start < self._start_of_item(value.start)
             is_other = is_marker or _TERM.match(document.folded, value.start)
             if not (is_count or is_other or _RATE.match(document.folded, value.end)):
                 run.append(value)
@@ -161,7 +152,7 @@ class FieldLabels:
     def _leading(self, line: TextSpan) -> list[TextSpan]:
         """The values that a line starts with."""
         values = self._first_values(line)
-        is_first = values and self._is_filler(TextSpan(self._markers.get(line.start, line.start), values[0].start))
+        is_first = values and self._is_filler(TextSpan(self._start_of_item(line.start), values[0].start))
         return values if is_first and not _ITEM.match(self._document[line]) else []
 
     def _has_no_words(self, span: TextSpan) -> bool:

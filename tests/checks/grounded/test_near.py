@@ -203,6 +203,26 @@ def test_the_number_of_a_lists_item_is_beside_no_label(value, holds):
     assert (not said(check, {"due": value}, sources={"bill": {"text": text}})) == holds
 
 
+@pytest.mark.parametrize(
+    ("text", "right", "wrong"),
+    [
+        ("Fee:\n1) 45.00\n2) 12.00", 45, 1),
+        ("Fee:\n(1)\t45.00\n(2)\t12.00", 45, -1),
+        ("Fee:\n(a) 45.00\n(b) 12.00", 45, 12),
+        ("Fee:\niv. 45.00", 45, 4),
+        ("4. Fee\n4.1 EUR 45.00 a month", 45, 4.1),
+        ("4 Terms\n4.1 Notice\n4.2 Fee\n4.2.1. 45.00", 45, 4.2),
+        ("Fee\n4.1 EUR\n4.2 EUR", 4.1, 4.2),
+        ("Fee\n(1) last year", -1, 2),
+        ("Fee\n(1) (3)\n(2) (4)", -1, -2),
+    ],
+)
+def test_markers_of_lists_and_clauses_are_told_from_values(text, right, wrong):
+    check = {"type": "grounded", "near": {"fee": "Fee"}}
+    refused = [bool(said(check, {"fee": value}, sources={"terms": {"text": text}})) for value in (right, wrong)]
+    assert refused == [False, True]
+
+
 @pytest.mark.parametrize("sentence", ["Most commute.", "80 of them commute.", "2023 was better.", "**Most** commute."])
 def test_a_number_that_ends_a_sentence_on_the_next_line_numbers_no_list(sentence):
     check, text = {"type": "grounded", "near": {"staff": "employees"}}, f"The number of employees:\n120. {sentence}"
