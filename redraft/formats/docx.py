@@ -5,7 +5,8 @@ import string
 from collections.abc import Iterator
 from typing import Any
 
-from redraft.formats.docx_parts import is_on, shown_parts, value_of
+from redraft.formats.docx_numbering import MARKER, Numbering
+from redraft.formats.docx_parts import is_on, number_at, parts_of, value_of
 from redraft.formats.pages import Document, PageText, Unreadable, row_of, superscript
 
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
@@ -26,7 +27,8 @@ _BETWEEN_WORDS = re.compile(rf"(?<=\w){_STRIKE_END}(?=\w)")
 
 def read_docx(document: Document) -> list[PageText]:
     """It has no pages: those are made when it is laid out."""
-    texts = map(_text, shown_parts(document.content))
+    parts = parts_of(document.content)
+    texts = map(_text, map(Numbering(parts).marked, parts.shown))
     # Each section has its own header, which is mostly the same.
     lines = (line.rstrip() for text in dict.fromkeys(texts) for line in text.split("\n"))
     return [PageText("\n".join(filter(None, lines)))]
@@ -47,13 +49,13 @@ def _text(element: Any) -> str:
         return _symbol(element)
     if name == "ddList":
         choices = dict(enumerate(map(value_of, element.iterfind("{*}listEntry"))))
-        return choices.get(_number(element, "{*}result", 0), "")
+        return choices.get(number_at(element, "{*}result", 0), "")
     if name == "checkBox":
         state = [*element.iterfind("{*}checked"), *element.iterfind("{*}default")]
         return "[x]" if state and is_on(state[0]) else "[ ]"
     if name == "tr":
         cells = [text for cell in _cells(element) for text in (_text(cell), *[""] * (_span(cell) - 1))]
-        cells[:0] = [""] * min(_number(element, "{*}trPr/{*}gridBefore", 0), _MAX_SPAN)
+        cells[:0] = [""] * min(number_at(element, "{*}trPr/{*}gridBefore", 0), _MAX_SPAN)
         # A table around a table, or around one cell, only lays the page out.
         is_layout = len(cells) == 1 or element.find(".//{*}tbl") is not None
         return "".join(cells) if is_layout else row_of(cells) + "\n"
@@ -62,6 +64,9 @@ def _text(element: Any) -> str:
         return _as_styled(inner, {_name(style): style for style in element.iterfind("{*}rPr/*")})
     if name == "p":
         inner = _BETWEEN_WORDS.sub(" ", inner.replace(_STRIKE_END * 2, "")).replace(_STRIKE_END, "")
+        if marker := element.get(MARKER):
+            # With a space, heading 3 and 250 would be 3 250.
+            inner = marker + ("\t" if inner[:1].isdigit() else " ") + inner
     # An equation's exponent, or a root's degree.
     return superscript(inner) if name in ("sup", "deg") else _AROUND.get(name, "{}").format(inner)
 
@@ -94,12 +99,7 @@ def _cells(element: Any) -> Iterator[Any]:
 
 
 def _span(cell: Any) -> int:
-    return min(_number(cell, "{*}tcPr/{*}gridSpan", 1), _MAX_SPAN)
-
-
-def _number(element: Any, path: str, default: int) -> int:
-    found = element.find(path)
-    return default if found is None else int(value_of(found) or default)
+    return min(number_at(cell, "{*}tcPr/{*}gridSpan", 1), _MAX_SPAN)
 
 
 def _name(element: Any) -> str:

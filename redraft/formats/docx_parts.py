@@ -1,8 +1,8 @@
-"""The parts of a Word document that hold its text, as XML."""
+"""The parts of a Word document that settle its text, as XML."""
 
 import io
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 from docx.opc.constants import RELATIONSHIP_TYPE
 from docx.opc.packuri import PACKAGE_URI, PackURI
@@ -13,18 +13,41 @@ from docx.oxml.parser import parse_xml
 _NOTES = (RELATIONSHIP_TYPE.FOOTNOTES, RELATIONSHIP_TYPE.ENDNOTES, RELATIONSHIP_TYPE.FOOTER)
 
 
-def shown_parts(content: bytes) -> Iterator[Any]:
-    """Headers, body, notes and footers, without their hidden text."""
+class Parts(NamedTuple):
+    # Headers, body, notes and footers, without their hidden text.
+    shown: Iterator[Any]
+    # By id.
+    styles: dict[str, Any]
+    numbering: list[Any]
+
+
+def parts_of(content: bytes) -> Parts:
     # Part by part: to open the whole package fails on a picture that is missing, which Word does not mind.
     package = PhysPkgReader(io.BytesIO(content))  # type: ignore[no-untyped-call]
     [main] = _linked(package, PACKAGE_URI, RELATIONSHIP_TYPE.OFFICE_DOCUMENT)
     names = [*_linked(package, main, RELATIONSHIP_TYPE.HEADER), main, *_linked(package, main, *_NOTES)]
-    hiding = _hiding_styles(_parts(package, _linked(package, main, RELATIONSHIP_TYPE.STYLES)))
-    return (_shown(part, hiding) for part in _parts(package, names))
+    styles = by_id(_parts(package, _linked(package, main, RELATIONSHIP_TYPE.STYLES)), "style", "styleId")
+    hiding = _hiding_styles(styles)
+    numbering = [*_parts(package, _linked(package, main, RELATIONSHIP_TYPE.NUMBERING))]
+    return Parts((_shown(part, hiding) for part in _parts(package, names)), styles, numbering)
+
+
+def by_id(parents: Iterable[Any], tag: str, attribute: str) -> dict[str, Any]:
+    return {value_of(child, attribute): child for parent in parents for child in parent.iterfind(f"{{*}}{tag}")}
 
 
 def value_of(element: Any, name: str = "val") -> str:
     return str(element.get(qn(f"w:{name}"), ""))
+
+
+def value_at(element: Any, path: str) -> str:
+    found = element.find(path)
+    return "" if found is None else value_of(found)
+
+
+def number_at(element: Any, path: str, default: int) -> int:
+    value = value_at(element, path)
+    return int(value) if value.isdecimal() else default
 
 
 def is_on(flag: Any) -> bool:
@@ -41,8 +64,7 @@ def _parts(package: Any, names: list[PackURI]) -> Iterator[Any]:
     return (parse_xml(package.blob_for(name)) for name in names)
 
 
-def _hiding_styles(parts: Iterator[Any]) -> set[str]:
-    styles = {value_of(one, "styleId"): one for part in parts for one in part.iterfind("{*}style")}
+def _hiding_styles(styles: dict[str, Any]) -> set[str]:
     hiding = set[str]()
     # A style may come before the one that it is based on.
     while more := {name for name, one in styles.items() if _is_hidden(one, one.findall("{*}basedOn"), hiding)} - hiding:
