@@ -11,9 +11,15 @@ from redraft.workspace.files import Workspace
 _BY_PROGRAM = {"cargo": cargo, "go": go, "node": node}
 _SOURCE = re.compile(r"\.(?:rs|go|[cm]?[jt]s)$")
 _TEST = re.compile(r"^\s*#\[(?:\w+::)?test\b|^func Test(?!Main\()|[\"']node:test[\"']", re.MULTILINE)
-# Jest's and Vitest's. Neither names the tests that pass.
-_TOTALS = re.compile(r"^(?:Tests: +| {6}Tests  )(\d+ .*|no tests)$", re.MULTILINE)
-_RAN = re.compile(r"(\d+) (?:passed|failed|expected fail)")
+# Jest's, Vitest's and Mocha's. In a workspace, pnpm and its like begin each line with its package.
+_TOTALS = re.compile(
+    r"^(\S+(?: \S+)?: |)((?:Tests: +| {6}Tests  )(?:\d+ .*|no tests)$"
+    r"|  \d+ passing \(\w+\)(?:\n\1  \d+ (?:pending|failing))*)",
+    re.MULTILINE,
+)
+_RAN = re.compile(r"(\d+) (passed|failed|expected fail|passing|failing)")
+# Mocha counts these as failing, though they are no further tests.
+_NO_TEST = re.compile(r'"(?:before|after) \w+" hook|done\(\) called multiple times|\bUncaught |global leak')
 
 
 def with_report(command: list[str]) -> list[str] | None:
@@ -31,8 +37,9 @@ def read(output: str, workspace: Workspace) -> RunnerReport | None:
 
 
 def totals(output: str) -> list[int]:
-    """How many tests ran, by each run's closing line."""
-    return [sum(map(int, _RAN.findall(line))) for line in _TOTALS.findall(output)]
+    """How many tests ran, by each run's closing lines."""
+    unsure = "failing" if _NO_TEST.search(output) else None
+    return [sum(int(n) for n, kind in _RAN.findall(line) if kind != unsure) for _, line in _TOTALS.findall(output)]
 
 
 def filters_all_out(command: list[str], output: str) -> bool:

@@ -579,9 +579,14 @@ def test_must_pass_does_not_take_a_longer_name_for_a_case():
         ("      Tests  2 failed (2)", "      Tests  1 passed | 1 expected fail (2)", True),
         ("      Tests  1 failed | 1 passed (2)", "      Tests  2 skipped (2)", False),
         ("      Tests  no tests", "      Tests  2 passed (2)", True),
+        ("app test:       Tests  2 failed (2)", "app test:       Tests  1 passed (1)", False),
+        ("  1 passing (3ms)\n  1 pending\n  1 failing", "  2 passing (1s)\n  1 pending", True),
+        ("  1 passing (3ms)\n  1 pending\n  1 failing", "  1 passing (1s)\n  2 pending", False),
+        ("a:test:   1 passing (3ms)\na:test:   1 failing", "a:test:   1 passing (3ms)", False),
+        ('  1 passing (3ms)\n  1 failing\n  1) "after all" hook', "  1 passing (3ms)", True),
     ],
 )
-def test_jest_and_vitest_must_run_as_many_tests_as_before(before, after, passes):
+def test_jest_vitest_and_mocha_must_run_as_many_tests_as_before(before, after, passes):
     files, command = {"said": f"{before}\nred\n"}, "sh -c 'cat said; ! grep -q red said'"
     assert Repository(files, command).judge({"said": after}).ok == passes
     assert passes or Repository(files, command, unprotect=["a.test.js"]).judge({"said": after}).ok
