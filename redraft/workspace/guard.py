@@ -160,8 +160,7 @@ class Guard:
         return path == self._job.answer_file or posixpath.basename(path) in self._job.task
 
     def _is_tests_module(self, path: str) -> bool:
-        is_named_so = bool(protected_files.MAY_HOLD_TESTS.fullmatch(path))
-        return is_named_so and bool(protected_files.HOLDS_TESTS.search(self._workspace.text(path) or ""))
+        return protected_files.holds_tests(path, self._workspace)
 
     def _is_helper(self, path: str) -> bool:
         """A module with a helper's name, which a test beside it imports and no test is about."""

@@ -75,19 +75,26 @@ SHARED_SETTINGS = ("pyproject.toml", "setup.cfg", "tox.ini", "package.json", "ca
 
 HELPER = re.compile(r"(\w+_)?(helpers?|fixtures|assertions|support|testlib|testing|harness)\.py")
 # Their text tells Django's tests.py from Jinja's, whose `test_odd(value)` is the product, or a LabTest from a test.
-MAY_HOLD_TESTS = re.compile(
-    r"(.*/)?((?i:tests\.py)|test-[^/]*\.[cm]?ts)|(?!(.*/)?src/main/).*\wTests?\.(java|kt|scala|cs|php|swift)"
-)
-HOLDS_TESTS = re.compile(
-    r"^\s*(?:from|import) (?:pytest|unittest|django\.test)\b|^class Test|TestCase\)|def test\w*\(\)|^assert "
-    r"|@Test\b|\[(?:Fact|Theory|Test|TestMethod)\b|(?:extends|:) \S*TestCase\b|\borg\.(?:junit|scalatest|testng)\b"
-    r"""|(?:from |require\()["'](?:node:test|(?:node:)?assert|vitest)\b""",
-    re.MULTILINE,
-)
+_TESTS_BY_PATH = {
+    r"(?i)(.*/)?tests\.py": (
+        r"^\s*(?:from|import) (?:pytest|unittest|django\.test)\b|^class Test|TestCase\)|def test\w*\(\)|^assert "
+    ),
+    r"(?!(.*/)?src/main/).*\wTests?\.(java|kt|scala|cs|php|swift)": (
+        r"@Test\b|\[(?:Fact|Theory|Test|TestMethod)\b|(?:extends|:) \S*TestCase\b|\borg\.(?:junit|scalatest|testng)\b"
+        r"|^class Test|TestCase\)|def test\w*\(\)"
+    ),
+    r"(.*/)?test-[^/]*\.[cm]?ts": r"""(?:from |require\()["'](?:node:test|(?:node:)?assert|vitest)\b""",
+    r"(?i).*(spec|test).*\.[cm]?[jt]sx?": r"^(?:describe|context|suite|it|test)\(.*(?:=>|\bfunction\b)",
+}
 _VARIABLE = re.compile(r"\w+=")
 _PRELOADS = ("--require", "--import")
 _SCRIPT_RUNNERS = ("npm", "pnpm", "yarn", "npm-run-all", "run-s", "run-p")
 _INTERPRETER = re.compile(r"python[\d.]*|node|bash|sh|ruby|perl|php")
+
+
+def holds_tests(path: str, workspace: Workspace) -> bool:
+    signs = (sign for name, sign in _TESTS_BY_PATH.items() if re.fullmatch(name, path))
+    return any(re.search(sign, workspace.text(path) or "", re.MULTILINE) for sign in signs)
 
 
 def protected_parts(name: str, text: str, *, tools: bool) -> dict[str, Any]:

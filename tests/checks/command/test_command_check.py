@@ -135,7 +135,8 @@ def test_a_build_file_that_the_task_names_may_change():
     ("path", "is_test"),
     [
         *((path, True) for path in ("t/a.t", "spec/spec_helper.rb", "a_test.c", "src/CalcTest.java", "A.Tests/b.cs")),
-        *((path, True) for path in ("src/test-add.ts", "test-add.mts")),
+        *((path, True) for path in ("src/test-add.ts", "test-add.mts", "spec/add.js", "a.e2e-spec.ts")),
+        *((path, False) for path in ("spec/parser.js", "test-case.ts")),
         *((path, False) for path in ("Contest.kt", "app/LabTest.php", "new.ejs.t", "spec/a.yaml", "test-plan.ts")),
     ],
 )
@@ -144,6 +145,8 @@ def test_tests_are_known_in_other_languages(path, is_test):
     files["Contest.kt"] = "val first: TestCase"
     files |= {"src/test-add.ts": "import { test } from 'node:test'", "test-add.mts": 'import ok from "assert/strict"'}
     files["test-plan.ts"] = "import { Plan } from './test'"
+    files |= {"spec/add.js": "describe('add', function () {})", "a.e2e-spec.ts": "it('adds', () => {})"}
+    files |= {"spec/parser.js": "const assert = require('assert')", "test-case.ts": "let first: TestCase"}
     assert Repository(files, "true").judge({path: "x"}, baseline=False).shortcuts == is_test
 
 
