@@ -134,6 +134,7 @@ class Guard:
         for script in self._scripts:
             programs = protected_files.program_of(script, self._workspace.manifest)
             named.update(filter(_SOUNDS_LIKE_A_CHECK.search, set(programs) - {self._job.answer_file}))
+            named.update(path for path in protected_files.settings_named_in(script) if not self._is_subject(path))
         for args in self._option("pytest", "args"):
             named.update(protected_files.settings_named_in(["--config" if arg == "-c" else arg for arg in args]))
             plugins = [module for option, module in pairwise(args) if option == "-p"]

@@ -4,6 +4,7 @@ import json
 import posixpath
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import dropwhile, pairwise, takewhile
@@ -88,7 +89,7 @@ _TESTS_BY_PATH = {
 }
 _VARIABLE = re.compile(r"\w+=")
 _PRELOADS = ("--require", "--import")
-_SCRIPT_RUNNERS = ("npm", "pnpm", "yarn", "npm-run-all", "run-s", "run-p")
+_SCRIPT_RUNNERS = ("npm", "pnpm", "yarn", "npm-run-all", "run-s", "run-p", "turbo", "lerna")
 _INTERPRETER = re.compile(r"python[\d.]*|node|bash|sh|ruby|perl|php")
 
 
@@ -154,12 +155,16 @@ def scripts_of(command: list[str], workspace: Workspace) -> list[list[str]]:
     """The commands of the scripts that one such as `npm test` runs, and of those that they run in turn."""
     if not command or posixpath.basename(command[0]) not in _SCRIPT_RUNNERS:
         return []
-    commands, package_json = [command], workspace.text("package.json") or ""
-    with suppress(ValueError, LookupError, TypeError, AttributeError):
-        scripts = json.loads(package_json.removeprefix("\ufeff"))["scripts"]
-        for program, *words in commands:
-            names = words if posixpath.basename(program) in _SCRIPT_RUNNERS else []
-            for line in [scripts.pop(hook + name, "") for name in names for hook in ("pre", "", "post")]:
+    commands, scripts = [command], defaultdict[str, list[str]](list)
+    # Of every package, since `pnpm -r test` runs each one's.
+    for path in sorted(workspace.select("package.json", lambda path: posixpath.basename(path) == "package.json")):
+        with suppress(ValueError, LookupError, TypeError, AttributeError):
+            for name, line in json.loads((workspace.text(path) or "").removeprefix("\ufeff"))["scripts"].items():
+                scripts[name].append(str(line))
+    for program, *words in commands:
+        names = words if posixpath.basename(program) in _SCRIPT_RUNNERS else []
+        for line in [line for name in names for hook in ("pre", "", "post") for line in scripts.pop(hook + name, [])]:
+            with suppress(ValueError):
                 parts = (dropwhile(_VARIABLE.match, shlex.split(part)) for part in re.split(r"&&|\|\|?|;", line))
                 commands += filter(None, map(list, parts))
     return commands[1:]
