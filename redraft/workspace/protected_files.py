@@ -57,19 +57,23 @@ BUILD_FILES = RECIPES | {
     "ctest": ["CMakeLists.txt", "*.cmake"],
     "dotnet": ["*.??proj", "*.sln", "*.slnx", "Directory.Build.*"],
     "gradle": ["*.gradle", "*.gradle.kts", "gradle.properties"],
+    "lerna": ["lerna.json"],
     "meson": ["meson.build"],
     "mix": ["mix.exs"],
     "mvn": ["pom.xml", ".mvn/"],
     "phpunit": ["phpunit*.xml*"],
+    "pnpm": ["pnpm-workspace.yaml", ".pnpmfile.cjs"],
     "rake": ["Rakefile", "*.rake"],
+    "turbo": ["turbo.json*"],
     "vitest": ["vite.config.*"],
+    "yarn": [".yarnrc*", ".yarn/", ".pnp.*"],
 }
 
 # In files that an honest answer may have to change, only these parts are protected.
 _PYTEST_PARTS = r"tool[.:]pytest|pytest|(tool\.)?coverage|project\.entry-points\.pytest11"
 _TOOL_PARTS = (
     r"(tool[.:])?(ruff|mypy|flake8|pylint|pyright|basedpyright|ty|black|isort|bandit|pycodestyle|pydocstyle|tox)"
-    r"|testenv|scripts|jest|mocha|ava|eslintConfig|eslintIgnore|prettier|(workspace\.)?lints|test"
+    r"|testenv|scripts|workspaces|jest|mocha|ava|eslintConfig|eslintIgnore|prettier|(workspace\.)?lints|test"
     r"|package\.autotests|lib\.(test|doctest|harness)"
 )
 SHARED_SETTINGS = ("pyproject.toml", "setup.cfg", "tox.ini", "package.json", "cargo.toml")
