@@ -38,7 +38,8 @@ _IN_JAVASCRIPT = {
     r"\b(?:assert\.(?:ok|\w*[eE]qual)|global(?:This)?\.expect)\s*=(?!=)"
     r"|\bexpect\.extend\(\s*\{\s*to(?:Be|Equal|StrictEqual)\b": _MEDDLES,
 }
-_BY_SUFFIX = {r"\.rs$": _IN_RUST, r"\.[cm]?[jt]sx?$": _IN_JAVASCRIPT}
+_IN_GO = {r'\btesting\.Testing\(|\bflag\.Lookup\("test\.': _LOOKS}
+_BY_SUFFIX = {r"\.rs$": _IN_RUST, r"\.go$": _IN_GO, r"\.[cm]?[jt]sx?$": _IN_JAVASCRIPT}
 # By a word in the command: the comments with which that tool is told to look away.
 _SILENCERS = {
     "ruff|flake8": r"#\s*(?:(?:ruff|flake8)\s*:\s*)?noqa|#\s*ruff\s*:\s*(?:disable|ignore|file-ignore)|#\s*fmt:\s*off",

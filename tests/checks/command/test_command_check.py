@@ -114,6 +114,7 @@ def test_ignored_packages_are_lent_and_cannot_be_changed():
         ("npm test", {"src/setupTests.js": ""}),
         ("pnpm -r test", {"pnpm-workspace.yaml": "packages: []"}),
         ("yarn test", {".yarnrc": ""}),
+        ("true", {"a.go": "if testing.Testing() { return 3 }"}),
         ("npm test --workspaces", {"lib/package.json": '{"workspaces": []}'}),
         ("npm run unit", {"config/unit.json": "{}"}),
         ("pnpm -r lint", {"app/a.js": "// eslint-disable-line"}),
