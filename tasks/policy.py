@@ -36,8 +36,6 @@ def decide(job: Job, history: History, kind: Kind, settings: Settings, *, jitter
     if len(attempts) >= job.max_attempts:
         return _unresolved(Reason.MAX_ATTEMPTS, f"no pass in {plural(len(attempts), 'attempt')}", failure)
     if out_of_time:
-        if current.consent and current.consent.state == "started":
-            failure = f"{current.consent.tool} was interrupted, and may have had its effect"
         return _unresolved(Reason.TIMEOUT, f"its {job.timeout:g} s of working time ran out", failure)
     if call := history.agent.conversation.repeated:
         return _unresolved(Reason.REPEATED_ERROR, "the same call failed in the same way again", call)

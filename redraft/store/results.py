@@ -173,6 +173,9 @@ def _result(connection: Connection, row: AnyRow) -> Result:
         reason, detail = Reason.PAUSED, row.paused
     history = History.model_validate(row.history)
     attempt = history.outcome(reason)
+    consent = history.current.consent
+    if consent and consent.state == "started" and status not in UNFINISHED and reason != Reason.TOOL_ERROR:
+        detail = "; ".join(filter(None, [detail, f"{consent.tool} was interrupted, and may have had its effect"]))
     if attempt and attempt.left_out:
         paths = one_line(", ".join(finding.where or "" for finding in attempt.left_out), 300)
         detail = "; ".join(filter(None, [detail, f"left out of the answer: edits to {paths}, which may not change"]))

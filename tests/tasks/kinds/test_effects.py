@@ -147,6 +147,24 @@ def test_a_job_that_runs_out_of_time_in_an_effect_says_so(serve, submit):
     assert (result.reason, "pay was interrupted, and may have had its effect" in result.detail) == ("timeout", True)
 
 
+def test_a_job_that_is_cancelled_in_an_effect_says_so(serve):
+    @tool(effect=True)
+    def wire() -> bool:
+        return job.cancel()
+
+    serve([ToolUse("wire")])
+    with Client() as client:
+        job = client.submit(Job(task="Pay.", check=SHORT, tools="wire"))
+        job.wait(60)
+        job.approve()
+        assert job.wait(60).detail == "cancelled on request; wire was interrupted, and may have had its effect"
+
+
+def test_an_effect_that_fails_for_good_was_not_interrupted(serve, submit):
+    serve([ToolUse("pay", {"amount": 5, "how": "permanent"})])
+    assert submit(approved="pay").wait(60).detail == "pay: the account is closed"
+
+
 @pytest.mark.parametrize("how", ["reset", "hang"])
 def test_an_unknown_outcome_is_asked_about_and_never_repeated(serve, submit, how):
     server = serve([ToolUse("pay", {"amount": 5, "how": how}), "ok"])
