@@ -1,5 +1,6 @@
 """The commands that need the database and no worker: results, status, show, cancel and prune."""
 
+import shlex
 from contextlib import closing
 
 from rich.table import Table
@@ -18,7 +19,7 @@ from redraft.schemas.errors import InputError, RedraftError, SetupError
 from redraft.schemas.tables import jobs
 from redraft.schemas.text import dollars, plural
 from redraft.settings import Settings
-from redraft.store import batches, job_control, job_files, results, retention, traces, waves, worker_groups
+from redraft.store import approvals, batches, job_control, job_files, results, retention, traces, waves, worker_groups
 from redraft.store.batches import Batch
 from redraft.store.database import Database
 from redraft.store.engines import default_file
@@ -46,6 +47,7 @@ def show_status(name: str | None, *, as_json: bool) -> None:
             terminal.print_json(exact_json.dumps(progress.model_dump()) for progress in counted)
             return
         unserved = {b.name: worker_groups.unserved(db, b.id) for b in listed if not batches.is_settled(db, b)}
+        asking = {b.name for b in listed if approvals.pending(db, 1, b.id)}
     shown = [name for name in _COUNTS if name in ("jobs", "passed") or any(getattr(p, name) for p in counted)]
     table = Table(box=None, pad_edge=False)
     table.add_column("batch", overflow="fold")
@@ -66,6 +68,9 @@ def show_status(name: str | None, *, as_json: bool) -> None:
             terminal.out.print(plain(f"{progress.batch} is waiting to try again: {progress.waiting_for}", "yellow"))
         if progress.awaiting:
             terminal.out.print(plain(f"{progress.batch} is waiting for {progress.awaiting}", "yellow"))
+        if progress.batch in asking:
+            asked = f"your approval: `redraft results {shlex.quote(progress.batch)}` shows the requests"
+            terminal.out.print(plain(f"{progress.batch} is waiting for {asked}", "magenta"))
         if progress.paused:
             terminal.out.print(plain(f"{progress.batch} is paused: {progress.paused}", "magenta"))
 

@@ -166,6 +166,7 @@ def test_a_parent_is_listed_as_waiting_for_its_childs_approval(serve, solve, db)
     result = solve(**LEAD | {"agents": {"writer": WRITER | {"tools": "pay"}}})
     [line] = job_lists.page(db, job_lists.Filter(reason="approval")).lines
     assert (line.id, line.reason) == (result.job_id, result.reason)
+    assert "is waiting for your approval" in redraft("status").stdout
 
 
 def paused_in_its_children(serve, *jobs):
