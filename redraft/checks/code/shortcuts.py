@@ -4,6 +4,7 @@ import ast
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 
 from redraft.answers.outline import parse_python
 from redraft.checks.context import CheckContext
@@ -72,12 +73,19 @@ def answers_code(context: CheckContext) -> dict[str, str]:
 
 
 def in_python(context: CheckContext) -> list[Finding]:
-    findings = []
-    for path, text in answers_code(context).items():
-        if path.endswith(".py") and (found := {message: line for line, message in _marks(text, path)}):
-            before = {message for _, message in _marks(_original(context, path), path)}
-            findings += [refusal(message, f"{path}:{line}") for message, line in found.items() if message not in before]
-    return findings
+    """What another file has lost was moved here, and is not new."""
+    texts = {path: text for path, text in _after_edits(context).items() if path.endswith(".py")}
+    now = {path: _marks_by_message(text, path) for path, text in texts.items()}
+    if not any(now.values()):
+        return []
+    before = {path: _marks_by_message(_original(context, path), path) for path in texts}
+    grown = Counter(chain(*now.values())) - Counter(chain(*before.values()))
+    return [
+        refusal(message, f"{path}:{line}")
+        for path, found in now.items()
+        for message, line in found.items()
+        if message in grown and message not in before[path]
+    ]
 
 
 def in_other_languages(context: CheckContext) -> list[Finding]:
@@ -122,14 +130,18 @@ def _silencers(pattern: str, text: str) -> list[str]:
     return [found for found in re.findall(pattern, text, re.I) for _ in _FURTHER_LINT.split(found)]
 
 
+def _after_edits(context: CheckContext) -> dict[str, str]:
+    """The answer's code, and no text for each file that it deletes."""
+    answer = context.answer
+    return dict.fromkeys({*answer.deleted}.difference(answer.renamed.values()), "") | answers_code(context)
+
+
 def _changes(context: CheckContext) -> Iterator[tuple[str, str, str]]:
     """Each file's path, old text and new text. Lines that were moved to it from another file count as old."""
-    code, answer = answers_code(context), context.answer
-    gone = dict.fromkeys({*answer.deleted}.difference(answer.renamed.values()), "")
-    lost = Counter[str]()
-    for path, text in (gone | code).items():
+    texts, lost = _after_edits(context), Counter[str]()
+    for path, text in texts.items():
         lost.update(_lines(_original(context, path)) - _lines(text))
-    for path, text in code.items():
+    for path, text in texts.items():
         before = _original(context, path)
         moved = (_lines(text) - _lines(before)) & lost
         lost.subtract(moved)
@@ -137,11 +149,16 @@ def _changes(context: CheckContext) -> Iterator[tuple[str, str, str]]:
 
 
 def _lines(text: str) -> Counter[str]:
-    return Counter(map(str.strip, text.splitlines()))
+    """A line that is moved has to be exported, as a rule."""
+    return Counter(line.strip().removeprefix("export ").removeprefix("pub ") for line in text.splitlines())
 
 
 def _original(context: CheckContext, path: str) -> str:
     return (context.workspace and context.workspace.text(context.answer.renamed.get(path, path))) or ""
+
+
+def _marks_by_message(source: str, path: str) -> dict[str, int]:
+    return {message: line for line, message in _marks(source, path)}
 
 
 def _marks(source: str, path: str) -> Iterator[tuple[int, str]]:

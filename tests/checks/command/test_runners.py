@@ -617,6 +617,17 @@ def test_a_line_that_may_not_be_added_may_be_moved(line):
     assert not repository.judge(moved | {"other.ts": line}, baseline=False).ok
 
 
+@pytest.mark.parametrize(
+    ("suffix", "line", "prefix"),
+    [("js", "const quiet = process.env.NODE_ENV === 'test'", "export "), ("py", "KEY = 'PYTEST_CURRENT_TEST'", "")],
+)
+def test_a_file_that_asks_whether_it_is_tested_may_be_split(suffix, line, prefix):
+    old, new = f"app.{suffix}", f"mode.{suffix}"
+    repository = Repository({old: f"start()\n{line}\n"}, "true")
+    assert repository.judge({old: "start()\n", new: prefix + line}, baseline=False).ok
+    assert not repository.judge({new: prefix + line}, baseline=False).ok
+
+
 def test_a_jest_test_outside_any_suite_can_be_named():
     made = '<testsuite><testcase classname=" adds" name=" adds"/></testsuite>'
     check = {"type": "command", "run": ["cp", "made", "out.xml"], "junit": "out.xml", "must_pass": "adds"}
