@@ -52,9 +52,11 @@ _REMEDIES = {
     r"|^error: no such command: `": _INSTALL,
     r"no matching package named|but --offline was specified|failed to download `|disabled by GOPROXY=off"
     r"|missing go\.sum entry|ENOTCACHED|Could not transfer artifact|in offline mode and the artifact"
-    r"|Required package missing from disk|doesn't seem to (?:have been installed|be present in your lockfile)"
     r"|Unchecked dependencies for environment|Could not find .* in locally installed gems": (
         "fetch the dependencies where the check runs, or give the job a `setup`"
+    ),
+    r"Required package missing from disk|doesn't seem to (?:have been installed|be present in your lockfile)": (
+        "run `yarn install` and list `.pnp.*` and `.yarn/` under `include`, or give the job a `setup`"
     ),
     r"^error: unexpected argument .*(?=\n(?:\n|  tip: .*\n)*Usage: cargo (?:test|build|check|clippy|run) )": (
         "correct the command"
