@@ -33,6 +33,8 @@ _TERM = re.compile(
 )
 # A line that starts with a quantity: 2 large teas.
 _ITEM = re.compile(r" *\d\d? [a-z]+ [a-z]")
+# Between a table's cells.
+_GAP = re.compile(r"\S(?:\t|  )")
 # The rest of a label up to its colon, and then a text up to the next cell or label.
 _TEXT = re.compile(
     r"(?:(?: [^\W\d]+){0,3}\.? ?:)?[\s:|=#.*-]*+(?P<text>.*?)(?:$|\t|\||  |(?<=\S) [^\W\d]+ ?:(?!\S))",
@@ -66,10 +68,9 @@ class FieldLabels:
     def _markers(self) -> dict[int, int]:
         return markers_in(self._document.folded, before_numbers=self._kind == "number")
 
-    def _start_of_item(self, at: int) -> int:
-        """Where that line starts, after its marker."""
-        start = self._document.line(at).start
-        return self._markers.get(start, start)
+    def _item(self, span: TextSpan) -> TextSpan:
+        """Without the marker that it starts with."""
+        return TextSpan(min(self._markers.get(span.start, span.start), span.end), span.end)
 
     def _names_another(self, label: TextSpan) -> bool:
         before = self._document[TextSpan(max(label.start - 8, 0), label.start)]
@@ -87,18 +88,21 @@ class FieldLabels:
     def _rest(self, label: TextSpan) -> TextSpan:
         return TextSpan(label.end, min(self._document.line(label.end).end, label.end + MAX_CHARS))
 
-    def _read_values(self, within: TextSpan) -> list[TextSpan]:
+    def _read_values(self, within: TextSpan, is_cell: bool = False) -> list[TextSpan]:
         """The first, and those that follow it with no word between."""
         document = self._document
         if self._kind == "text":
             text = _TEXT.match(document.folded, *within)
             return [TextSpan(*text.span("text"))] if text and text["text"] and not text["text"].endswith(":") else []
         run: list[TextSpan] = []
+        # What fills a table's cell is its value, though it looks like a marker.
+        is_whole = is_cell and self._item(within).start == within.end
+        start = within.start if is_whole else self._item(within).start
         for value in document.values(self._kind, within):
             if run and not self._is_filler(TextSpan(run[-1].end, value.start)):
                 break
             is_count = document[value].isdigit() and _COUNT.match(document.folded, value.end)
-            is_marker = self._kind == "number" and value.start < self._start_of_item(value.start)
+            is_marker = self._kind == "number" and value.start < start
             is_other = is_marker or _TERM.match(document.folded, value.start)
             if not (is_count or is_other or _RATE.match(document.folded, value.end)):
                 run.append(value)
@@ -110,8 +114,12 @@ class FieldLabels:
         return [v for v in self._document.values(self._kind, within) if _RATE.match(self._document.folded, v.end)]
 
     def _in_column(self, label: TextSpan) -> list[TextSpan]:
-        cells = tables.column(self._document, label)
-        return [value for cell in cells for value in self._first_values(cell) or self._last_rates(cell)]
+        header = self._document.line(label.start)
+        has_cells = bool(_GAP.search(self._document.folded, self._item(header).start, header.end))
+        # A clause's heading and its text are no table.
+        is_heading = header.start in self._markers and not has_cells
+        cells = () if is_heading else tables.column(self._document, label)
+        return [value for cell in cells for value in self._first_values(cell, has_cells) or self._last_rates(cell)]
 
     def _last_rates(self, within: TextSpan) -> list[TextSpan]:
         """Where there is nothing else, a rate is the value, unless a colon shows it to be part of the label."""
@@ -131,8 +139,10 @@ class FieldLabels:
         line = self._document.line(label.end)
         below = self._with_content(self._document.lines_after(line))
         if self._kind == "text":
-            is_labelled = below and re.match(r"[^\d:]{1,30}:", self._document[below[0]])
-            return self._first_values(below[0]) if below and not is_labelled else []
+            if not below or re.match(r"[^\d:]{1,30}:", self._document[self._item(below[0])]):
+                return []
+            # A tab may part a marker from its text, and either may be the value.
+            return list(dict.fromkeys(self._first_values(below[0]) + self._first_values(self._item(below[0]))))
         later = len(list(takewhile(self._is_label, below)))
         rows = list(takewhile(bool, map(self._leading, below[later:])))
         earlier = len(list(takewhile(self._is_label, self._with_content(self._document.lines_before(line)))))
@@ -152,7 +162,7 @@ class FieldLabels:
     def _leading(self, line: TextSpan) -> list[TextSpan]:
         """The values that a line starts with."""
         values = self._first_values(line)
-        is_first = values and self._is_filler(TextSpan(self._start_of_item(line.start), values[0].start))
+        is_first = values and self._is_filler(TextSpan(self._item(line).start, values[0].start))
         return values if is_first and not _ITEM.match(self._document[line]) else []
 
     def _has_no_words(self, span: TextSpan) -> bool:

@@ -1,22 +1,25 @@
 """The numbers and letters that start a list's items and a contract's clauses, and are no values."""
 
 import re
+from bisect import bisect
 from collections.abc import Iterator
 
 from redraft.checks.spellings.signs import CURRENCY
 
 # OCR may put a space before the cents of 45.00.
 _DOTTED = re.compile(r"^(\d{1,3})\.[ \t]+(?!00\b)(?=\S)", re.MULTILINE)
-_BRACKETED = re.compile(r"^\(?(\d{1,3})\)[ \t]+(?=[^\s(])", re.MULTILINE)
-_LETTERED = re.compile(r"^(?:\(?(?:[a-z]|[ivx]+)\)|(?:[a-h]|[ivx]+)\.)[ \t]+(?=\S)", re.MULTILINE)
-_CLAUSE = re.compile(r"^(\d{1,3}(?:\.[1-9]\d?)*)\.?[ \t]+(?=\S)", re.MULTILINE)
+_BRACKETED = re.compile(r"^[(\[]?(\d{1,3})[)\]][ \t]+(?=[^\s(])", re.MULTILINE)
+_LETTERED = re.compile(r"^(?:\(?(?:[a-z]|[ivx]+)\)|(?:[a-h]|[ivx]+)\.(?:\d\d?(?:\.\d\d?)*)?)[ \t]+(?=\S)", re.MULTILINE)
+_NAMED = re.compile(r"^(?:article|section|clause|§) (?:\d{1,3}(?:\.\d\d?)*|[ivxl]+)\.?(?:[ \t]+|$)", re.MULTILINE)
+_CLAUSE = re.compile(r"^(\d{1,3}(?:\.(?:0?[1-9]|[1-9]\d))*)(\.0?)?[ \t]+(?=\S)", re.MULTILINE)
 _AMOUNT = re.compile(rf"{CURRENCY} ?\d|\d+[.,]\d")
 
 
 def markers_in(text: str, *, before_numbers: bool) -> dict[int, int]:
     """Where each starts and ends. Only for a number does it matter that one may be a value after all."""
     found = _dotted(text) if before_numbers else _DOTTED.finditer(text)
-    return dict(one.span() for one in (*found, *_bracketed(text), *_clauses(text), *_LETTERED.finditer(text)))
+    kinds = (found, _bracketed(text), _clauses(text), _LETTERED.finditer(text), _NAMED.finditer(text))
+    return dict(marker.span() for kind in kinds for marker in kind)
 
 
 def _dotted(text: str) -> Iterator[re.Match[str]]:
@@ -38,13 +41,20 @@ def _bracketed(text: str) -> Iterator[re.Match[str]]:
     return (marker for marker in found if numbers & {int(marker[1]) - 1, int(marker[1]) + 1})
 
 
-def _clauses(text: str) -> Iterator[re.Match[str]]:
-    """4.1 is a clause's number only after a 4, and 4.2 only after that."""
-    seen = set[tuple[int, ...]]()
+def _clauses(text: str) -> list[re.Match[str]]:
+    """4.1 is a clause's number only after a 4, a 4.0 or a heading such as Article IV, and 4.2 only after that."""
+    headings, latest = [heading.start() for heading in _NAMED.finditer(text)], -1
+    seen, clauses = dict[tuple[int, ...], re.Match[str]](), []
     for marker in _CLAUSE.finditer(text):
         *outer, last = map(int, marker[1].split("."))
-        is_clause = ((*outer, last - 1) if last > 1 else (*outer,)) in seen
+        before = seen.get((*outer, last - 1) if last > 1 else (*outer,))
+        is_clause = before or (last == 1 and bisect(headings, latest) < bisect(headings, marker.start()))
         if is_clause or not outer:
-            seen.add((*outer, last))
+            seen[*outer, last] = marker
         if is_clause and outer:
-            yield marker
+            latest = marker.start()
+            clauses.append(marker)
+            # Its heading, unless that is a bare figure.
+            clauses += [before] if before and before[2] else []
+    # A single one may be a value that happens to follow a count or a house number.
+    return clauses if clauses[1:] else []
