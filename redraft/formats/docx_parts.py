@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from docx.opc.constants import RELATIONSHIP_TYPE
@@ -28,7 +29,10 @@ def parts_of(content: bytes) -> Parts:
     names = [*_linked(package, main, RELATIONSHIP_TYPE.HEADER), main, *_linked(package, main, *_NOTES)]
     styles = by_id(_parts(package, _linked(package, main, RELATIONSHIP_TYPE.STYLES)), "style", "styleId")
     hiding = _hiding_styles(styles)
-    numbering = [*_parts(package, _linked(package, main, RELATIONSHIP_TYPE.NUMBERING))]
+    numbering = []
+    # Where these rules are missing or damaged, the text can still be read.
+    with suppress(KeyError, SyntaxError):
+        numbering = [*_parts(package, _linked(package, main, RELATIONSHIP_TYPE.NUMBERING))]
     return Parts((_shown(part, hiding) for part in _parts(package, names)), styles, numbering)
 
 

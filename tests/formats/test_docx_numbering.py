@@ -1,3 +1,6 @@
+import io
+import zipfile
+
 import docx
 import pytest
 from docx.oxml.ns import nsdecls
@@ -105,3 +108,16 @@ def test_a_deleted_item_and_a_text_boxs_copy_take_no_number_and_a_hidden_item_do
 
 def test_a_number_does_not_join_the_one_that_follows_it():
     assert lines(definition(level(0, "%1")), item(text="250 units")) == ["1\t250 units"]
+
+
+@pytest.mark.parametrize("is_there", [False, True])
+def test_a_document_whose_rules_are_missing_or_empty_is_read_without_numbers(is_there):
+    document, content = docx.Document(), io.BytesIO()
+    document.add_paragraph("x", "List Number")
+    with zipfile.ZipFile(io.BytesIO(saved(document.save))) as whole, zipfile.ZipFile(content, "w") as damaged:
+        for name in whole.namelist():
+            if name != "word/numbering.xml":
+                damaged.writestr(name, whole.read(name))
+            elif is_there:
+                damaged.writestr(name, "")
+    assert read_document(Document("a.docx", content.getvalue())).text == "x"
