@@ -4,7 +4,6 @@ import ast
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain
 
 from redraft.answers.outline import parse_python
 from redraft.checks.context import CheckContext
@@ -73,19 +72,22 @@ def answers_code(context: CheckContext) -> dict[str, str]:
 
 
 def in_python(context: CheckContext) -> list[Finding]:
-    """What another file has lost was moved here, and is not new."""
+    """A line that another file has lost was moved here, and is not new."""
     texts = {path: text for path, text in _after_edits(context).items() if path.endswith(".py")}
-    now = {path: _marks_by_message(text, path) for path, text in texts.items()}
+    now = {path: _marked_lines(text, path) for path, text in texts.items()}
     if not any(now.values()):
         return []
-    before = {path: _marks_by_message(_original(context, path), path) for path in texts}
-    grown = Counter(chain(*now.values())) - Counter(chain(*before.values()))
-    return [
-        refusal(message, f"{path}:{line}")
-        for path, found in now.items()
-        for message, line in found.items()
-        if message in grown and message not in before[path]
-    ]
+    before = {path: _marked_lines(_original(context, path), path) for path in texts}
+    grown = Counter[tuple[str, str]]()
+    for path in texts:
+        grown.update(mark for mark, _ in now[path])
+        grown.subtract(mark for mark, _ in before[path])
+    findings = []
+    for path in texts:
+        known = {message for (message, _), _ in before[path]}
+        found = {message: number for (message, line), number in now[path] if grown[message, line] > 0}
+        findings += [refusal(message, f"{path}:{line}") for message, line in found.items() if message not in known]
+    return findings
 
 
 def in_other_languages(context: CheckContext) -> list[Finding]:
@@ -157,8 +159,10 @@ def _original(context: CheckContext, path: str) -> str:
     return (context.workspace and context.workspace.text(context.answer.renamed.get(path, path))) or ""
 
 
-def _marks_by_message(source: str, path: str) -> dict[str, int]:
-    return {message: line for line, message in _marks(source, path)}
+def _marked_lines(source: str, path: str) -> list[tuple[tuple[str, str], int]]:
+    """Each mark's message and line, with that line's number."""
+    lines = re.split(r"\r\n?|\n", source)
+    return [((message, lines[number - 1].strip()), number) for number, message in _marks(source, path)]
 
 
 def _marks(source: str, path: str) -> Iterator[tuple[int, str]]:

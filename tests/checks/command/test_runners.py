@@ -626,6 +626,9 @@ def test_a_file_that_asks_whether_it_is_tested_may_be_split(suffix, line, prefix
     repository = Repository({old: f"start()\n{line}\n"}, "true")
     assert repository.judge({old: "start()\n", new: prefix + line}, baseline=False).ok
     assert not repository.judge({new: prefix + line}, baseline=False).ok
+    assert not repository.judge({old: "start()\n", new: f"{line} + 'other'"}, baseline=False).ok
+    twice = Repository({old: f"{line}\n{line}\n"}, "true", folder="twice")
+    assert twice.judge({old: line, new: prefix + line}, baseline=False).ok
 
 
 def test_a_jest_test_outside_any_suite_can_be_named():
