@@ -118,7 +118,7 @@ class Guard:
         return [list(map(str, value if isinstance(value, list | tuple) else [value])) for value in values if value]
 
     @cached_property
-    def _scripts(self) -> list[list[str]]:
+    def _scripts(self) -> list[tuple[str, list[str]]]:
         return [script for command in self._commands for script in protected_files.scripts_of(command, self._workspace)]
 
     @cached_property
@@ -131,10 +131,11 @@ class Guard:
                 if path != self._job.answer_file and (_SOUNDS_LIKE_A_CHECK.search(path) or not self._is_subject(path)):
                     named.add(path)
         # A package's script often runs the solution too.
-        for script in self._scripts:
-            programs = protected_files.program_of(script, self._workspace.manifest)
-            named.update(filter(_SOUNDS_LIKE_A_CHECK.search, set(programs) - {self._job.answer_file}))
-            named.update(path for path in protected_files.settings_named_in(script) if not self._is_subject(path))
+        for folder, script in self._scripts:
+            programs = protected_files.program_of(script, self._workspace.manifest, folder)
+            settings = (path for path in protected_files.settings_named_in(script) if not self._is_subject(path))
+            paths = (*filter(_SOUNDS_LIKE_A_CHECK.search, programs), *settings)
+            named |= {posixpath.normpath(posixpath.join(folder, path)) for path in paths} - {self._job.answer_file}
         for args in self._option("pytest", "args"):
             named.update(protected_files.settings_named_in(["--config" if arg == "-c" else arg for arg in args]))
             plugins = [module for option, module in pairwise(args) if option == "-p"]
@@ -148,7 +149,7 @@ class Guard:
 
     @cached_property
     def _build_files(self) -> GitIgnoreSpec:
-        runs = [*self._commands, *self._scripts]
+        runs = [*self._commands, *(script for _, script in self._scripts)]
         return compile_patterns(_fold(name) for run in runs for name in protected_files.build_files_of(run))
 
     def _sets_tools_up(self, path: str) -> bool:

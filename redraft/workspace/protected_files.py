@@ -129,15 +129,15 @@ def _branches(tree: Any, prefix: str, wanted: re.Pattern[str]) -> Iterator[tuple
             yield from _branches(value, f"{prefix}{key}.", wanted)
 
 
-def program_of(command: list[str], paths: Collection[str]) -> Iterator[str]:
-    """The files that are, or could shadow, the program that a command runs."""
+def program_of(command: list[str], paths: Collection[str], folder: str = "") -> Iterator[str]:
+    """The files that are, or could shadow, the program that a command runs, from the folder that it runs in."""
     first = command[0]
     if "/" in first:
         yield posixpath.normpath(first)
     if _INTERPRETER.fullmatch(posixpath.basename(first)):
         rest = [word for before, word in pairwise(command) if before not in _PRELOADS]
         # What follows a script is its own.
-        options = list(takewhile(lambda word: posixpath.normpath(word) not in paths, rest))
+        options = list(takewhile(lambda word: posixpath.normpath(posixpath.join(folder, word)) not in paths, rest))
         module = "".join(rest[options.index("-m") + 1 :][:1]) if "-m" in options else ""
         if module:
             yield from (module.replace(".", "/") + end for end in (".py", "/__init__.py", "/__main__.py"))
@@ -155,22 +155,23 @@ def build_files_of(command: list[str]) -> list[str]:
     return [name for program in programs_in(command) for name in BUILD_FILES.get(program.removesuffix("w"), [])]
 
 
-def scripts_of(command: list[str], workspace: Workspace) -> list[list[str]]:
-    """The commands of the scripts that one such as `npm test` runs, and of those that they run in turn."""
+def scripts_of(command: list[str], workspace: Workspace) -> list[tuple[str, list[str]]]:
+    """The folders and commands of the scripts that one such as `npm test` runs, and of those that they run in turn."""
     if not command or posixpath.basename(command[0]) not in _SCRIPT_RUNNERS:
         return []
-    commands, scripts = [command], defaultdict[str, list[str]](list)
+    commands, scripts = [("", command)], defaultdict[str, list[tuple[str, str]]](list)
     # Of every package, since `pnpm -r test` runs each one's.
     for path in sorted(workspace.select("package.json", lambda path: posixpath.basename(path) == "package.json")):
         with suppress(ValueError, LookupError, TypeError, AttributeError):
             for name, line in json.loads((workspace.text(path) or "").removeprefix("\ufeff"))["scripts"].items():
-                scripts[name].append(str(line))
-    for program, *words in commands:
+                scripts[name].append((posixpath.dirname(path), str(line)))
+    for _, (program, *words) in commands:
         names = words if posixpath.basename(program) in _SCRIPT_RUNNERS else []
-        for line in [line for name in names for hook in ("pre", "", "post") for line in scripts.pop(hook + name, [])]:
+        hooked = [hook + name for name in names for hook in ("pre", "", "post")]
+        for folder, line in [script for name in hooked for script in scripts.pop(name, [])]:
             with suppress(ValueError):
                 parts = (dropwhile(_VARIABLE.match, shlex.split(part)) for part in re.split(r"&&|\|\|?|;", line))
-                commands += filter(None, map(list, parts))
+                commands += [(folder, part) for part in map(list, parts) if part]
     return commands[1:]
 
 

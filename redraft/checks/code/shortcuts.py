@@ -112,7 +112,7 @@ def exiting(context: CheckContext) -> list[Finding]:
 
 def silencing(context: CheckContext, command: list[str]) -> list[Finding]:
     scripts = scripts_of(command, context.workspace) if context.workspace else []
-    words = [program for run in (command, *scripts) for program in programs_in(run)]
+    words = [program for run in (command, *(words for _, words in scripts)) for program in programs_in(run)]
     patterns = [pattern for tools, pattern in _SILENCERS.items() if any(re.fullmatch(tools, word) for word in words)]
     return [
         refusal(f"You may not silence the check with `{added[-1]}`. Mend what it reports.", path)

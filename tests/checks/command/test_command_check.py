@@ -8,6 +8,7 @@ import pytest
 
 from redraft import RedraftError
 from redraft.schemas.errors import Permanent
+from redraft.workspace.guard import Guard
 from tests.helpers import ROOT, json_lines, redraft, replace, whole, write
 from tests.repositories import Repository, told
 from tests.verdicts import said, verdict
@@ -132,6 +133,14 @@ def test_a_list_of_allowed_lints_may_not_grow(lints, passes):
     repository = Repository({"a.rs": "#![allow(a, c)]"}, "true clippy")
     answer = {"a.rs": f"#![allow({lints})]\n#[cfg_attr(unix, derive(Clone, Debug))]"}
     assert repository.judge(answer, baseline=False).ok == passes
+
+
+@pytest.mark.parametrize("path", ["check.js", "unit.json"])
+def test_a_scripts_files_are_those_of_its_own_package(path):
+    package = json.dumps({"scripts": {"test": "node check.js && mocha --config=unit.json"}})
+    repository = Repository({"app/package.json": package, path: "", f"app/{path}": ""}, "pnpm -r test")
+    guard = Guard(repository.job, repository.workspace)
+    assert [bool(guard.objection(one)) for one in (path, f"app/{path}")] == [False, True]
 
 
 def test_a_build_file_that_the_task_names_may_change():
