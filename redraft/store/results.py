@@ -174,7 +174,8 @@ def _result(connection: Connection, row: AnyRow) -> Result:
     history = History.model_validate(row.history)
     attempt = history.outcome(reason)
     consent = history.current.consent
-    if consent and consent.state == "started" and status not in UNFINISHED and reason != Reason.TOOL_ERROR:
+    is_unknown = consent and (consent.interrupted or (consent.state == "started" and reason != Reason.TOOL_ERROR))
+    if consent and is_unknown and status not in UNFINISHED:
         detail = "; ".join(filter(None, [detail, f"{consent.tool} was interrupted, and may have had its effect"]))
     if attempt and attempt.left_out:
         paths = one_line(", ".join(finding.where or "" for finding in attempt.left_out), 300)

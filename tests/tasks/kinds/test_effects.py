@@ -160,6 +160,14 @@ def test_a_job_that_is_cancelled_in_an_effect_says_so(serve):
         assert job.wait(60).detail == "cancelled on request; wire was interrupted, and may have had its effect"
 
 
+def test_a_job_that_is_cancelled_while_it_asks_again_says_so(serve, submit):
+    serve([ToolUse("pay", {"amount": 5, "how": "reset"})])
+    job = submit(approved="pay")
+    job.wait(60)
+    job.cancel()
+    assert job.wait(60).detail == "cancelled on request; pay was interrupted, and may have had its effect"
+
+
 def test_an_effect_that_fails_for_good_was_not_interrupted(serve, submit):
     serve([ToolUse("pay", {"amount": 5, "how": "permanent"})])
     assert submit(approved="pay").wait(60).detail == "pay: the account is closed"
