@@ -80,8 +80,8 @@ class Numbering:
             list_id, depth = self._place_of(paragraph)
             if list_id in self._instances and depth in (found := self._list(list_id)).levels and _is_counted(paragraph):
                 _count(found, depth, counts[found.definition])
-                # Word skips a number by hiding a paragraph.
-                if not _is_set(paragraph, "{*}pPr/{*}rPr/{*}vanish") or paragraph.findtext(".//{*}t"):
+                # Word skips a number by hiding a paragraph. In a table, a number may be all that a cell shows.
+                if paragraph.findtext(".//{*}t") or paragraph.getparent().tag.endswith("}tc"):
                     paragraph.set(MARKER, _marker(found.levels, depth, counts[found.definition]))
         return part
 
@@ -129,13 +129,9 @@ def _level(element: Any, depth: int) -> _Level:
         format=value_at(element, ".//{*}numFmt") or "decimal",
         start=number_at(element, "{*}start", 0),
         restarted_by=number_at(element, "{*}lvlRestart", depth),
-        is_legal=_is_set(element, "{*}isLgl"),
+        is_legal=any(map(is_on, element.iterfind("{*}isLgl"))),
         style=value_at(element, "{*}pStyle"),
     )
-
-
-def _is_set(element: Any, path: str) -> bool:
-    return any(map(is_on, element.iterfind(path)))
 
 
 def _is_counted(paragraph: Any) -> bool:

@@ -121,3 +121,8 @@ def test_a_document_whose_rules_are_missing_or_empty_is_read_without_numbers(is_
             elif is_there:
                 damaged.writestr(name, "")
     assert read_document(Document("a.docx", content.getvalue())).text == "x"
+
+
+def test_an_item_with_no_text_shows_its_number_only_in_a_table():
+    row = f"<w:tbl><w:tr><w:tc>{item(text='')}</w:tc><w:tc>{item(of=0)}</w:tc></w:tr></w:tbl>"
+    assert lines(CLAUSES, item(text=""), row) == ["| 2. | x |"]
