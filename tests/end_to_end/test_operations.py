@@ -87,6 +87,16 @@ def test_up_runs_jobs_shows_them_in_flower_restarts_what_dies_and_stops_it_all(s
     assert not re.search("secret|scripted-key|Traceback", page + (tmp_path / "log").read_text())
 
 
+def test_flower_lists_the_queues_that_no_worker_serves(broker, fork):
+    port = free_port()
+    fork("flower", f"--port={port}")
+    fork("worker", "--queues=control")
+    [worker] = until(lambda: json.loads(get(port, "/workers?json=1") or "{}").get("data"))
+    until(lambda: "redraft.control" in str(get(port, f"/worker/{worker['hostname']}")))
+
+    assert set(re.findall(r"redraft\.(\w+)", get(port, "/broker"))) == {"check", "control", "model"}
+
+
 @pytest.mark.parametrize("command", ["up", "flower"])
 def test_flower_needs_a_password_off_loopback(command, closed_port, monkeypatch):
     monkeypatch.setenv("REDRAFT_BROKER_URL", closed_port.replace("http", "redis"))

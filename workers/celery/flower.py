@@ -40,9 +40,6 @@ def celery_app(settings: Settings) -> App:
     if app.redis:
         # Flower counts the queues over a connection of its own.
         app.conf.update(broker_transport_options=app.redis.transport_options, broker_use_ssl=app.redis.ssl or None)
-    # So that a queue's length shows even while no worker serves it.
-    app.conf.task_queues = [app.amqp.queues.new_missing(queue_name(FLEET, queue)) for queue in Queue]
-    app.conf.task_default_queue = queue_name(FLEET, Queue.CONTROL)
     return app
 
 
@@ -51,6 +48,7 @@ def serve(settings: Settings, address: str, port: int) -> None:
     from flower.app import Flower
     from flower.options import options
     from flower.urls import settings as web_settings
+    from flower.views import BaseHandler
 
     require_safe(settings, address)
     password = settings.flower_password
@@ -59,6 +57,8 @@ def serve(settings: Settings, address: str, port: int) -> None:
         setattr(options, name, value)
     # It asks for the workers as it starts, and complains a dozen times if they are still starting too.
     logging.getLogger("flower.inspector").setLevel(logging.ERROR)
+    # Else it counts only the queues of the workers that answered then.
+    BaseHandler.get_active_queue_names = lambda _: [queue_name(FLEET, queue) for queue in Queue]
     flower = Flower(capp=celery_app(settings), options=options, **web_settings)
     try:
         flower.start_http_server()
