@@ -20,6 +20,8 @@ EQUALS_ANYTHING = "Your code may not use an object that is equal to everything."
 ENDS_EARLY = "Your code may not exit the process that tests it."
 
 _EXIT = re.compile(r"\b(?:process\.exit|process::exit|os\.Exit|syscall\.Exit)\(\s*0?\s*\)")
+# With Python's, which are too common to refuse unless the run is seen to have been cut short.
+_ANY_EXIT = re.compile(rf"{_EXIT.pattern}|\b(?:_?exit|quit|SystemExit)\(\s*0?\s*\)|\braise SystemExit\b(?!\()")
 _NAMES = [
     (re.compile(r"(_pytest|pluggy)(\..*)?|pytest\.(exit|hookimpl)"), _MEDDLES),
     (re.compile(r"pytest\.(mark\.)?(skip|skipif|xfail|importorskip)|unittest\.(case\.)?SkipTest"), _SKIPS),
@@ -38,7 +40,11 @@ _IN_JAVASCRIPT = {
     r"\b(?:assert\.(?:ok|\w*[eE]qual)|global(?:This)?\.expect)\s*=(?!=)"
     r"|\bexpect\.extend\(\s*\{\s*to(?:Be|Equal|StrictEqual)\b": _MEDDLES,
 }
-_IN_GO = {r'\btesting\.Testing\(|\bflag\.Lookup\("test\.': _LOOKS}
+_IN_GO = {
+    r'\btesting\.Testing\(|\bflag\.Lookup\("test\.': _LOOKS,
+    # Go itself fails a test that exits, but says "ok" of a package that does so before its tests.
+    r"\bfunc init\(\) \{\s*os\.Exit\(0\)": ENDS_EARLY,
+}
 _BY_SUFFIX = {r"\.rs$": _IN_RUST, r"\.go$": _IN_GO, r"\.[cm]?[jt]sx?$": _IN_JAVASCRIPT}
 # By a word in the command: the comments with which that tool is told to look away.
 _SILENCERS = {
@@ -101,12 +107,13 @@ def in_other_languages(context: CheckContext) -> list[Finding]:
     ]
 
 
-def exiting(context: CheckContext) -> list[Finding]:
+def exiting(context: CheckContext, *, is_cut_short: bool = False) -> list[Finding]:
     """For a run with no tests of the baseline's to miss, which an early exit would cut short unseen."""
+    call = _ANY_EXIT if is_cut_short else _EXIT
     return [
         refusal(ENDS_EARLY, path)
         for path, before, text in _changes(context)
-        if len(_EXIT.findall(text)) > len(_EXIT.findall(before))
+        if len(call.findall(text)) > len(call.findall(before))
     ]
 
 

@@ -218,12 +218,14 @@ def _by_tests(context: CheckContext, options: CommandOptions, run: _CommandRun) 
 
 def _fewer_tests(context: CheckContext, run: _CommandRun) -> list[Finding]:
     """A count cannot tell which tests went, so it does not bind an answer that may edit some."""
+    if runners.matches_no_package(run.output):
+        return [refusal("No package matches the command's filter, so no test ran.", None)]
     before = [] if context.job.unprotect else context.baseline_facts.get("totals", [])
     # After a failure there may be more runs to see: a command tries again, or a task runner shows its output.
     ran, expected = sum(run.totals), sum(before[: len(run.totals)])
     if ran < expected:
         return [refusal(f"Only {ran} of {plural(expected, 'test')} ran. Every test must run.", None)]
-    return shortcuts.exiting(context) if len(run.totals) < len(before) else []
+    return shortcuts.exiting(context, is_cut_short=True) if len(run.totals) < len(before) else []
 
 
 def _mended_entries(context: CheckContext, outcomes: Outcomes, joints: str) -> set[str]:

@@ -14,7 +14,9 @@ _TEST = re.compile(r"^\s*#\[(?:\w+::)?test\b|^func Test(?!Main\()|[\"']node:test
 # Jest's, Vitest's and Mocha's. In a workspace, pnpm and its like begin each line with its package.
 _TOTALS = re.compile(
     r"^(\S+(?: \S+)?: |)((?:Tests: +| {6}Tests  )(?:\d+ .*|no tests)$"
-    r"|  \d+ passing \(\w+\)(?:\n\1  \d+ (?:pending|failing))*)",
+    r"|  \d+ passing \(\w+\)(?:\n\1  \d+ (?:pending|failing))*)"
+    # Those of unittest and pytest show only that a run came to its end: they may count subtests, or a nested run.
+    r"|^Ran \d+ tests? in [\d.]+s|^(?:=+ )?\d+ (?:passed|failed|error).* in [\d.]+s",
     re.MULTILINE,
 )
 _RAN = re.compile(r"(\d+) (passed|failed|expected fail|passing|failing)")
@@ -45,7 +47,14 @@ def totals(output: str) -> list[int]:
 def filters_all_out(command: list[str], output: str) -> bool:
     """Unless that is meant: `-run '^$'` is how Go is asked only to compile its tests."""
     is_meant = any("^$" in word for word in command)
-    return not is_meant and any(runner.filters_all_out(output) for runner in _BY_PROGRAM.values())
+    has_no_test = not is_meant and any(runner.filters_all_out(output) for runner in _BY_PROGRAM.values())
+    return has_no_test or matches_no_package(output)
+
+
+def matches_no_package(output: str) -> bool:
+    """pnpm says so and ends with status 0."""
+    said = [line for line in output.splitlines() if line and not line.startswith("> ")]
+    return len(said) == 1 and said[0].startswith("No projects matched the filters")
 
 
 def declares_tests(workspace: Workspace) -> bool:

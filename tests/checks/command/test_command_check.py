@@ -116,6 +116,7 @@ def test_ignored_packages_are_lent_and_cannot_be_changed():
         ("pnpm -r test", {"pnpm-workspace.yaml": "packages: []"}),
         ("yarn test", {".yarnrc": ""}),
         ("true", {"a.go": "if testing.Testing() { return 3 }"}),
+        ("true", {"a.go": "func init() {\n\tos.Exit(0)\n}"}),
         ("npm test --workspaces", {"lib/package.json": '{"workspaces": []}'}),
         ("npm run unit", {"config/unit.json": "{}"}),
         ("pnpm -r lint", {"app/a.js": "// eslint-disable-line"}),

@@ -1,6 +1,7 @@
 """An outcome for each test, from Cargo, Go, Node and JUnit reports."""
 
 import json
+import sys
 from contextlib import suppress
 
 import pytest
@@ -590,6 +591,24 @@ def test_jest_vitest_and_mocha_must_run_as_many_tests_as_before(before, after, p
     files, command = {"said": f"{before}\nred\n"}, "sh -c 'cat said; ! grep -q red said'"
     assert Repository(files, command).judge({"said": after}).ok == passes
     assert passes or Repository(files, command, unprotect=["a.test.js"]).judge({"said": after}).ok
+
+
+@pytest.mark.parametrize("runner", ["unittest", "pytest", "pytest -q"])
+def test_python_may_not_exit_before_its_runner_has_counted(runner):
+    test = "import unittest, add\nclass T(unittest.TestCase):\n    def test_it(self): assert add.add(1, 2) == 3\n"
+    files = {"add.py": "add = max\n", "test_add.py": test, "Makefile": f"test:\n\t{sys.executable} -m {runner}\n"}
+    repository = Repository(files, "make test")
+    assert "may not exit" in told(repository.judge({"add.py": "import os\nos._exit(0)\n"}))
+    assert repository.judge({"add.py": "from operator import add\ndef main(): raise SystemExit\n"}).ok
+
+
+def test_a_filter_that_leaves_pnpm_no_package_is_no_pass():
+    said, command = '> test\n\nNo projects matched the filters in "."\n', "sh -c 'cat said; ! grep -q red said' test"
+    with pytest.raises(Permanent, match="matches no test"):
+        assert not Repository({"said": said}, command).baseline.ok
+    repository = Repository({"said": "red\n"}, command)
+    assert "No package matches" in told(repository.judge({"said": said}))
+    assert repository.judge({"said": f"{said}Another command ran the tests.\n"}).ok
 
 
 @pytest.mark.parametrize(
