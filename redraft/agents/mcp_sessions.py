@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -25,8 +26,8 @@ MAX_TOOLS = 1_000
 
 _FIRST_START_SECONDS = 5
 _EFFECT_SECONDS = 2 * 86_400
-# What the SDK says for an HTTP error that is no message of the server's, such as a gateway's.
-_HTTP_ERROR = "Server returned an error response"
+# The HTTP statuses that a call has got, which the SDK's errors leave out.
+_STATUSES: ContextVar[list[int]] = ContextVar("statuses")
 
 
 class Session:
@@ -37,8 +38,6 @@ class Session:
         # The status is that of the last response, for a server behind a URL.
         self._exits, self._is_open, self._status = ExitStack(), False, 0
         self._has_ended = False
-        # Whether the last message that got an HTTP error may get through later.
-        self._is_away = False
         # Infinite once it has answered.
         self._must_start_by = time.monotonic() + _FIRST_START_SECONDS
         self._log = tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115
@@ -76,13 +75,15 @@ class Session:
         # At its own timeout the SDK has the server cancel the call.
         patience = _EFFECT_SECONDS if is_effect else seconds + 1
         self._calls[call := object()] = time.monotonic() + seconds, is_effect
+        _STATUSES.set(statuses := list[int]())
         try:
             return self._portal.call(partial(self._client.call_tool, name, arguments, read_timeout_seconds=patience))
         except Exception as error:
             # After an effect, a reply that cannot be read leaves the outcome unknown.
             if isinstance(error, ValidationError) and not is_effect:
                 raise ValueError(f"the server's reply is not valid MCP: {explain(error)}") from None
-            is_away = self._is_away and str(error) == _HTTP_ERROR
+            # A server that has restarted answers an old session with 404.
+            is_away = any(status >= 500 or status in (401, 404, 408, 429) for status in statuses)
             has_no_reply = isinstance(error, ConnectionClosedError | RequestTimeoutError)
             if isinstance(error, MCPError) and not (has_no_reply or is_away):
                 raise
@@ -130,14 +131,15 @@ class Session:
         timeout = httpx2.Timeout(None, connect=10)
         http = new_http_client(httpx2.AsyncClient, timeout=timeout, event_hooks={"response": [self._note]})
         http.headers.update(credentials.expanded(server.label, server.headers))
+        self._exits.enter_context(self._portal.wrap_async_context_manager(http))
+        # By default, one request's network error breaks off the calls of all jobs, and a result over 1 MB is an error.
         return streamable_http_client(
-            server.label, http_client=self._exits.enter_context(self._portal.wrap_async_context_manager(http))
+            server.label, http_client=http, keep_open_on_network_error=True, max_sse_event_size=None
         )
 
     async def _note(self, response: Any) -> None:
         self._status = response.status_code
-        if response.is_error and response.request.method == "POST":
-            self._is_away = response.is_server_error or self._status in (401, 408, 429)
+        _STATUSES.get([]).append(response.status_code)
 
     def _list(self) -> None:
         tools, cursor = list[Any](), None
@@ -158,10 +160,13 @@ class Session:
         return said[-300:]
 
     def _why_down(self, error: BaseException) -> Exception:
+        from mcp.shared.exceptions import ConnectionClosedError
         from mcp.types import METHOD_NOT_FOUND
 
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
+        if isinstance(error, ConnectionClosedError):
+            error = error.__cause__ or error
         if isinstance(error, Blocked):
             return error
         if isinstance(error, OSError) and error.filename:

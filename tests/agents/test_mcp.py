@@ -5,6 +5,7 @@ import shlex
 import socket
 import subprocess
 import sys
+import threading
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
@@ -136,28 +137,65 @@ def test_a_row_chooses_no_server(serve):
         client.run("Go.", rows=[{"x": "a"}], check=SHORT, tools=[{"mcp": {"command": ["echo", "{{ x }}"]}}])
 
 
-@pytest.mark.parametrize(
-    ("status", "effect", "ending"), [(503, False, "passed"), (504, True, "may have had its effect")]
-)
-def test_a_gateways_error_is_not_the_models(serve, solve, exits, status, effect, ending):
-    failures = [status]
+def behind_a_url(exits, on_call):
+    """A server with the tool `send`. `on_call` gives a call's status and reply, or None to drop its connection."""
 
-    class Gateway(BaseHTTPRequestHandler):
+    class Server(BaseHTTPRequestHandler):
         def do_POST(self):
             asked = json.loads(self.rfile.read(int(self.headers["content-length"])))
-            if asked["method"] not in RESULTS or (asked["method"] == "tools/call" and failures):
-                return self.send_error(failures.pop() if asked["method"] in RESULTS else 404)
-            self.send_response(200)
-            self.send_header("content-type", "application/json")
-            self.end_headers()
-            reply = {"jsonrpc": "2.0", "id": asked["id"], "result": RESULTS[asked["method"]]}
-            return self.wfile.write(json.dumps(reply).encode())
+            if (method := asked["method"]) not in RESULTS:
+                self.send_error(404)
+            elif answer := on_call(asked["params"]) if method == "tools/call" else (200, {"result": RESULTS[method]}):
+                status, reply = answer
+                body = json.dumps({"jsonrpc": "2.0", "id": asked["id"], **reply})
+                self.send_response(status)
+                self.send_header("content-type", "text/event-stream" if status == 200 else "application/json")
+                self.end_headers()
+                self.wfile.write((f"data: {body}\n\n" if status == 200 else body).encode())
 
-    server = serve([ToolUse("send", {}), "ok"])
-    tools = {"mcp": {"url": url_of(exits, Gateway)}, "effect": effect}
+    return {"mcp": {"url": url_of(exits, Server)}}
+
+
+SENT = 200, {"result": RESULTS["tools/call"]}
+FAULT = {"error": {"code": -32603, "message": "Internal server error"}}
+
+
+@pytest.mark.parametrize("failure", [(503, {}), (500, FAULT), (404, {})])
+@pytest.mark.parametrize(("effect", "ending"), [(False, "passed"), (True, "may have had its effect")])
+def test_an_http_error_that_may_pass_is_not_the_models(serve, solve, exits, failure, effect, ending):
+    server, answers = serve([ToolUse("send", {}), "ok"]), [SENT, failure]
+    tools = behind_a_url(exits, lambda _: answers.pop()) | {"effect": effect}
     result = solve(check=SHORT, tools=tools, approved=["send"] * effect)
     assert ending in f"{result.status}: {result.detail}"
     assert all("It is sent." in call.prompt for call in server.calls[1:])
+
+
+def test_an_effect_with_a_large_result_has_not_failed(serve, solve, exits):
+    server = serve([ToolUse("send", {}), "ok"])
+    large = {"result": {"content": [{"type": "text", "text": "It is sent." * 100_000}]}}
+    solve(check=SHORT, tools=behind_a_url(exits, lambda _: (200, large)), approved="send")
+    assert "It is sent." in server.calls[1].prompt
+
+
+def test_a_dropped_call_does_not_break_off_another_jobs_effect(serve, exits):
+    started, may_end = threading.Event(), threading.Event()
+    exits.callback(may_end.set)
+
+    def on_call(call):
+        if not call["arguments"]["slow"]:
+            return None
+        started.set()
+        may_end.wait()
+        return SENT
+
+    serve(lambda call: "ok" if may_end.is_set() else ToolUse("send", {"slow": "Slowly" in call.prompt}))
+    fields = {"check": SHORT, "tools": behind_a_url(exits, on_call), "approved": "send"}
+    with Client() as client:
+        slow = client.submit(Job(task="Slowly.", **fields))
+        until(started.is_set)
+        assert "may have had its effect" in client.run("At once.", **fields).detail
+        may_end.set()
+        assert slow.wait(60).status == "passed"
 
 
 def test_a_server_gets_its_headers_and_its_refusal_pauses_the_batch(serve, solve, exits, monkeypatch):
