@@ -10,6 +10,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import urllib.error
 import urllib.request
 
@@ -95,6 +96,35 @@ def test_flower_lists_the_queues_that_no_worker_serves(broker, fork):
     until(lambda: "redraft.control" in str(get(port, f"/worker/{worker['hostname']}")))
 
     assert set(re.findall(r"redraft\.(\w+)", get(port, "/broker"))) == {"check", "control", "model"}
+
+
+def gauges(port, name):
+    found = re.findall(rf'^flower_worker_{name}{{worker="(\w+)@.* (\d+)', get(port, "/metrics") or "", re.MULTILINE)
+    return {queue: int(value) for queue, value in found}
+
+
+def test_flower_counts_a_running_step_once_and_only_while_its_worker_lives(serve, broker, fork, exits):
+    port, answer = free_port(), threading.Event()
+    serve(lambda _: answer.wait() and "Hi")
+    exits.callback(answer.set)
+    fork("flower", f"--port={port}")
+    worker = fork("worker", "--queues=model,control")
+    exits.enter_context(Client()).submit(SECRET_JOB)
+
+    until(lambda: gauges(port, "number_of_currently_executing_tasks") == {"model": 1, "control": 0}, 20)
+    worker.kill()
+    until(lambda: gauges(port, "online") == {"model": 0, "control": 0}, 20)
+    assert gauges(port, "number_of_currently_executing_tasks") == {"model": 0, "control": 0}
+    assert [row["active"] for row in json.loads(get(port, "/workers?json=1"))["data"]] == [0, 0]
+
+
+def test_flowers_api_lists_a_worker_that_started_later(broker, fork, monkeypatch):
+    monkeypatch.setenv("REDRAFT_FLOWER_PASSWORD", "hunter2")
+    port = free_port()
+    fork("flower", f"--port={port}")
+    assert until(lambda: get(port, "/api/workers?refresh=1", "hunter2")) == "{}"
+    fork("worker", "--queues=control")
+    until(lambda: "control@" in get(port, "/api/workers", "hunter2"), 20)
 
 
 @pytest.mark.parametrize("command", ["up", "flower"])

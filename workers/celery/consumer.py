@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
+from types import SimpleNamespace
 from typing import Any
 from uuid import uuid4
 
@@ -64,6 +65,20 @@ class _SendEventsTogether(bootsteps.StartStopStep):
             timer()
 
 
+class _CountOwnTasks(bootsteps.StartStopStep):
+    """Celery's heartbeat counts those of the whole process, so Flower would show each once for every queue."""
+
+    requires = ("celery.worker.consumer.heart:Heart",)
+
+    def start(self, consumer: Any) -> None:
+        def send(kind: str, **fields: Any) -> None:
+            events.send(kind, **fields | {"active": consumer.pool.running})
+
+        if heart := consumer.heart:
+            events = heart.eventer
+            heart.eventer = SimpleNamespace(enabled=True, send=send)
+
+
 @dataclass(frozen=True)
 class LocalTask:
     """A task that needs no broker, since its sender is in the same worker."""
@@ -100,7 +115,7 @@ class Consumer:
         # Counted, since each random one would be a call to the system and a turn for every other thread.
         self._task_ids = map(f"{str(uuid4())[:24]}{{:012x}}".format, count())
         self._app = App(broker_url)
-        self._app.steps["consumer"].update([_TakeWhenFree, _SendEventsTogether])
+        self._app.steps["consumer"].update([_TakeWhenFree, _SendEventsTogether, _CountOwnTasks])
         for stage in Stage:
             self._app.task(name=task_name(stage), shared=False, lazy=False)(_task(stage, queue, run))
         threading.Thread(target=self._serve, name=f"redraft-{queue}", daemon=True).start()

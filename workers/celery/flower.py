@@ -3,6 +3,7 @@
 import ipaddress
 import logging
 from contextlib import suppress
+from typing import Any
 
 from redraft.schemas.errors import SetupError
 from redraft.schemas.moves import Queue
@@ -64,5 +65,19 @@ def serve(settings: Settings, address: str, port: int) -> None:
         flower.start_http_server()
     except OSError as error:
         raise SetupError(f"Flower cannot listen on {address}:{port}: {error.strerror}; choose another --port") from None
+    _follow_workers(flower)
     with suppress(KeyboardInterrupt):
         flower.start()
+
+
+def _follow_workers(flower: Any) -> None:
+    """By itself it keeps a dead worker's last figures, and its API lacks the workers that started after it."""
+    flower.io_loop.call_later(1, _follow_workers, flower)
+    state = flower.events.state
+    for name, worker in state.workers.items():
+        if not worker.alive:
+            worker.active = 0
+            state.metrics.worker_online.labels(name).set(0)
+            state.metrics.worker_number_of_currently_executing_tasks.labels(name).set(0)
+        elif name not in flower.workers:
+            flower.update_workers()

@@ -58,6 +58,10 @@ class Pool(BasePool):
         """Celery copies this to a global, where True would make the host's `AsyncResult.get()` raise."""
         return bool(task_join_will_block())
 
+    @property
+    def running(self) -> int:
+        return len(self._running)
+
     def has_free_place(self) -> bool:
         """If not, `on_free_place` is called when it has."""
         with self._lock:
