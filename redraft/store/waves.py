@@ -146,9 +146,12 @@ def gather(db: Database, group: str, max_calls: Callable[[str], int]) -> None:
         # Where waves take turns, a batch that has none out goes first.
         has_wave = exists().where(waves.c.batch_id == calls.c.batch_id)
         groups = connection.execute(ready.order_by(has_wave, func.min(calls.c.created_at))).all()
-    for one in groups:
-        while (room := max_calls(one.model)) and _make_wave(db, one, room):
-            pass
+    for model in dict.fromkeys(one.model for one in groups):
+        line = [one for one in groups if one.model == model]
+        # The first that must wait holds up the rest, or a turn that ends just then would go to one of them.
+        while line and (room := max_calls(model)):
+            if not _make_wave(db, line[0], room):
+                del line[0]
 
 
 def count_of(db: Database, group: str, model: str) -> int:

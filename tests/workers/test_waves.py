@@ -173,6 +173,14 @@ def test_waves_are_whole_again_after_a_pause_for_a_full_queue(serve):
 
 
 def test_a_wave_that_hangs_holds_another_batch_up_for_one_turn(serve, db, monkeypatch):
+    def end_the_turn_in_mid_poll(db, group, max_calls, gather=waves.gather):
+        def ask(model):
+            room = max_calls(model)
+            monkeypatch.setattr("redraft.workers.wave_limits._TURN_SECONDS", 0.01)
+            return room
+
+        gather(db, group, ask)
+
     limit_queue(server := serve(lambda _: "Hi"), lambda: 3)
     server.batches.are_held = True
     with Client() as client:
@@ -182,7 +190,7 @@ def test_a_wave_that_hangs_holds_another_batch_up_for_one_turn(serve, db, monkey
         small = client.submit(Job(**jobs(1, model=MODELS[1])[0]), batch="b")
         until(lambda: small.result().reason == "batch_api")
         monkeypatch.setattr(waves, "QUIET_SECONDS", 0)
-        monkeypatch.setattr("redraft.workers.wave_limits._TURN_SECONDS", 0.3)
+        monkeypatch.setattr(waves, "gather", end_the_turn_in_mid_poll)
         until(lambda: sizes(server)[2:])
     assert sizes(server)[:3] == [4, 2, 1]
 
