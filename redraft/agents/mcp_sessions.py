@@ -23,11 +23,15 @@ from redraft.schemas.text import one_line
 
 START_SECONDS = 60
 MAX_TOOLS = 1_000
+MAX_EVENT_BYTES = 100_000_000
 
 _FIRST_START_SECONDS = 5
 _EFFECT_SECONDS = 2 * 86_400
 # The HTTP statuses that a call has got, which the SDK's errors leave out.
 _STATUSES: ContextVar[list[int]] = ContextVar("statuses")
+# How the SDK's own errors begin, since their codes are those that servers use too.
+_UNREADABLE = ("Failed to parse JSON response", "Failed to parse SSE", "SSE stream failed", "server answered a request")
+_WEB_PAGE = "Unexpected content type"
 
 
 class Session:
@@ -79,12 +83,14 @@ class Session:
         try:
             return self._portal.call(partial(self._client.call_tool, name, arguments, read_timeout_seconds=patience))
         except Exception as error:
-            # After an effect, a reply that cannot be read leaves the outcome unknown.
             if isinstance(error, ValidationError) and not is_effect:
                 raise ValueError(f"the server's reply is not valid MCP: {explain(error)}") from None
             # A server that has restarted answers an old session with 404.
             is_away = any(status >= 500 or status in (401, 404, 408, 429) for status in statuses)
+            is_away |= str(error).startswith(_WEB_PAGE)
             has_no_reply = isinstance(error, ConnectionClosedError | RequestTimeoutError)
+            # After an effect, a reply that cannot be read leaves the outcome unknown.
+            has_no_reply |= is_effect and str(error).startswith(_UNREADABLE)
             if isinstance(error, MCPError) and not (has_no_reply or is_away):
                 raise
             self._is_in_doubt = True
@@ -134,7 +140,7 @@ class Session:
         self._exits.enter_context(self._portal.wrap_async_context_manager(http))
         # By default, one request's network error breaks off the calls of all jobs, and a result over 1 MB is an error.
         return streamable_http_client(
-            server.label, http_client=http, keep_open_on_network_error=True, max_sse_event_size=None
+            server.label, http_client=http, keep_open_on_network_error=True, max_sse_event_size=MAX_EVENT_BYTES
         )
 
     async def _note(self, response: Any) -> None:

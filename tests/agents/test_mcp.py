@@ -138,7 +138,10 @@ def test_a_row_chooses_no_server(serve):
 
 
 def behind_a_url(exits, on_call):
-    """A server with the tool `send`. `on_call` gives a call's status and reply, or None to drop its connection."""
+    """A server with the tool `send`.
+
+    `on_call` gives a call's status and reply, its status, type and body as they are sent, or None to drop it.
+    """
 
     class Server(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -146,21 +149,27 @@ def behind_a_url(exits, on_call):
             if (method := asked["method"]) not in RESULTS:
                 self.send_error(404)
             elif answer := on_call(asked["params"]) if method == "tools/call" else (200, {"result": RESULTS[method]}):
-                status, reply = answer
-                body = json.dumps({"jsonrpc": "2.0", "id": asked["id"], **reply})
-                self.send_response(status)
-                self.send_header("content-type", "text/event-stream" if status == 200 else "application/json")
-                self.end_headers()
-                self.wfile.write((f"data: {body}\n\n" if status == 200 else body).encode())
+                self.send(*answer if answer[2:] else encoded(asked["id"], *answer))
+
+        def send(self, status, content_type, body):
+            self.send_response(status)
+            self.send_header("content-type", content_type)
+            self.end_headers()
+            self.wfile.write(body.encode())
+
+    def encoded(call_id, status, reply):
+        body = json.dumps({"jsonrpc": "2.0", "id": call_id, **reply})
+        return (200, "text/event-stream", f"data: {body}\n\n") if status == 200 else (status, "application/json", body)
 
     return {"mcp": {"url": url_of(exits, Server)}}
 
 
 SENT = 200, {"result": RESULTS["tools/call"]}
 FAULT = {"error": {"code": -32603, "message": "Internal server error"}}
+LARGE = 200, {"result": {"content": [{"type": "text", "text": "It is sent." * 100_000}]}}
 
 
-@pytest.mark.parametrize("failure", [(503, {}), (500, FAULT), (404, {})])
+@pytest.mark.parametrize("failure", [(503, {}), (500, FAULT), (404, {}), (200, "text/html", "<p>Back soon.")])
 @pytest.mark.parametrize(("effect", "ending"), [(False, "passed"), (True, "may have had its effect")])
 def test_an_http_error_that_may_pass_is_not_the_models(serve, solve, exits, failure, effect, ending):
     server, answers = serve([ToolUse("send", {}), "ok"]), [SENT, failure]
@@ -172,9 +181,26 @@ def test_an_http_error_that_may_pass_is_not_the_models(serve, solve, exits, fail
 
 def test_an_effect_with_a_large_result_has_not_failed(serve, solve, exits):
     server = serve([ToolUse("send", {}), "ok"])
-    large = {"result": {"content": [{"type": "text", "text": "It is sent." * 100_000}]}}
-    solve(check=SHORT, tools=behind_a_url(exits, lambda _: (200, large)), approved="send")
+    solve(check=SHORT, tools=behind_a_url(exits, lambda _: LARGE), approved="send")
     assert "It is sent." in server.calls[1].prompt
+
+
+@pytest.mark.parametrize(
+    ("reply", "why"),
+    [
+        (LARGE, "1000 byte limit"),
+        ((200, "application/json", '{"jsonrpc": "2.0", "res'), "Failed to parse"),
+        ((200, "text/event-stream", "data: Sent.\n\n"), "Failed to parse"),
+        ((202, "text/plain", ""), "202 Accepted"),
+    ],
+    ids=["too large", "cut off", "not JSON", "empty"],
+)
+def test_a_reply_that_cannot_be_read_leaves_only_an_effect_in_doubt(serve, solve, exits, monkeypatch, reply, why):
+    monkeypatch.setattr(mcp_sessions, "MAX_EVENT_BYTES", 1_000)
+    server, tools = serve([ToolUse("send", {}), "ok", ToolUse("send", {})]), behind_a_url(exits, lambda _: reply)
+    assert solve(check=SHORT, tools=tools | {"effect": False}).status == "passed"
+    assert why in server.calls[1].prompt
+    assert "may have had its effect" in solve(check=SHORT, tools=tools, approved="send").detail
 
 
 def test_a_dropped_call_does_not_break_off_another_jobs_effect(serve, exits):
