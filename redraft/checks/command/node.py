@@ -4,6 +4,7 @@ import re
 import textwrap
 from collections.abc import Collection, Iterator
 from itertools import pairwise
+from operator import itemgetter
 from typing import NamedTuple
 
 from redraft.checks.command.cases import Case, Outcome, RunnerReport
@@ -24,6 +25,9 @@ _SPEC_SUMMARY = re.compile(r"^\u2139 tests \d+\n\u2139 suites ", re.MULTILINE)
 # It follows a run's summary, and names that run's failures once more.
 _SPEC_RECAP = re.compile(r"^✖ failing tests:\n(?:test at .*\n[✖⚠] .*\n|(?:  .*)?\n)*", re.MULTILINE)
 _UNTIMED = re.compile(r"^[✖⚠] (?!.*\dms\))(.*)\n", re.MULTILINE)
+# pnpm and its like begin each line with its package, and mix the lines of those that run at once.
+_PREFIXED = re.compile(r"^([^\s#]\S*(?: \S+)??): (.*)", re.MULTILINE)
+_SUITES = re.compile(r"[#\u2139] suites \d+")
 _LOCATION = re.compile(r"location: '(.*):\d+:\d+'")
 _FILLER = re.compile(r"^ *(?:---|\.\.\.|(?:location|failureType|type|code|name|operator): .*)$\n?", re.MULTILINE)
 
@@ -48,6 +52,7 @@ def with_report(command: list[str]) -> list[str] | None:
 
 def read(output: str, workspace: Workspace) -> RunnerReport | None:
     """Of every run, since `npm test --workspaces` makes one for each package."""
+    output = "\n".join([output, *_unprefixed(output)])
     is_tap = re.search(r"^TAP version \d+\n(?s:.*)^# tests \d+\n# suites ", output, re.MULTILINE)
     cases = [_case(line, {}) for line in _lines(_TAP, output)] if is_tap else []
     pieces = _SPEC_SUMMARY.split(output + "\n")
@@ -59,6 +64,13 @@ def read(output: str, workspace: Workspace) -> RunnerReport | None:
 
 def filters_all_out(output: str) -> bool:
     return "test name does not match pattern" in output and not re.search(r"^[#\u2139] pass [1-9]", output, re.M)
+
+
+def _unprefixed(output: str) -> list[str]:
+    """The lines of each package in turn, if Node has summed up a run there."""
+    lines = _PREFIXED.findall(output)
+    packages = {package for package, line in lines if _SUITES.fullmatch(line)}
+    return [line for package, line in sorted(lines, key=itemgetter(0)) if package in packages]
 
 
 def _of_the_tests(run: str, failed: Collection[str]) -> str:

@@ -62,14 +62,19 @@ def declares_tests(workspace: Workspace) -> bool:
 
 
 def tidied(report: RunnerReport, workspace: Workspace) -> RunnerReport:
-    return report._replace(cases=with_unique_names(_of_a_file(case, workspace) for case in report.cases))
+    packages = [path.removesuffix("package.json") for path in workspace.manifest if path.endswith("/package.json")]
+    return report._replace(cases=with_unique_names(_of_a_file(case, workspace, packages) for case in report.cases))
 
 
-def _of_a_file(case: Case, workspace: Workspace) -> Case:
+def _of_a_file(case: Case, workspace: Workspace, packages: list[str]) -> Case:
     """A runner reports a file under its own name when it has no test of that file to report."""
-    if (file := case.name.rpartition("::")[2]) not in workspace.manifest:
+    name = case.name.rpartition("::")[2]
+    # Since Node 22 that name starts from the package in which it ran, and several may have such a file.
+    folders = ["", *packages] if _SOURCE.search(name) else [""]
+    if not (files := [folder + name for folder in folders if folder + name in workspace.manifest]):
         return case
+    file = files[0] if files[0] == name or len(files) == 1 else None
     # Else it is a plain script, which passes by ending.
-    if "node:test" in (workspace.text(file) or "") and case.outcome == "passed":
+    if case.outcome == "passed" and all("node:test" in (workspace.text(path) or "") for path in files):
         return Case(case.name, "failed", "This file ended before it had run any test.", file, is_group=True)
     return case._replace(file=file, is_group=case.outcome == "failed")

@@ -536,6 +536,38 @@ def test_a_linters_marks_between_two_runs_are_no_tests():
     assert Repository(NODE, {"type": "command", "run": run}).judge({"add.mjs": "export const add = (a, b) => a + b"}).ok
 
 
+@pytest.mark.parametrize("reporter", ["tap", "spec"])
+def test_node_is_read_behind_the_names_of_packages_that_run_at_once(reporter):
+    node = f"node --test --test-reporter={reporter}"
+    script = f"""
+        set -o pipefail
+        {node} test/add.test.mjs | sed 's|^|apps/a test: |' >"$TMPDIR/a"; status=$?
+        {node} b.test.mjs | sed 's|^|b:test: |' | paste -d '\\n' "$TMPDIR/a" -
+        exit $status
+    """
+    files = NODE | {"b.test.mjs": 'import test from "node:test"; test("other", () => {})'}
+    repository = Repository(files, {"type": "command", "run": ["bash", "-c", script]})
+    assert wheres(repository.baseline) == ["add > adds #1"]
+    assert repository.judge({"add.mjs": "export const add = (a, b) => a + b"}).ok
+    assert "before it had run any test" in told(repository.judge({"add.mjs": "export let add; process.exit(0)"}))
+
+
+@pytest.mark.parametrize("packages", ["a", "ab"])
+@pytest.mark.parametrize(("passed", "passes"), [("adds", True), ("add.test.js", False), ("other.test.js", True)])
+def test_node_22_names_a_file_from_its_package(packages, passed, passes):
+    def tap(line):
+        return f"TAP version 13\n{line}\n1..1\n# tests 1\n# suites 0\n"
+
+    package = {
+        "package.json": "{}",
+        "add.test.js": "require('node:test')",
+        "test/other.test.js": "require('node:test')",
+    }
+    files = {f"{folder}/{path}": text for folder in packages for path, text in package.items()}
+    repository = Repository(files | {"said": tap("not ok 1 - add.test.js")}, "sh -c 'cat said; ! grep -q not said'")
+    assert repository.judge({"said": tap(f"ok 1 - {passed}")}).ok == passes
+
+
 def judged_with(tests, **options):
     """The right answer, with more tests in Node."""
     imports = 'import test from "node:test"; import assert from "node:assert"; import {add} from "../add.mjs";\n'
