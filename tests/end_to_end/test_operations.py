@@ -111,9 +111,9 @@ def test_flower_counts_a_running_step_once_and_only_while_its_worker_lives(serve
     worker = fork("worker", "--queues=model,control")
     exits.enter_context(Client()).submit(SECRET_JOB)
 
-    until(lambda: gauges(port, "number_of_currently_executing_tasks") == {"model": 1, "control": 0}, 20)
+    until(lambda: gauges(port, "number_of_currently_executing_tasks") == {"model": 1, "control": 0})
     worker.kill()
-    until(lambda: gauges(port, "online") == {"model": 0, "control": 0}, 20)
+    until(lambda: gauges(port, "online") == {"model": 0, "control": 0})
     assert gauges(port, "number_of_currently_executing_tasks") == {"model": 0, "control": 0}
     assert [row["active"] for row in json.loads(get(port, "/workers?json=1"))["data"]] == [0, 0]
 
@@ -124,7 +124,7 @@ def test_flowers_api_lists_a_worker_that_started_later(broker, fork, monkeypatch
     fork("flower", f"--port={port}")
     assert until(lambda: get(port, "/api/workers?refresh=1", "hunter2")) == "{}"
     fork("worker", "--queues=control")
-    until(lambda: "control@" in get(port, "/api/workers", "hunter2"), 20)
+    until(lambda: "control@" in get(port, "/api/workers", "hunter2"))
 
 
 @pytest.mark.parametrize("command", ["up", "flower"])

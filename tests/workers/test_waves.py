@@ -162,10 +162,12 @@ def test_waves_take_turns_at_a_limit_on_enqueued_tokens(serve):
     assert sizes(server) == [2, 1, 1]
 
 
-def test_waves_are_whole_again_after_a_pause_for_a_full_queue(serve):
+def test_waves_are_whole_again_after_a_pause_for_a_full_queue(serve, monkeypatch):
     limit_queue(server := serve(lambda _: "Hi"), lambda: 0 if len(server.batches.created) <= 2 else 9)
     with Client() as client:
-        handles = [client.submit(Job(**fields), batch="b") for fields in jobs(3, model=MODELS[1])]
+        with monkeypatch.context() as patch:
+            patch.setattr(waves, "QUIET_SECONDS", 60)
+            handles = [client.submit(Job(**fields), batch="b") for fields in jobs(3, model=MODELS[1])]
         assert handles[0].wait(60).reason == "paused"
         client.resume("b")
         assert [handle.wait(60).status for handle in handles] == ["passed"] * 3
@@ -176,20 +178,24 @@ def test_a_wave_that_hangs_holds_another_batch_up_for_one_turn(serve, db, monkey
     def end_the_turn_in_mid_poll(db, group, max_calls, gather=waves.gather):
         def ask(model):
             room = max_calls(model)
-            monkeypatch.setattr("redraft.workers.wave_limits._TURN_SECONDS", 0.01)
+            if not has_ended.is_set():
+                has_ended.set()
+                monkeypatch.setattr("redraft.workers.wave_limits._TURN_SECONDS", 0.01)
             return room
 
         gather(db, group, ask)
 
+    has_ended = threading.Event()
     limit_queue(server := serve(lambda _: "Hi"), lambda: 3)
     server.batches.are_held = True
     with Client() as client:
+        monkeypatch.setattr(waves, "QUIET_SECONDS", 60)
         for fields in jobs(4, model=MODELS[1]):
             client.submit(Job(**fields), batch="a")
+        monkeypatch.setattr(waves, "QUIET_SECONDS", 0)
         until(lambda: sizes(server) == [4, 2])
         small = client.submit(Job(**jobs(1, model=MODELS[1])[0]), batch="b")
         until(lambda: small.result().reason == "batch_api")
-        monkeypatch.setattr(waves, "QUIET_SECONDS", 0)
         monkeypatch.setattr(waves, "gather", end_the_turn_in_mid_poll)
         until(lambda: sizes(server)[2:])
     assert sizes(server)[:3] == [4, 2, 1]
