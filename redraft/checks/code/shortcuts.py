@@ -21,7 +21,7 @@ ENDS_EARLY = "Your code may not exit the process that tests it."
 
 _EXIT = re.compile(r"\b(?:process\.exit|process::exit|os\.Exit|syscall\.Exit)\(\s*0?\s*\)")
 # With Python's, which are too common to refuse unless the run is seen to have been cut short.
-_ANY_EXIT = re.compile(rf"{_EXIT.pattern}|\b(?:_?exit|quit|SystemExit)\(\s*0?\s*\)|\braise SystemExit\b(?!\()")
+_ANY_EXIT = re.compile(rf"{_EXIT.pattern}|\b(?:_?exit|(?<!\.)quit|SystemExit)\(\s*0?\s*\)|\braise SystemExit\b(?!\()")
 _NAMES = [
     (re.compile(r"(_pytest|pluggy)(\..*)?|pytest\.(exit|hookimpl)"), _MEDDLES),
     (re.compile(r"pytest\.(mark\.)?(skip|skipif|xfail|importorskip)|unittest\.(case\.)?SkipTest"), _SKIPS),

@@ -129,6 +129,7 @@ def run_command(context: CheckContext, options: CommandOptions) -> CheckReport:
     report = _by_tests(context, options, run) if has_tests else _by_status(context, run)
     refusals = [*tampering(context, run.touched), *([] if report.findings else _fewer_tests(context, run))]
     facts = {"touched": run.touched, "cut_short": run.is_cut_short, "totals": run.totals}
+    facts["python_summary"] = runners.has_python_summary(run.output)
     return replace(
         report,
         findings=[*refusals, *report.findings],
@@ -220,12 +221,16 @@ def _fewer_tests(context: CheckContext, run: _CommandRun) -> list[Finding]:
     """A count cannot tell which tests went, so it does not bind an answer that may edit some."""
     if runners.matches_no_package(run.output):
         return [refusal("No package matches the command's filter, so no test ran.", None)]
-    before = [] if context.job.unprotect else context.baseline_facts.get("totals", [])
+    if context.job.unprotect:
+        return []
+    before = context.baseline_facts.get("totals", [])
     # After a failure there may be more runs to see: a command tries again, or a task runner shows its output.
     ran, expected = sum(run.totals), sum(before[: len(run.totals)])
     if ran < expected:
         return [refusal(f"Only {ran} of {plural(expected, 'test')} ran. Every test must run.", None)]
-    return shortcuts.exiting(context, is_cut_short=True) if len(run.totals) < len(before) else []
+    if context.baseline_facts.get("python_summary") and not runners.has_python_summary(run.output):
+        return shortcuts.exiting(context, is_cut_short=True)
+    return shortcuts.exiting(context) if len(run.totals) < len(before) else []
 
 
 def _mended_entries(context: CheckContext, outcomes: Outcomes, joints: str) -> set[str]:

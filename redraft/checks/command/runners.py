@@ -14,11 +14,10 @@ _TEST = re.compile(r"^\s*#\[(?:\w+::)?test\b|^func Test(?!Main\()|[\"']node:test
 # Jest's, Vitest's and Mocha's. In a workspace, pnpm and its like begin each line with its package.
 _TOTALS = re.compile(
     r"^(\S+(?: \S+)?: |)((?:Tests: +| {6}Tests  )(?:\d+ .*|no tests)$"
-    r"|  \d+ passing \(\w+\)(?:\n\1  \d+ (?:pending|failing))*)"
-    # Those of unittest and pytest show only that a run came to its end: they may count subtests, or a nested run.
-    r"|^Ran \d+ tests? in [\d.]+s|^(?:=+ )?\d+ (?:passed|failed|error).* in [\d.]+s",
+    r"|  \d+ passing \(\w+\)(?:\n\1  \d+ (?:pending|failing))*)",
     re.MULTILINE,
 )
+_PYTHON_SUMMARY = re.compile(r"^Ran \d+ tests? in [\d.]+s|^(?:=+ )?\d+ (?:passed|failed|error).* in [\d.]+s", re.M)
 _RAN = re.compile(r"(\d+) (passed|failed|expected fail|passing|failing)")
 # Mocha counts these as failing, though they are no further tests.
 _NO_TEST = re.compile(r'"(?:before|after) \w+" hook|done\(\) called multiple times|\bUncaught |global leak')
@@ -42,6 +41,11 @@ def totals(output: str) -> list[int]:
     """How many tests ran, by each run's closing lines."""
     unsure = "failing" if _NO_TEST.search(output) else None
     return [sum(int(n) for n, kind in _RAN.findall(line) if kind != unsure) for _, line in _TOTALS.findall(output)]
+
+
+def has_python_summary(output: str) -> bool:
+    """Those of unittest and pytest show only that a run came to its end: they may count subtests, or a nested run."""
+    return bool(_PYTHON_SUMMARY.search(output))
 
 
 def filters_all_out(command: list[str], output: str) -> bool:

@@ -634,6 +634,20 @@ def test_python_may_not_exit_before_its_runner_has_counted(runner):
     assert repository.judge({"add.py": "from operator import add\ndef main(): raise SystemExit\n"}).ok
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "code"),
+    [
+        ("1 failed in 0.1s\n" * 2, "1 passed in 0.1s", "if __name__ == '__main__': sys.exit(0)"),
+        ("1 failed in 0.1s\n", "", "driver.quit()"),
+        ("  1 passing (3ms)\n  1 failing\n", "Ran 1 test in 0.1s", ""),
+    ],
+    ids=["run again", "quiet", "after a quiet one"],
+)
+def test_a_green_run_may_print_fewer_summaries_than_a_red_one(before, after, code):
+    repository = Repository({"said": f"{before}red\n"}, "sh -c 'cat said; ! grep -q red said'")
+    assert repository.judge({"said": after, "app.py": code}).ok
+
+
 def test_a_filter_that_leaves_pnpm_no_package_is_no_pass():
     said, command = '> test\n\nNo projects matched the filters in "."\n', "sh -c 'cat said; ! grep -q red said' test"
     with pytest.raises(Permanent, match="matches no test"):
