@@ -32,6 +32,7 @@ _STATUSES: ContextVar[list[int]] = ContextVar("statuses")
 # How the SDK's own errors begin, since their codes are those that servers use too.
 _UNREADABLE = ("Failed to parse JSON response", "Failed to parse SSE", "SSE stream failed", "server answered a request")
 _WEB_PAGE = "Unexpected content type"
+_BARE_STATUS = ("Not Found", "Session terminated", "Server returned an error response")
 
 
 class Session:
@@ -74,8 +75,6 @@ class Session:
 
     def call(self, name: str, arguments: dict[str, Any], seconds: float, *, is_effect: bool) -> Any:
         """Raises ConnectionError if no reply came. The caller stops waiting after `seconds`."""
-        from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
-
         # At its own timeout the SDK has the server cancel the call.
         patience = _EFFECT_SECONDS if is_effect else seconds + 1
         self._calls[call := object()] = time.monotonic() + seconds, is_effect
@@ -85,13 +84,7 @@ class Session:
         except Exception as error:
             if isinstance(error, ValidationError) and not is_effect:
                 raise ValueError(f"the server's reply is not valid MCP: {explain(error)}") from None
-            # A server that has restarted answers an old session with 404.
-            is_away = any(status >= 500 or status in (401, 404, 408, 429) for status in statuses)
-            is_away |= str(error).startswith(_WEB_PAGE)
-            has_no_reply = isinstance(error, ConnectionClosedError | RequestTimeoutError)
-            # After an effect, a reply that cannot be read leaves the outcome unknown.
-            has_no_reply |= is_effect and str(error).startswith(_UNREADABLE)
-            if isinstance(error, MCPError) and not (has_no_reply or is_away):
+            if _is_for_the_model(error, statuses, is_effect=is_effect):
                 raise
             self._is_in_doubt = True
             raise ConnectionError(str(self._why_down(error))) from None
@@ -189,6 +182,21 @@ class Session:
         if self._server.command and time.monotonic() > self._must_start_by:
             return Blocked(f"the MCP server `{self._server.label}` cannot be started: {said}")
         return Transient(f"the MCP server `{self._server.label}` is down: {said}")
+
+
+def _is_for_the_model(error: Exception, statuses: list[int], *, is_effect: bool) -> bool:
+    """Else the server is away, or the outcome of an effect is unknown."""
+    from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError, SessionNotFoundError
+
+    has_no_reply = isinstance(error, ConnectionClosedError | RequestTimeoutError | SessionNotFoundError)
+    if not isinstance(error, MCPError) or has_no_reply or str(error).startswith(_WEB_PAGE):
+        return False
+    if is_effect and (500 in statuses or str(error).startswith(_UNREADABLE)):
+        return False
+    # Servers send a tool's own errors with these too.
+    if str(error) not in _BARE_STATUS and {404, 500}.intersection(statuses):
+        return True
+    return not any(status >= 500 or status in (401, 404, 408, 429) for status in statuses)
 
 
 _SESSIONS: dict[str, Session] = {}

@@ -169,7 +169,7 @@ FAULT = {"error": {"code": -32603, "message": "Internal server error"}}
 LARGE = 200, {"result": {"content": [{"type": "text", "text": "It is sent." * 100_000}]}}
 
 
-@pytest.mark.parametrize("failure", [(503, {}), (500, FAULT), (404, {}), (200, "text/html", "<p>Back soon.")])
+@pytest.mark.parametrize("failure", [(500, {}), (503, FAULT), (404, {}), (200, "text/html", "<p>Back soon.")])
 @pytest.mark.parametrize(("effect", "ending"), [(False, "passed"), (True, "may have had its effect")])
 def test_an_http_error_that_may_pass_is_not_the_models(serve, solve, exits, failure, effect, ending):
     server, answers = serve([ToolUse("send", {}), "ok"]), [SENT, failure]
@@ -177,6 +177,15 @@ def test_an_http_error_that_may_pass_is_not_the_models(serve, solve, exits, fail
     result = solve(check=SHORT, tools=tools, approved=["send"] * effect)
     assert ending in f"{result.status}: {result.detail}"
     assert all("It is sent." in call.prompt for call in server.calls[1:])
+
+
+@pytest.mark.parametrize(("status", "ending"), [(404, "passed"), (500, "may have had its effect")])
+def test_a_tools_own_error_is_no_outage_whatever_its_status(serve, solve, exits, status, ending):
+    server, tools = serve([ToolUse("send", {}), "ok"] * 2), behind_a_url(exits, lambda _: (status, FAULT))
+    assert solve(check=SHORT, tools=tools | {"effect": False}).status == "passed"
+    assert "Internal server error" in server.calls[1].prompt
+    result = solve(check=SHORT, tools=tools, approved="send")
+    assert ending in f"{result.status}: {result.detail}"
 
 
 def test_an_effect_with_a_large_result_has_not_failed(serve, solve, exits):
