@@ -130,11 +130,12 @@ class Guard:
                 # `python main.py` may be how the solution itself is run.
                 if path != self._job.answer_file and (_SOUNDS_LIKE_A_CHECK.search(path) or not self._is_subject(path)):
                     named.add(path)
-        # A package's script often runs the solution too.
+        # A package's script often runs the solution too, whose settings are then its own.
         for folder, script in self._scripts:
-            programs = protected_files.program_of(script, self._workspace.manifest, folder)
-            settings = (path for path in protected_files.settings_named_in(script) if not self._is_subject(path))
-            paths = (*filter(_SOUNDS_LIKE_A_CHECK.search, programs), *settings)
+            programs = [*protected_files.program_of(script, self._workspace.manifest, folder)]
+            paths = [*filter(_SOUNDS_LIKE_A_CHECK.search, programs)]
+            if paths or not any(posixpath.join(folder, path) in self._workspace.manifest for path in programs):
+                paths += (path for path in protected_files.settings_named_in(script) if not self._is_subject(path))
             named |= {posixpath.normpath(posixpath.join(folder, path)) for path in paths} - {self._job.answer_file}
         for args in self._option("pytest", "args"):
             named.update(protected_files.settings_named_in(["--config" if arg == "-c" else arg for arg in args]))

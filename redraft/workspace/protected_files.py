@@ -94,6 +94,8 @@ _TESTS_BY_PATH = {
 _VARIABLE = re.compile(r"\w+=")
 _PRELOADS = ("--require", "--import")
 _SCRIPT_RUNNERS = ("npm", "pnpm", "yarn", "npm-run-all", "run-s", "run-p", "turbo", "lerna")
+# The programs and options by which the scripts of other packages than the root may run.
+_ELSEWHERE = re.compile(r"\(?cd|turbo|lerna|-[rwFC].*|-{0,2}(recursive|workspace|filter).*|--(ws|prefix|dir|cwd)(=.*)?")
 _INTERPRETER = re.compile(r"python[\d.]*|node|bash|sh|ruby|perl|php")
 
 
@@ -159,20 +161,26 @@ def scripts_of(command: list[str], workspace: Workspace) -> list[tuple[str, list
     """The folders and commands of the scripts that one such as `npm test` runs, and of those that they run in turn."""
     if not command or posixpath.basename(command[0]) not in _SCRIPT_RUNNERS:
         return []
-    commands, scripts = [("", command)], defaultdict[str, list[tuple[str, str]]](list)
-    # Of every package, since `pnpm -r test` runs each one's.
+    commands, scripts = [("", command)], defaultdict[str, dict[str, str]](dict)
     for path in sorted(workspace.select("package.json", lambda path: posixpath.basename(path) == "package.json")):
         with suppress(ValueError, LookupError, TypeError, AttributeError):
             for name, line in json.loads((workspace.text(path) or "").removeprefix("\ufeff"))["scripts"].items():
-                scripts[name].append((posixpath.dirname(path), str(line)))
+                scripts[name][posixpath.dirname(path)] = str(line)
+    has_left_the_root = False
     for _, (program, *words) in commands:
-        names = words if posixpath.basename(program) in _SCRIPT_RUNNERS else []
-        hooked = [hook + name for name in names for hook in ("pre", "", "post")]
-        for folder, line in [script for name in hooked for script in scripts.pop(name, [])]:
-            with suppress(ValueError):
-                parts = (dropwhile(_VARIABLE.match, shlex.split(part)) for part in re.split(r"&&|\|\|?|;", line))
-                commands += [(folder, part) for part in map(list, parts) if part]
+        is_runner = posixpath.basename(program) in _SCRIPT_RUNNERS
+        has_left_the_root |= any(map(_ELSEWHERE.fullmatch, [posixpath.basename(program), *words * is_runner]))
+        for name in [hook + word for word in words * is_runner for hook in ("pre", "", "post")]:
+            for folder in [folder for folder in scripts[name] if has_left_the_root or not folder]:
+                commands += [(folder, part) for part in _commands_in(scripts[name].pop(folder))]
     return commands[1:]
+
+
+def _commands_in(line: str) -> list[list[str]]:
+    with suppress(ValueError):
+        parts = (dropwhile(_VARIABLE.match, shlex.split(part)) for part in re.split(r"&&|\|\|?|;", line))
+        return [part for part in map(list, parts) if part]
+    return []
 
 
 def settings_named_in(command: list[str]) -> Iterator[str]:

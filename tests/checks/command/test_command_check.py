@@ -144,6 +144,27 @@ def test_a_scripts_files_are_those_of_its_own_package(path):
     assert [bool(guard.objection(one)) for one in (path, f"app/{path}")] == [False, True]
 
 
+@pytest.mark.parametrize(
+    ("script", "protected"),
+    [
+        ("node -r tsx unit.js", []),
+        ("node app/main.js --config unit.json", []),
+        ("node app/check.js --config unit.json", ["app/check.js", "unit.json"]),
+        ("cd app && npm test", ["app/check.js"]),
+        ("npm test --prefix=app", ["app/check.js"]),
+        ("pnpm --filter app test", ["app/check.js"]),
+        ("yarn workspaces run test", ["app/check.js"]),
+        ("turbo run test", ["app/check.js"]),
+    ],
+)
+def test_only_what_a_script_runs_as_a_check_is_protected(script, protected):
+    packages = {"package.json": script, "app/package.json": "node check.js"}
+    paths = ["app/check.js", "app/main.js", "unit.json"]
+    files = {path: json.dumps({"scripts": {"test": line}}) for path, line in packages.items()}
+    repository = Repository(files | dict.fromkeys(paths, ""), "npm test")
+    assert [*filter(Guard(repository.job, repository.workspace).objection, paths)] == protected
+
+
 def test_a_build_file_that_the_task_names_may_change():
     assert Repository({"pom.xml": ""}, "sh -c ': mvn'", task="Mend pom.xml.").judge({"pom.xml": "<project/>"}).ok
 
