@@ -81,7 +81,7 @@ class Numbering:
             if list_id in self._instances and depth in (found := self._list(list_id)).levels and _is_counted(paragraph):
                 _count(found, depth, counts[found.definition])
                 # Word skips a number by hiding a paragraph. In a table, a number may be all that a cell shows.
-                if paragraph.findtext(".//{*}t") or paragraph.getparent().tag.endswith("}tc"):
+                if any(one.text for one in paragraph.iter("{*}t")) or paragraph.getparent().tag.endswith("}tc"):
                     paragraph.set(MARKER, _marker(found.levels, depth, counts[found.definition]))
         return part
 

@@ -1,9 +1,11 @@
 """The parts of a Word document that settle its text, as XML."""
 
 import io
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
+from zipfile import BadZipFile
 
 from docx.opc.constants import RELATIONSHIP_TYPE
 from docx.opc.packuri import PACKAGE_URI, PackURI
@@ -31,7 +33,7 @@ def parts_of(content: bytes) -> Parts:
     hiding = _hiding_styles(styles)
     numbering = []
     # Where these rules are missing or damaged, the text can still be read.
-    with suppress(KeyError, SyntaxError):
+    with suppress(KeyError, SyntaxError, BadZipFile, zlib.error):
         numbering = [*_parts(package, _linked(package, main, RELATIONSHIP_TYPE.NUMBERING))]
     return Parts((_shown(part, hiding) for part in _parts(package, names)), styles, numbering)
 

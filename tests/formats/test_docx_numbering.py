@@ -123,6 +123,19 @@ def test_a_document_whose_rules_are_missing_or_empty_is_read_without_numbers(is_
     assert read_document(Document("a.docx", content.getvalue())).text == "x"
 
 
+@pytest.mark.parametrize("offset", [0, 200], ids=["header", "data"])
+def test_a_document_whose_rules_cannot_be_unpacked_is_read_without_numbers(offset):
+    (document := docx.Document()).add_paragraph("x", "List Number")
+    content = bytearray(saved(document.save))
+    with zipfile.ZipFile(io.BytesIO(content)) as whole:
+        content[whole.getinfo("word/numbering.xml").header_offset + offset] ^= 0xFF
+    assert read_document(Document("a.docx", bytes(content))).text == "x"
+
+
+def test_an_item_that_begins_with_an_empty_run_has_its_number():
+    assert lines(CLAUSES, item(text="</w:t></w:r><w:r><w:t>x")) == ["1. x"]
+
+
 def test_an_item_with_no_text_shows_its_number_only_in_a_table():
     row = f"<w:tbl><w:tr><w:tc>{item(text='')}</w:tc><w:tc>{item(of=0)}</w:tc></w:tr></w:tbl>"
     assert lines(CLAUSES, item(text=""), row) == ["| 2. | x |"]
