@@ -32,7 +32,7 @@ _STATUSES: ContextVar[list[int]] = ContextVar("statuses")
 # How the SDK's own errors begin, since their codes are those that servers use too.
 _UNREADABLE = ("Failed to parse JSON response", "Failed to parse SSE", "SSE stream failed", "server answered a request")
 _WEB_PAGE = "Unexpected content type"
-_BARE_STATUS = ("Not Found", "Session terminated", "Server returned an error response")
+_BARE_STATUS = {(-32601, "Not Found"), (-32600, "Session terminated"), (-32603, "Server returned an error response")}
 
 
 class Session:
@@ -187,14 +187,17 @@ class Session:
 def _is_for_the_model(error: Exception, statuses: list[int], *, is_effect: bool) -> bool:
     """Else the server is away, or the outcome of an effect is unknown."""
     from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError, SessionNotFoundError
+    from mcp.types import INVALID_REQUEST
 
     has_no_reply = isinstance(error, ConnectionClosedError | RequestTimeoutError | SessionNotFoundError)
-    if not isinstance(error, MCPError) or has_no_reply or str(error).startswith(_WEB_PAGE):
+    if not isinstance(error, MCPError) or has_no_reply:
+        return False
+    if error.code == INVALID_REQUEST and str(error).startswith(_WEB_PAGE):
         return False
     if is_effect and (500 in statuses or str(error).startswith(_UNREADABLE)):
         return False
     # Servers send a tool's own errors with these too.
-    if str(error) not in _BARE_STATUS and {404, 500}.intersection(statuses):
+    if (error.code, str(error)) not in _BARE_STATUS and {404, 500}.intersection(statuses):
         return True
     return not any(status >= 500 or status in (401, 404, 408, 429) for status in statuses)
 

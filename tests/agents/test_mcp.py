@@ -179,11 +179,15 @@ def test_an_http_error_that_may_pass_is_not_the_models(serve, solve, exits, fail
     assert all("It is sent." in call.prompt for call in server.calls[1:])
 
 
-@pytest.mark.parametrize(("status", "ending"), [(404, "passed"), (500, "may have had its effect")])
-def test_a_tools_own_error_is_no_outage_whatever_its_status(serve, solve, exits, status, ending):
-    server, tools = serve([ToolUse("send", {}), "ok"] * 2), behind_a_url(exits, lambda _: (status, FAULT))
+@pytest.mark.parametrize(
+    ("status", "message", "ending"),
+    [(200, "Unexpected content type", "passed"), (404, "Not Found", "passed"), (500, "No such order", "its effect")],
+)
+def test_a_tools_own_error_is_no_outage_whatever_its_status(serve, solve, exits, status, message, ending):
+    server = serve([ToolUse("send", {}), "ok"] * 2)
+    tools = behind_a_url(exits, lambda _: (status, {"error": {"code": -32602, "message": message}}))
     assert solve(check=SHORT, tools=tools | {"effect": False}).status == "passed"
-    assert "Internal server error" in server.calls[1].prompt
+    assert message in server.calls[1].prompt
     result = solve(check=SHORT, tools=tools, approved="send")
     assert ending in f"{result.status}: {result.detail}"
 
