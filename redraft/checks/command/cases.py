@@ -24,6 +24,8 @@ class RunnerReport(NamedTuple):
     output: str | None = None
     # Whether a failure kept later tests from running, though the runner came to its end.
     crashed: bool = False
+    # Whether a task runner put packages' names before its lines. That may leave packages out, or hide those that pass.
+    is_prefixed: bool = False
 
 
 def with_unique_names(cases: Iterable[Case]) -> list[Case]:

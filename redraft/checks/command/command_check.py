@@ -97,6 +97,10 @@ class _CommandRun(NamedTuple):
         return bool(self.past_limit or self.report.crashed or not self.report.finished)
 
     @property
+    def is_prefixed(self) -> bool:
+        return bool(self.report and self.report.is_prefixed)
+
+    @property
     def outcomes(self) -> Outcomes:
         cases = self.report.cases if self.report else []
         return Outcomes(
@@ -126,10 +130,11 @@ def run_command(context: CheckContext, options: CommandOptions) -> CheckReport:
         return CheckReport([Finding(message=str(error))])
     _require_results(context, options, run)
     has_tests = run.report or (not run.completed.status and (options.lists_tests or context.baseline_facts.get("ran")))
-    report = _by_tests(context, options, run) if has_tests else _by_status(context, run)
+    by_tests = has_tests and not _hides_tests(context, run)
+    report = _by_tests(context, options, run) if by_tests else _by_status(context, run)
     refusals = [*tampering(context, run.touched), *([] if report.findings else _fewer_tests(context, run))]
     facts = {"touched": run.touched, "cut_short": run.is_cut_short, "totals": run.totals}
-    facts["python_summary"] = runners.has_python_summary(run.output)
+    facts |= {"python_summary": runners.has_python_summary(run.output), "prefixed": run.is_prefixed}
     return replace(
         report,
         findings=[*refusals, *report.findings],
@@ -169,6 +174,11 @@ def _require_results(context: CheckContext, options: CommandOptions, run: _Comma
     if not (goes_on or run.completed.status) and runners.filters_all_out(options.run, run.output):
         raise Permanent(
             "the command's filter matches no test; correct it, or set `if_passing: attempt` to have one written"
+        )
+    if options.must_pass and run.is_prefixed:
+        raise Permanent(
+            "must_pass needs an outcome for each test, and a task runner may leave packages out; "
+            "run the tests of one package, or give the check `junit`"
         )
     if run.report:
         return
@@ -230,7 +240,12 @@ def _fewer_tests(context: CheckContext, run: _CommandRun) -> list[Finding]:
         return [refusal(f"Only {ran} of {plural(expected, 'test')} ran. Every test must run.", None)]
     if context.baseline_facts.get("python_summary") and not runners.has_python_summary(run.output):
         return shortcuts.exiting(context, is_cut_short=True)
-    return shortcuts.exiting(context) if len(run.totals) < len(before) else []
+    return shortcuts.exiting(context) if len(run.totals) < len(before) or _hides_tests(context, run) else []
+
+
+def _hides_tests(context: CheckContext, run: _CommandRun) -> bool:
+    """As a task runner does that shows only the output of what fails."""
+    return bool(context.baseline_facts.get("prefixed") and not run.report)
 
 
 def _mended_entries(context: CheckContext, outcomes: Outcomes, joints: str) -> set[str]:

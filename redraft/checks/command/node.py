@@ -52,14 +52,14 @@ def with_report(command: list[str]) -> list[str] | None:
 
 def read(output: str, workspace: Workspace) -> RunnerReport | None:
     """Of every run, since `npm test --workspaces` makes one for each package."""
-    output = "\n".join([output, *_unprefixed(output)])
+    output = "\n".join([output, *(of_packages := _unprefixed(output))])
     is_tap = re.search(r"^TAP version \d+\n(?s:.*)^# tests \d+\n# suites ", output, re.MULTILINE)
     cases = [_case(line, {}) for line in _lines(_TAP, output)] if is_tap else []
     pieces = _SPEC_SUMMARY.split(output + "\n")
     for run, after in pairwise(pieces):
         details = {name: (file, text) for file, name, text in _SPEC_FAILURE.findall(after)}
         cases += [_case(line, details) for line in _lines(_SPEC, _of_the_tests(run, details))]
-    return RunnerReport(cases) if is_tap or pieces[1:] else None
+    return RunnerReport(cases, is_prefixed=bool(of_packages)) if is_tap or pieces[1:] else None
 
 
 def filters_all_out(output: str) -> bool:

@@ -11,6 +11,7 @@ from redraft.workspace.files import Workspace
 _BY_PROGRAM = {"cargo": cargo, "go": go, "node": node}
 _SOURCE = re.compile(r"\.(?:rs|go|[cm]?[jt]s)$")
 _TEST = re.compile(r"^\s*#\[(?:\w+::)?test\b|^func Test(?!Main\()|[\"']node:test[\"']", re.MULTILINE)
+_TOP_LEVEL_TEST = re.compile(r"^(?:await )?(?:test|it|describe|suite)\(", re.MULTILINE)
 # Jest's, Vitest's and Mocha's. In a workspace, pnpm and its like begin each line with its package.
 _TOTALS = re.compile(
     r"^(\S+(?: \S+)?: |)((?:Tests: +| {6}Tests  )(?:\d+ .*|no tests)$"
@@ -33,8 +34,8 @@ def read(output: str, workspace: Workspace) -> RunnerReport | None:
     """By the output and not the command, which may be `npm test` or `make`, and may start several runners."""
     if not (reports := [report for runner in _BY_PROGRAM.values() if (report := runner.read(output, workspace))]):
         return None
-    cases, finished, outputs, crashed = zip(*reports, strict=True)
-    return RunnerReport([*chain(*cases)], all(finished), next(filter(None, outputs), None), any(crashed))
+    cases, finished, outputs, crashed, prefixed = zip(*reports, strict=True)
+    return RunnerReport([*chain(*cases)], all(finished), next(filter(None, outputs), None), any(crashed), any(prefixed))
 
 
 def totals(output: str) -> list[int]:
@@ -78,7 +79,11 @@ def _of_a_file(case: Case, workspace: Workspace, packages: list[str]) -> Case:
     if not (files := [folder + name for folder in folders if folder + name in workspace.manifest]):
         return case
     file = files[0] if files[0] == name or len(files) == 1 else None
-    # Else it is a plain script, which passes by ending.
-    if case.outcome == "passed" and all("node:test" in (workspace.text(path) or "") for path in files):
+    # Else it is a helper or a plain script, which passes by ending.
+    if case.outcome == "passed" and all(_has_node_tests(path, workspace.text(path) or "") for path in files):
         return Case(case.name, "failed", "This file ended before it had run any test.", file, is_group=True)
     return case._replace(file=file, is_group=case.outcome == "failed")
+
+
+def _has_node_tests(path: str, text: str) -> bool:
+    return "node:test" in text and bool(".test." in path or _TOP_LEVEL_TEST.search(text))

@@ -552,6 +552,23 @@ def test_node_is_read_behind_the_names_of_packages_that_run_at_once(reporter):
     assert "before it had run any test" in told(repository.judge({"add.mjs": "export let add; process.exit(0)"}))
 
 
+def test_a_task_runner_may_hide_the_tests_that_pass_and_so_cannot_serve_must_pass():
+    script = 'said=$(node --test test/add.test.mjs) || { echo "$said" | sed "s/^/a:test: /"; exit 1; }'
+    check = {"type": "command", "run": ["sh", "-c", script, "test"]}
+    repository = Repository(NODE, check)
+    assert repository.judge({"add.mjs": "export const add = (a, b) => a + b"}).ok
+    assert "may not exit" in told(repository.judge({"add.mjs": "export let add; process.exit(0)"}))
+    with pytest.raises(Permanent, match="may leave packages out"):
+        assert not Repository(NODE, check | {"must_pass": "add"}).baseline.ok
+
+
+@pytest.mark.parametrize(("rest", "passes"), [("export const spy = () => mock.fn()", True), ("test('x')", False)])
+def test_a_helper_among_nodes_tests_need_not_run_any(rest, passes):
+    helper = f'import {{mock, test}} from "node:test"; import "../setup.mjs"\n{rest}'
+    files = NODE | {"test/old.test.mjs": "", "test/helper.mjs": helper, "setup.mjs": "process.exit(0)"}
+    assert Repository(files, "node --test").judge({"add.mjs": "export const add = (a, b) => a + b"}).ok == passes
+
+
 @pytest.mark.parametrize("packages", ["a", "ab"])
 @pytest.mark.parametrize(("passed", "passes"), [("adds", True), ("add.test.js", False), ("other.test.js", True)])
 def test_node_22_names_a_file_from_its_package(packages, passed, passes):
