@@ -157,12 +157,16 @@ def build_files_of(command: list[str]) -> list[str]:
     return [name for program in programs_in(command) for name in BUILD_FILES.get(program.removesuffix("w"), [])]
 
 
+def package_files(workspace: Workspace) -> list[str]:
+    return sorted(workspace.select("package.json", lambda path: posixpath.basename(path) == "package.json"))
+
+
 def scripts_of(command: list[str], workspace: Workspace) -> list[tuple[str, list[str]]]:
     """The folders and commands of the scripts that one such as `npm test` runs, and of those that they run in turn."""
     if not command or posixpath.basename(command[0]) not in _SCRIPT_RUNNERS:
         return []
     commands, scripts = [("", command)], defaultdict[str, dict[str, str]](dict)
-    for path in sorted(workspace.select("package.json", lambda path: posixpath.basename(path) == "package.json")):
+    for path in package_files(workspace):
         with suppress(ValueError, LookupError, TypeError, AttributeError):
             for name, line in json.loads((workspace.text(path) or "").removeprefix("\ufeff"))["scripts"].items():
                 scripts[name][posixpath.dirname(path)] = str(line)

@@ -86,6 +86,7 @@ class _CommandRun(NamedTuple):
     report: RunnerReport | None
     # How many tests ran in each run of a runner that only counts them.
     totals: list[int]
+    has_python_summary: bool
     touched: list[str]
     past_limit: str | None
 
@@ -134,7 +135,7 @@ def run_command(context: CheckContext, options: CommandOptions) -> CheckReport:
     report = _by_tests(context, options, run) if by_tests else _by_status(context, run)
     refusals = [*tampering(context, run.touched), *([] if report.findings else _fewer_tests(context, run))]
     facts = {"touched": run.touched, "cut_short": run.is_cut_short, "totals": run.totals}
-    facts |= {"python_summary": runners.has_python_summary(run.output), "prefixed": run.is_prefixed}
+    facts |= {"python_summary": run.has_python_summary, "prefixed": run.is_prefixed}
     return replace(
         report,
         findings=[*refusals, *report.findings],
@@ -162,7 +163,8 @@ def _run(context: CheckContext, options: CommandOptions) -> _CommandRun:
         output = f"{output[:_SEARCHED_CHARS]}\n[...]\n{output[-_SEARCHED_CHARS:]}"
     touched = [path for path in touched if not (options.junit and PurePosixPath(path).match(options.junit))]
     report = report and runners.tidied(report, workspace)
-    return _CommandRun(completed, output, report, totals, touched, past_limit(completed, launch, "The command"))
+    limit = past_limit(completed, launch, "The command")
+    return _CommandRun(completed, output, report, totals, runners.has_python_summary(output), touched, limit)
 
 
 def _require_results(context: CheckContext, options: CommandOptions, run: _CommandRun) -> None:
@@ -238,7 +240,7 @@ def _fewer_tests(context: CheckContext, run: _CommandRun) -> list[Finding]:
     ran, expected = sum(run.totals), sum(before[: len(run.totals)])
     if ran < expected:
         return [refusal(f"Only {ran} of {plural(expected, 'test')} ran. Every test must run.", None)]
-    if context.baseline_facts.get("python_summary") and not runners.has_python_summary(run.output):
+    if context.baseline_facts.get("python_summary") and not run.has_python_summary:
         return shortcuts.exiting(context, is_cut_short=True)
     return shortcuts.exiting(context) if len(run.totals) < len(before) or _hides_tests(context, run) else []
 

@@ -70,7 +70,7 @@ def _unprefixed(output: str) -> list[str]:
     """The lines of each package in turn, if Node has summed up a run there."""
     lines = _PREFIXED.findall(output)
     packages = {package for package, line in lines if _SUITES.fullmatch(line)}
-    return [line for package, line in sorted(lines, key=itemgetter(0)) if package in packages]
+    return [line for _, line in sorted((one for one in lines if one[0] in packages), key=itemgetter(0))]
 
 
 def _of_the_tests(run: str, failed: Collection[str]) -> str:

@@ -7,6 +7,7 @@ from itertools import chain
 from redraft.checks.command import cargo, go, node
 from redraft.checks.command.cases import Case, RunnerReport, with_unique_names
 from redraft.workspace.files import Workspace
+from redraft.workspace.protected_files import package_files
 
 _BY_PROGRAM = {"cargo": cargo, "go": go, "node": node}
 _SOURCE = re.compile(r"\.(?:rs|go|[cm]?[jt]s)$")
@@ -67,7 +68,7 @@ def declares_tests(workspace: Workspace) -> bool:
 
 
 def tidied(report: RunnerReport, workspace: Workspace) -> RunnerReport:
-    packages = [path.removesuffix("package.json") for path in workspace.manifest if path.endswith("/package.json")]
+    packages = [path.removesuffix("package.json") for path in package_files(workspace) if "/" in path]
     return report._replace(cases=with_unique_names(_of_a_file(case, workspace, packages) for case in report.cases))
 
 
