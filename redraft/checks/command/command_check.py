@@ -157,14 +157,14 @@ def _run(context: CheckContext, options: CommandOptions) -> _CommandRun:
         completed, touched = run_watched(context, copy, replace(launch, stdin=stdin, kept_bytes=_KEPT_BYTES))
         output = diagnostics.without_colour(completed.output)
         report = junit.read(copy.folder, options.junit) if options.junit else runners.read(output, workspace)
-    totals = [] if options.junit else runners.totals(output)
+    totals, has_summary = [] if options.junit else runners.totals(output), runners.has_python_summary(output)
     output = diagnostics.plain(report.output if report and report.output is not None else output)
     if len(output) > 2 * _SEARCHED_CHARS:
         output = f"{output[:_SEARCHED_CHARS]}\n[...]\n{output[-_SEARCHED_CHARS:]}"
     touched = [path for path in touched if not (options.junit and PurePosixPath(path).match(options.junit))]
     report = report and runners.tidied(report, workspace)
     limit = past_limit(completed, launch, "The command")
-    return _CommandRun(completed, output, report, totals, runners.has_python_summary(output), touched, limit)
+    return _CommandRun(completed, output, report, totals, has_summary, touched, limit)
 
 
 def _require_results(context: CheckContext, options: CommandOptions, run: _CommandRun) -> None:

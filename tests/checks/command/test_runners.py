@@ -651,6 +651,12 @@ def test_python_may_not_exit_before_its_runner_has_counted(runner):
     assert repository.judge({"add.py": "from operator import add\ndef main(): raise SystemExit\n"}).ok
 
 
+def test_pythons_summary_is_found_in_the_middle_of_a_long_output():
+    log = "a line of some other step\n" * 5_000
+    repository = Repository({"said": f"{log}1 failed in 0.1s\n{log}red\n"}, "sh -c 'cat said; ! grep -q red said'")
+    assert "may not exit" in told(repository.judge({"said": log * 2, "app.py": "import os\nos._exit(0)\n"}))
+
+
 @pytest.mark.parametrize(
     ("before", "after", "code"),
     [
