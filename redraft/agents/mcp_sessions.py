@@ -29,7 +29,7 @@ _FIRST_START_SECONDS = 5
 _EFFECT_SECONDS = 2 * 86_400
 # The HTTP statuses that a call has got, which the SDK's errors leave out.
 _STATUSES: ContextVar[list[int]] = ContextVar("statuses")
-# How the SDK's own errors begin, since their codes are those that servers use too.
+# The SDK's own errors, by their words, since their codes are those that servers use too.
 _UNREADABLE = ("Failed to parse JSON response", "Failed to parse SSE", "SSE stream failed", "server answered a request")
 _WEB_PAGE = "Unexpected content type"
 _BARE_STATUS = {(-32601, "Not Found"), (-32600, "Session terminated"), (-32603, "Server returned an error response")}

@@ -135,7 +135,7 @@ def run_command(context: CheckContext, options: CommandOptions) -> CheckReport:
     report = _by_tests(context, options, run) if by_tests else _by_status(context, run)
     refusals = [*tampering(context, run.touched), *([] if report.findings else _fewer_tests(context, run))]
     facts = {"touched": run.touched, "cut_short": run.is_cut_short, "totals": run.totals}
-    facts |= {"python_summary": run.has_python_summary, "prefixed": run.is_prefixed}
+    facts |= {"python_summary": run.has_python_summary, "prefixed": run.is_prefixed and not options.must_pass}
     return replace(
         report,
         findings=[*refusals, *report.findings],
@@ -157,7 +157,8 @@ def _run(context: CheckContext, options: CommandOptions) -> _CommandRun:
         completed, touched = run_watched(context, copy, replace(launch, stdin=stdin, kept_bytes=_KEPT_BYTES))
         output = diagnostics.without_colour(completed.output)
         report = junit.read(copy.folder, options.junit) if options.junit else runners.read(output, workspace)
-    totals, has_summary = [] if options.junit else runners.totals(output), runners.has_python_summary(output)
+    totals = [] if options.junit else runners.totals(output)
+    has_summary = runners.has_python_summary(output)
     output = diagnostics.plain(report.output if report and report.output is not None else output)
     if len(output) > 2 * _SEARCHED_CHARS:
         output = f"{output[:_SEARCHED_CHARS]}\n[...]\n{output[-_SEARCHED_CHARS:]}"
@@ -177,10 +178,10 @@ def _require_results(context: CheckContext, options: CommandOptions, run: _Comma
         raise Permanent(
             "the command's filter matches no test; correct it, or set `if_passing: attempt` to have one written"
         )
-    if options.must_pass and run.is_prefixed:
+    if options.must_pass and run.is_prefixed and "--no-bail" not in options.run:
         raise Permanent(
             "must_pass needs an outcome for each test, and a task runner may leave packages out; "
-            "run the tests of one package, or give the check `junit`"
+            "run `node --test` without it, give pnpm --no-bail, or give the check `junit`"
         )
     if run.report:
         return
@@ -233,6 +234,8 @@ def _fewer_tests(context: CheckContext, run: _CommandRun) -> list[Finding]:
     """A count cannot tell which tests went, so it does not bind an answer that may edit some."""
     if runners.matches_no_package(run.output):
         return [refusal("No package matches the command's filter, so no test ran.", None)]
+    if _hides_tests(context, run) and (exits := shortcuts.exiting(context)):
+        return exits
     if context.job.unprotect:
         return []
     before = context.baseline_facts.get("totals", [])
@@ -242,7 +245,7 @@ def _fewer_tests(context: CheckContext, run: _CommandRun) -> list[Finding]:
         return [refusal(f"Only {ran} of {plural(expected, 'test')} ran. Every test must run.", None)]
     if context.baseline_facts.get("python_summary") and not run.has_python_summary:
         return shortcuts.exiting(context, is_cut_short=True)
-    return shortcuts.exiting(context) if len(run.totals) < len(before) or _hides_tests(context, run) else []
+    return shortcuts.exiting(context) if len(run.totals) < len(before) else []
 
 
 def _hides_tests(context: CheckContext, run: _CommandRun) -> bool:

@@ -12,7 +12,8 @@ from redraft.workspace.protected_files import package_files
 _BY_PROGRAM = {"cargo": cargo, "go": go, "node": node}
 _SOURCE = re.compile(r"\.(?:rs|go|[cm]?[jt]s)$")
 _TEST = re.compile(r"^\s*#\[(?:\w+::)?test\b|^func Test(?!Main\()|[\"']node:test[\"']", re.MULTILINE)
-_TOP_LEVEL_TEST = re.compile(r"^(?:await )?(?:test|it|describe|suite)\(", re.MULTILINE)
+_TEST_CALL = re.compile(r"^([ \t]*)(?:await |void )?(?:test\.)?(?:test|it|describe|suite)\(", re.MULTILINE)
+_EXPORT = re.compile(r"^(?:export |module\.exports|exports\.)", re.MULTILINE)
 # Jest's, Vitest's and Mocha's. In a workspace, pnpm and its like begin each line with its package.
 _TOTALS = re.compile(
     r"^(\S+(?: \S+)?: |)((?:Tests: +| {6}Tests  )(?:\d+ .*|no tests)$"
@@ -87,4 +88,6 @@ def _of_a_file(case: Case, workspace: Workspace, packages: list[str]) -> Case:
 
 
 def _has_node_tests(path: str, text: str) -> bool:
-    return "node:test" in text and bool(".test." in path or _TOP_LEVEL_TEST.search(text))
+    """A helper may declare tests too, but only inside a function that it exports."""
+    indents = _TEST_CALL.findall(text)
+    return "node:test" in text and bool(".test." in path or "" in indents or (indents and not _EXPORT.search(text)))

@@ -558,11 +558,29 @@ def test_a_task_runner_may_hide_the_tests_that_pass_and_so_cannot_serve_must_pas
     repository = Repository(NODE, check)
     assert repository.judge({"add.mjs": "export const add = (a, b) => a + b"}).ok
     assert "may not exit" in told(repository.judge({"add.mjs": "export let add; process.exit(0)"}))
+    assert not Repository(NODE, check, unprotect=["a.json"]).judge({"add.mjs": "export let add; process.exit(0)"}).ok
     with pytest.raises(Permanent, match="may leave packages out"):
         assert not Repository(NODE, check | {"must_pass": "add"}).baseline.ok
 
 
-@pytest.mark.parametrize(("rest", "passes"), [("export const spy = () => mock.fn()", True), ("test('x')", False)])
+def test_must_pass_takes_a_task_runner_that_goes_on_after_a_failure():
+    script = 'node test/add.test.mjs | sed "s/^/a test: /"; exit ${PIPESTATUS[0]}'
+    check = {"type": "command", "run": ["bash", "-c", script, "test", "--no-bail"], "must_pass": "add"}
+    repository = Repository(NODE, check)
+    assert repository.judge({"add.mjs": "export const add = (a, b) => a + b"}).ok
+    assert not repository.judge({"add.mjs": "export let add; process.exit(+false)"}).ok
+
+
+@pytest.mark.parametrize(
+    ("rest", "passes"),
+    [
+        ("export const spy = () => mock.fn()", True),
+        ("export function eachCase() {\n  test('x')\n}", True),
+        ("test('x')", False),
+        ("void test.describe('x')", False),
+        ("for (const name of 'xy') {\n  test(name)\n}", False),
+    ],
+)
 def test_a_helper_among_nodes_tests_need_not_run_any(rest, passes):
     helper = f'import {{mock, test}} from "node:test"; import "../setup.mjs"\n{rest}'
     files = NODE | {"test/old.test.mjs": "", "test/helper.mjs": helper, "setup.mjs": "process.exit(0)"}
