@@ -73,10 +73,12 @@ class SelfHosted(ModelServer):
             )
 
     def _has_cut(self, prompt: Prompt, read: int) -> bool:
+        results = (call.result or "" for turn in prompt.turns for call in turn.calls)
+        fewest = fewest_tokens(prompt.system, prompt.user, *results)
         if self._ollama_window:
             # It cuts to the window, or else leaves out a conversation's first messages.
-            return read == self._ollama_window or 0 < read < _fewest_tokens(prompt)
-        return _SMALLEST_CUT <= read < _fewest_tokens(prompt)
+            return read == self._ollama_window or 0 < read < fewest
+        return _SMALLEST_CUT <= read < fewest
 
     def _listing(self) -> dict[str, Any]:
         import httpx2
@@ -115,7 +117,6 @@ class SelfHosted(ModelServer):
         return self._client.get(path, cast_to=object, options={"timeout": 10})
 
 
-def _fewest_tokens(prompt: Prompt) -> int:
+def fewest_tokens(*texts: str) -> int:
     """Tokenizers split at the edges of words and within numbers, but most join a sign to the word after it."""
-    texts = [prompt.system, prompt.user, *(call.result or "" for turn in prompt.turns for call in turn.calls)]
     return int(0.7 * sum(len(regex.findall(r"\d{1,3}|[^\w\s]?[^\W\d]+|[^\w\s]+", text)) for text in texts))

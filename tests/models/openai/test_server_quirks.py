@@ -174,6 +174,13 @@ def test_output_before_a_gateways_own_error_is_paid_for(serve, solve, said, is_b
     assert [bool(step.cost_usd) for step in trace(result.job_id) if step.fault] == [is_billed]
 
 
+def test_the_scripted_server_does_not_seem_to_cut_a_table_of_figures(serve, solve):
+    serve(["Hi"])
+    assert (
+        solve(check=SHORT, sources={"table": {"text": "1,2,3\n" * 2_000}}, model="openai:scripted").status == "passed"
+    )
+
+
 FROM_OLLAMA = {"system_fingerprint": "fp_ollama"}
 OLLAMA = {
     "/v1/models": {"data": [{"id": name, "owned_by": "library"} for name in ("own:latest", "other:8b")]},
