@@ -9,6 +9,7 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # For the `regex` package: a character that draws nothing, or only a blank that is not a space.
 UNSEEN = r"(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800\ufffc\U0001d159]"
+SENTENCE_END = r"[.!?।؟](?= )|[。\uff01\uff1f]"
 _LEFT_OUT = re.compile(r"\n\[\.\.\. (\d[\d,]{0,14}) characters left out \.\.\.\]\n")
 
 

@@ -16,6 +16,7 @@ from redraft.schemas.reading import Format, Reading
 from redraft.schemas.source import Source
 from redraft.schemas.text import one_line, storable
 from redraft.store import blobs
+from redraft.store.packer import SourceFile
 from redraft.tasks.library_errors import transient_for_status
 from redraft.tasks.work import Work
 
@@ -61,7 +62,7 @@ def with_sources(work: Work) -> Work:
 def _keep(work: Work, name: str, reading: Reading) -> None:
     made = [one for one in reading.attachments if one.digest != work.job.sources[name].blob]
     if made:
-        work.store(blobs.keep, work.job_id, [blobs.SourceFile(one.digest, one.size, one.content) for one in made])
+        work.store(blobs.keep, work.job_id, [SourceFile(one.digest, one.size, one.content) for one in made])
 
 
 def _keep_alive(work: Work) -> None:

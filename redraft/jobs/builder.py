@@ -33,9 +33,9 @@ from redraft.schemas.model_spec import NamedModel, split_ladder
 from redraft.schemas.source import Source
 from redraft.schemas.text import digest
 from redraft.settings import Settings
-from redraft.store.blobs import SourceFile
 from redraft.store.database import Database
 from redraft.store.intake import BuiltJob
+from redraft.store.packer import SourceFile
 from redraft.tasks.kinds import kind_of
 from redraft.workspace.files import Workspace
 

@@ -14,8 +14,8 @@ from redraft.schemas import exact_json
 from redraft.schemas.text import digest
 from redraft.store import intake
 from redraft.store.batches import Batch
-from redraft.store.blobs import Document
 from redraft.store.database import Database
+from redraft.store.packer import Document
 
 # What pairs a job with a stored one, surest first.
 _LIKENESSES = (("check_digest", "row"), ("check_digest",), ("row",), ("plan",), ("position",))

@@ -8,11 +8,12 @@ from redraft.schemas.check_spec import CheckSpec
 from redraft.schemas.history import SharedPrefix
 from redraft.schemas.job import Job
 from redraft.schemas.source import Source
+from redraft.schemas.text import SENTENCE_END
 
 # Less than this is not worth a place of its own in a prompt.
 _MIN_TASK_CHARS = 200
 _SYSTEMS_KEPT = 100
-_WHOLE_SENTENCES = re.compile(r".*(?:[.!?।؟](?= )|[。\uff01\uff1f])", re.DOTALL)
+_WHOLE_SENTENCES = re.compile(f".*(?:{SENTENCE_END})", re.DOTALL)
 
 
 class _CommonPrefix(NamedTuple):

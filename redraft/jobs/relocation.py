@@ -9,8 +9,8 @@ from redraft.schemas.job import Job
 from redraft.schemas.paths import stable_path
 from redraft.schemas.tables import jobs
 from redraft.store import intake, relocation
-from redraft.store.blobs import Document
 from redraft.store.database import Database
+from redraft.store.packer import Document
 
 log = logging.getLogger("redraft")
 

@@ -8,7 +8,7 @@ from redraft.formats import detection, pages, text
 from redraft.schemas.errors import InputError
 from redraft.schemas.source import Source
 from redraft.schemas.text import digest, one_line, storable
-from redraft.store.blobs import SourceFile
+from redraft.store.packer import SourceFile
 
 
 class ReadOptions(NamedTuple):

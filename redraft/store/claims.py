@@ -32,6 +32,7 @@ from redraft.store import admission, blobs, budgets, families, service_health, s
 from redraft.store.clock import NOW
 from redraft.store.database import AnyRow, Database
 from redraft.store.locks import lock_batches
+from redraft.store.packer import Packer
 
 
 @dataclass
@@ -302,7 +303,7 @@ def _charges(step: Step | None) -> states.Values:
     return {name: amount for name, amount in amounts.items() if amount != 0}
 
 
-def _job_row(pack: blobs.Packer, save: Save, charges: states.Values) -> states.Values:
+def _job_row(pack: Packer, save: Save, charges: states.Values) -> states.Values:
     """The same columns for every move, so that one statement serves a whole group."""
     claim, last = save.claim, save.outcomes[-1]
     return {
@@ -334,10 +335,10 @@ def _state_after(move: Move, claim: Claim, lease: float | None) -> states.Values
     return {"seconds": None} | state | states.at_stage(stage, queue)
 
 
-def _step_row(pack: blobs.Packer, claim: Claim, step: Step, outcome: Outcome) -> states.Values:
+def _step_row(pack: Packer, claim: Claim, step: Step, outcome: Outcome) -> states.Values:
     row = {name: getattr(step, name) for name in _STEP_COLUMNS} | vars(step.usage)
     body = step.model_dump(mode="json", exclude=_NOT_IN_BODY, exclude_defaults=True)
-    body = pack(claim.job_id, body, quoting=(claim.spec, outcome.columns["history"]))
+    body = pack.step(claim.job_id, body, claim.spec, outcome.columns["history"])
     return row | {"job_id": claim.job_id, "body": body, "decision": str(outcome.move), "why": outcome.move.why}
 
 

@@ -19,6 +19,7 @@ from redraft.store.chunks import chunks
 from redraft.store.clock import NOW
 from redraft.store.database import Database
 from redraft.store.locks import lock_batches_of
+from redraft.store.packer import Document, Packer
 
 _child, _parent = jobs.alias("child"), jobs.alias("parent")
 CAN_WAKE = (jobs.c.reason == Reason.CHILDREN) & ~exists().where(
@@ -46,7 +47,7 @@ def start(db: Database, parent_id: str, token: str, children: Mapping[str, tuple
             connection.execute(db.insert(jobs).values(created_at=NOW, **row).on_conflict_do_nothing())
 
 
-def pass_down(connection: Connection, pack: blobs.Packer, specs: Mapping[str, blobs.Document]) -> None:
+def pass_down(connection: Connection, pack: Packer, specs: Mapping[str, Document]) -> None:
     """Have unfinished descendants take up the models, limits and priorities of these jobs, whose batch is locked."""
     if not (parents := {job_id: spec for job_id, spec in specs.items() if spec["agents"]}):
         return

@@ -23,6 +23,7 @@ from redraft.store.clock import NOW
 from redraft.store.database import AnyRow, Database
 from redraft.store.job_control import next_round
 from redraft.store.locks import lock_batches
+from redraft.store.packer import Document, Packer, SourceFile
 
 # How the match ends of the second job that has some content.
 SECOND = "-2"
@@ -46,8 +47,8 @@ _LAST_POSITION = select(func.max(jobs.c.position)).where(jobs.c.batch_id == bind
 class BuiltJob(NamedTuple):
     """A job as it is stored: its defaults filled in, its sources read and its workspace saved."""
 
-    spec: blobs.Document
-    history: blobs.Document
+    spec: Document
+    history: Document
     workspace_id: str | None
     # A change to the first starts the job anew; one to the second has its answer checked again.
     task_digest: str
@@ -59,7 +60,7 @@ class BuiltJob(NamedTuple):
     match: str = ""
     position: int = 0
     # The blobs that its sources name.
-    files: tuple[blobs.SourceFile, ...] = ()
+    files: tuple[SourceFile, ...] = ()
 
 
 def match_by_id(name: str) -> str:
@@ -136,7 +137,8 @@ def add_listed(db: Database, batch: Batch, page: Sequence[BuiltJob], file: str, 
             elif old.check_digest != built.check_digest or (old.position is None and old.detail == _TAKEN_OUT):
                 _reopen(connection, pack, old.id, built, listing)
             else:
-                kept.append({"job": old.id, "spec": pack(old.id, built.spec), "rank": _rank(built), **listing})
+                spec = pack.spec(old.id, built.spec, built.history)
+                kept.append({"job": old.id, "spec": spec, "rank": _rank(built), **listing})
                 specs[old.id] = built.spec
         if kept:
             waves.hold_for_new_caps(connection, specs)
@@ -174,7 +176,7 @@ def _first(connection: Connection, *conditions: ColumnElement[bool]) -> AnyRow |
 
 
 def _add_unless_known(
-    connection: Connection, pack: blobs.Packer, batch: Batch, page: Sequence[BuiltJob], key: str | None
+    connection: Connection, pack: Packer, batch: Batch, page: Sequence[BuiltJob], key: str | None
 ) -> list[str]:
     job_ids, rows, last = [], [], connection.scalar(_LAST_POSITION, {"batch": batch.id}) or 0
     for position, built in enumerate(page, last + 1):
@@ -189,7 +191,7 @@ def _add_unless_known(
     return job_ids
 
 
-def _again(connection: Connection, pack: blobs.Packer, first: AnyRow, built: BuiltJob, label: str) -> str:
+def _again(connection: Connection, pack: Packer, first: AnyRow, built: BuiltJob, label: str) -> str:
     job_id = _same_job(first, built, label)
     if first.check_digest != built.check_digest:
         _reopen(connection, pack, job_id, built, {})
@@ -197,13 +199,14 @@ def _again(connection: Connection, pack: blobs.Packer, first: AnyRow, built: Bui
         if first.status == Status.CANCELLED:
             families.cancel(connection, [job_id], first.detail)
     elif first.spec["row"].keys() != built.spec["row"].keys():
-        connection.execute(update(jobs).where(jobs.c.id == job_id), {"spec": pack(job_id, built.spec)})
+        spec = pack.spec(job_id, built.spec, built.history)
+        connection.execute(update(jobs).where(jobs.c.id == job_id), {"spec": spec})
     return job_id
 
 
 def _same_job(first: AnyRow, built: BuiltJob, label: str) -> str:
     # The digest passes over a file's name, and over how a later release would read it.
-    settled: blobs.Document = {"sources": {}} if first.task_digest == built.task_digest else {}
+    settled: Document = {"sources": {}} if first.task_digest == built.task_digest else {}
     if (submitted := first.history.get("as_submitted", {})).items() <= built.spec.items():
         settled |= submitted
     stored, given = (_as_compared(spec | settled) for spec in (first.spec, built.spec))
@@ -215,20 +218,20 @@ def _same_job(first: AnyRow, built: BuiltJob, label: str) -> str:
     return str(first.id)
 
 
-def _as_compared(spec: blobs.Document) -> blobs.Document:
+def _as_compared(spec: Document) -> Document:
     """With other state, code or timeout it is the same check, and its digest has the answer checked again."""
     job = with_checks(Job.model_validate(spec), lambda one: one.model_copy(update={"type": one.title, "timeout": 0}))
-    compared: blobs.Document = exact(job.as_stored())
+    compared: Document = exact(job.as_stored())
     return compared
 
 
-def _new_row(pack: blobs.Packer, batch: Batch, built: BuiltJob) -> states.Values:
+def _new_row(pack: Packer, batch: Batch, built: BuiltJob) -> states.Values:
     # Ids that start with the time would index faster, but a random start lets eight characters name a job.
     job_id = secrets.token_hex(16)
     return {"id": job_id, "batch_id": batch.id, "history": pack(job_id, built.history), **_columns(pack, job_id, built)}
 
 
-def _reopen(connection: Connection, pack: blobs.Packer, job_id: str, built: BuiltJob, listing: states.Values) -> None:
+def _reopen(connection: Connection, pack: Packer, job_id: str, built: BuiltJob, listing: states.Values) -> None:
     families.cancel_children(connection, [job_id])
     locked = select(*jobs.c["spec", "history", "reason"]).where(jobs.c.id == job_id).with_for_update()
     [old] = blobs.read(connection, locked)
@@ -239,18 +242,18 @@ def _reopen(connection: Connection, pack: blobs.Packer, job_id: str, built: Buil
     connection.execute(update(jobs).where(jobs.c.id == job_id), _columns(pack, job_id, built) | listing | again)
 
 
-def _instructions_of(spec: blobs.Document) -> list[object]:
+def _instructions_of(spec: Document) -> list[object]:
     agents = {name: [agent["instructions"], _instructions_of(agent)] for name, agent in spec["agents"].items()}
     return [[[step["tool"], step["args"]] for step in spec.get("plan", [])], agents]
 
 
-def _columns(pack: blobs.Packer, job_id: str, built: BuiltJob) -> states.Values:
+def _columns(pack: Packer, job_id: str, built: BuiltJob) -> states.Values:
     """Those that say what a job is."""
     if built.files:
         pack.add_files(job_id, built.files)
     return {
         "name": built.spec["id"],
-        "spec": pack(job_id, built.spec),
+        "spec": pack.spec(job_id, built.spec, built.history),
         "rank": _rank(built),
         "workspace_id": built.workspace_id,
         "task_digest": built.task_digest,

@@ -1,5 +1,6 @@
 """Lists of jobs for people: filtered, searched, and a page at a time."""
 
+import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -25,6 +26,7 @@ from redraft.schemas import exact_json
 from redraft.schemas.errors import InputError
 from redraft.schemas.result import Reason, Status
 from redraft.schemas.tables import batches, jobs
+from redraft.schemas.text import SENTENCE_END
 from redraft.store import blobs, results
 from redraft.store.database import AnyRow, Database
 from redraft.store.states import IS_HELD, IS_LISTED
@@ -169,12 +171,14 @@ def _matches(connection: Connection, wanted: Filter) -> ColumnElement[bool]:
     conditions += [~_HELD] if wanted.status == Status.QUEUED else []
     conditions += [jobs.c.attempts > 1] if wanted.repeated else []
     if wanted.search:
-        as_stored = exact_json.dumps(wanted.search)[1:-1]
+        # A task may be stored in two parts, with a line or a sentence ending between them.
+        part = max(re.split(f"\n|{SENTENCE_END}", wanted.search), key=len)
+        as_stored = exact_json.dumps(part)[1:-1]
         sought = [(type_coerce(jobs.c.spec, Text), as_stored), (jobs.c.detail, wanted.search)]
         # SQLite's LIKE ignores case as it is, and lowering every row first would double the time.
         operator = "contains" if connection.dialect.name == "sqlite" else "icontains"
         in_row = (getattr(column, operator)(text, autoescape=True) for column, text in sought)
-        conditions.append(or_(*in_row, blobs.may_hold(connection, wanted.search)))
+        conditions.append(or_(*in_row, blobs.may_hold(connection, part)))
     return and_(true(), *conditions).label("matches")
 
 

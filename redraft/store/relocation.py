@@ -12,11 +12,12 @@ from redraft.store import blobs, intake
 from redraft.store.chunks import chunks
 from redraft.store.database import Database
 from redraft.store.locks import lock_batches, lock_batches_of
+from redraft.store.packer import Document
 
 # From where a path led to where it leads now.
 NewPlace = Callable[[str], str]
 # From a stored job to what a file knows it by, if it has no id.
-Matcher = Callable[[blobs.Document], str]
+Matcher = Callable[[Document], str]
 
 _CHANGE = update(jobs).where(jobs.c.id == bindparam("job"))
 

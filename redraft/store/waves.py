@@ -26,6 +26,7 @@ from redraft.store.chunks import chunks
 from redraft.store.clock import NOW, is_same_time
 from redraft.store.database import AnyRow, Database
 from redraft.store.locks import lock_batches
+from redraft.store.packer import Document
 
 # Below both providers' limits, and held in memory while it is sent.
 MAX_BYTES = 100_000_000
@@ -95,7 +96,7 @@ def add(
         connection.execute(insert(calls).values(created_at=NOW), row)
 
 
-def hold_for_new_caps(connection: Connection, specs: Mapping[str, blobs.Document]) -> None:
+def hold_for_new_caps(connection: Connection, specs: Mapping[str, Document]) -> None:
     """Of jobs that are about to be given these specs."""
     if caps := {job_id: spec["max_usd"] for job_id, spec in specs.items() if spec["max_usd"] is not None}:
         with_calls = select(jobs.c.id, jobs.c.spec).where(

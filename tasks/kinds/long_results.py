@@ -6,6 +6,7 @@ from redraft.agents.tools import READ_RESULT, Arguments, BadCall, Signature
 from redraft.schemas.conversation import ToolCall
 from redraft.schemas.text import digest, storable
 from redraft.store import blobs
+from redraft.store.packer import SourceFile
 from redraft.tasks.work import Work
 
 _HEADING_CHARS = 80
@@ -23,7 +24,7 @@ TOOL = Signature(READ_RESULT, "Read more of a result that was too long to be sho
 def keep(work: Work, call: ToolCall, text: str, shown_chars: int) -> None:
     if len(text) > shown_chars:
         kept, content = work.history.agent.conversation.long_results, text.encode()
-        work.store(blobs.keep, work.job_id, [blobs.SourceFile(digest(content), len(content), content)])
+        work.store(blobs.keep, work.job_id, [SourceFile(digest(content), len(content), content)])
         kept.append(digest(content))
         call.kept_as, call.length = len(kept), len(text)
 

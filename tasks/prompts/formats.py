@@ -68,7 +68,8 @@ def output_schema(job: Job) -> dict[str, Any] | None:
     """A provider writes no field that the schema leaves out, so it is sent only if it covers every check."""
     checks = [registry.built_in_options(check) for check in job.check if not check.advisory]
     shaping = [check for check in checks if check.answer_schema() is not None]
-    if len(shaping) != 1 or not all(check.reads() <= shaping[0].declares() for check in checks):
+    read = {name for check in checks for name in check.reads()}
+    if len(shaping) != 1 or (read and not read <= shaping[0].declares()):
         return None
     schema = enforceable(shaping[0].answer_schema())
     return enforceable(give_up.with_field(schema)) or schema if schema and may_give_up(job) else schema

@@ -18,6 +18,7 @@ from redraft.schemas.moves import Stage
 from redraft.settings import Settings
 from redraft.store import batches, blobs, finished, first_drafts, job_control, job_lists, results, retention
 from redraft.store.database import Database
+from redraft.store.packer import LONG_CHARS
 from redraft.testing import ToolUse
 from tests.helpers import SHORT, write, write_jobs
 from tests.services import until, waits_for_a_lock
@@ -27,7 +28,7 @@ from tests.toolbox import close_account
 
 
 def long(word):
-    return f"{word} é\n" * blobs.LONG_CHARS
+    return f"{word} é\n" * LONG_CHARS
 
 
 BOOK, PAGE, WORDY = long("book"), long("page"), long("wordy").strip()
@@ -65,7 +66,7 @@ def test_sources_and_replies_are_stored_once_and_pruned_when_nothing_uses_them(d
     assert [step.prompt.user in call.prompt for step, call in zip(calls, server.calls, strict=True)] == [True] * 3
     assert all(BOOK in step.prompt.user and PAGE in step.prompt.user for step in calls)
     assert ["".join(stored_blobs(db)).count(text) for text in (BOOK, PAGE, WORDY)] == [1, 1, 1]
-    assert longest_row(db) < blobs.LONG_CHARS
+    assert longest_row(db) < LONG_CHARS
 
     before, everything = results.get(db, result.job_id), stored_blobs(db)
     prune(db, jobs_too=False)
@@ -91,7 +92,7 @@ def test_results_reports_lists_and_retries_see_long_texts(db, serve, solve):
     job_control.retry(db, tables.jobs.c.id == result.job_id, {})
     retried = results.get(db, result.job_id)
     assert (retried.job.sources["page"].text, retried.history.saved.answer.text) == (PAGE, WORDY)
-    assert longest_row(db) < blobs.LONG_CHARS
+    assert longest_row(db) < LONG_CHARS
 
 
 def test_a_key_is_held_to_the_whole_of_a_long_source(db, serve):
@@ -133,6 +134,56 @@ def test_a_files_jobs_share_one_copy_of_their_source_in_memory_and_in_the_databa
         jobs = [results.get(db, result.job_id).job for result in results.of_batch(db, batch)]
         assert [(job.sources["book"].text, job.check[0].max_chars) for job in jobs] == [(BOOK, limit)] * 20
     assert stored_blobs(db) == [BOOK]
+
+
+FIELDS = {f"field {n}": {"description": f'Say "yes" to number {n}', "maximum": 1.5} for n in range(200)}
+SCHEMA = {"type": "schema", "schema": {"type": "object", "required": ["a"], "properties": FIELDS | {"a": {}}}}
+RULES = "".join(f"Keep to rule {n}. " for n in range(1_000))
+SHARED = {
+    "a schema": {"check": SCHEMA},
+    "a schema beside a row's own check": {"check": [SCHEMA, {"type": "text", "banned": ["{{ name }}"]}]},
+    "a list": {"check": SHORT | {"max_chars": 10, "banned": [f"word{n}" for n in range(2_000)]}},
+    "instructions": {"task": RULES + "Greet {{ name }}."},
+    "short sources": {"sources": {f"page {n}": {"text": f"Page {n}. " * 400} for n in range(10)}},
+}
+
+
+def stored_bytes(db):
+    columns = (tables.jobs.c.spec, tables.jobs.c.history, tables.steps.c.body)
+    with db.read() as connection:
+        in_rows = sum(len(text) for c in columns for text in connection.scalars(select(type_coerce(c, Text))))
+    return in_rows + sum(map(len, stored_blobs(db)))
+
+
+@pytest.mark.parametrize("fields", SHARED.values(), ids=SHARED)
+def test_what_rows_share_is_not_stored_again_for_each_job_or_prompt(db, serve, fields):
+    server = serve(lambda call: '{"a": 1}' if call.attempt > 1 else '"far too long, and no object"')
+    template = {"task": "Greet {{ name }}.", "check": SHORT | {"max_chars": 10}, "model": "openai:scripted"} | fields
+    with Client() as client:
+        client.run(**template, rows=[{"name": "Ada"}, {"name": "Bo"}], progress=False)
+        before = stored_bytes(db)
+        [result] = client.run(**template, rows=[{"name": "Cy"}], progress=False)
+    assert (result.status, result.attempts) == ("passed", 2), result.detail
+    assert stored_bytes(db) - before < len(exact_json.dumps(fields)) / 2
+
+    prompts = [step.prompt for step in results.trace(db, result.job_id) if step.prompt]
+    assert [prompt.user in call.prompt for prompt, call in zip(prompts, server.calls[-3:], strict=True)] == [True] * 3
+    before = results.get(db, result.job_id)
+    prune(db, jobs_too=False)
+    assert results.get(db, result.job_id) == before
+
+
+def test_a_search_finds_what_is_stored_apart_and_a_retry_leaves_it_so(db, serve):
+    serve(lambda call: "[]")
+    fields = {"check": SCHEMA, "max_attempts": 1, "model": "openai:scripted", "progress": False}
+    with Client() as client:
+        *_, last = client.run(RULES + "{{ name }} is next.", rows=[{"name": "Ada"}, {"name": "Bo"}], **fields)
+    for sought, count in {"rule 999. Bo is": 1, "Bo is next": 1, '"yes" to number 7': 2, "rule 998. Bo": 0}.items():
+        assert len(job_lists.page(db, job_lists.Filter(search=sought)).lines) == count, sought
+    before = stored_blobs(db)
+    job_control.retry(db, tables.jobs.c.id == last.job_id, {})
+    assert stored_blobs(db) == before
+    assert results.get(db, last.job_id).job.check[0].options["schema"] == SCHEMA["schema"]
 
 
 def test_a_blob_that_is_a_workspaces_file_too_stays_for_either(db):
@@ -197,13 +248,14 @@ VALUES = st.recursive(
 
 
 @settings(max_examples=40, suppress_health_check=list(HealthCheck))
-@given(VALUES, TEXTS)
-def test_any_document_is_read_as_it_was_given(db, value, quoted):
-    [job_id], document = add(db), {"metadata": value}
+@given(VALUES, TEXTS, TEXTS, st.lists(st.integers(0, 60_000), min_size=1, max_size=3))
+def test_any_document_is_read_as_it_was_given(db, value, user, quoted, cuts):
+    prompt = {"user": user, "cache_at": cuts, "output_schema": value}
+    [job_id], document = add(db), {"metadata": value, "check": [{"option": value}], "prompt": prompt}
     given = exact_json.dumps(document)
     its_row = tables.jobs.c.id == job_id
     with db.write() as connection, blobs.packing(db, connection) as pack:
-        packed = pack(job_id, document, quoting=[{"a": quoted, "b": BOOK}])
+        packed = pack.step(job_id, document, {"task": quoted}, {"b": BOOK, "shared": {"task": cuts[0]}})
         connection.execute(update(tables.jobs).where(its_row).values(spec=packed))
     with db.read() as connection:
         [row] = blobs.read(connection, select(tables.jobs.c.spec).where(its_row))
