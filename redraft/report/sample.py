@@ -1,11 +1,11 @@
 """Which of a job's attempts say something about the model. A job with any is in the sample."""
 
 from redraft.schemas.history import Attempt
-from redraft.schemas.model_spec import ModelSpec
-from redraft.schemas.moves import Stage
+from redraft.schemas.job import Job
 from redraft.schemas.result import OF_THE_MODELS_MAKING, Reason, Status
 from redraft.store.comparisons import OWN_FAILURES
 from redraft.store.finished import FinishedJob
+from redraft.tasks.kinds import kind_of
 
 
 def attempts_of(job: FinishedJob) -> list[Attempt]:
@@ -43,10 +43,7 @@ def _began_another(job: FinishedJob) -> bool:
     return any(call.attempt > history.attempt_count and call.spent.input_tokens for call in calls)
 
 
-def _unanswered(job: FinishedJob) -> Attempt:
-    history, number = job.history, job.history.attempt_count + 1
-    model = ModelSpec.of(job.spec["model"][: history.ladder_place + 1][-1]).name
-    if job.spec.get("plan"):
-        return Attempt(number=number, model=model if history.attempts else None)
-    fresh = not history.best or history.current.stage == Stage.ACT or job.spec["reflect"] == "resample"
-    return Attempt(number=number, model=model, fresh=fresh)
+def _unanswered(finished: FinishedJob) -> Attempt:
+    # Not validated, since a newer release may have stored it.
+    job = Job.model_construct(**finished.spec)
+    return kind_of(job).unanswered(job, finished.history)

@@ -34,6 +34,9 @@ class Kind(Protocol):
 
     def take_verdicts(self, work: Work, checked: Attempt) -> Move: ...
 
+    def unanswered(self, job: Job, history: History) -> Attempt:
+        """The attempt under way, for a job that has ended before it had an answer."""
+
     def can_repair(self, history: History) -> bool:
         """Whether there is something to reflect on."""
 

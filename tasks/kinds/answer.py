@@ -13,7 +13,7 @@ from redraft.checks.verdicts import verdict_of_refusal
 from redraft.models.base import ModelReply
 from redraft.schemas.history import Answer, Attempt, History
 from redraft.schemas.job import Job
-from redraft.schemas.model_spec import NamedModel
+from redraft.schemas.model_spec import ModelSpec, NamedModel
 from redraft.schemas.moves import Move, Run, Stage
 from redraft.schemas.step import Prompt
 from redraft.tasks import file_requests, prompts
@@ -72,6 +72,11 @@ class AnswerJob:
 
     def take_verdicts(self, work: Work, checked: Attempt) -> Move:
         return Run(Stage.SUPERVISE)
+
+    def unanswered(self, job: Job, history: History) -> Attempt:
+        model = ModelSpec.of(job.model_for(history.ladder_place)).name
+        fresh = not history.best or history.current.stage == Stage.ACT or job.reflect == "resample"
+        return Attempt(number=history.attempt_count + 1, model=model, fresh=fresh)
 
     def can_repair(self, history: History) -> bool:
         return history.best is not None

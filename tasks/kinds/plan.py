@@ -90,6 +90,11 @@ class PlanJob(AnswerJob):
         call = ToolCall(name=step.tool, arguments=plans.arguments_for(step, run), result=tool_calls.as_text(output))
         return _fail(work, run, call, checked.signal.findings)
 
+    def unanswered(self, job: Job, history: History) -> Attempt:
+        """The first run is no model's."""
+        attempt = super().unanswered(job, history)
+        return Attempt(number=attempt.number, model=attempt.model if history.attempts else None)
+
     def can_repair(self, history: History) -> bool:
         """An answer from an earlier round has no run of the plan behind it."""
         return bool(history.attempts)
