@@ -137,7 +137,9 @@ class SharedPrefix(BaseModel):
     """What a job's prompt has in common with those of the jobs that were submitted before it, beside `system`."""
 
     sources: list[str] = Field(default_factory=list)
+    # Whether it shares all of its checks; or else the places of those that it does.
     checks: bool = False
+    some_checks: list[int] = Field(default_factory=list)
     # Characters at the start of the task.
     task: int = 0
 

@@ -33,9 +33,9 @@ class PrefixFinder:
         before = self._common
         task = _common_start(before.task, job.task)
         sources = {name: source for name, source in job.sources.items() if before.sources.get(name) == source}
-        checks = job.check if job.check == before.checks else []
+        checks = {at: check for at, check in enumerate(job.check) if check in before.checks}
         if task or sources:
-            self._common = _CommonPrefix(task, sources, checks)
+            self._common = _CommonPrefix(task, sources, [*checks.values()])
         else:
             # These may be the first of another kind of job.
             self._common = _CommonPrefix(job.task, job.sources, job.check)
@@ -43,8 +43,12 @@ class PrefixFinder:
         if hash(job.system) not in self._systems:
             self._systems = (hash(job.system), *self._systems)[:_SYSTEMS_KEPT]
             return None
-        shared = SharedPrefix(task=len(task), sources=[*sources], checks=bool(checks))
-        return shared if task or sources or checks or job.system else None
+        if not (task or sources or checks or job.system):
+            return None
+        has_all = len(checks) == len(job.check)
+        return SharedPrefix(
+            task=len(task), sources=[*sources], checks=has_all, some_checks=[] if has_all else [*checks]
+        )
 
 
 def _common_start(known: str, task: str) -> str:

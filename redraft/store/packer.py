@@ -157,11 +157,11 @@ def _long_values(container: Any, at: _Path = ()) -> list[_LongValue]:
 
 
 def _short_shared_sources(spec: Document, history: Document) -> list[_LongValue]:
-    texts = {name: spec["sources"][name]["text"] or "" for name in history.get("shared", {}).get("sources", ())}
+    shared = history.get("shared", {}).get("sources", ())
     return [
-        _LongValue(("sources", name, "text"), text)
-        for name, text in texts.items()
-        if _SHARED_CHARS <= len(text) < LONG_CHARS
+        _LongValue(("sources", name, "text"), source["text"])
+        for name, source in spec["sources"].items()
+        if name in shared and _SHARED_CHARS <= len(source["text"] or "") < LONG_CHARS
     ]
 
 

@@ -3,9 +3,12 @@
 Writing to the cache costs extra, so a part is marked only where a later call can use it. Most jobs need one call.
 """
 
+from collections.abc import Iterable
+
 from redraft.answers.fences import fence
 from redraft.checks import registry
 from redraft.checks.sections import attached_for, placed_in, section, source_sections
+from redraft.schemas.check_spec import CheckSpec
 from redraft.schemas.history import SharedPrefix
 from redraft.schemas.job import Job
 from redraft.schemas.reading import Attachment
@@ -30,17 +33,31 @@ def _opening(work: Work, attached: dict[str, Attachment]) -> tuple[str, str]:
     """The task, checks and sources: the start that the job shares with its neighbours, and the whole."""
     job, shared = work.job, work.history.inputs.shared or SharedPrefix()
     sources = source_sections(job, attached)
-    checks = section("Checks", "\n".join(f"- {described}" for described in registry.describe(job.check)))
+    shared_checks, own_checks = _check_sections(job, shared)
     recalled = "\n".join(f"- {text}" for text in work.history.inputs.recalled or [])
     task, memories = section("Task", job.task), section("Remembered from earlier jobs", recalled and fence(recalled))
 
-    first = [*(text for name, text in sources.items() if name in shared.sources), checks if shared.checks else ""]
+    first = [*(text for name, text in sources.items() if name in shared.sources), shared_checks]
     heading_chars = len(task) - len(job.task)
     common = _joined(*first, task[: heading_chars + shared.task])
     if not work.history.inputs.shared or _weight(job, len(common), placed_in(common, job, attached)) < CACHED_CHARS:
         first, common = [], ""
-    rest = [text for text in (checks, *sources.values()) if text not in first]
+    rest = [text for text in (shared_checks, own_checks, *sources.values()) if text not in first]
     return common, _joined(*first, task, *rest, memories)
+
+
+def _check_sections(job: Job, shared: SharedPrefix) -> tuple[str, str]:
+    """Those that its neighbours have too, and its own. They are listed apart only for a long one, such as a schema."""
+    common = _listed(check for at, check in enumerate(job.check) if at in shared.some_checks)
+    if len(common) >= CACHED_CHARS:
+        own = _listed(check for at, check in enumerate(job.check) if at not in shared.some_checks)
+        return section("Checks", common), section("More checks", own)
+    checks = section("Checks", _listed(job.check))
+    return (checks, "") if shared.checks else ("", checks)
+
+
+def _listed(checks: Iterable[CheckSpec]) -> str:
+    return "\n".join(f"- {described}" for described in registry.describe([*checks]))
 
 
 def _worth_caching(job: Job, text: str, marks: list[int], files: list[Attachment]) -> list[int]:

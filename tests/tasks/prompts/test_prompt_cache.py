@@ -46,6 +46,15 @@ def test_what_a_batch_shares_is_read_from_the_cache(serve_cached, fields):
     )
 
 
+def test_a_long_check_is_read_from_the_cache_beside_one_of_the_rows_own(serve_cached):
+    server = serve_cached(lambda _: "ok")
+    check = [{"type": "text", "banned": ["{{ name }}"]}, {"type": "text", "banned": HANDBOOK.splitlines()}]
+    with Client() as client:
+        usages = [client.run("Greet.", check=check, rows=[{"name": name}])[0].usage for name in ("Ada", "Bo", "Cy")]
+    assert usages[2].cache_read_tokens > 0.9 * usages[2].input_tokens
+    assert [server.calls[2].prompt.count(text) for text in ("Rule 199", "Cy")] == [1, 1]
+
+
 def test_nothing_is_written_to_the_cache_behind_a_system_prompt_of_the_jobs_own(serve_cached):
     serve_cached(lambda _: "ok")
     with Client() as client:
