@@ -85,6 +85,8 @@ class _Checks(NamedTuple):
 
     setup: _Setup
     prepared: list[CheckSpec]
+    # Once for all the rows that have them, since a schema may be large.
+    stored: list[dict[str, Any]]
     models: list[NamedModel]
     # The digests of users' checks, by name.
     code: dict[str, str]
@@ -142,8 +144,9 @@ class JobBuilder:
         own = _digest_of(_values_of(job, "row"), checks.digest) if setup.reads_row else checks.digest
         parts = _digest_of(_values_of(job, "row"), setup.parts_digest) if setup.parts_read_row else setup.parts_digest
         given = (start, checks.code if job.imports else {}, parts, self._prefixes.shared_with(job))
+        job.check = []
         return BuiltJob(
-            spec=job.as_stored(),
+            spec=job.as_stored() | {"check": checks.stored},
             history=self._history.get(given, lambda: _first_history(*given)),
             workspace_id=setup.workspace_id,
             models=checks.models,
@@ -214,7 +217,8 @@ class JobBuilder:
         models = [*others, *job.model] if setup.calls_model else [model for model in others if model not in job.model]
         all_code = {name: own + registry.find(name).helpers_digest for name, own in code.items()}
         values = setup.rules | {"check": [spec.model_dump(exclude_defaults=True) for spec in job.check]}
-        return _Checks(setup, job.check, models, code, _digest_of(values, setup.workspace_id, all_code))
+        stored = [spec.model_dump() for spec in job.check]
+        return _Checks(setup, job.check, stored, models, code, _digest_of(values, setup.workspace_id, all_code))
 
     def _require_valid(self, models: list[NamedModel], job: Job) -> None:
         """Refuse a name that is invalid, or that has no price under a cap."""

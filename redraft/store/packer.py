@@ -28,7 +28,7 @@ LONG_CHARS = 4_000
 _SHARED_CHARS = 1_000
 
 _PATHS, _JSON_PATHS = "blobs", "json"
-_SCHEMAS_OF_PROMPT = (("prompt", "output_schema"), ("prompt", "tools"))
+_SCHEMAS_OF_PROMPT = ("output_schema", "tools")
 _QUOTED_TEXTS = 32
 
 
@@ -149,15 +149,22 @@ def _long_values(container: Any, at: _Path = ()) -> list[_LongValue]:
             if len(value) >= LONG_CHARS:
                 found.append(_LongValue((*at, key), value))
         elif isinstance(value, (dict, list, tuple)):
-            if (path := (*at, key)) not in _SCHEMAS_OF_PROMPT and not is_check:
-                found += _long_values(value, path)
-            elif len(text := exact_json.dumps(value)) >= LONG_CHARS:
-                found.append(_LongValue(path, text, is_json=True))
+            if not (is_check or (at == ("prompt",) and key in _SCHEMAS_OF_PROMPT)):
+                found += _long_values(value, (*at, key))
+            # Most lists are a few words, which `repr` shows sooner than an encoder.
+            elif isinstance(value, dict) or len(repr(value)) >= LONG_CHARS:
+                found += _as_long_json((*at, key), value)
     return found
 
 
+def _as_long_json(path: _Path, value: Any) -> list[_LongValue]:
+    """Spelled as a prompt spells a schema, so that the prompt can name the same blob."""
+    return [_LongValue(path, text, is_json=True)] if len(text := exact_json.dumps(value)) >= LONG_CHARS else []
+
+
 def _short_shared_sources(spec: Document, history: Document) -> list[_LongValue]:
-    shared = history.get("shared", {}).get("sources", ())
+    if not (shared := history.get("shared", {}).get("sources")):
+        return []
     return [
         _LongValue(("sources", name, "text"), source["text"])
         for name, source in spec["sources"].items()
