@@ -28,7 +28,6 @@ from redraft.store.packer import Document, Packer, SourceFile, take_packed
 
 AT_ONCE = 200
 
-_INPUTS = ("sources", "fetched", "readings", "prompt")
 _CACHED_CHARS = 32 * 2**20
 
 _OF_JOB = blob_uses.c.job_id == jobs.c.id
@@ -70,15 +69,15 @@ def load(db: Database, name: str) -> bytes:
 def read(
     connection: Connection, query: Executable, parameters: Mapping[str, Any] | None = None, *, inputs: bool = True
 ) -> Sequence[AnyRow]:
-    """A query's rows, with their documents unpacked. Without `inputs`, long sources and prompts are left empty."""
+    """A query's rows, with their documents unpacked. Without `inputs`, long sources, prompts and facts stay out."""
     # Pruning may take a row and its blobs between the two reads. The row is then gone the second time.
     for _ in range(2):
         rows = connection.execute(query, parameters).all()
         packed = [one for row in rows for column in row if type(column) is dict for one in take_packed(column)]
-        wanted = {name for one in packed if inputs or one.path[0] not in _INPUTS for name in one.digests}
+        wanted = {name for one in packed if inputs or not one.is_input for name in one.digests}
         if len(texts := _texts(connection, wanted)) == len(wanted):
             for one in packed:
-                if inputs or one.path[0] not in _INPUTS:
+                if inputs or not one.is_input:
                     one.put_back(texts)
                 else:
                     one.leave_empty()

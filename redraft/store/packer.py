@@ -28,7 +28,8 @@ LONG_CHARS = 4_000
 _SHARED_CHARS = 1_000
 
 _PATHS, _JSON_PATHS = "blobs", "json"
-_SCHEMAS_OF_PROMPT = ("output_schema", "tools")
+# What only a worker or a trace needs.
+_INPUTS = ("sources", "fetched", "readings", "prompt")
 _QUOTED_TEXTS = 32
 
 
@@ -121,12 +122,19 @@ class PackedValue(NamedTuple):
     def digests(self) -> list[str]:
         return self.pieces[1::2]
 
+    @property
+    def is_input(self) -> bool:
+        return self.path[0] in _INPUTS or (self.is_json and self.path[0] == "baseline")
+
     def put_back(self, texts: Mapping[str, str]) -> None:
         text = "".join(filter(None, (texts[piece] if at % 2 else piece for at, piece in enumerate(self.pieces))))
         self.parent[self.path[-1]] = exact_json.loads(text, floats=True) if self.is_json else text
 
     def leave_empty(self) -> None:
-        self.parent[self.path[-1]] = None if self.is_json else ""
+        if self.is_json:
+            del self.parent[self.path[-1]]
+        else:
+            self.parent[self.path[-1]] = ""
 
 
 def take_packed(document: Document) -> list[PackedValue]:
@@ -140,7 +148,7 @@ def take_packed(document: Document) -> list[PackedValue]:
 
 def _long_values(container: Any, at: _Path = ()) -> list[_LongValue]:
     found: list[_LongValue] = []
-    is_dict, is_check = isinstance(container, dict), at[-2:-1] == ("check",)
+    is_dict = isinstance(container, dict)
     for key, value in container.items() if is_dict else enumerate(container):
         # JSON respells a key that is no string, and a path through it would then lead nowhere.
         if not value or (is_dict and type(key) is not str):
@@ -149,12 +157,22 @@ def _long_values(container: Any, at: _Path = ()) -> list[_LongValue]:
             if len(value) >= LONG_CHARS:
                 found.append(_LongValue((*at, key), value))
         elif isinstance(value, (dict, list, tuple)):
-            if not (is_check or (at == ("prompt",) and key in _SCHEMAS_OF_PROMPT)):
-                found += _long_values(value, (*at, key))
+            if not _is_kept_whole(path := (*at, key)):
+                found += _long_values(value, path)
             # Most lists are a few words, which `repr` shows sooner than an encoder.
             elif isinstance(value, dict) or len(repr(value)) >= LONG_CHARS:
-                found += _as_long_json((*at, key), value)
+                found += _as_long_json(path, value)
     return found
+
+
+def _is_kept_whole(path: _Path) -> bool:
+    """A check's option, a prompt's schemas, and what a check keeps of the baseline: no step changes them."""
+    match path:
+        case ("check", _, _) | ("plan" | "agents", *_, "check", int(), _):
+            return True
+        case ("prompt", "output_schema" | "tools") | ("baseline", "verdicts", _, "facts"):
+            return True
+    return False
 
 
 def _as_long_json(path: _Path, value: Any) -> list[_LongValue]:

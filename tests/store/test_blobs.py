@@ -186,6 +186,16 @@ def test_a_search_finds_what_is_stored_apart_and_a_retry_leaves_it_so(db, serve)
     assert results.get(db, last.job_id).job.check[0].options["schema"] == SCHEMA["schema"]
 
 
+def test_a_baselines_tests_are_stored_outside_the_row_and_still_bind(db, serve, solve):
+    cases = "import pytest, add\n@pytest.mark.parametrize('n', range(add.COUNT))\ndef test_it(n): assert n < add.MOST\n"
+    write("shop", {"add.py": "COUNT, MOST = 300, 299\n", "test_add.py": cases})
+    serve([f"add.py\n```\nCOUNT, MOST = {count}, 300\n```" for count in (299, 300)], reflection="All must run.")
+    result = solve(workspace="shop", check="pytest")
+    assert (result.status, result.attempts) == ("passed", 2)
+    with db.read() as connection:
+        assert len(connection.scalar(select(type_coerce(tables.jobs.c.history, Text)))) < LONG_CHARS
+
+
 def test_a_blob_that_is_a_workspaces_file_too_stays_for_either(db):
     write("folder", {"book.txt": BOOK})
     [reader], [editor] = add(db, sources={"book": {"text": BOOK}}), add(db, workspace="folder")
