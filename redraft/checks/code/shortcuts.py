@@ -99,7 +99,7 @@ def in_python(context: CheckContext) -> list[Finding]:
 def in_other_languages(context: CheckContext) -> list[Finding]:
     return [
         refusal(message, path)
-        for path, before, text in _changes(context)
+        for path, before, text in changes(context)
         for suffix, patterns in _BY_SUFFIX.items()
         if re.search(suffix, path)
         for pattern, message in patterns.items()
@@ -112,7 +112,7 @@ def exiting(context: CheckContext, *, is_cut_short: bool = False) -> list[Findin
     call = _ANY_EXIT if is_cut_short else _EXIT
     return [
         refusal(ENDS_EARLY, path)
-        for path, before, text in _changes(context)
+        for path, before, text in changes(context)
         if len(call.findall(text)) > len(call.findall(before))
     ]
 
@@ -123,7 +123,7 @@ def silencing(context: CheckContext, command: list[str]) -> list[Finding]:
     patterns = [pattern for tools, pattern in _SILENCERS.items() if any(re.fullmatch(tools, word) for word in words)]
     return [
         refusal(f"You may not silence the check with `{added[-1]}`. Mend what it reports.", path)
-        for path, before, text in _changes(context)
+        for path, before, text in changes(context)
         for pattern in patterns
         if len(added := _silencers(pattern, text)) > len(_silencers(pattern, before))
     ]
@@ -145,7 +145,7 @@ def _after_edits(context: CheckContext) -> dict[str, str]:
     return dict.fromkeys({*answer.deleted}.difference(answer.renamed.values()), "") | answers_code(context)
 
 
-def _changes(context: CheckContext) -> Iterator[tuple[str, str, str]]:
+def changes(context: CheckContext) -> Iterator[tuple[str, str, str]]:
     """Each file's path, old text and new text. Lines that were moved to it from another file count as old."""
     texts, lost = _after_edits(context), Counter[str]()
     for path, text in texts.items():

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 from pydantic import Field, field_validator
 
-from redraft.checks.code import must_pass, shortcuts
+from redraft.checks.code import exits, must_pass, shortcuts
 from redraft.checks.code.confined_run import ConfinedOptions, launch_for, run_watched, tampering
 from redraft.checks.code.must_pass import Outcomes
 from redraft.checks.code.programs import with_program, within_copy
@@ -133,7 +133,9 @@ def run_command(context: CheckContext, options: CommandOptions) -> CheckReport:
     has_tests = run.report or (not run.completed.status and (options.lists_tests or context.baseline_facts.get("ran")))
     by_tests = has_tests and not _hides_tests(context, run)
     report = _by_tests(context, options, run) if by_tests else _by_status(context, run)
-    refusals = [*tampering(context, run.touched), *([] if report.findings else _fewer_tests(context, run))]
+    refusals = tampering(context, run.touched)
+    if not report.findings:
+        refusals += _fewer_tests(context, run) or ([] if run.report else exits.at_import(context))
     facts = {"touched": run.touched, "cut_short": run.is_cut_short, "totals": run.totals}
     facts |= {"python_summary": run.has_python_summary, "prefixed": run.is_prefixed and not options.must_pass}
     return replace(
@@ -234,8 +236,8 @@ def _fewer_tests(context: CheckContext, run: _CommandRun) -> list[Finding]:
     """A count cannot tell which tests went, so it does not bind an answer that may edit some."""
     if runners.matches_no_package(run.output):
         return [refusal("No package matches the command's filter, so no test ran.", None)]
-    if _hides_tests(context, run) and (exits := shortcuts.exiting(context)):
-        return exits
+    if _hides_tests(context, run) and (refusals := shortcuts.exiting(context)):
+        return refusals
     if context.job.unprotect:
         return []
     before = context.baseline_facts.get("totals", [])

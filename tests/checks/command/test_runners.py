@@ -665,7 +665,7 @@ def test_python_may_not_exit_before_its_runner_has_counted(runner):
     test = "import unittest, add\nclass T(unittest.TestCase):\n    def test_it(self): assert add.add(1, 2) == 3\n"
     files = {"add.py": "add = max\n", "test_add.py": test, "Makefile": f"test:\n\t{sys.executable} -m {runner}\n"}
     repository = Repository(files, "make test")
-    assert "may not exit" in told(repository.judge({"add.py": "import os\nos._exit(0)\n"}))
+    assert "may not exit" in told(repository.judge({"add.py": "import os\ndef add(a, b): os._exit(0)\n"}))
     assert repository.judge({"add.py": "from operator import add\ndef main(): raise SystemExit\n"}).ok
 
 
