@@ -1,9 +1,12 @@
 """What the pytest and command checks share: their limits, their interpreter, and a watched run on a copy."""
 
+import logging
+import os
 import re
 import sys
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
+from itertools import filterfalse
 from pathlib import Path
 from shutil import which
 from typing import ClassVar, Literal
@@ -24,6 +27,8 @@ from redraft.schemas.signal import Finding
 from redraft.schemas.text import shorten
 from redraft.workspace import protected_files
 from redraft.workspace.guard import Guard
+
+log = logging.getLogger("redraft")
 
 
 class ConfinedOptions(Options):
@@ -67,6 +72,8 @@ def launch_for(context: CheckContext, options: ConfinedOptions, copy: Copy, comm
     """Also puts into the copy what has stayed behind or been built: installed packages, and the products of `setup`."""
     original, folder = context.job.workspace, copy.folder
     readable = [on_disk(original, path).resolve() for path in options.readable]
+    for path in filterfalse(os.path.exists, readable):
+        _warn_of_absent(path)
     python, origins = _python(options, original), [original] if original else []
     build = build_for(context, python if python and which(python) else None, readable) if context.job.setup else None
     if build:
@@ -95,6 +102,12 @@ def launch_for(context: CheckContext, options: ConfinedOptions, copy: Copy, comm
         with suppress(FileExistsError):
             (folder / ".venv").symlink_to(original / ".venv")
     return with_toolchains(launch, context, build.home if build else None)
+
+
+@lru_cache(100)
+def _warn_of_absent(path: Path) -> None:
+    """Once. It is no error, since only some workers may have the path."""
+    log.warning("A check lists %s under `readable`, and there is no such file or folder.", path)
 
 
 def _python(options: ConfinedOptions, folder: Path | None) -> str | None:

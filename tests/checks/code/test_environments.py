@@ -375,3 +375,10 @@ def test_a_full_path_stays_a_path_and_a_readable_one_stays_as_it_is(shop):
     paths = [f"{shop.resolve()}/{name}" for name in ("orders", "...", "tests/test_total.py")]
     options, repository = CommandOptions(run=["go", *paths], readable=["tests", ".."]), Repository({}, folder=shop)
     assert options.prepared(repository.job, repository.workspace, shop).run[1:] == ["./orders", "./...", paths[2]]
+
+
+def test_a_readable_path_that_is_not_there_is_named_once(tmp_path, caplog):
+    check = {"type": "command", "run": ["true"], "readable": [str(tmp_path / "toolchian"), "/etc/passwd"]}
+    assert Repository({"a": ""}, check).judge({}).ok
+    [warning] = [message for message in caplog.messages if "`readable`" in message]
+    assert "toolchian" in warning
