@@ -1,7 +1,8 @@
 """What large sources cost: python -m benchmarks.large_sources [--against FOLDER] [--rows N]
 
 Each case is one process on an empty SQLite database. The first three submit rows that share a 5 MB source, and run
-none. The others run jobs against a scripted server, each through a failed attempt, a reflection and a fix.
+none. The others run jobs against a scripted server, each through a failed attempt, a reflection and a fix. In the
+last, rows share a 22 KB schema.
 """
 
 import argparse
@@ -33,6 +34,10 @@ def write_inputs(rows, source_bytes):
     Path("rows.csv").write_text("topic\n" + "".join(f"topic {n}\n" for n in range(rows)))
     Path("template.json").write_text(json.dumps(JOB | {"rows": "rows.csv", "task": "Sum up {{ topic }}."}))
     Path("jobs.jsonl").write_text("".join(json.dumps(JOB | {"task": f"Sum up {n}."}) + "\n" for n in range(rows)))
+    fields = {f"field {n}": {"description": f"Field {n} of the form, as it is printed there."} for n in range(280)}
+    schema = {"type": "schema", "schema": {"type": "object", "properties": fields}}
+    extraction = {"rows": "rows.csv", "task": "Extract {{ topic }}.", "check": schema, "model": JOB["model"]}
+    Path("extraction.json").write_text(json.dumps(extraction))
 
 
 def report(case, rows, source_bytes, args, against, *, on_fleet):
@@ -59,11 +64,12 @@ def main(rows, against):
     def reply(call):
         # A child's peak starts from this process's, so this one keeps no prompts.
         server.calls.clear()
-        return "Short" if call.attempt > 1 else "Far too long"
+        return "{}" if call.attempt > 1 else "Far too long"
 
     with ScriptedServer(reply) as server:
         for jobs, source_bytes in ((1, 50), (1, 200_000), (rows, 200_000)):
             report("run and repair", jobs, source_bytes, [*REDRAFT, "run", "jobs.jsonl"], against, on_fleet=False)
+        report("run with a schema", rows, 0, [*REDRAFT, "run", "extraction.json"], against, on_fleet=False)
 
 
 if __name__ == "__main__":
