@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from cachetools import LRUCache
 from sqlalchemy import (
     ColumnElement,
     Connection,
@@ -28,14 +29,13 @@ from redraft.store.packer import Document, Packer, SourceFile, take_packed
 
 AT_ONCE = 200
 
-_CACHED_CHARS = 32 * 2**20
 
 _OF_JOB = blob_uses.c.job_id == jobs.c.id
 _PRESENT = select(blobs.c.digest).where(blobs.c.digest.in_(bindparam("digests")))
 _CONTENTS = _PRESENT.add_columns(blobs.c.content)
 
-# So that the jobs which a worker holds share one copy of their source. The least recently used comes first.
-_cache: dict[str, str] = {}
+# So that the jobs which a worker holds share one copy of their source.
+_cache = LRUCache[str, str](32 * 2**20, getsizeof=len)
 _caching = threading.Lock()
 
 
@@ -145,13 +145,11 @@ def _add_uses(db: Database, connection: Connection, uses: Collection[tuple[str, 
 def _texts(connection: Connection, digests: Collection[str]) -> dict[str, str]:
     if not digests:
         return {}
-    texts = {name: text for name in digests if (text := _cache.get(name))}
-    for names in chunks([name for name in digests if name not in texts], AT_ONCE):
-        texts |= {name: content.decode(errors="surrogatepass") for name, content in contents(connection, names).items()}
     with _caching:
-        for name, text in texts.items():
-            _cache[name] = texts[name] = _cache.pop(name, text)
-        excess = sum(map(len, _cache.values())) - _CACHED_CHARS
-        while excess > 0:
-            excess -= len(_cache.pop(next(iter(_cache))))
+        texts = {name: _cache[name] for name in digests if name in _cache}
+    for names in chunks([name for name in digests if name not in texts], AT_ONCE):
+        for name, content in contents(connection, names).items():
+            text = content.decode(errors="surrogatepass")
+            with _caching:
+                texts[name] = _cache.setdefault(name, text) if len(text) <= _cache.maxsize else text
     return texts

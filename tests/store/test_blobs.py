@@ -6,6 +6,7 @@ from decimal import Decimal
 from pathlib import Path
 
 import pytest
+from cachetools import LRUCache
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from sqlalchemy import Text, delete, event, select, type_coerce, update
@@ -37,8 +38,7 @@ BOOK, PAGE, WORDY = long("book"), long("page"), long("wordy").strip()
 @pytest.fixture(autouse=True)
 def no_cache(monkeypatch):
     """It would stand in for a blob that was wrongly deleted."""
-    monkeypatch.setattr(blobs, "_cache", {})
-    monkeypatch.setattr(blobs, "_CACHED_CHARS", 0)
+    monkeypatch.setattr(blobs, "_cache", LRUCache(0, getsizeof=len))
 
 
 def stored_blobs(db):

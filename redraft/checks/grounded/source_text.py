@@ -1,6 +1,7 @@
 """A source, and the places in it where a value stands."""
 
 import re
+import threading
 import unicodedata
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
@@ -9,7 +10,9 @@ from datetime import date
 from decimal import Decimal
 from functools import cache, cached_property
 from itertools import accumulate, chain
-from typing import Literal, Self, TypeVar
+from typing import Literal, TypeVar
+
+from cachetools import LRUCache, cached
 
 from redraft.checks import spellings
 from redraft.checks.grounded.comma_separated import is_csv, with_cells_apart
@@ -31,6 +34,9 @@ _TO_DIGITS = re.compile(rf"(?:{CURRENCY} ?)?(?=\d)")
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d?):(\d\d)(?::(\d\d)(?:\.0+)?)?(?:Z|[+-]\d\d:\d\d)?")
 # How far along its line a date's time is looked for.
 _TIME_CHARS = 1_000
+# Sources stay ready for the next attempt, and for other jobs that have them, at about 60 bytes a character.
+_CACHED_CHARS = 2**20
+_CACHED_SOURCES = 32
 
 
 class SourceText:
@@ -43,15 +49,15 @@ class SourceText:
         self._plain, self.folded = plain(self._written), fold(self._written)
         self._times_of = cache(self._read_times)
 
-    @classmethod
-    def of(cls, source: Source, rewrite: Callable[[str], str] = str) -> Self:
+    @staticmethod
+    def of(source: Source, rewrite: Callable[[str], str] = str) -> "SourceText":
         """`rewrite` is for each page of a document."""
         if not source.reading:
-            return cls(source.text or "")
+            return _source_text(source.text or "", ())
         texts = [rewrite(text).splitlines() for text in source.reading.page_texts]
         starts = accumulate(map(len, texts), initial=0)
         labels = [page.label for page in source.reading.pages]
-        return cls("\n".join(chain(*texts)), list(zip(starts, labels, strict=False)))
+        return _source_text("\n".join(chain(*texts)), tuple(zip(starts, labels, strict=False)))
 
     def page(self, span: TextSpan) -> str:
         """Its page's label, if it has one."""
@@ -169,6 +175,15 @@ class SourceText:
             for match in re.finditer(rf"(?<!\d){f'{_MARK}?'.join(code)}(?!\d)", self.folded):
                 if starts_word(self.folded, match.start()) and ends_word(self.folded, match.end()):
                     yield TextSpan(*match.span())
+
+
+def _weight(source: SourceText) -> int:
+    return max(len(source.folded), _CACHED_CHARS // _CACHED_SOURCES)
+
+
+@cached(LRUCache(_CACHED_CHARS, getsizeof=_weight), lock=threading.Lock())
+def _source_text(text: str, pages: tuple[tuple[int, str], ...]) -> SourceText:
+    return SourceText(text, pages)
 
 
 def days_of(value: Value) -> set[date]:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from redraft import RedraftError
 from redraft.checks.grounded.source_text import SourceText
+from redraft.schemas.source import Source
 from tests.verdicts import said, verdict
 
 
@@ -148,3 +149,10 @@ def test_the_source_must_be_the_jobs(given, message):
 
 def test_a_unit_that_looks_like_a_month_hides_no_number():
     assert SourceText("Sofa 2 SET 1800").numbers.keys() >= {2, 1800}
+
+
+def test_a_source_is_indexed_once_unless_it_is_too_long_to_keep():
+    def is_kept(lines):
+        return SourceText.of(Source(text="Total 5\n" * lines)) is SourceText.of(Source(text="Total 5\n" * lines))
+
+    assert (is_kept(1_000), is_kept(140_000)) == (True, False)
