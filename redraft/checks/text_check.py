@@ -97,15 +97,19 @@ def _is_typography(word: str) -> bool:
 
 
 @lru_cache(maxsize=1_000)
-def _as_whole_words(word: str) -> regex.Pattern[str]:
-    phrase = r"\s+".join(map(regex.escape, (word if _is_typography(word) else fold(word)).split()))
+def _as_whole_words(*parts: str) -> regex.Pattern[str]:
+    phrase = r"\s+".join(map(regex.escape, parts))
     edge = rf"(?:(?<!{JOINS})|(?!{JOINS}))"
     return regex.compile(edge + phrase + edge, regex.V1)
 
 
 def _banned(answer: str, word: str) -> Finding | None:
+    parts = (word if _is_typography(word) else fold(word)).split()
+    # A list may have thousands of words, and a pattern is slow to compile.
+    if not all(part in answer for part in parts):
+        return None
     # The search is over sooner than the wait for the GIL would be.
-    if not _as_whole_words(word).search(answer, concurrent=False):
+    if not _as_whole_words(*parts).search(answer, concurrent=False):
         return None
     return Finding(message=f'The text must not use "{word}". Remove it.', found=word)
 
