@@ -1,13 +1,16 @@
 """A job's sources that are documents: each is read once, and by OCR only if something needs its text."""
 
+import threading
 from collections.abc import Callable, Iterator
 from functools import lru_cache
+
+from cachetools import LRUCache, cached
 
 from redraft.checks import registry
 from redraft.checks.pydantic import pydantic_models
 from redraft.checks.sections import attached_for
 from redraft.formats import ocr
-from redraft.formats.pages import Document, Unreadable
+from redraft.formats.pages import MAX_BYTES, Document, Unreadable
 from redraft.formats.parsers import pool
 from redraft.models import vision
 from redraft.schemas.errors import Permanent
@@ -16,10 +19,12 @@ from redraft.schemas.job import Job
 from redraft.schemas.model_spec import split_ladder
 from redraft.schemas.reading import Page, Reading, needs_ocr
 from redraft.schemas.source import Source
+from redraft.schemas.text import digest
 from redraft.settings import Settings
 
-# For a document that all rows share.
-_REMEMBERED = 2
+# For the documents that all rows share.
+_CACHED_BYTES = 2 * MAX_BYTES
+_CACHED_DOCUMENTS = 32
 
 
 class Reader:
@@ -35,7 +40,8 @@ class Reader:
     ):
         """`keep` is given each new reading while its attachments still have their content."""
         self._settings, self._readings = settings, readings
-        self._load, self._keep, self._meanwhile = lru_cache(_REMEMBERED)(load), keep, meanwhile
+        # A document may be read twice: as it is, and then by OCR.
+        self._load, self._keep, self._meanwhile = lru_cache(2)(load), keep, meanwhile
 
     def fill(self, job: Job, names: list[str]) -> Job:
         """The job with these sources read. Raises Permanent if one cannot serve its models and checks."""
@@ -59,10 +65,9 @@ class Reader:
     def _read(self, name: str, *, with_ocr: bool) -> None:
         document = self._load(name)._replace(ocr=with_ocr)
         try:
-            reading = _recent.get(document) or pool.read(document, self._meanwhile)
+            reading = _parse(document, self._meanwhile)
         except Unreadable as cause:
             raise Permanent(f"the source {name!r} {cause} ({document.name})") from None
-        _remember(document, reading)
         self._keep(name, reading)
         # As it is stored, so that a job in line does not hold its pictures in memory.
         self._readings[name] = Reading.model_validate(reading.model_dump())
@@ -109,11 +114,14 @@ def _may_read_text(job: Job) -> bool:
     return advises or any(map(pydantic_models.takes_context, models))
 
 
-_recent: dict[Document, Reading] = {}
+def _weight(reading: Reading) -> int:
+    return max(len(reading.text) + sum(one.size for one in reading.attachments), _CACHED_BYTES // _CACHED_DOCUMENTS)
 
 
-def _remember(document: Document, reading: Reading) -> None:
-    _recent.pop(document, None)
-    _recent[document] = reading
-    for old in list(_recent)[: -2 * _REMEMBERED]:
-        _recent.pop(old, None)
+@cached(
+    LRUCache(_CACHED_BYTES, getsizeof=_weight),
+    key=lambda document, _: (digest(document.content), document._replace(content=b"")),
+    lock=threading.Lock(),
+)
+def _parse(document: Document, meanwhile: Callable[[], None]) -> Reading:
+    return pool.read(document, meanwhile)

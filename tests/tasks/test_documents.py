@@ -191,6 +191,16 @@ def test_a_bad_file_among_many_fails_only_its_row(serve, source):
     )
 
 
+def test_documents_that_rows_share_are_parsed_once(serve, monkeypatch):
+    serve(lambda call: "Hi")
+    parsed, read = [], parsers.pool.read
+    monkeypatch.setattr(parsers.pool, "read", lambda document, *rest: parsed.append(1) or read(document, *rest))
+    sources = {f"page {n}": documents.pdf([[f"Shared page {n}"]]) for n in range(6)}
+    with Client() as client:
+        statuses = [client.run(task, check=SHORT, sources=sources).status for task in ("One.", "Two.")]
+    assert (statuses, len(parsed)) == (["passed", "passed"], 6)
+
+
 def test_the_dry_run_counts_a_documents_tokens():
     write(".", {"a.pdf": documents.pdf(*[INVOICE] * 3)})
     write(".", {"job.json": json.dumps({"task": "Read.", "sources": {"doc": "a.pdf"}, "check": GROUNDED})})
