@@ -326,7 +326,7 @@ class History(BaseModel):
                 hint=given.hint,
                 check_code=given.check_code,
                 parts=given.parts,
-                shared=kept.shared,
+                shared=given.shared or kept.shared,
                 fetched=kept.fetched,
                 readings=kept.readings,
             ),

@@ -24,7 +24,7 @@ _Cuts = Mapping[_Path, Sequence[int]]
 
 # A shorter text costs less in its row than the statements that a blob takes.
 LONG_CHARS = 4_000
-# For a source that other jobs have too, and whose blob is therefore there already.
+# For a source that other jobs have too, or a part of a long text, whose blob is as a rule there already.
 _SHARED_CHARS = 1_000
 
 _PATHS, _JSON_PATHS = "blobs", "json"
@@ -95,14 +95,14 @@ class Packer:
             return document
         for value in long:
             parts = [part for stretch in _cut(value, cuts) for part in _split(stretch, quoted)]
-            document = _replaced(document, value.path, self._pieces(job_id, parts, min(len(value.text), LONG_CHARS)))
+            document = _replaced(document, value.path, self._pieces(job_id, parts))
         as_json = [value.path for value in long if value.is_json]
         return document | {_PATHS: [value.path for value in long]} | ({_JSON_PATHS: as_json} if as_json else {})
 
-    def _pieces(self, job_id: str, parts: list[str], least_chars: int) -> list[str]:
+    def _pieces(self, job_id: str, parts: list[str]) -> list[str]:
         pieces = [""]
         for part in parts:
-            if len(part) < least_chars:
+            if len(part) < _SHARED_CHARS:
                 pieces[-1] += part
             else:
                 self.digests[part] = name = self.digests.get(part) or digest(part)
@@ -201,7 +201,7 @@ def _cut(value: _LongValue, cuts: _Cuts) -> list[str]:
 def _quotable(spec: Document, history: Document) -> list[str]:
     """The job's longest blobs."""
     values, cuts = [*_long_values(spec), *_long_values(history)], _cuts_in_task(history)
-    texts = {text: None for value in values for text in _cut(value, cuts) if len(text) >= LONG_CHARS}
+    texts = {text: None for value in values for text in _cut(value, cuts) if len(text) >= _SHARED_CHARS}
     return sorted(texts, key=len, reverse=True)[:_QUOTED_TEXTS]
 
 

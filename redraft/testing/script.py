@@ -63,7 +63,7 @@ class Reply:
     stop_reason: str | None = "end_turn"
     thinking: str | None = None
     tools: Sequence[ToolUse] = ()
-    # Input that was not cached. Unless stated, a token is counted for every four characters.
+    # Input that was not cached. Unless stated, a token for every four characters, or more in dense text.
     input_tokens: int | None = None
     output_tokens: int | None = None
     cache_write_tokens: int = 0

@@ -173,6 +173,22 @@ def test_what_rows_share_is_not_stored_again_for_each_job_or_prompt(db, serve, f
     assert results.get(db, result.job_id) == before
 
 
+def test_a_task_of_two_middling_parts_is_not_copied_into_its_prompts(db, serve):
+    serve(lambda call: "Hi" if call.attempt > 1 else "Far too long")
+    rows = [{"letter": f"Letter {n}. " * 300} for n in range(2)]
+    with Client() as client:
+        client.run(RULES[:3_000] + "\n{{ letter }}", check=SHORT, rows=rows, model="openai:scripted", progress=False)
+    with db.read() as connection:
+        assert "Letter 1." not in "".join(connection.scalars(select(type_coerce(tables.steps.c.body, Text))))
+    assert sum("Letter 1." in text for text in stored_blobs(db)) == 1
+
+
+def test_a_task_is_not_stored_in_parts_that_end_inside_a_word(db):
+    write_jobs(*({"task": f"{RULES}Look up order {n}", "check": SHORT} for n in (1, 10, 100)))
+    store_file(db, batches.named(db, "b", "group"), files.load(Settings.load(), db, Path("jobs.jsonl")))
+    assert len(job_lists.page(db, job_lists.Filter(search="order 10")).lines) == 2
+
+
 def test_a_search_finds_what_is_stored_apart_and_a_retry_leaves_it_so(db, serve):
     serve(lambda call: "[]")
     fields = {"check": SCHEMA, "max_attempts": 1, "model": "openai:scripted", "progress": False}

@@ -49,9 +49,11 @@ def test_what_a_batch_shares_is_read_from_the_cache(serve_cached, fields):
 def test_a_long_check_is_read_from_the_cache_beside_one_of_the_rows_own(serve_cached):
     server = serve_cached(lambda _: "ok")
     check = [{"type": "text", "banned": ["{{ name }}"]}, {"type": "text", "banned": HANDBOOK.splitlines()}]
+    # Two rows that are alike by chance do not move the mark.
+    names = ["Ada", "Bo", "Cy", "Cy"]
     with Client() as client:
-        usages = [client.run("Greet.", check=check, rows=[{"name": name}])[0].usage for name in ("Ada", "Bo", "Cy")]
-    assert usages[2].cache_read_tokens > 0.9 * usages[2].input_tokens
+        usages = [client.run("Greet.", check=check, rows=[{"name": name}])[0].usage for name in names]
+    assert all(usage.cache_read_tokens > 0.9 * usage.input_tokens for usage in usages[2:])
     assert [server.calls[2].prompt.count(text) for text in ("Rule 199", "Cy")] == [1, 1]
 
 
