@@ -2,7 +2,7 @@
 
 import hashlib
 import threading
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +22,8 @@ _LOADING = threading.Lock()
 class Embedder:
     def __init__(self, model: str):
         tokenizer, weights = _files(model)
+        # Rows share the sentences of their task, and a job searches twice.
+        self._embed_once = lru_cache(1_000)(self.embed)
         options = onnxruntime.SessionOptions()
         # Texts are short, and the other cores are for checks.
         options.intra_op_num_threads = 1
@@ -48,7 +50,7 @@ class Embedder:
 
     def similarities(self, vectors: list[bytes], passages: list[str]) -> list[float]:
         """Each vector's cosine with the passage that is nearest to it."""
-        cosines = _matrix(vectors) @ _matrix([self.embed(passage) for passage in passages]).T
+        cosines = _matrix(vectors) @ _matrix(list(map(self._embed_once, passages))).T
         return [float(cosine) for cosine in cosines.max(axis=1)]
 
 
