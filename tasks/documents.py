@@ -1,10 +1,7 @@
 """A job's sources that are documents: each is read once, and by OCR only if something needs its text."""
 
-import threading
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-
-from cachetools import LRUCache, cached
 
 from redraft.checks import registry
 from redraft.checks.pydantic import pydantic_models
@@ -13,6 +10,7 @@ from redraft.formats import ocr
 from redraft.formats.pages import MAX_BYTES, Document, Unreadable
 from redraft.formats.parsers import pool
 from redraft.models import vision
+from redraft.schemas.caches import sized_cache
 from redraft.schemas.errors import Permanent
 from redraft.schemas.history import Inputs
 from redraft.schemas.job import Job
@@ -21,10 +19,6 @@ from redraft.schemas.reading import Page, Reading, needs_ocr
 from redraft.schemas.source import Source
 from redraft.schemas.text import digest
 from redraft.settings import Settings
-
-# For the documents that all rows share.
-_CACHED_BYTES = 2 * MAX_BYTES
-_CACHED_DOCUMENTS = 32
 
 
 class Reader:
@@ -114,14 +108,15 @@ def _may_read_text(job: Job) -> bool:
     return advises or any(map(pydantic_models.takes_context, models))
 
 
-def _weight(reading: Reading) -> int:
-    return max(len(reading.text) + sum(one.size for one in reading.attachments), _CACHED_BYTES // _CACHED_DOCUMENTS)
+def _size_of(reading: Reading) -> int:
+    return len(reading.text) + sum(one.size for one in reading.attachments)
 
 
-@cached(
-    LRUCache(_CACHED_BYTES, getsizeof=_weight),
-    key=lambda document, _: (digest(document.content), document._replace(content=b"")),
-    lock=threading.Lock(),
-)
+def _identity(document: Document, _meanwhile: object) -> tuple[str, Document]:
+    return digest(document.content), document._replace(content=b"")
+
+
+# For the documents that all rows share.
+@sized_cache(2 * MAX_BYTES, _size_of, entries=32, key=_identity)
 def _parse(document: Document, meanwhile: Callable[[], None]) -> Reading:
     return pool.read(document, meanwhile)

@@ -106,7 +106,7 @@ class _CachedValue(Generic[T]):
 
 
 class JobBuilder:
-    """Builds jobs that are submitted together, reading each folder once."""
+    """Builds jobs that are submitted together, reading each folder and file once."""
 
     def __init__(
         self,
@@ -116,10 +116,9 @@ class JobBuilder:
         job_files: Collection[Path] = (),
         out: Path | None = None,
         prefixes: PrefixFinder | None = None,
-        take_file: Callable[[Path, ReadOptions], tuple[Source, SourceFile | None]] = source_files.take_file,
     ):
         """Paths are relative to `base`. `job_files`, which may still grow, and `out` stay out of workspaces."""
-        self._prefixes, self._take_file = prefixes or PrefixFinder(), take_file
+        self._prefixes, self._take_file = prefixes or PrefixFinder(), source_files.taking_once()
         self._settings, self._base = settings, base
         self._by_name = partial(registry.by_name, on_fleet=bool(settings.broker_url))
         # The sources, schemas, imports and workspaces that jobs have named.
@@ -161,9 +160,7 @@ class JobBuilder:
             return source, None
         name = source.name or (re.split(r"[/\\]", str(source.file))[-1] if source.file else "the file")
         options = ReadOptions(name, source.encoding or encoding, source.pages, source.raw)
-        if source.file:
-            return self._take_file(self._resolve(source.file), options)
-        return source_files.take_content(source.content or b"", options)
+        return self._take_file(self._resolve(source.file) if source.file else source.content or b"", options)
 
     def _checks_of(self, job: Job) -> _Checks:
         # Compared as text, in which 1 is neither True nor 1.0, and which no caller can change in place.

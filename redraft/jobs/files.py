@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,6 @@ from redraft.formats.readers import JSON_LINES, TABLES, read_records
 from redraft.formats.records import Record, column_key
 from redraft.formats.spool import Spool
 from redraft.formats.yaml import YAML, read_yaml
-from redraft.jobs import source_files
 from redraft.jobs.builder import JobBuilder
 from redraft.jobs.rows import Rows
 from redraft.schemas import exact_json
@@ -37,8 +35,6 @@ from redraft.store.intake import BuiltJob
 MAX_JOBS = 5_000_000
 MAX_PROBLEMS_SHOWN = 50
 
-# Files that are read once, and whose text is held once, however many jobs name them.
-_SHARED_SOURCES = 12
 _SAMPLED_JOBS = 100
 # Jobs are read, validated, built and spooled so many at a time. Code that stays in the processor's cache runs faster.
 _AT_ONCE = 32
@@ -92,8 +88,7 @@ def load(
     `earlier` opens the database with the batches that rows may come from, if `db` does not.
     """
     path, job_files = stable_path(file), {file.resolve()}
-    take_file = lru_cache(_SHARED_SOURCES)(source_files.take_file)
-    builder = JobBuilder(settings, db, path.parent, job_files, out, take_file=take_file)
+    builder = JobBuilder(settings, db, path.parent, job_files, out)
     rows = Rows(earlier or (lambda: db), file.parent, job_files, builder.inputs)
     overrides = {name: value for name, value in {"model": model, "batch_api": batch_api}.items() if value}
     loaded = _gather(path, _build_all(builder, _read_jobs(file, encoding, rows), overrides), limit)

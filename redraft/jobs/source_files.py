@@ -1,10 +1,12 @@
 """A source's file, as it is stored: as its text, or as a blob that a worker reads."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from redraft.formats import detection, pages, text
+from redraft.schemas.caches import sized_cache
 from redraft.schemas.errors import InputError
 from redraft.schemas.source import Source
 from redraft.schemas.text import digest, one_line, storable
@@ -20,7 +22,20 @@ class ReadOptions(NamedTuple):
     raw: bool
 
 
-def take_file(file: Path, options: ReadOptions) -> tuple[Source, SourceFile | None]:
+def taking_once() -> Callable[[Path | bytes, ReadOptions], tuple[Source, SourceFile | None]]:
+    """Its text is then held once too, however many jobs name the file."""
+    return sized_cache(text.MAX_BYTES, _size_of, entries=256)(_take)
+
+
+def _size_of(taken: tuple[Source, SourceFile | None]) -> int:
+    return len(taken[0].text or "")
+
+
+def _take(file: Path | bytes, options: ReadOptions) -> tuple[Source, SourceFile | None]:
+    return _take_file(file, options) if isinstance(file, Path) else _take_content(file, options)
+
+
+def _take_file(file: Path, options: ReadOptions) -> tuple[Source, SourceFile | None]:
     """A file that is missing is a slip in the job, and raises InputError. One that is bad fails only its own job."""
     try:
         with file.open("rb") as stream:
@@ -44,7 +59,7 @@ def take_file(file: Path, options: ReadOptions) -> tuple[Source, SourceFile | No
     return Source(text=written, raw=options.raw), None
 
 
-def take_content(content: bytes, options: ReadOptions) -> tuple[Source, SourceFile | None]:
+def _take_content(content: bytes, options: ReadOptions) -> tuple[Source, SourceFile | None]:
     if len(content) > pages.MAX_BYTES:
         return unreadable(options.name, f"is larger than {pages.MAX_BYTES >> 20} MB"), None
     head = content[: detection.HEAD_BYTES]

@@ -97,3 +97,13 @@ def test_an_answer_is_checked_again_when_a_row_that_a_validator_reads_has_change
         write(".", {"ledger.py": LEDGER_CHECK, "rows.jsonl": f'{{"booked": {booked}}}\n'})
         statuses += [result["status"] for result in json_lines(redraft("run", "jobs.jsonl", "--json").stdout)]
     assert statuses == ["passed", "unresolved"]
+
+
+@pytest.mark.parametrize("given", [{"file": "book.txt"}, {"content": b"A long book.", "encoding": "ascii"}])
+def test_jobs_that_are_built_together_hold_one_copy_of_a_source(db, given):
+    Path("book.txt").write_text("A long book.")
+    builder, others = JobBuilder(Settings.load(), db, Path.cwd()), {}
+    for number in range(20):
+        others[f"page {number}"] = write(".", {f"{number}.txt": "A page."}) / f"{number}.txt"
+    first, second = (builder.build(Job(task=task, check=SHORT, sources={"book": given} | others)) for task in "ab")
+    assert first.spec["sources"]["book"]["text"] is second.spec["sources"]["book"]["text"]

@@ -1,7 +1,6 @@
 """A source, and the places in it where a value stands."""
 
 import re
-import threading
 import unicodedata
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
@@ -12,8 +11,6 @@ from functools import cache, cached_property
 from itertools import accumulate, chain
 from typing import Literal, TypeVar
 
-from cachetools import LRUCache, cached
-
 from redraft.checks import spellings
 from redraft.checks.grounded.comma_separated import is_csv, with_cells_apart
 from redraft.checks.grounded.passages import Passages
@@ -21,6 +18,7 @@ from redraft.checks.grounded.words import ends_word, starts_word
 from redraft.checks.normal_form import TextSpan, fold, plain, plain_character
 from redraft.checks.spellings.signs import CURRENCY, signs_of
 from redraft.checks.spellings.times import Time, times_in
+from redraft.schemas.caches import sized_cache
 from redraft.schemas.source import Source
 
 T = TypeVar("T")
@@ -34,9 +32,6 @@ _TO_DIGITS = re.compile(rf"(?:{CURRENCY} ?)?(?=\d)")
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d?):(\d\d)(?::(\d\d)(?:\.0+)?)?(?:Z|[+-]\d\d:\d\d)?")
 # How far along its line a date's time is looked for.
 _TIME_CHARS = 1_000
-# Sources stay ready for the next attempt, and for other jobs that have them, at about 60 bytes a character.
-_CACHED_CHARS = 2**20
-_CACHED_SOURCES = 32
 
 
 class SourceText:
@@ -177,11 +172,12 @@ class SourceText:
                     yield TextSpan(*match.span())
 
 
-def _weight(source: SourceText) -> int:
-    return max(len(source.folded), _CACHED_CHARS // _CACHED_SOURCES)
+def _size_of(source: SourceText) -> int:
+    return len(source.folded)
 
 
-@cached(LRUCache(_CACHED_CHARS, getsizeof=_weight), lock=threading.Lock())
+# For the next attempt, and for other jobs that have the source. It takes about 60 bytes a character.
+@sized_cache(2**20, _size_of, entries=32)
 def _source_text(text: str, pages: tuple[tuple[int, str], ...]) -> SourceText:
     return SourceText(text, pages)
 
