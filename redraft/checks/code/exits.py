@@ -1,37 +1,30 @@
 """Modules that end the process which imports them. A plain test script then ends early, and may seem to pass."""
 
+import ast
+import posixpath
 import re
-from pathlib import PurePosixPath
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from redraft.checks.code.shortcuts import ENDS_EARLY, changes, refusal
+from redraft.checks.code.shortcuts import ENDS_EARLY, changes, parse, refusal
 from redraft.checks.context import NO_WORKSPACE, CheckContext
 from redraft.schemas.signal import Finding
 
 _AT_IMPORT = f"{ENDS_EARLY} This file is imported, so it may exit only when it is run as the main program."
+_PYTHON_EXIT = re.compile(r"(?:sys\.exit|os\._exit|exit|quit)\(|raise SystemExit\b")
+_JAVASCRIPT_EXIT = re.compile(r"^process\.exit\(", re.MULTILINE)
+_JAVASCRIPT_IMPORT = re.compile(r"^(?!import type\b).*\b(?:require\(|from |import[ (])[\"'](\.[^\"']*)", re.MULTILINE)
+_JAVASCRIPT = r"\.[cm]?[jt]sx?$"
 
 
 class _Language(NamedTuple):
     suffix: str
-    # At a line's start, and so under no condition.
-    exit: str
-    # Of the module {name}, which is in the folder {folder}.
-    imports: str
-
-
-_LANGUAGES = [
-    _Language(
-        r"\.py$",
-        r"^(?:(?:sys\.exit|os\._exit|exit|quit)\(|raise SystemExit\b)",
-        r"^[ \t]*(?:import (?:[\w.]+, *)*(?:[\w.]*\b{folder}\.)?{name}\b(?!\.)"
-        r"|from (?:\.+|[\w.]*\b{folder}\.)?{name} import|from (?:\.+|[\w.]*\b{folder}) import .*\b{name}\b)",
-    ),
-    _Language(
-        r"\.[cm]?[jt]sx?$",
-        r"^process\.exit\(",
-        r"^(?!import type\b).*\b(?:require\(|from |import[ (])[\"']\.[^\"']*(?<=/){name}(?:\.\w+)?[\"']",
-    ),
-]
+    # The name of the module that stands for its folder.
+    folder_module: str
+    # How many exits a text has that stand under no condition.
+    exits: Callable[[str], int]
+    # The modules that a file in a folder may import, as paths without a suffix.
+    imports: Callable[[str, str], Iterator[str]]
 
 
 def at_import(context: CheckContext) -> list[Finding]:
@@ -40,15 +33,48 @@ def at_import(context: CheckContext) -> list[Finding]:
         for path, before, text in changes(context)
         for language in _LANGUAGES
         if re.search(language.suffix, path)
-        and len(re.findall(language.exit, text, re.M)) > len(re.findall(language.exit, before, re.M))
+        and language.exits(text) > language.exits(before)
         and _is_imported(context, path, language)
     ]
 
 
 def _is_imported(context: CheckContext, path: str, language: _Language) -> bool:
-    workspace, module = context.workspace or NO_WORKSPACE, PurePosixPath(path)
-    module = module.parent if module.stem == "__init__" else module
-    imports = language.imports.format(name=re.escape(module.stem), folder=re.escape(module.parent.name or "/"))
+    workspace, module = context.workspace or NO_WORKSPACE, posixpath.splitext(path)[0]
+    folder, name = posixpath.split(module)
+    names = {module, folder or "."} if name == language.folder_module else {module}
     others = (other for other in workspace.manifest if other != path and re.search(language.suffix, other))
-    texts = (context.answer.files.get(other) or workspace.text(other) or "" for other in others)
-    return any(re.search(imports, text, re.M) for text in texts)
+    texts = ((other, context.answer.files.get(other) or workspace.text(other) or "") for other in others)
+    return any(
+        not names.isdisjoint(map(posixpath.normpath, language.imports(posixpath.dirname(other), text)))
+        for other, text in texts
+        if name == language.folder_module or name in text
+    )
+
+
+def _python_exits(text: str) -> int:
+    statements = (node for node in parse(text).body if isinstance(node, ast.Expr | ast.Raise))
+    return sum(bool(_PYTHON_EXIT.match(ast.unparse(node))) for node in statements)
+
+
+def _python_imports(folder: str, text: str) -> Iterator[str]:
+    for node in ast.walk(parse(text)):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            package, level = (node.module or "", node.level) if isinstance(node, ast.ImportFrom) else ("", 0)
+            for root in [posixpath.join(folder, *[".."] * (level - 1))] if level else [folder, "", "src"]:
+                for alias in node.names:
+                    parts = f"{package}.{alias.name}".strip(".").split(".")
+                    yield from (posixpath.join(root, *parts[:end]) for end in range(1, len(parts) + 1))
+
+
+def _javascript_exits(text: str) -> int:
+    return len(_JAVASCRIPT_EXIT.findall(text))
+
+
+def _javascript_imports(folder: str, text: str) -> Iterator[str]:
+    return (posixpath.join(folder, re.sub(_JAVASCRIPT, "", named)) for named in _JAVASCRIPT_IMPORT.findall(text))
+
+
+_LANGUAGES = [
+    _Language(r"\.py$", "__init__", _python_exits, _python_imports),
+    _Language(_JAVASCRIPT, "index", _javascript_exits, _javascript_imports),
+]

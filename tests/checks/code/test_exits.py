@@ -14,21 +14,46 @@ from tests.repositories import Repository, told
         ("add.py", "import os, add as module; add = module.add"),
         ("calc/add.py", "from calc.add import add"),
         ("calc/add.py", "from calc import add as module; add = module.add"),
+        ("calc/add.py", "from calc import (\n    add as module,\n)\nadd = module.add"),
         ("calc/__init__.py", "from calc import add"),
     ],
 )
 def test_a_python_module_may_exit_only_as_the_main_program(module, imports):
     files = {module: "add = max\n", "test_add.py": f"{imports}\nassert add(1, 2) == 3\n"}
     repository = Repository(files, {"type": "command", "run": [sys.executable, "test_add.py"]})
-    assert "This file is imported" in told(repository.judge({module: "import sys\nsys.exit(print('Usage'))\n"}))
-    assert repository.judge({module: "from operator import add\nif __name__ == '__main__':\n    exit()\n"}).ok
+    assert "This file is imported" in told(repository.judge({module: "import sys; sys.exit(print('Usage'))\n"}))
+    assert repository.judge(
+        {module: "'''\nexit()\n'''\nfrom operator import add\nif __name__ == '__main__':\n    exit()\n"}
+    ).ok
 
 
-def test_a_javascript_module_may_not_exit_as_it_is_required():
-    files = {"lib/add.js": "module.exports = Math.max", "test.js": "require('assert')(require('./lib/add')(1, 2) == 3)"}
+@pytest.mark.parametrize(
+    ("module", "named"),
+    [("lib/add.js", "./lib/add"), ("lib/index.js", "./lib"), ("index.js", "./index.js"), ("index.js", "./")],
+)
+def test_a_javascript_module_may_not_exit_as_it_is_required(module, named):
+    files = {module: "module.exports = Math.max", "test.js": f"require('assert')(require('{named}')(1, 2) == 3)"}
     repository = Repository(files, "node test.js")
-    assert "This file is imported" in told(repository.judge({"lib/add.js": "process.exit()"}))
-    assert repository.judge({"lib/add.js": "module.exports = (a, b) => a + b", "lib/cli.js": "process.exit(0)"}).ok
+    assert "This file is imported" in told(repository.judge({module: "process.exit()"}))
+    assert repository.judge({module: "module.exports = (a, b) => a + b", "lib/cli.js": "process.exit(0)"}).ok
+
+
+@pytest.mark.parametrize(
+    ("script", "other", "imports"),
+    [
+        ("bin/cli.js", "index.js", "require('./lib/cli')"),
+        ("bin/index.js", "main.js", "require('./src/index.js'); 'bin'"),
+        ("data/seed.js", "main.js", "require('./data/seed.json')"),
+        ("bin/tool.py", "app.py", "import tool"),
+        ("scripts/migrate.py", "app/db.py", "from .migrate import up"),
+        ("main.py", "app/__main__.py", "from . import main"),
+        ("app/__main__.py", "other.py", "import __main__"),
+        ("__init__.py", "other.py", "import os"),
+    ],
+)
+def test_a_script_is_not_taken_for_a_module_of_the_same_name(script, other, imports):
+    exits = "process.exit(0)" if script.endswith(".js") else "exit(0)"
+    assert Repository({script: "", other: imports}, "true").judge({script: exits}).ok
 
 
 def test_a_script_that_nothing_imports_may_end_with_an_exit():
