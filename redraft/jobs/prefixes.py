@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Collection
 from typing import NamedTuple
 
 from redraft.schemas.check_spec import CheckSpec
@@ -40,9 +41,8 @@ class PrefixFinder:
         if task or sources:
             self._common = _CommonPrefix(task, sources, [*checks.values()])
         else:
-            # These may be the first of another kind of job, but hardly its checks if a long one is as before.
-            is_long = not has_all and any(len(repr(check.options)) >= CACHED_CHARS for check in checks.values())
-            self._common = _CommonPrefix(job.task, job.sources, [*checks.values()] if is_long else job.check)
+            # These may be the first of another kind of job.
+            self._common = _CommonPrefix(job.task, job.sources, job.check if has_all else _lasting(job.check, checks))
         # The system prompt comes first, so behind one that no other job has, no call could read a mark.
         if hash(job.system) not in self._systems:
             self._systems = (hash(job.system), *self._systems)[:_SYSTEMS_KEPT]
@@ -51,6 +51,14 @@ class PrefixFinder:
             return None
         some = [] if has_all else [*checks]
         return SharedPrefix(task=len(task), sources=[*sources], checks=has_all, some_checks=some)
+
+
+def _lasting(checks: list[CheckSpec], shared: Collection[int]) -> list[CheckSpec]:
+    """Those that the next job may share. Beside a long shared one, a short new one is the row's own."""
+    long = {at for at, check in enumerate(checks) if len(repr(check.options)) >= CACHED_CHARS} if shared else set()
+    if long.isdisjoint(shared):
+        return checks
+    return [check for at, check in enumerate(checks) if at in shared or at in long]
 
 
 def _common_start(known: str, task: str) -> str:

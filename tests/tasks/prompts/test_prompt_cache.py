@@ -57,6 +57,14 @@ def test_a_long_check_is_read_from_the_cache_beside_one_of_the_rows_own(serve_ca
     assert [server.calls[2].prompt.count(text) for text in ("Rule 199", "Cy")] == [1, 1]
 
 
+def test_a_long_check_that_later_jobs_add_is_shared_too(serve_cached):
+    serve_cached(lambda _: "ok")
+    first, second = ({"type": "text", "banned": HANDBOOK.replace("Rule", word).splitlines()} for word in "AB")
+    with Client() as client:
+        usages = [client.run("Greet.", check=check).usage for check in [first, *[[first, second]] * 3]]
+    assert usages[-1].cache_read_tokens > 0.9 * usages[-1].input_tokens
+
+
 def test_nothing_is_written_to_the_cache_behind_a_system_prompt_of_the_jobs_own(serve_cached):
     serve_cached(lambda _: "ok")
     with Client() as client:
