@@ -118,7 +118,7 @@ class JobBuilder:
         prefixes: PrefixFinder | None = None,
     ):
         """Paths are relative to `base`. `job_files`, which may still grow, and `out` stay out of workspaces."""
-        self._prefixes, self._take_file = prefixes or PrefixFinder(), source_files.taking_once()
+        self._prefixes, self._take_once = prefixes or PrefixFinder(), source_files.taking_once()
         self._settings, self._base = settings, base
         self._by_name = partial(registry.by_name, on_fleet=bool(settings.broker_url))
         # The sources, schemas, imports and workspaces that jobs have named.
@@ -160,7 +160,7 @@ class JobBuilder:
             return source, None
         name = source.name or (re.split(r"[/\\]", str(source.file))[-1] if source.file else "the file")
         options = ReadOptions(name, source.encoding or encoding, source.pages, source.raw)
-        return self._take_file(self._resolve(source.file) if source.file else source.content or b"", options)
+        return self._take_once(self._resolve(source.file) if source.file else source.content or b"", options)
 
     def _checks_of(self, job: Job) -> _Checks:
         # Compared as text, in which 1 is neither True nor 1.0, and which no caller can change in place.

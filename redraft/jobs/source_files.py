@@ -12,6 +12,8 @@ from redraft.schemas.source import Source
 from redraft.schemas.text import digest, one_line, storable
 from redraft.store.packer import SourceFile
 
+_CACHED_CHARS = 16 * 2**20
+
 
 class ReadOptions(NamedTuple):
     """What a job says of a file."""
@@ -24,11 +26,12 @@ class ReadOptions(NamedTuple):
 
 def taking_once() -> Callable[[Path | bytes, ReadOptions], tuple[Source, SourceFile | None]]:
     """Its text is then held once too, however many jobs name the file."""
-    return sized_cache(text.MAX_BYTES, _size_of, entries=256)(_take)
+    return sized_cache(_CACHED_CHARS, _size_of, entries=256)(_take)
 
 
 def _size_of(taken: tuple[Source, SourceFile | None]) -> int:
-    return len(taken[0].text or "")
+    """A few stay however large they are, since every job would else hold a copy."""
+    return min(len(taken[0].text or ""), _CACHED_CHARS // 8)
 
 
 def _take(file: Path | bytes, options: ReadOptions) -> tuple[Source, SourceFile | None]:
