@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
-from redraft.models.openai.servers import fewest_tokens
+from redraft.models.tokens import fewest_tokens
 
 # The name that the server answers under, whichever model was asked for.
 SERVED_BY = "scripted"
@@ -117,13 +117,16 @@ def counted(reply: Reply, body: dict[str, Any]) -> Reply:
     ]
     read = prompt_of(body) + "".join([*map(_text, system), *map(json.dumps, body.get("tools", []))])
     written = "".join([reply.text, reply.thinking or "", *(call.json for call in reply.tools)])
-    # At four characters a token, a table of figures would look as if the server had cut it.
-    tokens = max(len(read) // 4 + 1, fewest_tokens(read) + 2)
     return replace(
         reply,
-        input_tokens=tokens if reply.input_tokens is None else reply.input_tokens,
+        input_tokens=_tokens_in(read) if reply.input_tokens is None else reply.input_tokens,
         output_tokens=len(written) // 4 + (not is_empty) if reply.output_tokens is None else reply.output_tokens,
     )
+
+
+def _tokens_in(prompt: str) -> int:
+    """At four characters a token, a table of figures would look as if the server had cut it."""
+    return max(len(prompt) // 4 + 1, fewest_tokens(prompt) + 2)
 
 
 def pieces(text: str, seconds: float = 0) -> list[str]:

@@ -5,11 +5,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import regex
-
 from redraft.models.base import ModelReply, TooLong
 from redraft.models.openai.dialect import Dialect
 from redraft.models.repetition import until_it_loops
+from redraft.models.tokens import fewest_tokens
 from redraft.schemas.step import Prompt
 
 Events = Generator[dict[str, Any], None, None]
@@ -73,12 +72,10 @@ class SelfHosted(ModelServer):
             )
 
     def _has_cut(self, prompt: Prompt, read: int) -> bool:
-        results = (call.result or "" for turn in prompt.turns for call in turn.calls)
-        fewest = fewest_tokens(prompt.system, prompt.user, *results)
         if self._ollama_window:
             # It cuts to the window, or else leaves out a conversation's first messages.
-            return read == self._ollama_window or 0 < read < fewest
-        return _SMALLEST_CUT <= read < fewest
+            return read == self._ollama_window or 0 < read < _fewest_tokens(prompt)
+        return _SMALLEST_CUT <= read < _fewest_tokens(prompt)
 
     def _listing(self) -> dict[str, Any]:
         import httpx2
@@ -117,6 +114,6 @@ class SelfHosted(ModelServer):
         return self._client.get(path, cast_to=object, options={"timeout": 10})
 
 
-def fewest_tokens(*texts: str) -> int:
-    """Tokenizers split at the edges of words and within numbers, but most join a sign to the word after it."""
-    return int(0.7 * sum(len(regex.findall(r"\d{1,3}|[^\w\s]?[^\W\d]+|[^\w\s]+", text)) for text in texts))
+def _fewest_tokens(prompt: Prompt) -> int:
+    results = (call.result or "" for turn in prompt.turns for call in turn.calls)
+    return fewest_tokens(prompt.system, prompt.user, *results)
