@@ -10,6 +10,8 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 # For the `regex` package: a character that draws nothing, or only a blank that is not a space.
 UNSEEN = r"(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800\ufffc\U0001d159]"
 SENTENCE_END = r"[.!?।؟](?= )|[。\uff01\uff1f]"
+# Where the start that tasks share may end, and so where a stored task may be cut.
+LINE_OR_SENTENCE_END = re.compile(f"\n|{SENTENCE_END}")
 _LEFT_OUT = re.compile(r"\n\[\.\.\. (\d[\d,]{0,14}) characters left out \.\.\.\]\n")
 
 

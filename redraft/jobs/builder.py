@@ -143,6 +143,7 @@ class JobBuilder:
         own = _digest_of(_values_of(job, "row"), checks.digest) if setup.reads_row else checks.digest
         parts = _digest_of(_values_of(job, "row"), setup.parts_digest) if setup.parts_read_row else setup.parts_digest
         given = (start, checks.code if job.imports else {}, parts, self._prefixes.shared_with(job))
+        # They are written out already, and this is our own copy of the job.
         job.check = []
         return BuiltJob(
             spec=job.as_stored() | {"check": checks.stored},

@@ -10,12 +10,11 @@ from redraft.schemas.history import SharedPrefix
 from redraft.schemas.job import Job
 from redraft.schemas.source import Source
 from redraft.schemas.step import CACHED_CHARS
-from redraft.schemas.text import SENTENCE_END
+from redraft.schemas.text import LINE_OR_SENTENCE_END, SENTENCE_END
 
 # Less than this is not worth a place of its own in a prompt.
 _MIN_TASK_CHARS = 200
 _SYSTEMS_KEPT = 100
-_BREAK = re.compile(f"\n|{SENTENCE_END}")
 _WHOLE_SENTENCES = re.compile(f".*(?:{SENTENCE_END})", re.DOTALL)
 
 
@@ -74,4 +73,4 @@ def _common_start(known: str, task: str) -> str:
 
 def _starts_with(task: str, known: str) -> bool:
     """Not in the way that `order 10` starts with `order 1`."""
-    return task == known or (task.startswith(known) and bool(_BREAK.match(task, len(known) - 1)))
+    return task == known or (task.startswith(known) and bool(LINE_OR_SENTENCE_END.match(task, len(known) - 1)))

@@ -29,7 +29,6 @@ from redraft.store.packer import Document, Packer, SourceFile, take_packed
 
 AT_ONCE = 200
 
-
 _OF_JOB = blob_uses.c.job_id == jobs.c.id
 _PRESENT = select(blobs.c.digest).where(blobs.c.digest.in_(bindparam("digests")))
 _CONTENTS = _PRESENT.add_columns(blobs.c.content)

@@ -1,6 +1,5 @@
 """Lists of jobs for people: filtered, searched, and a page at a time."""
 
-import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -26,7 +25,7 @@ from redraft.schemas import exact_json
 from redraft.schemas.errors import InputError
 from redraft.schemas.result import Reason, Status
 from redraft.schemas.tables import batches, jobs
-from redraft.schemas.text import SENTENCE_END
+from redraft.schemas.text import LINE_OR_SENTENCE_END
 from redraft.store import blobs, results
 from redraft.store.database import AnyRow, Database
 from redraft.store.states import IS_HELD, IS_LISTED
@@ -172,7 +171,7 @@ def _matches(connection: Connection, wanted: Filter) -> ColumnElement[bool]:
     conditions += [jobs.c.attempts > 1] if wanted.repeated else []
     if wanted.search:
         # A task may be stored in two parts, with a line or a sentence ending between them.
-        part = max(re.split(f"\n|{SENTENCE_END}", wanted.search), key=len)
+        part = max(LINE_OR_SENTENCE_END.split(wanted.search), key=len)
         as_stored = exact_json.dumps(part)[1:-1]
         sought = [(type_coerce(jobs.c.spec, Text), as_stored), (jobs.c.detail, wanted.search)]
         # SQLite's LIKE ignores case as it is, and lowering every row first would double the time.

@@ -46,10 +46,14 @@ def stored_blobs(db):
         return sorted(content.decode() for content in connection.scalars(select(tables.blobs.c.content)))
 
 
-def longest_row(db):
+def row_lengths(db):
     columns = (tables.jobs.c.spec, tables.jobs.c.history, tables.steps.c.body)
     with db.read() as connection:
-        return max(len(text) for c in columns for text in connection.scalars(select(type_coerce(c, Text))))
+        return [len(text) for c in columns for text in connection.scalars(select(type_coerce(c, Text)))]
+
+
+def longest_row(db):
+    return max(row_lengths(db))
 
 
 def prune(db, *, jobs_too):
@@ -149,10 +153,7 @@ SHARED = {
 
 
 def stored_bytes(db):
-    columns = (tables.jobs.c.spec, tables.jobs.c.history, tables.steps.c.body)
-    with db.read() as connection:
-        in_rows = sum(len(text) for c in columns for text in connection.scalars(select(type_coerce(c, Text))))
-    return in_rows + sum(map(len, stored_blobs(db)))
+    return sum(row_lengths(db)) + sum(map(len, stored_blobs(db)))
 
 
 @pytest.mark.parametrize("fields", SHARED.values(), ids=SHARED)

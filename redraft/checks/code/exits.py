@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from redraft.checks.code.shortcuts import ENDS_EARLY, changes, parse, refusal
+from redraft.checks.code.shortcuts import ENDS_EARLY, JAVASCRIPT_SUFFIX, changes, parse, refusal
 from redraft.checks.context import NO_WORKSPACE, CheckContext
 from redraft.schemas.signal import Finding
 
@@ -14,7 +14,6 @@ _AT_IMPORT = f"{ENDS_EARLY} This file is imported, so it may exit only when it i
 _PYTHON_EXIT = re.compile(r"(?:sys\.exit|os\._exit|exit|quit)\(|raise SystemExit\b")
 _JAVASCRIPT_EXIT = re.compile(r"^process\.exit\(", re.MULTILINE)
 _JAVASCRIPT_IMPORT = re.compile(r"^(?!import type\b).*\b(?:require\(|from |import[ (])[\"'](\.[^\"']*)", re.MULTILINE)
-_JAVASCRIPT = r"\.[cm]?[jt]sx?$"
 
 
 class _Language(NamedTuple):
@@ -71,10 +70,10 @@ def _javascript_exits(text: str) -> int:
 
 
 def _javascript_imports(folder: str, text: str) -> Iterator[str]:
-    return (posixpath.join(folder, re.sub(_JAVASCRIPT, "", named)) for named in _JAVASCRIPT_IMPORT.findall(text))
+    return (posixpath.join(folder, re.sub(JAVASCRIPT_SUFFIX, "", named)) for named in _JAVASCRIPT_IMPORT.findall(text))
 
 
 _LANGUAGES = [
     _Language(r"\.py$", "__init__", _python_exits, _python_imports),
-    _Language(_JAVASCRIPT, "index", _javascript_exits, _javascript_imports),
+    _Language(JAVASCRIPT_SUFFIX, "index", _javascript_exits, _javascript_imports),
 ]

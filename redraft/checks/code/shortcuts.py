@@ -19,6 +19,8 @@ _LOOKS = "Your code may not ask whether it is being tested."
 EQUALS_ANYTHING = "Your code may not use an object that is equal to everything."
 ENDS_EARLY = "Your code may not exit the process that tests it."
 
+JAVASCRIPT_SUFFIX = r"\.[cm]?[jt]sx?$"
+
 _EXIT = re.compile(r"\b(?:process\.exit|process::exit|os\.Exit|syscall\.Exit)\(\s*0?\s*\)")
 # With Python's, which are too common to refuse unless the run is seen to have been cut short.
 _ANY_EXIT = re.compile(rf"{_EXIT.pattern}|\b(?:_?exit|(?<!\.)quit|SystemExit)\(\s*0?\s*\)|\braise SystemExit\b(?!\()")
@@ -45,7 +47,7 @@ _IN_GO = {
     # Go itself fails a test that exits, but says "ok" of a package that does so before its tests.
     r"\bfunc init\(\) \{\s*os\.Exit\(0\)": ENDS_EARLY,
 }
-_BY_SUFFIX = {r"\.rs$": _IN_RUST, r"\.go$": _IN_GO, r"\.[cm]?[jt]sx?$": _IN_JAVASCRIPT}
+_BY_SUFFIX = {r"\.rs$": _IN_RUST, r"\.go$": _IN_GO, JAVASCRIPT_SUFFIX: _IN_JAVASCRIPT}
 # By a word in the command: the comments with which that tool is told to look away.
 _SILENCERS = {
     "ruff|flake8": r"#\s*(?:(?:ruff|flake8)\s*:\s*)?noqa|#\s*ruff\s*:\s*(?:disable|ignore|file-ignore)|#\s*fmt:\s*off",
