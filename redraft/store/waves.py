@@ -34,6 +34,8 @@ MAX_BYTES = 100_000_000
 GATHER_SECONDS = 300
 QUIET_SECONDS = 0.5
 
+_ALIKE = calls.c["batch_id", "model", "url"]
+_BYTES = func.length(calls.c.content)
 _ITS_JOB = jobs.c.id == calls.c.job_id
 _IS_WANTED = calls.c.is_wanted & exists().where(_ITS_JOB, jobs.c.status.in_(UNFINISHED))
 HAS_LEFT = waves.c.remote_id.is_not(None)
@@ -137,13 +139,13 @@ def tidy(db: Database, group: str) -> None:
 
 
 def gather(db: Database, group: str, max_calls: Callable[[str], int]) -> None:
-    """Make waves of the calls that no others are about to join."""
-    alike = calls.c["batch_id", "model", "url"]
+    """Make waves of the calls that fill one, or that no others are about to join."""
     is_quiet = (func.max(calls.c.created_at) < NOW - QUIET_SECONDS) & ~_IS_BUSY
-    unsent = select(*alike).join(batches, batches.c.id == calls.c.batch_id).where(calls.c.state == UNSENT)
-    ready = unsent.where(_is_open(group))
+    is_due = is_quiet | (func.min(calls.c.created_at) < NOW - GATHER_SECONDS)
+    unsent = select(*_ALIKE, is_due.label("is_due")).join(batches, batches.c.id == calls.c.batch_id)
+    unsent = unsent.where(calls.c.state == UNSENT, _is_open(group))
     with db.read() as connection:
-        ready = ready.group_by(*alike).having(is_quiet | (func.min(calls.c.created_at) < NOW - GATHER_SECONDS))
+        ready = unsent.group_by(*_ALIKE).having(is_due | (func.sum(_BYTES) > MAX_BYTES))
         # Where waves take turns, a batch that has none out goes first.
         has_wave = exists().where(waves.c.batch_id == calls.c.batch_id)
         groups = connection.execute(ready.order_by(has_wave, func.min(calls.c.created_at))).all()
@@ -151,7 +153,7 @@ def gather(db: Database, group: str, max_calls: Callable[[str], int]) -> None:
         line = [one for one in groups if one.model == model]
         # The first that must wait holds up the rest, or a turn that ends just then would go to one of them.
         while line and (room := max_calls(model)):
-            if not _make_wave(db, line[0], room):
+            if not (_make_wave(db, line[0], room) and line[0].is_due):
                 del line[0]
 
 
@@ -167,8 +169,8 @@ def _is_open(group: str) -> ColumnElement[bool]:
 
 
 def _make_wave(db: Database, like: AnyRow, max_calls: int) -> bool:
-    alike = [calls.c[name] == value for name, value in like._asdict().items()]
-    unsent = select(calls.c.id, func.length(calls.c.content)).where(calls.c.state == UNSENT, _IS_WANTED, *alike)
+    alike = [column == getattr(like, column.name) for column in _ALIKE]
+    unsent = select(calls.c.id, _BYTES).where(calls.c.state == UNSENT, _IS_WANTED, *alike)
     with db.write() as connection:
         lock_batches(connection, [like.batch_id])
         chosen, total = list[str](), 0
@@ -209,6 +211,9 @@ def change(db: Database, wave: AnyRow, *, due_in: float, **values: Any) -> None:
         held = update(waves).where(waves.c.id == wave.id, waves.c.token == wave.token)
         if not connection.execute(held.values(due_at=NOW + due_in, **values)).rowcount:
             raise Abandoned
+        if "remote_id" in values:
+            # Each request has a copy of what its job shares with others, and is never sent twice.
+            connection.execute(update(calls).where(_unanswered(wave)).values(content=b""))
 
 
 def poll_now(db: Database, batch_id: int, *which: ColumnElement[bool]) -> None:

@@ -129,6 +129,25 @@ def test_a_limit_on_bytes_splits_a_wave(serve, monkeypatch):
     assert (sum(sizes(server)), 1 < max(sizes(server)) < 5) == (9, True)
 
 
+def test_a_full_wave_leaves_at_once_and_its_requests_are_not_kept(serve, either_database, db, monkeypatch):
+    monkeypatch.setattr(waves, "MAX_BYTES", 25_000)
+    monkeypatch.setattr(waves, "QUIET_SECONDS", 60)
+    server = serve(lambda _: "Hi")
+    server.batches.are_held = True
+
+    def stored_requests():
+        with db.read() as connection:
+            return [call.state for call in connection.execute(select(tables.calls)) if call.content]
+
+    with Client() as client:
+        handles = [client.submit(Job(**one), batch="b") for one in jobs(5, sources={"book": {"text": "word " * 2_000}})]
+        until(lambda: sizes(server) == [2, 2] and stored_requests() == ["unsent"])
+        monkeypatch.setattr(waves, "QUIET_SECONDS", 0)
+        server.batches.are_held = False
+        assert [handle.wait().status for handle in handles] == ["passed"] * 5
+    assert sizes(server) == [2, 2, 1]
+
+
 def test_waves_grow_again_after_one_was_too_large(serve):
     def refuse_once(batch):
         server.batches.on_create = lambda _: None
