@@ -12,8 +12,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 # Held only for a lookup. A child of a fork must not find it taken.
-_LOCK = threading.Lock()
-os.register_at_fork(before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release)
+CACHE_LOCK = threading.Lock()
+os.register_at_fork(before=CACHE_LOCK.acquire, after_in_parent=CACHE_LOCK.release, after_in_child=CACHE_LOCK.release)
 
 
 def sized_cache(
@@ -21,4 +21,4 @@ def sized_cache(
 ) -> Callable[[Callable[P, T]], Callable[P, T]]:
     """As `lru_cache(entries)`, but the values' sizes also add up to `most` at most."""
     cache = LRUCache[Hashable, T](most, getsizeof=lambda value: max(size_of(value), most // entries))
-    return cached(cache, key, _LOCK)
+    return cached(cache, key, CACHE_LOCK)

@@ -196,7 +196,9 @@ class CallRow(Row, table=True):
     # Under a cap its worst case; once it is done, its cost.
     usd: Decimal = Field(sa_type=Usd)
     created_at: float = Field(sa_type=Double)
-    # As JSON: the request until the provider has it, and then the result.
+    # The request's bytes, as it is sent.
+    size: int
+    # As JSON: the packed request until the provider has it, and then the result.
     content: bytes = Field(sa_type=LargeBinary)
 
 

@@ -1,6 +1,5 @@
 """A step's call that waits for a batch API. The step ends, runs again when the result is stored, and finds it."""
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NoReturn
@@ -43,33 +42,26 @@ class Deferral:
         def make(job: Ledger, batch: Ledger) -> NewCall:
             tokens, usd, _ = allow(job, batch)
             item = api.item(replace(request, max_tokens=tokens))
-            content = json.dumps(item).encode()
-            return self._new_call(request)._replace(
-                url=item.get("url", ""), max_tokens=tokens, content=content, usd=usd
-            )
+            return self._new_call(request)._replace(url=item.get("url", ""), max_tokens=tokens, request=item, usd=usd)
 
         api = self.model.batch_api()
         try:
-            self._add(make, is_capped=is_capped)
+            waves.add(self.db, self.claim, make, is_capped=is_capped)
         except CapReserved as why:
             self.hold(request, why)
         self._wait()
 
     def hold(self, request: Request, why: CapReserved) -> NoReturn:
         held = self._new_call(request)._replace(state=call_states.HELD)
-        self._add(lambda *_: held, is_capped=False)
+        waves.add(self.db, self.claim, lambda *_: held, is_capped=False)
         self._wait(str(why))
-
-    def _add(self, make: Callable[[Ledger, Ledger], NewCall], *, is_capped: bool) -> None:
-        waves.add(self.db, self.claim.token, self.claim.job_id, self.claim.batch_id, make, is_capped=is_capped)
 
     def _wait(self, why: str | None = None) -> NoReturn:
         self.retries.has_deferred = True
         raise Deferred(why or f"its call is in the batch API of {self.model.spec.name}")
 
     def _new_call(self, request: Request) -> NewCall:
-        claim = self.claim
-        return NewCall(claim.job_id, claim.batch_id, claim.step, self._digest(request), self.model.spec.key)
+        return NewCall(self._digest(request), self.model.spec.key)
 
     def _digest(self, request: Request) -> str:
         if request.stage == Stage.ACT and not request.prompt.tools:

@@ -74,10 +74,9 @@ class WavePoller:
     def _send(self, wave: AnyRow, provider: Provider, api: BatchApi) -> None:
         if wave.tried_at and self._recover(wave, api):
             return
-        if not wave.is_wanted:
+        if not (items := wave.is_wanted and waves.items_of(self._db, wave)):
             waves.dissolve(self._db, wave)
             return
-        items = waves.items_of(self._db, wave)
         waves.change(self._db, wave, due_in=self._settings.lease_seconds, tried_at=NOW)
         try:
             remote_id = api.create(wave.id, items)

@@ -1,7 +1,6 @@
 """Long values and sources' files, stored once by content and outside the rows that name them."""
 
 import re
-import threading
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -21,6 +20,7 @@ from sqlalchemy import (
     select,
 )
 
+from redraft.schemas.caches import CACHE_LOCK
 from redraft.schemas.errors import RedraftError
 from redraft.schemas.tables import blob_uses, blobs, jobs
 from redraft.store.chunks import chunks
@@ -35,7 +35,6 @@ _CONTENTS = _PRESENT.add_columns(blobs.c.content)
 
 # So that the jobs which a worker holds share one copy of their source.
 _cache = LRUCache[str, str](32 * 2**20, getsizeof=len)
-_caching = threading.Lock()
 
 
 @contextmanager
@@ -72,16 +71,24 @@ def read(
     # Pruning may take a row and its blobs between the two reads. The row is then gone the second time.
     for _ in range(2):
         rows = connection.execute(query, parameters).all()
-        packed = [one for row in rows for column in row if type(column) is dict for one in take_packed(column)]
-        wanted = {name for one in packed if inputs or not one.is_input for name in one.digests}
-        if len(texts := _texts(connection, wanted)) == len(wanted):
-            for one in packed:
-                if inputs or not one.is_input:
-                    one.put_back(texts)
-                else:
-                    one.leave_empty()
+        documents = (column for row in rows for column in row if type(column) is dict)
+        if not (absent := unpack(connection, documents, inputs=inputs)):
             return rows
-    raise RedraftError(f"the database is damaged: the blob {min(wanted - texts.keys())} is missing")
+    raise RedraftError(f"the database is damaged: the blob {min(absent)} is missing")
+
+
+def unpack(connection: Connection, documents: Iterable[Document], *, inputs: bool = True) -> set[str]:
+    """In place. Returns the digests of missing blobs, and if there are any, the documents are of no use."""
+    packed = [one for document in documents for one in take_packed(document)]
+    wanted = {name for one in packed if inputs or not one.is_input for name in one.digests}
+    if len(texts := _texts(connection, wanted)) < len(wanted):
+        return wanted - texts.keys()
+    for one in packed:
+        if inputs or not one.is_input:
+            one.put_back(texts)
+        else:
+            one.leave_empty()
+    return set()
 
 
 def first(connection: Connection, query: Executable, parameters: Mapping[str, Any] | None = None) -> AnyRow | None:
@@ -144,11 +151,11 @@ def _add_uses(db: Database, connection: Connection, uses: Collection[tuple[str, 
 def _texts(connection: Connection, digests: Collection[str]) -> dict[str, str]:
     if not digests:
         return {}
-    with _caching:
+    with CACHE_LOCK:
         texts = {name: _cache[name] for name in digests if name in _cache}
     for names in chunks([name for name in digests if name not in texts], AT_ONCE):
         for name, content in contents(connection, names).items():
             text = content.decode(errors="surrogatepass")
-            with _caching:
+            with CACHE_LOCK:
                 texts[name] = _cache.setdefault(name, text) if len(text) <= _cache.maxsize else text
     return texts

@@ -15,6 +15,7 @@ from sqlalchemy import (
     Double,
     Text,
     bindparam,
+    delete,
     func,
     insert,
     select,
@@ -27,8 +28,8 @@ from redraft.schemas.history import History
 from redraft.schemas.moves import Backoff, End, Message, Move, Pause, Queue, Run, Stage, Wait
 from redraft.schemas.result import Reason, Status, Usage
 from redraft.schemas.step import Step
-from redraft.schemas.tables import batches, jobs, steps
-from redraft.store import admission, blobs, budgets, families, service_health, states, waves
+from redraft.schemas.tables import batches, calls, jobs, steps
+from redraft.store import admission, blobs, budgets, families, service_health, states
 from redraft.store.clock import NOW
 from redraft.store.database import AnyRow, Database
 from redraft.store.locks import lock_batches
@@ -286,7 +287,8 @@ def _write(db: Database, connection: Connection, saves: Sequence[Save]) -> None:
             unknown = last.step.unknown_usd if last.step else Decimal(0)
             budgets.settle(connection, claim.token, claim.job_id, claim.batch_id, unknown)
         if last.call_id:
-            waves.forget(connection, claim.job_id, last.call_id)
+            # Its result is in the step now.
+            connection.execute(delete(calls).where(calls.c.id == last.call_id, calls.c.job_id == claim.job_id))
         if isinstance(last.move, Pause):
             _pause(connection, claim, last.move)
         if isinstance(last.move, End):

@@ -13,7 +13,7 @@ from redraft.schemas.errors import SetupError
 from redraft.store.clock import NOW
 
 # Named here so that opening a current database does not have to import Alembic.
-HEAD = "0009"
+HEAD = "0010"
 VERSION_TABLE = "redraft_version"
 SCRIPTS = Path(__file__).with_name("migrations")
 

@@ -1,4 +1,4 @@
-"""A document as it is stored: a job's spec, its history or a step's body, with its long values taken out.
+"""A document as it is stored: a job's spec or history, a step's body or a request, with its long values taken out.
 
 Each long text becomes a list, `[TEXT, DIGEST, TEXT, ...]`, whose every second item names a blob, and the key `blobs`
 lists the paths to those lists. A long schema or list is written as a text first, and its path is also under `json`.
@@ -77,6 +77,11 @@ class Packer:
             return body
         cuts: _Cuts = {("prompt", "user"): body.get("prompt", {}).get("cache_at", ())}
         return self._pack(job_id, body, long, cuts, _quotable(spec, history))
+
+    def request(self, job_id: str, request: Document, spec: Document, history: Document) -> Document:
+        """Its prompt names the blobs that its step will. A file in Base64 stays in it, or it would be kept twice."""
+        long = [value for value in _long_values(request) if " " in value.text]
+        return self._pack(job_id, request, long, {}, _quotable(spec, history)) if long else request
 
     def row(self, job_id: str, values: dict[str, Any]) -> dict[str, Any]:
         """Values for a job's row, with its history packed, and its spec if that is among them."""

@@ -23,6 +23,7 @@ from redraft.store import admission, blobs, budgets, families, states
 from redraft.store.budgets import Ledger
 from redraft.store.call_states import DONE, HELD, SENT, UNSENT
 from redraft.store.chunks import chunks
+from redraft.store.claims import Claim
 from redraft.store.clock import NOW, is_same_time
 from redraft.store.database import AnyRow, Database
 from redraft.store.locks import lock_batches
@@ -35,7 +36,6 @@ GATHER_SECONDS = 300
 QUIET_SECONDS = 0.5
 
 _ALIKE = calls.c["batch_id", "model", "url"]
-_BYTES = func.length(calls.c.content)
 _ITS_JOB = jobs.c.id == calls.c.job_id
 _IS_WANTED = calls.c.is_wanted & exists().where(_ITS_JOB, jobs.c.status.in_(UNFINISHED))
 HAS_LEFT = waves.c.remote_id.is_not(None)
@@ -53,16 +53,13 @@ _IS_BUSY = exists().where(jobs.c.status.in_((Status.QUEUED, Status.RUNNING)), jo
 
 
 class NewCall(NamedTuple):
-    job_id: str
-    batch_id: int
-    step: int
     # A digest. With the step's number, it is how a job knows its call when it comes back.
     prompt: str
     # The model's spec as JSON, and the endpoint. Calls that agree in both can share a wave.
     model: str
     url: str = ""
     max_tokens: int = 0
-    content: bytes = b""
+    request: Document | None = None
     usd: Decimal = Decimal(0)
     state: str = UNSENT
 
@@ -87,15 +84,18 @@ def count_past(db: Database, batch_id: int, position: int) -> int:
         return connection.execute(sent).scalar_one()
 
 
-def add(
-    db: Database, token: str, job_id: str, batch_id: int, make: Callable[[Ledger, Ledger], NewCall], *, is_capped: bool
-) -> None:
+def add(db: Database, claim: Claim, make: Callable[[Ledger, Ledger], NewCall], *, is_capped: bool) -> None:
     """Put in the place of a job's call the one that `make` gives, when it is shown the job's ledger and the batch's."""
-    with db.write() as connection:
-        root_id, ledgers = budgets.lock_ledgers(connection, token, job_id, batch_id, are_needed=is_capped)
+    job_id, batch_id = claim.job_id, claim.batch_id
+    with db.write() as connection, blobs.packing(db, connection) as pack:
+        root_id, ledgers = budgets.lock_ledgers(connection, claim.token, job_id, batch_id, are_needed=is_capped)
         _disown(connection, calls.c.job_id == job_id)
-        row = make(*ledgers)._asdict() | {"id": uuid.uuid4().hex, "root_id": root_id, "is_wanted": True}
-        connection.execute(insert(calls).values(created_at=NOW), row)
+        row = make(*ledgers)._asdict()
+        request = row.pop("request") or {}
+        packed = pack.request(job_id, request, claim.spec, claim.history)
+        row |= {"job_id": job_id, "root_id": root_id, "batch_id": batch_id, "step": claim.step}
+        row |= {"size": len(json.dumps(request)), "content": json.dumps(packed).encode()}
+        connection.execute(insert(calls).values(id=uuid.uuid4().hex, is_wanted=True, created_at=NOW), row)
 
 
 def hold_for_new_caps(connection: Connection, specs: Mapping[str, Document]) -> None:
@@ -110,11 +110,6 @@ def hold_for_new_caps(connection: Connection, specs: Mapping[str, Document]) -> 
             if str(job.spec["max_usd"]) != str(caps[job.id])
         ]
         budgets.hold_unsent(connection, calls.c.root_id.in_(changed))
-
-
-def forget(connection: Connection, job_id: str, call_id: str) -> None:
-    """Its result is in a step that is being saved."""
-    connection.execute(delete(calls).where(calls.c.id == call_id, calls.c.job_id == job_id))
 
 
 def tidy(db: Database, group: str) -> None:
@@ -145,7 +140,7 @@ def gather(db: Database, group: str, max_calls: Callable[[str], int]) -> None:
     unsent = select(*_ALIKE, is_due.label("is_due")).join(batches, batches.c.id == calls.c.batch_id)
     unsent = unsent.where(calls.c.state == UNSENT, _is_open(group))
     with db.read() as connection:
-        ready = unsent.group_by(*_ALIKE).having(is_due | (func.sum(_BYTES) > MAX_BYTES))
+        ready = unsent.group_by(*_ALIKE).having(is_due | (func.sum(calls.c.size) > MAX_BYTES))
         # Where waves take turns, a batch that has none out goes first.
         has_wave = exists().where(waves.c.batch_id == calls.c.batch_id)
         groups = connection.execute(ready.order_by(has_wave, func.min(calls.c.created_at))).all()
@@ -170,7 +165,7 @@ def _is_open(group: str) -> ColumnElement[bool]:
 
 def _make_wave(db: Database, like: AnyRow, max_calls: int) -> bool:
     alike = [column == getattr(like, column.name) for column in _ALIKE]
-    unsent = select(calls.c.id, _BYTES).where(calls.c.state == UNSENT, _IS_WANTED, *alike)
+    unsent = select(calls.c.id, calls.c.size).where(calls.c.state == UNSENT, _IS_WANTED, *alike)
     with db.write() as connection:
         lock_batches(connection, [like.batch_id])
         chosen, total = list[str](), 0
@@ -212,7 +207,7 @@ def change(db: Database, wave: AnyRow, *, due_in: float, **values: Any) -> None:
         if not connection.execute(held.values(due_at=NOW + due_in, **values)).rowcount:
             raise Abandoned
         if "remote_id" in values:
-            # Each request has a copy of what its job shares with others, and is never sent twice.
+            # A request may hold whole files, and is never sent twice.
             connection.execute(update(calls).where(_unanswered(wave)).values(content=b""))
 
 
@@ -230,10 +225,12 @@ def unwanted(db: Database, batch_id: int) -> Sequence[AnyRow]:
         return connection.execute(theirs.where(~waves.c.is_cancelled, ~_WAVE_IS_WANTED)).all()
 
 
-def items_of(db: Database, wave: AnyRow) -> dict[str, dict[str, Any]]:
+def items_of(db: Database, wave: AnyRow) -> dict[str, Document] | None:
+    """None if one of its jobs has ended, and was pruned with a blob that its request names."""
     with db.read() as connection:
         rows = connection.execute(select(calls.c.id, calls.c.content).where(_unanswered(wave)))
-        return {call_id: json.loads(content) for call_id, content in rows}
+        items = {call_id: json.loads(content) for call_id, content in rows}
+        return None if blobs.unpack(connection, items.values()) else items
 
 
 def holds(db: Database, wave: AnyRow, call_id: str) -> bool:

@@ -9,6 +9,7 @@ from decimal import Decimal
 from pathlib import Path
 
 import pytest
+from cachetools import LRUCache
 from sqlalchemy import select, update
 
 from redraft import Client, Job, RedraftError
@@ -17,12 +18,14 @@ from redraft.jobs.submission import Submitter, store_file
 from redraft.models.providers import ConnectedModels
 from redraft.schemas import tables
 from redraft.settings import Settings
-from redraft.store import admission, batches, budgets, comparisons, overview, waves
+from redraft.store import admission, batches, blobs, budgets, comparisons, overview, retention, waves
 from redraft.store.clock import NOW
+from redraft.store.database import Database
+from redraft.store.packer import LONG_CHARS
 from redraft.store.results import of_batch
 from redraft.testing import Error, Reply, ToolUse
 from redraft.workers.wave_poller import WavePoller
-from tests import toolbox
+from tests import documents, toolbox
 from tests.helpers import SHORT, json_lines, redraft, write_jobs
 from tests.services import until
 from tests.verdicts import opinion
@@ -366,6 +369,68 @@ def test_calls_that_have_not_left_are_held_to_a_new_cap(serve, db, monkeypatch, 
     write_jobs(*jobs(3, max_output_tokens=1_000, **fields))
     redraft("run", "jobs.jsonl", *flags)
     assert 0 < server.bill(PRICES) <= Decimal("0.12")
+
+
+BOOK = "A line of the book, é.\n" * 2_000
+
+
+@pytest.mark.parametrize("model", [*MODELS, "openai:gpt-5.6"])
+def test_requests_share_their_source_and_arrive_whole(serve, either_database, db, monkeypatch, model):
+    server = serve(lambda _: "Hi")
+    with monkeypatch.context() as patch:
+        patch.setattr(waves, "QUIET_SECONDS", 60)
+        deferred(db, 6, is_sent=False, model=model, sources={"book": {"text": BOOK}})
+    with db.read() as connection:
+        stored = [
+            *connection.scalars(select(tables.calls.c.content)),
+            *connection.scalars(select(tables.blobs.c.content)),
+        ]
+    assert sum(map(len, stored)) < 1.5 * len(BOOK)
+    assert redraft("run", "jobs.jsonl").returncode == 0
+    assert sorted(number_of(call) for call in server.calls if BOOK in call.prompt) == [*range(6)]
+
+
+def test_a_picture_that_was_sent_is_not_kept_twice(serve, db):
+    server = serve(lambda _: "Hi")
+    Path("scan.png").write_bytes(picture := documents.picture([["Invoice 4711", "Total 12.50"]] * 5))
+    assert [result.status for result in run_all(jobs(1, sources={"scan": {"file": "scan.png"}}))] == ["passed"]
+    with db.read() as connection:
+        assert connection.scalars(select(tables.blobs.c.content)).all() == [picture]
+    assert len(json.dumps(server.calls[0].body)) > len(picture) > LONG_CHARS
+
+
+def test_a_wave_goes_on_without_a_job_that_was_pruned_before_it_left(serve, db, monkeypatch):
+    monkeypatch.setattr(blobs, "_cache", LRUCache(0, getsizeof=len))
+    monkeypatch.setattr(waves, "QUIET_SECONDS", 60)
+    server = serve(lambda _: "Hi")
+    with Client() as client:
+        fields = [one | {"sources": {"book": {"text": BOOK.replace("é", one["task"])}}} for one in jobs(2)]
+        gone, kept = (client.submit(Job(**one), batch="b") for one in fields)
+        until(lambda: gone.result().reason == kept.result().reason == "batch_api")
+    with db.read() as connection:
+        group = connection.scalar(select(tables.batches.c.worker_group))
+    monkeypatch.setattr(waves, "QUIET_SECONDS", 0)
+    waves.gather(db, group, lambda _: 2)
+    assert redraft("cancel", gone.job_id).returncode == 0
+    assert retention.prune(db, -1, jobs_too=True).jobs == 1
+    with Client() as client:
+        assert client.get(kept.job_id).wait().status == "passed"
+    assert list(map(number_of, server.calls)) == [1]
+
+
+def test_a_call_that_was_stored_without_its_size_is_sent(serve, either_database, db, monkeypatch):
+    server = serve(lambda _: "Hi")
+    with monkeypatch.context() as patch:
+        patch.setattr(waves, "QUIET_SECONDS", 60)
+        deferred(db, 2, is_sent=False)
+    before = select(tables.calls).order_by(tables.calls.c.id)
+    with db.write() as connection:
+        stored = connection.execute(before).all()
+        connection.exec_driver_sql("ALTER TABLE redraft_calls DROP COLUMN size")
+        connection.exec_driver_sql("UPDATE redraft_version SET version_num = '0009'")
+    with closing(Database(Settings.load())) as migrated, migrated.read() as connection:
+        assert connection.execute(before).all() == stored
+    assert (redraft("run", "jobs.jsonl").returncode, sizes(server)) == (0, [2])
 
 
 def test_a_cap_that_has_not_changed_holds_no_call(serve, db, monkeypatch):
