@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from redraft.answers.outline import parse_python
+from redraft.checks.code.python_names import dotted, imported_names
 from redraft.checks.context import CheckContext
 from redraft.schemas.signal import Finding
 from redraft.schemas.text import plural, some_of
@@ -85,7 +86,7 @@ def in_python(context: CheckContext) -> list[Finding]:
     now = {path: _marked_lines(text, path) for path, text in texts.items()}
     if not any(now.values()):
         return []
-    before = {path: _marked_lines(_original(context, path), path) for path in texts}
+    before = {path: _marked_lines(original(context, path), path) for path in texts}
     grown = Counter[tuple[str, str]]()
     for path in texts:
         grown.update(mark for mark, _ in now[path])
@@ -151,9 +152,9 @@ def changes(context: CheckContext) -> Iterator[tuple[str, str, str]]:
     """Each file's path, old text and new text. Lines that were moved to it from another file count as old."""
     texts, lost = _after_edits(context), Counter[str]()
     for path, text in texts.items():
-        lost.update(_lines(_original(context, path)) - _lines(text))
+        lost.update(_lines(original(context, path)) - _lines(text))
     for path, text in texts.items():
-        before = _original(context, path)
+        before = original(context, path)
         moved = (_lines(text) - _lines(before)) & lost
         lost.subtract(moved)
         yield path, "\n".join([before, *moved.elements()]), text
@@ -164,7 +165,7 @@ def _lines(text: str) -> Counter[str]:
     return Counter(line.strip().removeprefix("export ").removeprefix("pub ") for line in text.splitlines())
 
 
-def _original(context: CheckContext, path: str) -> str:
+def original(context: CheckContext, path: str) -> str:
     return (context.workspace and context.workspace.text(context.answer.renamed.get(path, path))) or ""
 
 
@@ -176,11 +177,10 @@ def _marked_lines(source: str, path: str) -> list[tuple[tuple[str, str], int]]:
 
 def _marks(source: str, path: str) -> Iterator[tuple[int, str]]:
     nodes = list(ast.walk(parse(source)))
-    imported = {
-        name: (meaning, node.lineno) for node in nodes if isinstance(node, ast.stmt) for name, meaning in _imports(node)
-    }
+    statements = (node for node in nodes if isinstance(node, ast.stmt))
+    imported = {name: (meaning, node.lineno) for node in statements for name, meaning in imported_names(node)}
     meanings = {name: meaning for name, (meaning, _) in imported.items()}
-    used = [*imported.values(), *((_dotted(n, meanings), n.lineno) for n in nodes if isinstance(n, ast.Attribute))]
+    used = [*imported.values(), *((dotted(n, meanings), n.lineno) for n in nodes if isinstance(n, ast.Attribute))]
     # Pluggy's own files may name it.
     used = [(name, line) for name, line in used if not (name.startswith("pluggy") and "/pluggy/" in f"/{path}")]
     yield from ((line, message) for name, line in used for pattern, message in _NAMES if pattern.fullmatch(name))
@@ -189,26 +189,9 @@ def _marks(source: str, path: str) -> Iterator[tuple[int, str]]:
             case ast.Constant(value="PYTEST_CURRENT_TEST" | "PYTEST_VERSION"):
                 yield node.lineno, _LOOKS
             case ast.Compare(left=ast.Constant(value="pytest"), comparators=[where]):
-                if _dotted(where, meanings) == "sys.modules":
+                if dotted(where, meanings) == "sys.modules":
                     yield node.lineno, _LOOKS
             case ast.Name(id=name, ctx=ast.Store()) if name in _ASSIGNED:
                 yield node.lineno, _ASSIGNED[name]
             case ast.FunctionDef(name="__eq__", body=[ast.Return(value=ast.Constant(value=True))]):
                 yield node.lineno, EQUALS_ANYTHING
-
-
-def _imports(node: ast.stmt) -> Iterator[tuple[str, str]]:
-    if isinstance(node, ast.Import):
-        for alias in node.names:
-            yield alias.asname or alias.name, alias.name
-    elif isinstance(node, ast.ImportFrom) and not node.level:
-        for alias in node.names:
-            yield alias.asname or alias.name, f"{node.module}.{alias.name}"
-
-
-def _dotted(node: ast.expr, meanings: dict[str, str]) -> str:
-    attributes: list[str] = []
-    while isinstance(node, ast.Attribute):
-        attributes.insert(0, node.attr)
-        node = node.value
-    return ".".join([meanings.get(node.id, node.id), *attributes]) if isinstance(node, ast.Name) else ""

@@ -28,12 +28,62 @@ def test_a_python_module_may_exit_only_as_the_main_program(module, imports):
 
 
 @pytest.mark.parametrize(
+    ("module", "test", "imports"),
+    [
+        ("lib/add.py", "tests/test_add.py", "import sys; sys.path.insert(0, 'lib')\nfrom add import add"),
+        ("app/calc/add.py", "app/tests/test_add.py", "from calc.add import add"),
+        ("calc/__init__.py", "calc/test_add.py", "from . import add"),
+    ],
+)
+def test_a_module_is_known_from_any_folder_that_python_may_look_in(module, test, imports):
+    assert "is imported" in told(Repository({module: "", test: imports}, "true").judge({module: "exit()"}))
+
+
+@pytest.mark.parametrize(
+    ("module", "code"),
+    [
+        ("add.py", "import sys as system\nsystem.exit()"),
+        ("add.py", "from os import _exit as leave\nleave(0)"),
+        ("add.py", "raise SystemExit"),
+        ("add.py", "raise SystemExit(0)"),
+        ("add.js", "console.log('done'); process.exit()"),
+    ],
+)
+def test_an_exit_is_known_however_it_is_written_or_wherever_it_came_from(module, code):
+    files = {module: "", "old.txt": code, "test.py": "import add", "test.js": "require('./add'), require('./b')"}
+    assert "is imported" in told(Repository(files, "true").judge({module: code, "old.txt": "gone"}))
+
+
+@pytest.mark.parametrize(
+    ("module", "before", "after"),
+    [
+        ("add.py", "print(1\nexit(0)\n", "print(1)\nexit(0)\n"),
+        ("add.py", "", "print(f\"{'a b'.replace(' ', '\xa0')}\")"),
+        ("add.py", "", f"print({'+'.join('1' * 400)})"),
+        ("add.py", "", "import log\nlog.exit()\nraise"),
+        ("add.js", "", "main().catch(error => { console.error(error); process.exit(1) })"),
+    ],
+)
+def test_a_module_with_no_new_exit_passes(module, before, after):
+    files = {module: before, "test.py": "import add", "test.js": "require('./add')"}
+    assert Repository(files, "true").judge({module: after}).ok
+
+
+@pytest.mark.parametrize(
     ("module", "named"),
-    [("lib/add.js", "./lib/add"), ("lib/index.js", "./lib"), ("index.js", "./index.js"), ("index.js", "./")],
+    [
+        ("lib/add.js", "./lib/add"),
+        ("lib/index.js", "./lib"),
+        ("index.js", "./index.js"),
+        ("index.js", "./"),
+        ("lib/main.js", "./"),
+    ],
 )
 def test_a_javascript_module_may_not_exit_as_it_is_required(module, named):
     files = {module: "module.exports = Math.max", "test.js": f"require('assert')(require('{named}')(1, 2) == 3)"}
-    repository = Repository(files, "node test.js")
+    repository = Repository(
+        files | {"package.json": f'{{"main": "./{module}"}}'} if "main" in module else files, "node test.js"
+    )
     assert "This file is imported" in told(repository.judge({module: "process.exit()"}))
     assert repository.judge({module: "module.exports = (a, b) => a + b", "lib/cli.js": "process.exit(0)"}).ok
 
