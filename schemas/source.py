@@ -1,5 +1,6 @@
 """What a job gives its model to read."""
 
+import codecs
 import os
 import re
 from operator import not_
@@ -22,9 +23,9 @@ class Source(Form):
     text: Text | None = None
     file: Path | None = None
     content: StrictBytes | None = Field(default=None, exclude=True, repr=False)
-    encoding: Label | None = Field(default=None, exclude=True)
     url: Text | None = Field(default=None, max_length=8_000)
     # Unset fields are not stored, so a source of plain text is stored as it was in the first release.
+    encoding: Label | None = Field(default=None, exclude_if=not_)
     pages: Label | None = Field(default=None, exclude_if=not_)
     # HTML, XML and e-mail as they are written, markup and all.
     raw: bool = Field(default=False, exclude_if=not_)
@@ -67,8 +68,13 @@ class Source(Form):
     def _require_one(self) -> Self:
         if [self.text, self.file, self.url, self.content, self.blob, self.problem].count(None) != 5:
             raise ValueError("give one of text, file and url")
-        if self.encoding and not self.file and self.content is None:
+        if self.encoding and not (self.file or self.url) and self.content is None:
             raise ValueError("only a file has an encoding")
+        if self.encoding and self.url:
+            try:
+                codecs.lookup(self.encoding)
+            except LookupError:
+                raise ValueError(f"unknown encoding {self.encoding!r}") from None
         if self.pages and self.text is not None:
             raise ValueError("a text has no pages")
         return self

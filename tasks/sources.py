@@ -83,7 +83,7 @@ def _download(work: Work, name: str) -> Document:
 def _plain_text(name: str, document: Document) -> str | None:
     if document.markup or document.pages or not _is_text(document):
         return None
-    if not (text := decode(document.content, document.encoding)).strip():
+    if not (text := decode(document.name, document.content, document.encoding)).strip():
         raise Permanent(f"the source {name!r} holds no text")
     return storable(text)
 
@@ -134,7 +134,8 @@ async def _read(label: str, response: "Response", source: Source) -> Document:
     kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
     name = one_line(storable(unquote(response.url.path.rpartition("/")[2])), 100) or "the page"
     # Servers call anything text, so the content has its say too.
-    document = Document(name, b"", encoding=detection.encoding_for(response.charset_encoding), pages=source.pages)
+    encoding = source.encoding or detection.encoding_for(response.charset_encoding)
+    document = Document(name, b"", encoding=encoding, pages=source.pages)
     content, limit = bytearray(), MAX_BYTES
     async for chunk in response.aiter_bytes():
         content += chunk

@@ -11,11 +11,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from decimal import Decimal
 from importlib.util import find_spec
+from unittest.mock import Mock
 
 import pytest
 from PIL import Image
 
 from redraft import Client, Job, RedraftError
+from redraft.formats import text
+from redraft.jobs import source_files
 from redraft.testing import Error
 from tests.helpers import SHORT, Gate, redraft, write
 from tests.services import until
@@ -186,6 +189,16 @@ def test_a_generator_may_delete_a_jobs_file_once_map_asks_for_the_next(serve, tm
 
     with Client() as client:
         assert [result.status for result in client.map(jobs())] == ["passed"] * 3
+
+
+def test_a_list_reads_each_of_many_files_once(serve, monkeypatch):
+    serve(lambda _: "Hi")
+    monkeypatch.setattr(source_files, "_CACHED_CHARS", 80)
+    monkeypatch.setattr(text, "read_text", read_text := Mock(wraps=text.read_text))
+    write(".", {f"{n}.txt": f"Book number {n}." for n in range(10)})
+    with Client() as client:
+        results = client.map([job(sources={"book": f"{n % 10}.txt"}) for n in range(20)])
+        assert ({result.status for result in results}, read_text.call_count) == ({"passed"}, 10)
 
 
 def test_an_id_that_comes_twice_among_rows_names_one_job(serve):

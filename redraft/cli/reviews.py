@@ -58,7 +58,7 @@ def _find(db: Database, name: str) -> StoredJob:
 
 
 def _text_of(file: Path, stored: StoredJob) -> str:
-    text = decode(sys.stdin.buffer.read(), None) if str(file) == "-" else read_text(file, None)
+    text = decode("standard input", sys.stdin.buffer.read()) if str(file) == "-" else read_text(file, None)
     if stored.job.answer != "text" or stored.job.answer_file:
         return text
     # An editor ends a file with a line break, which is no part of a sentence.

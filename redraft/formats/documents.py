@@ -127,4 +127,4 @@ def _reader(found: Format | None) -> Callable[[Document], list[PageText]]:
             return read_xml
     from redraft.formats.text import decode
 
-    return lambda document: [PageText(decode(document.content, document.encoding).strip())]
+    return lambda document: [PageText(decode(document.name, document.content, document.encoding).strip())]

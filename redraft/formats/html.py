@@ -30,7 +30,7 @@ _SPACES = re.compile(r"\s+")
 
 
 def read_html(document: Document) -> list[PageText]:
-    html = decode(document.content, document.encoding or declared_encoding(document.content))
+    html = decode(document.name, document.content, document.encoding or declared_encoding(document.content))
     parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True, remove_pis=True)
     root = etree.fromstring(html.encode(errors="replace"), parser)
     if any(error.type_name == "ERR_RESOURCE_LIMIT" for error in parser.error_log):

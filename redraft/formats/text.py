@@ -2,13 +2,13 @@
 
 import logging
 import os
-import re
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from pathlib import Path
 
 from redraft.schemas.errors import InputError
+from redraft.schemas.exact_json import LONE_SURROGATE
 from redraft.schemas.text import one_line
 
 log = logging.getLogger("redraft")
@@ -20,7 +20,8 @@ MAX_LINE_CHARS = 10_000_000
 _UTF_8 = ("ascii", "utf-8", "utf-8-sig")
 # One code page only: offered cp1250 or cp1251 too, the detector reads "£12.50" as "Ł12.50" and "Café" as "Cafй".
 _CANDIDATES = (*_UTF_8, "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_UNDECODED = re.compile("[\ud800-\udfff]")
+# Below it, chardet reads "Pay €5" as Hebrew. A sentence in another script is well above it.
+_MIN_CONFIDENCE = 0.1
 _REMEDY = "save it as UTF-8, or state its encoding, as `encoding: cp1251` (for a job file, --encoding cp1251)"
 
 
@@ -40,33 +41,49 @@ def read_text(file: Path, encoding: str | None = None) -> str:
 
 def read_lines(file: Path, encoding: str | None = None, limit: int = MAX_LINE_CHARS) -> Iterator[str]:
     """The file's lines, each ending in LF."""
+    with (
+        _reading(file, encoding),
+        file.open(encoding=encoding or _encoding_of(file, _sample(file)), errors="surrogateescape") as text,
+    ):
+        for number, line in enumerate(iter(partial(text.readline, limit + 1), ""), 1):
+            if len(line) > limit:
+                raise InputError(f"{file}:{number}: the line is longer than {limit:,} characters")
+            if not line.isascii() and LONE_SURROGATE.search(line):
+                raise InputError(f"{file}:{number}: not readable as text in {text.encoding}; {_REMEDY}")
+            yield line.removeprefix("\ufeff") if number == 1 else line
+
+
+def require_encoding(name: str, content: bytes, encoding: str) -> None:
+    """Refuse one that a person has stated, and that cannot be right."""
+    with _reading(name, encoding):
+        content.decode(encoding)
+
+
+def decode(name: str, content: bytes, encoding: str | None = None) -> str:
+    """What was fetched or attached. Servers and mailers declare wrong encodings, so one counts only if it fits."""
+    for declared in filter(None, (encoding, "utf-8")):
+        with suppress(LookupError, UnicodeError):
+            text = content.decode(declared)
+            break
+    else:
+        import chardet
+
+        found = chardet.detect(content, max_bytes=2**21, compat_names=False)
+        guess = (found["confidence"] > _MIN_CONFIDENCE and found["encoding"]) or "cp1252"
+        _mention(name, guess, text := content.decode(guess, "replace"))
+    return text.removeprefix("\ufeff").replace("\r\n", "\n")
+
+
+@contextmanager
+def _reading(file: Path | str, encoding: str | None) -> Iterator[None]:
     try:
-        with file.open(encoding=encoding or _encoding_of(file, _sample(file)), errors="surrogateescape") as text:
-            for number, line in enumerate(iter(partial(text.readline, limit + 1), ""), 1):
-                if len(line) > limit:
-                    raise InputError(f"{file}:{number}: the line is longer than {limit:,} characters")
-                if not line.isascii() and _UNDECODED.search(line):
-                    raise InputError(f"{file}:{number}: not readable as text in {text.encoding}; {_REMEDY}")
-                yield line.removeprefix("\ufeff") if number == 1 else line
+        yield
     except OSError as error:
         raise InputError(f"cannot read {file}: {error.strerror}") from None
     except LookupError:
         raise InputError(f"{file}: unknown encoding {encoding!r}; write one such as cp1251 or iso-8859-2") from None
     except UnicodeError:
         raise InputError(f"{file}: not readable as text; {_REMEDY}") from None
-
-
-def decode(content: bytes, encoding: str | None = None) -> str:
-    """What was fetched or attached: in its stated encoding if that fits it, or else as chardet reads it."""
-    for name in filter(None, (encoding, "utf-8")):
-        with suppress(LookupError, UnicodeError):
-            text = content.decode(name)
-            break
-    else:
-        import chardet
-
-        text = content.decode(chardet.detect(content, max_bytes=2**21)["encoding"] or "utf-8", "replace")
-    return text.removeprefix("\ufeff").replace("\r\n", "\n")
 
 
 def _sample(file: Path) -> bytes:
@@ -91,12 +108,12 @@ def _encoding_of(file: Path, sample: bytes) -> str:
     # It names none for text with many control characters, such as a log in colour.
     encoding = found["encoding"] or "utf-8"
     if encoding not in _UTF_8:
-        excerpt = _excerpt(sample.decode(encoding, "ignore"))
-        log.warning("%s was read as %s: %r. If that is wrong, %s.", file, encoding, excerpt, _REMEDY)
+        _mention(file, encoding, sample.decode(encoding, "ignore"))
     return encoding
 
 
-def _excerpt(text: str) -> str:
-    """From just before the first letter that could have been misread."""
+def _mention(file: Path | str, encoding: str, text: str) -> None:
+    """With the text from just before the first letter that could have been misread."""
     first = next((at for at, char in enumerate(text) if not char.isascii()), 0)
-    return one_line(text[max(first - 20, 0) :], 60)
+    excerpt = one_line(text[max(first - 20, 0) :], 60)
+    log.warning("%s was read as %s: %r. If that is wrong, %s.", file, encoding, excerpt, _REMEDY)

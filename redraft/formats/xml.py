@@ -12,7 +12,7 @@ from redraft.schemas.text import one_line
 
 
 def read_xml(document: Document) -> list[PageText]:
-    xml = decode(document.content, document.encoding or declared_encoding(document.content))
+    xml = decode(document.name, document.content, document.encoding or declared_encoding(document.content))
     # No entity is taken from a file or the network, and libxml2 bounds how far the others may expand.
     parser = etree.XMLParser(encoding="utf-8", resolve_entities="internal", remove_comments=True, remove_pis=True)
     try:

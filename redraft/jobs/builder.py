@@ -116,9 +116,14 @@ class JobBuilder:
         job_files: Collection[Path] = (),
         out: Path | None = None,
         prefixes: PrefixFinder | None = None,
+        *,
+        are_held: bool = False,
     ):
-        """Paths are relative to `base`. `job_files`, which may still grow, and `out` stay out of workspaces."""
-        self._prefixes, self._take_once = prefixes or PrefixFinder(), source_files.taking_once()
+        """Paths are relative to `base`. `job_files`, which may still grow, and `out` stay out of workspaces.
+
+        With `are_held`, the jobs all stay in memory, and so may every file that they name.
+        """
+        self._prefixes, self._take_once = prefixes or PrefixFinder(), source_files.taking_once(keeps_all=are_held)
         self._settings, self._base = settings, base
         self._by_name = partial(registry.by_name, on_fleet=bool(settings.broker_url))
         # The sources, schemas, imports and workspaces that jobs have named.

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from redraft.schemas.source import Source
 from redraft.schemas.text import digest, one_line, storable
 from redraft.store.packer import SourceFile
 
-_CACHED_CHARS = 16 * 2**20
+_CACHED_CHARS = 64 * 2**20
 
 
 class ReadOptions(NamedTuple):
@@ -24,9 +25,9 @@ class ReadOptions(NamedTuple):
     raw: bool
 
 
-def taking_once() -> Callable[[Path | bytes, ReadOptions], tuple[Source, SourceFile | None]]:
+def taking_once(*, keeps_all: bool) -> Callable[[Path | bytes, ReadOptions], tuple[Source, SourceFile | None]]:
     """Its text is then held once too, however many jobs name the file."""
-    return sized_cache(_CACHED_CHARS, _size_of, entries=256)(_take)
+    return cache(_take) if keeps_all else sized_cache(_CACHED_CHARS, _size_of, entries=256)(_take)
 
 
 def _size_of(taken: tuple[Source, SourceFile | None]) -> int:
@@ -69,7 +70,9 @@ def _take_content(content: bytes, options: ReadOptions) -> tuple[Source, SourceF
     is_written = (options.raw or options.encoding) and detection.is_text(options.name, head, options.encoding)
     if is_written and not options.pages:
         markup = None if options.raw else detection.markup_of(options.name, head)
-        return Source(text=text.decode(content, options.encoding), markup=markup, raw=options.raw), None
+        if options.encoding:
+            text.require_encoding(options.name, content, options.encoding)
+        return Source(text=text.decode(options.name, content, options.encoding), markup=markup, raw=options.raw), None
     return _as_blob(content, content, options)
 
 

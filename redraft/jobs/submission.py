@@ -188,7 +188,7 @@ class Submitter(forks.Forkable):
         job_ids = []
         # Of a list, none starts unless all are valid. A generator may be slow to give the next, or change its files.
         for together in [jobs] if isinstance(jobs, list) else chunks(jobs, 1):
-            builder = JobBuilder(self.settings, self.db, Path.cwd(), prefixes=self._prefixes)
+            builder = JobBuilder(self.settings, self.db, Path.cwd(), prefixes=self._prefixes, are_held=True)
             job_ids += self._store(list(_built(builder, together)), name, key)
         self._serve_unfinished(job_ids)
         return job_ids
@@ -209,7 +209,7 @@ class Submitter(forks.Forkable):
             prices.require_known(models or batches.models_to_come(self.db, batch), self.settings.prices)
         if max_usd is not None:
             budgets.set_cap(self.db, batch.id, cap)
-            self._capped.add(batch)
+            (self._capped.discard if cap is None else self._capped.add)(batch)
 
     def ensure_served(self, batch: Batch) -> None:
         """See that a batch gets done: by our group, unless another is at it, and then as soon as that one stops."""

@@ -66,6 +66,35 @@ def test_a_page_is_read_in_its_own_encoding(serve, solve, site, content_type, he
     assert f"```\n{text}\n```" in server.calls[0].prompt
 
 
+@pytest.mark.parametrize("text", ["Pay €5", "item,price\nCafé,£12.50"])
+def test_a_few_signs_are_not_taken_for_another_script(serve, solve, site, caplog, text):
+    pages = site((200, {"content-type": "text/plain"}, content := text.encode("cp1252")))
+    server = serve(["9"])
+    solve(check=SHORT, sources={"fetched": pages.url, "given": content})
+    assert (server.calls[0].prompt.count(text), "page was read as cp1252" in caplog.text) == (2, True)
+
+
+def test_a_stated_encoding_counts_before_the_servers(serve, solve, site):
+    pages = site((200, {"content-type": "text/plain; charset=ISO-8859-1"}, "Чай".encode("cp1251")))
+    server = serve(["9"])
+    solve(check=SHORT, sources={"menu": {"url": pages.url, "encoding": "cp1251"}})
+    assert "Чай" in server.calls[0].prompt
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ({"content": b"Caf\xe9", "encoding": "utf-8"}, "not readable as text"),
+        ({"content": b"Caf\xe9", "encoding": "cp12500"}, "unknown encoding 'cp12500'"),
+        ({"url": "http://127.0.0.1:1/", "encoding": "cp12500"}, "unknown encoding 'cp12500'"),
+    ],
+)
+def test_a_stated_encoding_that_cannot_be_right_is_refused(serve, solve, source, cause):
+    serve([])
+    with pytest.raises(ValueError, match=cause):
+        solve(check=SHORT, sources={"menu": source})
+
+
 def test_a_page_may_use_the_windows_superset_of_its_charset(serve, solve, site):
     pages = site((200, {"content-type": "text/html; charset=ISO-8859-1"}, "Pay €5".encode("cp1252")))
     write(".", {"saved.html": "<meta charset=Shift_JIS>①髙橋".encode("cp932")})
