@@ -35,6 +35,11 @@ def parse(model: NamedModel) -> type[Provider]:
     return found
 
 
+def unknown_providers(models: list[NamedModel]) -> list[str]:
+    names = (str(model).partition(":")[0] for model in models)
+    return [unknown("provider", name, _PROVIDERS) for name in names if name not in _PROVIDERS]
+
+
 def unconnected(model: NamedModel) -> Provider:
     return parse(model)(ModelSpec.of(model))
 

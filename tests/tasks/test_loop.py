@@ -194,6 +194,13 @@ def test_a_cut_off_says_whether_a_higher_limit_would_help(serve, solve, tokens, 
     assert cause in solve(check=SHORT, max_output_tokens=100, max_attempts=1).detail
 
 
+def test_each_model_may_be_cut_off_once_before_that_is_a_repeat(serve, solve):
+    cut_off = Reply("He", stop_reason="max_tokens", output_tokens=100)
+    serve([cut_off] * 3)
+    result = solve(check=SHORT, model=["openai:a", "openai:b"], max_output_tokens=100, max_attempts=5, reflect="inline")
+    assert (result.reason, result.attempts) == ("repeated_error", 3)
+
+
 def test_a_prompt_that_is_too_long_goes_to_the_next_model(serve, solve):
     server = serve([Error(400, "the request exceeds the available context size"), "Hi"])
     result = solve(check=SHORT, model=["openai:small", "openai:large"])

@@ -199,7 +199,9 @@ def test_a_job_that_stays_takes_up_a_change_to_its_fields(serve, ready_client):
     assert (handle.wait(60).status, server.calls[-1].model) == ("passed", "another")
 
 
-@pytest.mark.parametrize("newer", [{"telepathy": True}, {"check": [SHORT | {"telepathy": True}]}])
+@pytest.mark.parametrize(
+    "newer", [{"telepathy": True}, {"check": [SHORT | {"telepathy": True}]}, {"model": ["telepathy:one"]}]
+)
 def test_a_job_with_a_newer_field_is_left_untouched_to_others_and_that_is_said_once(serve, ready_client, caplog, newer):
     server = serve(second_time_lucky, reflection=(gate := Gate("Too long.")))
     client = ready_client()
