@@ -7,7 +7,7 @@ from decimal import Decimal
 from functools import partial
 from typing import NamedTuple
 
-from redraft.models import billing, prices
+from redraft.models import charges, prices
 from redraft.models.base import Provider, Request
 from redraft.schemas.errors import Blocked, OverBudget, RetryLater
 from redraft.schemas.text import dollars
@@ -75,8 +75,8 @@ class Caps:
     def _priced(self, reply_tokens: int) -> Decimal | None:
         # A job that its own cap stops has ended, and must not for what another job was answered by.
         name = self.model.reserved_as if self.job_cap is None else self.model.spec.name
-        input_tokens = billing.most_input_tokens(self.request.prompt)
-        worst = billing.worst_case(name, input_tokens, reply_tokens, self.settings.prices)
+        input_tokens = charges.most_input_tokens(self.request.prompt)
+        worst = charges.worst_case(name, input_tokens, reply_tokens, self.settings.prices)
         return worst and worst * self.price_factor
 
 

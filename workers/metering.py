@@ -7,7 +7,7 @@ from decimal import Decimal
 from socket import gethostname
 from typing import NoReturn
 
-from redraft.models import billing, prices
+from redraft.models import charges, prices
 from redraft.models.base import Model, ModelReply, Provider, Request, TooLong
 from redraft.models.providers import ConnectedModels
 from redraft.schemas.deadline import Deadline
@@ -25,7 +25,7 @@ from redraft.tasks.model_call import CALL_SECONDS
 from redraft.tasks.service_calls import ServiceCalls
 from redraft.workers.caps import Allowance, CapReserved, Caps
 from redraft.workers.deferral import Deferral
-from redraft.workers.pacing import Pace
+from redraft.workers.pace import Pace
 
 # The wait before a cap is taken as met. A restarted job's call counts at its worst until its worker has hung up.
 _SETTLE_SECONDS = 1
@@ -158,7 +158,7 @@ class _MeteredModel:
             own = self._meter.settings.prices
             if reply.served_by:
                 self._model.reserved_as = prices.dearer(self._name, reply.served_by, own)
-            billing.charge(self._name, request, reply, own)
+            charges.charge(self._name, request, reply, own)
 
     def _require_whole(self, reply: ModelReply) -> None:
         if reply.stop is None or reply.aborted:
@@ -199,11 +199,11 @@ class _MeteredModel:
         try:
             self._model.batch_api().take(json.loads(call.content), reply)
         finally:
-            reply.price_factor *= billing.BATCH_FACTOR
-            billing.charge(self._name, replace(request, max_tokens=call.max_tokens), reply, self._meter.settings.prices)
+            reply.price_factor *= charges.BATCH_FACTOR
+            charges.charge(self._name, replace(request, max_tokens=call.max_tokens), reply, self._meter.settings.prices)
         self._require_whole(reply)
 
     def _defer(self, request: Request) -> NoReturn:
-        caps = self._caps(request, self._model.surcharge * billing.BATCH_FACTOR)
+        caps = self._caps(request, self._model.surcharge * charges.BATCH_FACTOR)
         allow = caps.allow if self._is_capped else lambda *_: caps.unlimited()
         self._deferral.defer(request, allow, is_capped=self._is_capped)

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from decimal import Decimal
 from typing import Any
 
-from redraft.models import billing, prices
+from redraft.models import charges, prices
 from redraft.models.base import BatchApi, BatchRefused, BatchTooLarge, ModelReply, Provider
 from redraft.models.providers import ConnectedModels, unconnected
 from redraft.schemas.errors import Abandoned, Blocked, Permanent, RedraftError, Throttled, Transient
@@ -128,7 +128,7 @@ class WavePoller:
         with suppress(RedraftError):
             api.take(result, reply)
         cost = prices.cost(provider.spec.name, reply.usage, self._settings.prices) if reply.billed else None
-        return (cost or Decimal(0)) * reply.price_factor * billing.BATCH_FACTOR
+        return (cost or Decimal(0)) * reply.price_factor * charges.BATCH_FACTOR
 
     def _after(self, wave: AnyRow, error: RedraftError) -> None:
         failing_since = wave.failing_since or wave.now

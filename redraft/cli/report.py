@@ -8,7 +8,7 @@ from rich.table import Table
 from redraft.cli import terminal
 from redraft.cli.report_tables import render
 from redraft.cli.stored_jobs import open_database
-from redraft.formats.overwriting import require_not_input
+from redraft.formats.output_files import require_not_input
 from redraft.report.builder import build
 from redraft.report.figures import ReportFigures
 from redraft.schemas import exact_json

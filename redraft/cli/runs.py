@@ -12,7 +12,7 @@ from redraft.cli.progress import follow
 from redraft.cli.stored_jobs import find_target, require_database
 from redraft.cli.summary import conclude, request_lines, summing_up
 from redraft.formats.export import require_writable
-from redraft.formats.overwriting import require_not_input
+from redraft.formats.output_files import require_not_input
 from redraft.jobs.submission import Submitter, read_cap
 from redraft.models import providers
 from redraft.schemas.errors import SetupError

@@ -12,7 +12,7 @@ from redraft.cli.summary import conclude, missing_worker, unknown_cost
 from redraft.cli.terminal import plain
 from redraft.cli.trace import render
 from redraft.formats.export import require_writable
-from redraft.formats.overwriting import require_not_input
+from redraft.formats.output_files import require_not_input
 from redraft.jobs import relocation
 from redraft.schemas import exact_json
 from redraft.schemas.errors import InputError, RedraftError, SetupError

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from redraft.formats.overwriting import is_our_workbook
+from redraft.formats.output_files import is_our_workbook
 from redraft.formats.result_lines import Lines, items_of
 from redraft.formats.review_sheet import has_reviews
 from redraft.formats.workbook import write_workbook

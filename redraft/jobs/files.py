@@ -13,7 +13,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from redraft.formats.overwriting import require_not_input
+from redraft.formats.output_files import require_not_input
 from redraft.formats.readers import JSON_LINES, TABLES, read_records
 from redraft.formats.records import Record, column_key
 from redraft.formats.spool import Spool

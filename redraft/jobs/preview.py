@@ -9,7 +9,7 @@ from redraft.agents import tools
 from redraft.checks import registry
 from redraft.formats.pages import Document
 from redraft.jobs.files import JobFile
-from redraft.models import billing, prices, providers
+from redraft.models import charges, prices, providers
 from redraft.models.base import Model
 from redraft.schemas.deadline import Deadline
 from redraft.schemas.errors import Permanent
@@ -156,7 +156,7 @@ def _cost_range(job: Job, prompt: Prompt, settings: Settings) -> tuple[list[Deci
         for at, model in enumerate(models):
             provider, usd = providers.unconnected(model), prices.cost(str(model), usage, settings.prices)
             waits = provider.has_batch_api and (job.batch_api is True or (job.batch_api and are_first and not at))
-            found.append(usd and usd * share * provider.surcharge * (billing.BATCH_FACTOR if waits else 1))
+            found.append(usd and usd * share * provider.surcharge * (charges.BATCH_FACTOR if waits else 1))
         return found
 
     checks = [options for options in map(registry.built_in_options, job.check) if options.has_judge]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
-from redraft.models import billing, providers
+from redraft.models import charges, providers
 from redraft.models.base import ModelReply, Provider, Request
 from redraft.models.prices import total
 from redraft.models.thinking import without_thinking
@@ -61,7 +61,7 @@ class ModelProbe:
             # The server has said how it wants to be asked.
             return self.ask(user, max_tokens, **prompt)
         finally:
-            billing.charge(self.model.spec.name, request, reply, self.prices)
+            charges.charge(self.model.spec.name, request, reply, self.prices)
         reply.text = without_thinking(storable(reply.text), user, is_text=False)
         return reply
 

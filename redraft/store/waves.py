@@ -147,8 +147,8 @@ def gather(db: Database, group: str, max_calls: Callable[[str], int]) -> None:
     for model in dict.fromkeys(one.model for one in groups):
         line = [one for one in groups if one.model == model]
         # The first that must wait holds up the rest, or a turn that ends just then would go to one of them.
-        while line and (room := max_calls(model)):
-            if not (_make_wave(db, line[0], room) and line[0].is_due):
+        while line and (most := max_calls(model)):
+            if not (_make_wave(db, line[0], most) and line[0].is_due):
                 del line[0]
 
 

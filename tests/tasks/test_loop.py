@@ -149,7 +149,7 @@ def test_a_repeat_can_restart_with_a_fresh_draft(serve, solve):
     assert server.calls[-1].prompt == server.calls[0].prompt
 
 
-def test_the_ladder_climbs_a_rung_an_attempt_and_stays_on_the_last(serve, solve):
+def test_the_ladder_climbs_a_model_an_attempt_and_stays_on_the_last(serve, solve):
     server = serve(["a" * 6, "a" * 7, "ok"])
     solve(check=SHORT, model=["anthropic:scripted-small", "openai:scripted-large"], reflect="inline")
     assert [call.model for call in server.calls] == ["scripted-small", "scripted-large", "scripted-large"]

@@ -158,7 +158,7 @@ def test_no_call_is_made_from_a_reply_that_was_cut_off_or_broke_off(serve, solve
     assert made() == ["add 10 0"]
 
 
-def test_a_failed_answer_is_repaired_with_what_was_seen_and_by_the_next_rung(serve, solve):
+def test_a_failed_answer_is_repaired_with_what_was_seen_and_by_the_next_model(serve, solve):
     thinks = Reply(thinking="Hm.", tools=[ToolUse("add", {"a": 1000, "b": 234})])
     server = serve([thinks, "It is 1234.", thinks, "1234"])
     result = solve(tools="add", check=SHORT, model=["openai:scripted", "anthropic:scripted"])
