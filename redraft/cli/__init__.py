@@ -102,13 +102,19 @@ def _collect_seldom() -> None:
     """What imports make stays. By default it is searched for garbage again and again."""
     gc.set_threshold(50_000, 50)
     gc.disable()
-    timer = threading.Timer(_START_UP_SECONDS, gc.enable)
+    timer = threading.Timer(_START_UP_SECONDS, _start_collecting)
     timer.daemon = True
     timer.start()
-    atexit.register(_skip_last_collection)
+    atexit.register(_skip_last_collection, timer)
 
 
-def _skip_last_collection() -> None:
+def _start_collecting() -> None:
+    """Only among what is made from now on, or every thread would stand still while the SDK is searched."""
+    gc.freeze()
+    gc.enable()
+
+
+def _skip_last_collection(start_up: threading.Timer) -> None:
     """It is a fifth of a short run. Only users' code may need it, to flush a file that was left open."""
-    if not imports.was_used.is_set():
-        gc.freeze()
+    start_up.cancel()
+    (gc.unfreeze if imports.was_used.is_set() else gc.freeze)()

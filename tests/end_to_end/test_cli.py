@@ -183,10 +183,11 @@ def test_a_checks_file_may_have_any_name_and_hides_no_library(serve, file):
     assert [result["status"] for result in json_lines(ran.stdout)] == ["passed"], ran.stderr
 
 
-def test_a_file_that_a_check_left_open_is_flushed_at_exit(serve):
+@pytest.mark.parametrize("meanwhile", ["", "import gc, time\nwhile not gc.get_freeze_count():\n    time.sleep(0.1)\n"])
+def test_a_file_that_a_check_left_open_is_flushed_at_exit(serve, meanwhile):
     serve(["Hi"])
     code = "import redraft\nlog = open('log', 'w')\n@redraft.check\ndef logged(answer):\n    log.write(answer)\n"
-    write(".", {"my_checks.py": code})
+    write(".", {"my_checks.py": code + meanwhile})
     write_jobs({"task": "Greet.", "check": {"type": "logged"}, "imports": ["my_checks.py"]})
     # In a new interpreter, since a fork skips Python's own exit.
     ran = redraft("run", "jobs.jsonl", *QUICK, env=os.environ)
