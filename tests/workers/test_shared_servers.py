@@ -113,6 +113,14 @@ def test_flower_is_not_told_a_sockets_password():
     assert "hunter2" not in info
 
 
+def test_no_message_is_acknowledged(serve, broker, start_worker, exits):
+    serve(["Hi"])
+    start_worker(concurrency=1)
+    assert passes()
+    commands = exits.enter_context(broker.connect()).info("commandstats")
+    assert ("cmdstat_lpush" in commands, "cmdstat_hdel" in commands) == (True, False)
+
+
 def test_a_neighbours_messages_and_remote_commands_are_left_to_it(serve, broker, start_worker, exits):
     serve(["Hi"])
     theirs, redis = exits.enter_context(Celery(broker=broker.url, set_as_current=False)), broker.connect()

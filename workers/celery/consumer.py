@@ -40,8 +40,11 @@ class _TakeWhenFree(bootsteps.StartStopStep):
 
     def start(self, consumer: Any) -> None:
         consumer.task_consumer.no_ack = True
+        qos = consumer.task_consumer.channel.qos
+        # Celery acknowledges all the same. That costs a trip to Redis, and kombu would keep each tag for ever.
+        qos.ack = noop
         if consumer.hub:
-            consumer.task_consumer.channel.qos.can_consume = consumer.pool.has_free_place
+            qos.can_consume = consumer.pool.has_free_place
             consumer.pool.on_free_place = partial(consumer.hub.call_soon, lambda: None)
 
 
