@@ -2,7 +2,7 @@
 
 Each case is one process on an empty SQLite database. The first three submit rows that share a 5 MB source, and run
 none. The others run jobs against a scripted server, each through a failed attempt, a reflection and a fix. In the
-last, rows share a 22 KB schema.
+last two, rows share a 22 KB schema, and go through a batch API.
 """
 
 import argparse
@@ -70,6 +70,8 @@ def main(rows, against):
         for jobs, source_bytes in ((1, 50), (1, 200_000), (rows, 200_000)):
             report("run and repair", jobs, source_bytes, [*REDRAFT, "run", "jobs.jsonl"], against, on_fleet=False)
         report("run with a schema", rows, 0, [*REDRAFT, "run", "extraction.json"], against, on_fleet=False)
+        in_waves = [*REDRAFT, "run", "jobs.jsonl", "--batch-api"]
+        report("run in waves", rows, 200_000, in_waves, against, on_fleet=False)
 
 
 if __name__ == "__main__":
