@@ -2,7 +2,7 @@
 
 Each case is one process on an empty SQLite database. The first three submit rows that share a 5 MB source, and run
 none. The others run jobs against a scripted server, each through a failed attempt, a reflection and a fix. In the
-last two, rows share a 22 KB schema, and go through a batch API.
+last but one, rows share a 22 KB schema. In the last, they go through a batch API, and pass at once.
 """
 
 import argparse
@@ -64,7 +64,7 @@ def main(rows, against):
     def reply(call):
         # A child's peak starts from this process's, so this one keeps no prompts.
         server.calls.clear()
-        return "{}" if call.attempt > 1 else "Far too long"
+        return "{}" if call.attempt > 1 or not call.stage else "Far too long"
 
     with ScriptedServer(reply) as server:
         for jobs, source_bytes in ((1, 50), (1, 200_000), (rows, 200_000)):
