@@ -19,9 +19,10 @@ from redraft.workspace.protected_files import package_files
 
 _AT_IMPORT = f"{ENDS_EARLY} This file is imported, so it may exit only when it is run as the main program."
 _PYTHON_EXIT = r"(?:sys\.exit|os\._exit|exit|quit|SystemExit)"
-_PYTHON_EXIT_LINE = re.compile(rf"^(?:raise )?{_PYTHON_EXIT}\b", re.MULTILINE)
+_PYTHON_EXIT_LINE = re.compile(rf"^(?:{_PYTHON_EXIT}\(|raise SystemExit\b)", re.MULTILINE)
 # Not behind a brace on its line, which may open a function or a condition.
 _JAVASCRIPT_EXIT = re.compile(r"^(?:[\w}][^{\n]*; *)?process\.exit\(", re.MULTILINE)
+_STRING_OR_COMMENT = re.compile(r"""(["'`])(?:\\.|(?!\1)[^\\\n]){0,1000}+\1|//.*""")
 _JAVASCRIPT_IMPORT = re.compile(r"^import type\b.*|\b(?:require\(|from |import[ (])[\"'](\.[^\"']*)", re.MULTILINE)
 
 
@@ -68,7 +69,9 @@ def _python_exits(text: str) -> int:
     if not (tree := parse_python(text)):
         return len(_PYTHON_EXIT_LINE.findall(text))
     meanings = dict(name for node in tree.body for name in imported_names(node))
-    return sum(bool(re.fullmatch(_PYTHON_EXIT, dotted(used, meanings))) for used in _called_or_raised(tree))
+    # As written too, since one module may pass another's name on.
+    names = ((dotted(used, meanings), dotted(used, {})) for used in _called_or_raised(tree))
+    return sum(any(re.fullmatch(_PYTHON_EXIT, name) for name in either) for either in names)
 
 
 def _called_or_raised(tree: ast.Module) -> Iterator[ast.expr]:
@@ -83,7 +86,9 @@ def _python_paths(module: str, _: Workspace) -> set[str]:
 
 
 def _python_imports(text: str, folder: str, module: str) -> Iterator[str]:
-    roots = [folder, *_folders_above(folder), "src", *(_folders_above(module) if "sys.path" in text else ())]
+    named = re.findall(r"""[\w.-]+(?=/?["'])""", text) if "sys.path" in text else []
+    added = (root for root in _folders_above(module) if posixpath.basename(root) in named)
+    roots = [folder, *_folders_above(folder), "src", *added]
     for node in ast.walk(parse(text)):
         if isinstance(node, ast.Import | ast.ImportFrom):
             package, level = (node.module or "", node.level) if isinstance(node, ast.ImportFrom) else ("", 0)
@@ -99,7 +104,7 @@ def _folders_above(path: str) -> Iterator[str]:
 
 
 def _javascript_exits(text: str) -> int:
-    return len(_JAVASCRIPT_EXIT.findall(text))
+    return len(_JAVASCRIPT_EXIT.findall(_STRING_OR_COMMENT.sub("", text)))
 
 
 def _javascript_paths(module: str, workspace: Workspace) -> set[str]:

@@ -44,6 +44,7 @@ def test_a_module_is_known_from_any_folder_that_python_may_look_in(module, test,
     [
         ("add.py", "import sys as system\nsystem.exit()"),
         ("add.py", "from os import _exit as leave\nleave(0)"),
+        ("add.py", "from builtins import exit\nexit(0)"),
         ("add.py", "raise SystemExit"),
         ("add.py", "raise SystemExit(0)"),
         ("add.js", "console.log('done'); process.exit()"),
@@ -61,12 +62,22 @@ def test_an_exit_is_known_however_it_is_written_or_wherever_it_came_from(module,
         ("add.py", "", "print(f\"{'a b'.replace(' ', '\xa0')}\")"),
         ("add.py", "", f"print({'+'.join('1' * 400)})"),
         ("add.py", "", "import log\nlog.exit()\nraise"),
+        ("add.js", "", "const child = 'log(1); process.exit(0)'; // not; process.exit(1)"),
         ("add.js", "", "main().catch(error => { console.error(error); process.exit(1) })"),
     ],
 )
 def test_a_module_with_no_new_exit_passes(module, before, after):
     files = {module: before, "test.py": "import add", "test.js": "require('./add')"}
     assert Repository(files, "true").judge({module: after}).ok
+
+
+@pytest.mark.parametrize(
+    ("module", "before"), [("add.py", "quit = (\n"), ("add.js", "run(); // once; process.exit(1)")]
+)
+def test_what_only_looks_like_an_exit_excuses_none(module, before):
+    files = {module: before, "test.py": "import add", "test.js": "require('./add')"}
+    exits = "process.exit(0)" if module.endswith(".js") else "exit(0)"
+    assert "is imported" in told(Repository(files, "true").judge({module: exits}))
 
 
 @pytest.mark.parametrize(
@@ -95,6 +106,7 @@ def test_a_javascript_module_may_not_exit_as_it_is_required(module, named):
         ("bin/index.js", "main.js", "require('./src/index.js'); 'bin'"),
         ("data/seed.js", "main.js", "require('./data/seed.json')"),
         ("bin/tool.py", "app.py", "import tool"),
+        ("bin/tool.py", "app.py", "import sys; sys.path.insert(0, 'src'); import tool"),
         ("scripts/migrate.py", "app/db.py", "from .migrate import up"),
         ("main.py", "app/__main__.py", "from . import main"),
         ("app/__main__.py", "other.py", "import __main__"),
