@@ -46,14 +46,14 @@ class Deferral:
 
         api = self.model.batch_api()
         try:
-            waves.add(self.db, self.claim, make, is_capped=is_capped)
+            waves.add(self.db, self.claim, request.prompt, make, is_capped=is_capped)
         except CapReserved as why:
             self.hold(request, why)
         self._wait()
 
     def hold(self, request: Request, why: CapReserved) -> NoReturn:
         held = self._new_call(request)._replace(state=call_states.HELD)
-        waves.add(self.db, self.claim, lambda *_: held, is_capped=False)
+        waves.add(self.db, self.claim, request.prompt, lambda *_: held, is_capped=False)
         self._wait(str(why))
 
     def _wait(self, why: str | None = None) -> NoReturn:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from redraft.schemas import exact_json
 from redraft.schemas.errors import InputError
+from redraft.schemas.step import Prompt
 from redraft.schemas.text import digest
 
 Document = dict[str, Any]
@@ -78,10 +79,11 @@ class Packer:
         cuts: _Cuts = {("prompt", "user"): body.get("prompt", {}).get("cache_at", ())}
         return self._pack(job_id, body, long, cuts, _quotable(spec, history))
 
-    def request(self, job_id: str, request: Document, spec: Document, history: Document) -> Document:
-        """Its prompt names the blobs that its step will. A file in Base64 stays in it, or it would be kept twice."""
+    def request(self, job_id: str, request: Document, prompt: Prompt, spec: Document, history: Document) -> Document:
+        """It names the blobs that its step will. A file in Base64 stays in it, or it would be kept twice."""
         long = [value for value in _long_values(request) if " " in value.text]
-        return self._pack(job_id, request, long, {}, _quotable(spec, history)) if long else request
+        cuts = {value.path: prompt.cache_at for value in long if value.text == prompt.user}
+        return self._pack(job_id, request, long, cuts, _quotable(spec, history)) if long else request
 
     def row(self, job_id: str, values: dict[str, Any]) -> dict[str, Any]:
         """Values for a job's row, with its history packed, and its spec if that is among them."""

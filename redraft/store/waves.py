@@ -17,6 +17,7 @@ from sqlalchemy import ColumnElement, Connection, and_, bindparam, delete, exist
 
 from redraft.schemas.errors import Abandoned
 from redraft.schemas.result import UNFINISHED, Reason, Status
+from redraft.schemas.step import Prompt
 from redraft.schemas.tables import batches, calls, jobs, reservations, waves
 from redraft.schemas.text import plural
 from redraft.store import admission, blobs, budgets, families, states
@@ -84,7 +85,9 @@ def count_past(db: Database, batch_id: int, position: int) -> int:
         return connection.execute(sent).scalar_one()
 
 
-def add(db: Database, claim: Claim, make: Callable[[Ledger, Ledger], NewCall], *, is_capped: bool) -> None:
+def add(
+    db: Database, claim: Claim, prompt: Prompt, make: Callable[[Ledger, Ledger], NewCall], *, is_capped: bool
+) -> None:
     """Put in the place of a job's call the one that `make` gives, when it is shown the job's ledger and the batch's."""
     job_id, batch_id = claim.job_id, claim.batch_id
     with db.write() as connection, blobs.packing(db, connection) as pack:
@@ -92,7 +95,7 @@ def add(db: Database, claim: Claim, make: Callable[[Ledger, Ledger], NewCall], *
         _disown(connection, calls.c.job_id == job_id)
         row = make(*ledgers)._asdict()
         request = row.pop("request") or {}
-        packed = pack.request(job_id, request, claim.spec, claim.history)
+        packed = pack.request(job_id, request, prompt, claim.spec, claim.history)
         row |= {"job_id": job_id, "root_id": root_id, "batch_id": batch_id, "step": claim.step}
         row |= {"size": len(json.dumps(request)), "content": json.dumps(packed).encode()}
         connection.execute(insert(calls).values(id=uuid.uuid4().hex, is_wanted=True, created_at=NOW), row)

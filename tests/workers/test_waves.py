@@ -390,6 +390,21 @@ def test_requests_share_their_source_and_arrive_whole(serve, either_database, db
     assert sorted(number_of(call) for call in server.calls if BOOK in call.prompt) == [*range(6)]
 
 
+@pytest.mark.parametrize("model", MODELS)
+def test_a_request_leaves_no_blob_that_a_call_made_at_once_would_not(serve, db, model):
+    def digests_after(batch_api):
+        with Client() as client:
+            fields = jobs(
+                4, model=model, batch_api=batch_api, sources={f"s{n}": {"text": f"Page {n}. " * 200} for n in range(5)}
+            )
+            assert {result.status for result in client.map([Job(**one) for one in fields])} == {"passed"}
+        with db.read() as connection:
+            return set(connection.scalars(select(tables.blobs.c.digest)))
+
+    serve(lambda _: "Hi")
+    assert digests_after(batch_api=False) == digests_after(batch_api=True)
+
+
 def test_a_picture_that_was_sent_is_not_kept_twice(serve, db):
     server = serve(lambda _: "Hi")
     Path("scan.png").write_bytes(picture := documents.picture([["Invoice 4711", "Total 12.50"]] * 5))
