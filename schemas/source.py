@@ -1,6 +1,5 @@
 """What a job gives its model to read."""
 
-import codecs
 import os
 import re
 from operator import not_
@@ -72,7 +71,7 @@ class Source(Form):
             raise ValueError("only a file has an encoding")
         if self.encoding and self.url:
             try:
-                codecs.lookup(self.encoding)
+                "a".encode(self.encoding)
             except LookupError:
                 raise ValueError(f"unknown encoding {self.encoding!r}") from None
         if self.pages and self.text is not None:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
@@ -20,8 +21,9 @@ MAX_LINE_CHARS = 10_000_000
 _UTF_8 = ("ascii", "utf-8", "utf-8-sig")
 # One code page only: offered cp1250 or cp1251 too, the detector reads "£12.50" as "Ł12.50" and "Café" as "Cafй".
 _CANDIDATES = (*_UTF_8, "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-# Below it, chardet reads "Pay €5" as Hebrew. A sentence in another script is well above it.
+# With neither this nor a word in another script to go by, chardet reads "Pay €5" as Hebrew.
 _MIN_CONFIDENCE = 0.1
+_OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{3}")
 _REMEDY = "save it as UTF-8, or state its encoding, as `encoding: cp1251` (for a job file, --encoding cp1251)"
 
 
@@ -69,7 +71,8 @@ def decode(name: str, content: bytes, encoding: str | None = None) -> str:
         import chardet
 
         found = chardet.detect(content, max_bytes=2**21, compat_names=False)
-        guess = (found["confidence"] > _MIN_CONFIDENCE and found["encoding"]) or "cp1252"
+        is_likely = found["confidence"] > _MIN_CONFIDENCE or _OTHER_SCRIPT.search(content)
+        guess = (found["encoding"] or "utf-8") if is_likely else "cp1252"
         _mention(name, guess, text := content.decode(guess, "replace"))
     return text.removeprefix("\ufeff").replace("\r\n", "\n")
 

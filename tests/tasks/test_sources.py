@@ -74,6 +74,19 @@ def test_a_few_signs_are_not_taken_for_another_script(serve, solve, site, caplog
     assert (server.calls[0].prompt.count(text), "page was read as cp1252" in caplog.text) == (2, True)
 
 
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (("2026-01-04;7462.5;INV-199\n" * 200 + "Итого по счёту за январь").encode("cp1251"), "по счёту за январь"),
+        ("\x1b[32m✓\x1b[0m тест\n".encode() * 20 + b"\xff", "тест"),
+    ],
+)
+def test_words_in_another_script_are_read_among_much_else(serve, solve, site, content, words):
+    server = serve(["9"])
+    solve(check=SHORT, sources={"page": site((200, {"content-type": "text/plain"}, content)).url})
+    assert words in server.calls[0].prompt
+
+
 def test_a_stated_encoding_counts_before_the_servers(serve, solve, site):
     pages = site((200, {"content-type": "text/plain; charset=ISO-8859-1"}, "Чай".encode("cp1251")))
     server = serve(["9"])
@@ -86,7 +99,7 @@ def test_a_stated_encoding_counts_before_the_servers(serve, solve, site):
     [
         ({"content": b"Caf\xe9", "encoding": "utf-8"}, "not readable as text"),
         ({"content": b"Caf\xe9", "encoding": "cp12500"}, "unknown encoding 'cp12500'"),
-        ({"url": "http://127.0.0.1:1/", "encoding": "cp12500"}, "unknown encoding 'cp12500'"),
+        ({"url": "http://127.0.0.1:1/", "encoding": "hex"}, "unknown encoding 'hex'"),
     ],
 )
 def test_a_stated_encoding_that_cannot_be_right_is_refused(serve, solve, source, cause):
