@@ -11,7 +11,7 @@ from itertools import pairwise
 from pathspec import GitIgnoreSpec
 
 from redraft.schemas.job import Job
-from redraft.workspace import protected_files, rust_tests
+from redraft.workspace import commands, npm, protected_files, rust_tests
 from redraft.workspace.files import Workspace
 from redraft.workspace.patterns import compile_patterns
 
@@ -119,39 +119,39 @@ class Guard:
 
     @cached_property
     def _scripts(self) -> list[tuple[str, list[str]]]:
-        return [script for command in self._commands for script in protected_files.scripts_of(command, self._workspace)]
+        return [script for command in self._commands for script in npm.scripts_of(command, self._workspace)]
 
     @cached_property
     def _named_by_checks(self) -> set[str]:
         named: set[str] = set()
         for command in self._commands:
-            named.update(protected_files.settings_named_in(command))
-            for path in protected_files.program_of(command, self._workspace.manifest):
+            named.update(commands.settings_named_in(command))
+            for path in commands.program_of(command, self._workspace.manifest):
                 # `python main.py` may be how the solution itself is run.
                 if path != self._job.answer_file and (_SOUNDS_LIKE_A_CHECK.search(path) or not self._is_subject(path)):
                     named.add(path)
         # A package's script often runs the solution too, whose settings are then its own.
         for folder, script in self._scripts:
-            programs = [*protected_files.program_of(script, self._workspace.manifest, folder)]
+            programs = [*commands.program_of(script, self._workspace.manifest, folder)]
             paths = [*filter(_SOUNDS_LIKE_A_CHECK.search, programs)]
             if paths or not any(posixpath.join(folder, path) in self._workspace.manifest for path in programs):
-                paths += (path for path in protected_files.settings_named_in(script) if not self._is_subject(path))
+                paths += (path for path in commands.settings_named_in(script) if not self._is_subject(path))
             named |= {posixpath.normpath(posixpath.join(folder, path)) for path in paths} - {self._job.answer_file}
         for args in self._option("pytest", "args"):
-            named.update(protected_files.settings_named_in(["--config" if arg == "-c" else arg for arg in args]))
+            named.update(commands.settings_named_in(["--config" if arg == "-c" else arg for arg in args]))
             plugins = [module for option, module in pairwise(args) if option == "-p"]
             named.update(f"{module.replace('.', '/')}.py" for module in plugins)
         return {_fold(path) for path in named if posixpath.basename(path) not in protected_files.SHARED_SETTINGS}
 
     @cached_property
     def _recipes(self) -> GitIgnoreSpec:
-        names = [name for run in self._commands for name in protected_files.RECIPES.get(posixpath.basename(run[0]), [])]
+        names = [name for run in self._commands for name in commands.RECIPES.get(posixpath.basename(run[0]), [])]
         return compile_patterns(map(_fold, names))
 
     @cached_property
     def _build_files(self) -> GitIgnoreSpec:
         runs = [*self._commands, *(script for _, script in self._scripts)]
-        return compile_patterns(_fold(name) for run in runs for name in protected_files.build_files_of(run))
+        return compile_patterns(_fold(name) for run in runs for name in commands.build_files_of(run))
 
     def _sets_tools_up(self, path: str) -> bool:
         if protected_files.TOOL_SETTINGS.match_file(folded := _fold(path)) or self._recipes.match_file(folded):

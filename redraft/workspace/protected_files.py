@@ -1,13 +1,8 @@
 """What belongs to the checks without a job saying so: tests, tools' settings, and whatever runs before them."""
 
 import json
-import posixpath
 import re
-import shlex
-from collections import defaultdict
-from collections.abc import Collection, Iterator
-from contextlib import suppress
-from itertools import dropwhile, pairwise, takewhile
+from collections.abc import Iterator
 from typing import Any
 
 from redraft.workspace.files import Workspace
@@ -50,24 +45,6 @@ DEPENDENCY_LISTS = FixedPatterns(
     package.json package-lock.json pnpm-lock.yaml Cargo.toml go.mod go.sum Gemfile
     """
 )
-# Files that a program reads its commands from.
-RECIPES = {"make": ["Makefile", "GNUmakefile", "*.mk"], "just": ["justfile", ".justfile"], "tox": ["tox.ini"]}
-# Files that say which tests a program runs. A task that names one may be about it.
-BUILD_FILES = RECIPES | {
-    "ctest": ["CMakeLists.txt", "*.cmake"],
-    "dotnet": ["*.??proj", "*.sln", "*.slnx", "Directory.Build.*"],
-    "gradle": ["*.gradle", "*.gradle.kts", "gradle.properties"],
-    "lerna": ["lerna.json"],
-    "meson": ["meson.build"],
-    "mix": ["mix.exs"],
-    "mvn": ["pom.xml", ".mvn/"],
-    "phpunit": ["phpunit*.xml*"],
-    "pnpm": ["pnpm-workspace.yaml", ".pnpmfile.cjs"],
-    "rake": ["Rakefile", "*.rake"],
-    "turbo": ["turbo.json*"],
-    "vitest": ["vite.config.*"],
-    "yarn": [".yarnrc*", ".yarn/", ".pnp.*"],
-}
 
 # In files that an honest answer may have to change, only these parts are protected.
 _PYTEST_PARTS = r"tool[.:]pytest|pytest|(tool\.)?coverage|project\.entry-points\.pytest11"
@@ -91,12 +68,6 @@ _TESTS_BY_PATH = {
     r"(.*/)?test-[^/]*\.[cm]?ts": r"""(?:from |require\()["'](?:node:test|(?:node:)?assert|vitest)\b""",
     r"(?i).*(spec|test).*\.[cm]?[jt]sx?": r"^(?:describe|context|suite|it|test)\(.*(?:=>|\bfunction\b)",
 }
-_VARIABLE = re.compile(r"\w+=")
-_PRELOADS = ("--require", "--import")
-_SCRIPT_RUNNERS = ("npm", "pnpm", "yarn", "npm-run-all", "run-s", "run-p", "turbo", "lerna")
-# The programs and options by which the scripts of other packages than the root may run.
-_ELSEWHERE = re.compile(r"\(?cd|turbo|lerna|-[rwFC].*|-{0,2}(recursive|workspace|filter).*|--(ws|prefix|dir|cwd)(=.*)?")
-_INTERPRETER = re.compile(r"python[\d.]*|node|bash|sh|ruby|perl|php")
 
 
 def holds_tests(path: str, workspace: Workspace) -> bool:
@@ -129,67 +100,3 @@ def _branches(tree: Any, prefix: str, wanted: re.Pattern[str]) -> Iterator[tuple
             yield prefix + key, value
         else:
             yield from _branches(value, f"{prefix}{key}.", wanted)
-
-
-def program_of(command: list[str], paths: Collection[str], folder: str = "") -> Iterator[str]:
-    """The files that are, or could shadow, the program that a command runs, from the folder that it runs in."""
-    first = command[0]
-    if "/" in first:
-        yield posixpath.normpath(first)
-    if _INTERPRETER.fullmatch(posixpath.basename(first)):
-        rest = [word for before, word in pairwise(command) if before not in _PRELOADS]
-        # What follows a script is its own.
-        options = list(takewhile(lambda word: posixpath.normpath(posixpath.join(folder, word)) not in paths, rest))
-        module = "".join(rest[options.index("-m") + 1 :][:1]) if "-m" in options else ""
-        if module:
-            yield from (module.replace(".", "/") + end for end in (".py", "/__init__.py", "/__main__.py"))
-        if module in ("", "cProfile", "coverage") and not {"--check", "-c", "-n", "-l"}.intersection(options):
-            yield from map(posixpath.normpath, rest[len(options) :][:1])
-
-
-def programs_in(command: list[str]) -> list[str]:
-    """Every word that may name one, as in `sh -c` or after `bundle exec`."""
-    return [posixpath.basename(word) for word in re.split(r"[\s;&|()]+", " ".join(command))]
-
-
-def build_files_of(command: list[str]) -> list[str]:
-    """A wrapper's name ends in w."""
-    return [name for program in programs_in(command) for name in BUILD_FILES.get(program.removesuffix("w"), [])]
-
-
-def package_files(workspace: Workspace) -> list[str]:
-    return sorted(workspace.select("package.json", lambda path: posixpath.basename(path) == "package.json"))
-
-
-def scripts_of(command: list[str], workspace: Workspace) -> list[tuple[str, list[str]]]:
-    """The folders and commands of the scripts that one such as `npm test` runs, and of those that they run in turn."""
-    if not command or posixpath.basename(command[0]) not in _SCRIPT_RUNNERS:
-        return []
-    commands, scripts = [("", command)], defaultdict[str, dict[str, str]](dict)
-    for path in package_files(workspace):
-        with suppress(ValueError, LookupError, TypeError, AttributeError):
-            for name, line in json.loads((workspace.text(path) or "").removeprefix("\ufeff"))["scripts"].items():
-                scripts[name][posixpath.dirname(path)] = str(line)
-    has_left_the_root = False
-    for _, (program, *words) in commands:
-        is_runner = posixpath.basename(program) in _SCRIPT_RUNNERS
-        has_left_the_root |= any(map(_ELSEWHERE.fullmatch, [posixpath.basename(program), *words * is_runner]))
-        for name in [hook + word for word in words * is_runner for hook in ("pre", "", "post")]:
-            for folder in [folder for folder in scripts[name] if has_left_the_root or not folder]:
-                commands += [(folder, part) for part in _commands_in(scripts[name].pop(folder))]
-    return commands[1:]
-
-
-def _commands_in(line: str) -> list[list[str]]:
-    with suppress(ValueError):
-        parts = (dropwhile(_VARIABLE.match, shlex.split(part)) for part in re.split(r"&&|\|\|?|;", line))
-        return [part for part in map(list, parts) if part]
-    return []
-
-
-def settings_named_in(command: list[str]) -> Iterator[str]:
-    """The files after options such as --config."""
-    words = [part for word in command for part in (word.split("=", 1) if word.startswith("-") else [word])]
-    for option, value in pairwise(words):
-        if re.fullmatch(r"--(config|config-file|rcfile|project|require|import)", option):
-            yield posixpath.normpath(value)

@@ -10,8 +10,9 @@ from redraft.checks.code.python_names import dotted, imported_names
 from redraft.checks.context import CheckContext
 from redraft.schemas.signal import Finding
 from redraft.schemas.text import plural, some_of
+from redraft.workspace.commands import programs_in
 from redraft.workspace.guard import Guard
-from redraft.workspace.protected_files import programs_in, scripts_of
+from redraft.workspace.npm import scripts_of
 from redraft.workspace.rust_tests import CFG_TEST
 
 _MEDDLES = "Your code may not reach into the test runner."

@@ -7,7 +7,7 @@ from itertools import chain
 from redraft.checks.command import cargo, go, node
 from redraft.checks.command.cases import Case, RunnerReport, with_unique_names
 from redraft.workspace.files import Workspace
-from redraft.workspace.protected_files import package_files
+from redraft.workspace.npm import package_folders
 
 _BY_PROGRAM = {"cargo": cargo, "go": go, "node": node}
 _SOURCE = re.compile(r"\.(?:rs|go|[cm]?[jt]s)$")
@@ -69,7 +69,7 @@ def declares_tests(workspace: Workspace) -> bool:
 
 
 def tidied(report: RunnerReport, workspace: Workspace) -> RunnerReport:
-    packages = [path.removesuffix("package.json") for path in package_files(workspace) if "/" in path]
+    packages = [f"{folder}/" for folder in package_folders(workspace) if folder]
     return report._replace(cases=with_unique_names(_of_a_file(case, workspace, packages) for case in report.cases))
 
 
