@@ -58,6 +58,13 @@ class Attempt(BaseModel):
         return next((verdict for verdict in self.verdicts if not verdict.ok and not verdict.advisory), None)
 
     @property
+    def fingerprint(self) -> tuple[str, str | None] | None:
+        """That one model's reply was cut off or unreadable says nothing of the next model."""
+        if not (failure := self.failure):
+            return None
+        return failure.fingerprint, self.model if failure.check == "reply" else None
+
+    @property
     def passed(self) -> bool:
         return self.checked and not self.failure
 
@@ -290,7 +297,7 @@ class History(BaseModel):
         """Whether the last attempt failed just as an earlier one had, with no other model to come."""
         if not self.attempts:
             return False
-        *earlier, last = (attempt.failure and attempt.failure.fingerprint for attempt in self.attempts)
+        *earlier, last = (attempt.fingerprint for attempt in self.attempts)
         places = (max(made, self.retries.first_model) for made in range(len(self.attempts) - 1, job.max_attempts))
         models = list(dict.fromkeys(map(job.model_for, places)))
         return last in earlier and list(map(str, models)) == [self.attempts[-1].model]

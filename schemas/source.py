@@ -68,7 +68,7 @@ class Source(Form):
         if [self.text, self.file, self.url, self.content, self.blob, self.problem].count(None) != 5:
             raise ValueError("give one of text, file and url")
         if self.encoding and not (self.file or self.url) and self.content is None:
-            raise ValueError("only a file has an encoding")
+            raise ValueError("only a file or a url has an encoding")
         if self.encoding and self.url:
             try:
                 "a".encode(self.encoding)

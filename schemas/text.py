@@ -22,6 +22,11 @@ def storable(text: str) -> str:
     return _UNSTORABLE.sub("\ufffd", text)
 
 
+def tidy(text: str) -> str:
+    """Without what Windows adds: a byte order mark, and a CR before each LF."""
+    return text.removeprefix("\ufeff").replace("\r\n", "\n")
+
+
 def shorten(text: str, limit: int) -> str:
     """Cut the middle out: the start says what was tried and the end what went wrong."""
     if len(text) <= limit:

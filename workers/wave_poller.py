@@ -88,7 +88,11 @@ class WavePoller:
             self._models.without_batch_api.add(wave.model)
             waves.dissolve(self._db, wave)
         else:
-            self._rest(wave, _MIN_POLL_SECONDS, remote_id=remote_id)
+            self._mark_sent(wave, remote_id)
+
+    def _mark_sent(self, wave: AnyRow, remote_id: str) -> None:
+        self._rest(wave, _MIN_POLL_SECONDS, remote_id=remote_id)
+        waves.drop_requests(self._db, wave)
 
     def _recover(self, wave: AnyRow, api: BatchApi) -> bool:
         """Look for the batch that an earlier try may have created. False if there is none."""
@@ -97,7 +101,7 @@ class WavePoller:
             if candidate.id in known:
                 continue
             if candidate.is_labelled or (candidate.has_ended and self._is_ours(wave, api, candidate.id)):
-                self._rest(wave, 0, remote_id=candidate.id)
+                self._mark_sent(wave, candidate.id)
                 return True
             is_unsure |= not candidate.has_ended
         if is_unsure:

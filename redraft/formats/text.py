@@ -10,7 +10,7 @@ from pathlib import Path
 
 from redraft.schemas.errors import InputError
 from redraft.schemas.exact_json import LONE_SURROGATE
-from redraft.schemas.text import one_line
+from redraft.schemas.text import one_line, tidy
 
 log = logging.getLogger("redraft")
 
@@ -55,10 +55,10 @@ def read_lines(file: Path, encoding: str | None = None, limit: int = MAX_LINE_CH
             yield line.removeprefix("\ufeff") if number == 1 else line
 
 
-def require_encoding(name: str, content: bytes, encoding: str) -> None:
-    """Refuse one that a person has stated, and that cannot be right."""
+def decode_as_stated(name: str, content: bytes, encoding: str) -> str:
+    """An encoding that a person has stated is refused if it cannot be right."""
     with _reading(name, encoding):
-        content.decode(encoding)
+        return tidy(content.decode(encoding))
 
 
 def decode(name: str, content: bytes, encoding: str | None = None) -> str:
@@ -74,7 +74,7 @@ def decode(name: str, content: bytes, encoding: str | None = None) -> str:
         is_likely = found["confidence"] > _MIN_CONFIDENCE or _OTHER_SCRIPT.search(content)
         guess = (found["encoding"] or "utf-8") if is_likely else "cp1252"
         _mention(name, guess, text := content.decode(guess, "replace"))
-    return text.removeprefix("\ufeff").replace("\r\n", "\n")
+    return tidy(text)
 
 
 @contextmanager

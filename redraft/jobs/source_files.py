@@ -70,9 +70,9 @@ def _take_content(content: bytes, options: ReadOptions) -> tuple[Source, SourceF
     is_written = (options.raw or options.encoding) and detection.is_text(options.name, head, options.encoding)
     if is_written and not options.pages:
         markup = None if options.raw else detection.markup_of(options.name, head)
-        if options.encoding:
-            text.require_encoding(options.name, content, options.encoding)
-        return Source(text=text.decode(options.name, content, options.encoding), markup=markup, raw=options.raw), None
+        name, stated = options.name, options.encoding
+        written = text.decode_as_stated(name, content, stated) if stated else text.decode(name, content)
+        return Source(text=written, markup=markup, raw=options.raw), None
     return _as_blob(content, content, options)
 
 

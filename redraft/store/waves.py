@@ -209,9 +209,12 @@ def change(db: Database, wave: AnyRow, *, due_in: float, **values: Any) -> None:
         held = update(waves).where(waves.c.id == wave.id, waves.c.token == wave.token)
         if not connection.execute(held.values(due_at=NOW + due_in, **values)).rowcount:
             raise Abandoned
-        if "remote_id" in values:
-            # A request may hold whole files, and is never sent twice.
-            connection.execute(update(calls).where(_unanswered(wave)).values(content=b""))
+
+
+def drop_requests(db: Database, wave: AnyRow) -> None:
+    """Once the provider has them. A request may hold whole files, and is never sent twice."""
+    with db.write() as connection:
+        connection.execute(update(calls).where(_unanswered(wave)).values(content=b""))
 
 
 def poll_now(db: Database, batch_id: int, *which: ColumnElement[bool]) -> None:

@@ -94,11 +94,7 @@ def finish_attempt(work: Work, improving: Attempt | None, reply: ModelReply) -> 
     try:
         answer = _read(work, improving, reply)
     except Unusable as refusal:
-        verdict = verdict_of_refusal(refusal, reply.text)
-        if reply.stop != "done":
-            # That one model was cut off says nothing of the next.
-            verdict.fingerprint += f" {work.model}"
-        return _finish(work, improving, verdicts=[verdict])
+        return _finish(work, improving, verdicts=[verdict_of_refusal(refusal, reply.text)])
     work.step.answer, work.step.left_out = answer.text, answer.left_out
     if work.workspace and work.job.answer == "edits" and improving and improving.answer and improving.answer.text:
         work.step.change = patch_between(work.workspace, improving.answer, answer)

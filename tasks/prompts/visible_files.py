@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cache, cached_property, lru_cache, partial
 from itertools import accumulate
 
-from redraft.schemas.text import lines_of, plural
+from redraft.schemas.text import lines_of, plural, tidy
 from redraft.workspace import definitions
 from redraft.workspace.files import Workspace, encoding_of
 from redraft.workspace.imports import imported_by
@@ -79,11 +79,11 @@ class VisibleFiles:
 
     def _text(self, path: str) -> str | None:
         """As a prompt shows it. None for a binary file."""
-        return _tidy(self.edits[path]) if path in self.edits else self.original(path)
+        return tidy(self.edits[path]) if path in self.edits else self.original(path)
 
     def original(self, path: str) -> str | None:
         text = self._workspace.text(path)
-        return text and _tidy(text)
+        return text and tidy(text)
 
     def named(self, name: str) -> list[str]:
         """The files that a name may mean; none if it could mean many."""
@@ -121,10 +121,6 @@ def _matches(path: str, text: str, wanted: str) -> list[Match]:
         return []
     lines = enumerate(zip(text.split("\n"), searched.split("\n"), strict=True), 1)
     return [(path, number, line) for number, (line, folded) in lines if wanted in folded][:_MAX_MATCHES]
-
-
-def _tidy(text: str) -> str:
-    return text.replace("\r\n", "\n").removeprefix("\ufeff")
 
 
 def tree(paths: list[str], max_chars: int) -> str:

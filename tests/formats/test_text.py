@@ -84,7 +84,7 @@ def test_the_command_line_warns_and_takes_the_job_files_encoding():
         ({"rows": "r.csv", "encoding": ["cp1251"]}, "encoding: give a name"),
         ({"rows": "r.csv", "encoding": "utf-8"}, r"r\.csv:2: not readable as text in utf-8"),
         ({"rows": "r.csv"}, r"r\.csv:2: not readable as text in cp1252; .* state its encoding"),
-        ({"sources": {"a": {"text": "x", "encoding": "cp1251"}}}, "only a file has an encoding"),
+        ({"sources": {"a": {"text": "x", "encoding": "cp1251"}}}, "only a file or a url has an encoding"),
     ],
 )
 def test_an_encoding_that_cannot_be_right_is_refused(fields, message):
