@@ -4,7 +4,7 @@ import json
 import re
 
 from tests.helpers import ROOT, stages
-from tests.jobs.test_job_files import run
+from tests.jobs.test_files import run
 from tests.verdicts import opinion
 
 EXAMPLES = ROOT / "examples"

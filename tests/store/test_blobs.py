@@ -23,7 +23,7 @@ from redraft.store.packer import LONG_CHARS
 from redraft.testing import ToolUse
 from tests.helpers import SHORT, write, write_jobs
 from tests.services import until, waits_for_a_lock
-from tests.store.test_transitions import add
+from tests.store.test_store import add
 from tests.tasks.test_sources import site  # noqa: F401 (a fixture)
 from tests.toolbox import close_account
 

@@ -14,7 +14,7 @@ from redraft.schemas.errors import Abandoned
 from redraft.schemas.history import History
 from redraft.schemas.moves import Backoff, Pause, Run, Stage
 from redraft.store import batches, budgets, claims, job_control, rescue, results
-from tests.store.test_transitions import PASSED, add, admit, claim, group, let_time_pass, save
+from tests.store.test_store import PASSED, add, admit, claim, group, let_time_pass, save
 
 CAP = Decimal(5)
 MOVES = [Run(Stage.ACT), Run(Stage.SUPERVISE), Backoff(Stage.ACT, 5, "busy"), Pause(Stage.ACT, "no credit"), PASSED]

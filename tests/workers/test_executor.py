@@ -29,7 +29,7 @@ from redraft.workers import worker as workers
 from redraft.workers.celery import pool
 from tests.helpers import SHORT, Gate, stages, trace
 from tests.services import until
-from tests.store.test_transitions import add, admit, claim, group, outcome
+from tests.store.test_store import add, admit, claim, group, outcome
 from tests.toolbox import made
 
 WORD = Job(task="Write a word.", check=SHORT, model="openai:scripted")

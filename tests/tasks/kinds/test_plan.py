@@ -13,7 +13,7 @@ from redraft.schemas.history import PlanRun
 from redraft.tasks.kinds import kind_of
 from redraft.testing import Reply
 from tests.helpers import SHORT, stages, trace, write_jobs
-from tests.jobs.test_job_files import run as run_file
+from tests.jobs.test_files import run as run_file
 from tests.toolbox import made
 
 WRONG = {"name": "try", "tool": "flaky", "args": {"how": "wrong"}}
