@@ -1,7 +1,8 @@
 """Schemas that do not say what was meant. JSON Schema passes over keys that it does not know."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
+from difflib import get_close_matches
 from typing import Any
 
 from redraft.checks.values import walk
@@ -13,6 +14,7 @@ _ANNOTATION = re.compile(
 )
 _DEFINITIONS = ("$defs", "definitions")
 _DATA = {"const", "enum", "default", "example", "examples"}
+_SHORT_FORMS = {"min": "minimum", "max": "maximum", "minvalue": "minimum", "maxvalue": "maximum", "regex": "pattern"}
 _TYPES = ("string", "number", "integer", "boolean", "array", "object")
 
 
@@ -31,6 +33,14 @@ def require_no_stray_field(schema: Any, keywords: Collection[str]) -> None:
             for key in _unknown_keys(part, keywords):
                 if _type_of(part[key]) in _TYPES:
                     raise _no_keyword(key, "that field would not be checked")
+
+
+def misspellings(parts: Iterable[dict[str, Any]], keywords: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Each unknown key that is nearly a keyword, and that keyword. Other tools have keys of their own."""
+    by_letters = {keyword.lower(): keyword for keyword in keywords} | _SHORT_FORMS
+    for key in (key for part in parts for key in _unknown_keys(part, keywords)):
+        for nearest in get_close_matches(re.sub(r"[\W_]", "", key.lower()), by_letters, n=1, cutoff=0.85):
+            yield key, by_letters[nearest]
 
 
 def with_nulls(schema: Any) -> Any:

@@ -1,5 +1,6 @@
 """The `schema` check: the answer is valid by a JSON Schema."""
 
+import logging
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
@@ -17,6 +18,8 @@ from redraft.schemas import exact_json
 from redraft.schemas.errors import InputError
 from redraft.schemas.job import Job
 from redraft.workspace.files import Workspace
+
+log = logging.getLogger("redraft")
 
 MAX_SCHEMA_BYTES = 2**20
 
@@ -62,9 +65,18 @@ def schema(context: CheckContext, options: SchemaOptions) -> CheckReport:
 def _require_sound(schema_json: str) -> None:
     from redraft.checks.schema import validator
 
-    schema, keywords = exact_json.loads(schema_json), validator.compiled(schema_json).VALIDATORS.keys()
-    mistakes.require_assertion(schema, keywords)
-    mistakes.require_no_stray_field(schema, keywords | validator.compiled("{}").VALIDATORS.keys())
+    schema, compiled = exact_json.loads(schema_json), validator.compiled(schema_json)
+    mistakes.require_assertion(schema, compiled.VALIDATORS.keys())
+    keywords = compiled.VALIDATORS.keys() | validator.compiled("{}").VALIDATORS.keys()
+    mistakes.require_no_stray_field(schema, keywords)
+    for key, keyword in mistakes.misspellings(validator.applicable_parts(compiled.schema, compiled), keywords):
+        _warn_of_misspelling(key, keyword)
+
+
+@lru_cache(maxsize=64)
+def _warn_of_misspelling(key: str, keyword: str) -> None:
+    """Once. It is no error, since such a schema is valid."""
+    log.warning("A schema has %r, which is no keyword and checks nothing; did you mean %r?", key, keyword)
 
 
 def _load(base: Path, path: str) -> Any:

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Iterator
 from contextvars import ContextVar
 from functools import cache, lru_cache, partial
 from itertools import islice
@@ -11,7 +12,6 @@ import jsonschema
 from jsonschema import Draft4Validator, Draft7Validator, Draft202012Validator, FormatChecker, ValidationError
 from jsonschema.exceptions import best_match, relevance
 from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
-from referencing import Specification
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import specification_with
 
@@ -53,7 +53,9 @@ def compiled(schema_json: str) -> Any:
     rules = draft(draft.META_SCHEMA, format_checker=_SCHEMA_FORMATS, registry=REGISTRY)
     if error := best_match(rules.iter_errors(exact_json.loads(schema_json, floats=True))):
         raise ValueError(f"not a valid JSON Schema: {_finding(error)}")
-    _settle(schema, specification_with(draft.META_SCHEMA["$schema"]))
+    for part in applicable_parts(schema, draft):
+        # At a `$schema`, the library would go back to its own validator.
+        part.pop("$schema", None)
     return _exact(draft)(schema, format_checker=_FORMATS, registry=REGISTRY)
 
 
@@ -70,15 +72,15 @@ def findings(validator: Any, answer: Any, seconds: float) -> list[Finding]:
     return list(map(_finding, errors))
 
 
-def _settle(root: Any, draft: Specification[Any]) -> None:
-    """Visits every part that can apply, under whatever key it stands."""
+def applicable_parts(root: Any, validator: Any) -> Iterator[dict[str, Any]]:
+    """Every part that can apply, under whatever key it stands. Raises ValueError for a `$ref` that leads out."""
+    draft = specification_with(validator.META_SCHEMA["$schema"])
     parts, seen = [(root, REGISTRY.resolver_with_root(draft.create_resource(root)))], set[int]()
     for schema, resolver in parts:
         if not isinstance(schema, dict) or id(schema) in seen:
             continue
         seen.add(id(schema))
-        # At a `$schema`, the library would go back to its own validator.
-        schema.pop("$schema", None)
+        yield schema
         for reference in filter(None, map(schema.get, ("$ref", "$dynamicRef"))):
             try:
                 target = resolver.lookup(reference)

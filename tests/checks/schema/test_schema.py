@@ -324,3 +324,18 @@ def test_a_schema_may_be_openapis_in_yaml(serve, solve):
     write(".", {"a.yaml": "{type: object, required: [total], properties: {total: {type: number, nullable: true}}}"})
     server = serve(["{}", '{"total": null}'])
     assert (solve(check=schema("a.yaml"), reflect="resample").answer, len(server.calls)) == ({"total": None}, 2)
+
+
+@pytest.mark.parametrize(
+    ("given", "warned"),
+    [
+        ({"requried": ["total"]}, "'requried', which is no keyword and checks nothing; did you mean 'required'?"),
+        ({"properties": {"total": NUMBER | {"max": 5}}}, "did you mean 'maximum'?"),
+        ({"$ref": "#/$defs/a", "$defs": {"a": {"max_length": 5}}}, "did you mean 'maxLength'?"),
+        ({"properties": {"max": NUMBER, "requried": {"const": {"min": 1}}}}, None),
+        ({"enumNames": [], "propertyOrdering": [], "nullable": True, "discriminator": {}, "errorMessage": ""}, None),
+    ],
+)
+def test_a_misspelt_keyword_gets_a_warning(given, warned, caplog):
+    assert verdict(schema({"type": "object", **given}), {"total": 9}).ok
+    assert warned in caplog.text if warned else not caplog.text
