@@ -1,14 +1,19 @@
 """The `command` check: a linter, a compiler or another language's tests, judged by its exit status and its tests."""
 
+import logging
 import posixpath
 import re
 import shlex
+import sys
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
+from shutil import which
 from typing import NamedTuple, Self
 
 from pydantic import Field, field_validator
 
+from redraft.checks import registry
 from redraft.checks.code import exits, must_pass, shortcuts
 from redraft.checks.code.confined_run import ConfinedOptions, launch_for, run_watched, tampering
 from redraft.checks.code.must_pass import Outcomes
@@ -19,12 +24,14 @@ from redraft.checks.command.cases import Case, RunnerReport
 from redraft.checks.context import NO_WORKSPACE, CheckContext, CheckReport
 from redraft.checks.registry import check
 from redraft.sandbox.process import CompletedRun, past_limit
-from redraft.schemas.errors import Permanent
+from redraft.schemas.errors import InputError, Permanent
 from redraft.schemas.fields import Label
 from redraft.schemas.job import Job
 from redraft.schemas.signal import Finding
 from redraft.schemas.text import exit_status, one_line, plural
 from redraft.workspace.files import Workspace
+
+log = logging.getLogger("redraft")
 
 # Enough for a line from each of a hundred thousand tests.
 _KEPT_BYTES = 16 * 2**20
@@ -41,6 +48,18 @@ _SIGNALLED = range(129, 160)
 _JUNIT_JOINT = rf"{must_pass.SUITE_JOINT}|::|[.$](?=.*::)|\[|(?<= )"
 _NO_REASON = "It failed."
 _ENDED_EARLY = f"The test run ended early, with status 0. {shortcuts.ENDS_EARLY}"
+
+
+@lru_cache(100)
+def _look_for(program: str) -> None:
+    """Warns once. It is no error, since only the workers may have the program."""
+    if which(program) or which(program, path=Path(sys.executable).parent):
+        return
+    if registry.has(program):
+        raise InputError(f"a string is a command, and there is no program {program!r}; write {{type: {program}}}")
+    log.warning(
+        "A check runs %r, which is no program here. Without it, a job pays for an answer and then fails.", program
+    )
 
 
 class CommandOptions(ConfinedOptions):
@@ -67,6 +86,9 @@ class CommandOptions(ConfinedOptions):
         return pattern
 
     def prepared(self, job: Job, workspace: Workspace | None, base: Path) -> Self:
+        # With a workspace, the baseline shows a missing program before any call.
+        if not (workspace or self.python or "PATH" in self.env or "/" in self.run[0]):
+            _look_for(self.run[0])
         run = [self.run[0], *within_copy(self.run[1:], job.workspace, workspace, self.readable)]
         return self if run == self.run else self.model_copy(update={"run": run})
 

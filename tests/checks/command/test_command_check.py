@@ -9,7 +9,7 @@ import pytest
 from redraft import RedraftError
 from redraft.schemas.errors import Permanent
 from redraft.workspace.guard import Guard
-from tests.helpers import ROOT, json_lines, redraft, replace, whole, write
+from tests.helpers import ROOT, json_lines, redraft, replace, whole, write, write_jobs
 from tests.repositories import Repository, told
 from tests.verdicts import said, verdict
 
@@ -243,3 +243,11 @@ def test_make_takes_no_old_program_for_up_to_date():
 def test_make_takes_no_old_jar_for_up_to_date():
     files = {"Makefile": "z.jar: A.java\n\tfalse\n", "A.java": "broken", "z.jar": "old"}
     assert "Error 1" in told(Repository(files, "make").baseline)
+
+
+def test_a_program_that_is_missing_is_named_before_an_answer_is_paid_for():
+    write_jobs({"task": "Greet.", "check": "Answers must be short"}, {"task": "Wave.", "check": "grep -q Hi"})
+    [warning] = redraft("run", "jobs.jsonl", "--dry-run").stderr.splitlines()
+    assert "runs 'Answers', which is no program here" in warning
+    with pytest.raises(RedraftError, match=r"write \{type: grounded}"):
+        verdict("grounded", "Hi")
