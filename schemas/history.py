@@ -240,6 +240,8 @@ class History(BaseModel):
     saved: Attempt | None = None
     attempts: list[Attempt] = Field(default_factory=list)
     correction: Correction | None = None
+    # The first attempt of all, if an earlier round made it. A report needs it even once the trace is pruned.
+    first: Attempt | None = None
     earlier_attempts: int = 0
     earlier_shortcuts: int = 0
     # So that a review sheet that is read again does not pay for its notes again.
@@ -340,6 +342,7 @@ class History(BaseModel):
             baseline=start.baseline and Attempt(number=0, answer=start.baseline.answer),
             saved=saved,
             retries=Retries(has_deferred=self.retries.has_deferred),
+            first=self.first if self.earlier_attempts else next(iter(self.attempts), None),
             earlier_attempts=self.attempt_count,
             earlier_shortcuts=self.shortcuts,
             earlier_hints=[*self.earlier_hints, kept.hint] if kept.hint else self.earlier_hints,

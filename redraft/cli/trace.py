@@ -31,6 +31,8 @@ def render(stored: StoredJob, steps: list[Step], *, full: bool) -> Iterator[Text
         source = stored.job.sources[name]
         yield from _indented(f"Source {name}: {source.name or source.url or 'a file'}, {reading.summary}", "dim")
 
+    if result.attempts and not (steps and steps[0].number == 1):
+        yield Text(f"\n{'The start of its' if steps else 'Its'} trace has been pruned.", "dim")
     made_from = origins(stored.history.baseline, steps)
     attempt = None
     for step in steps:

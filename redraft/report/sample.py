@@ -24,7 +24,7 @@ def attempts_of(job: FinishedJob) -> list[Attempt]:
 
 def _earlier(job: FinishedJob) -> list[Attempt]:
     history = job.history
-    known = ({history.saved.number: history.saved} if history.saved else {}) | job.earlier
+    known = {kept.number: kept for kept in (history.first, history.saved) if kept} | job.earlier
     return [known.get(number) or Attempt(number=number) for number in range(1, history.earlier_attempts + 1)]
 
 

@@ -161,3 +161,19 @@ def test_edits_cannot_be_compared(serve, command):
         "right in the end 1 of 1 100% 20.7% to 100%",
         "Not graded: 1 job whose answer is edits, which cannot be compared.",
     } <= set(command("report", "--expected", "truth"))
+
+
+def test_pruning_leaves_the_first_tries_of_jobs_that_had_later_rounds(receipts, command, db):
+    command("run", "receipts.yaml")
+    for fields in (["address"], ["total"]):
+        Path("receipts.yaml").write_text(
+            json.dumps(TEMPLATE | {"check": {"type": "schema", "schema": SCHEMA | {"required": fields}}})
+        )
+        command("run", "receipts.yaml")
+    batch = batches.find(db, "receipts")
+    before = build(db, batch, "truth")
+    command("prune", "--older-than", "0")
+    after = build(db, batch, "truth")
+    assert (after.retried, after.pruned, after.accuracy) == (6, 6, before.accuracy)
+    assert pairs(before.models[0].first_attempts, after.models[0].first_attempts) == [(3, 6), (3, 6)]
+    assert "Its trace has been pruned." in command("show", "mended")
