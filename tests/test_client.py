@@ -82,7 +82,7 @@ def test_a_key_compares_jobs_as_json(serve, value, same, other):
     with Client() as client:
         first = client.submit(job(row={"cell": value}), key="k")
         assert client.submit(job(row={"cell": same}), key="k").job_id == first.job_id
-        with pytest.raises(RedraftError, match=r"differs in row$"):
+        with pytest.raises(RedraftError, match=r"differs in row; give this one another"):
             client.submit(job(row={"cell": other}), key="k")
 
 

@@ -9,14 +9,15 @@ from redraft.cli import terminal
 from redraft.cli.runs import FileOptions, prepare_output
 from redraft.cli.stored_jobs import has_database
 from redraft.cli.terminal import plain
-from redraft.jobs import files
+from redraft.jobs import duplicates, files
 from redraft.jobs import preview as previews
 from redraft.jobs.submission import read_cap, require_prices
 from redraft.schemas import exact_json
 from redraft.schemas.text import dollars, plural, some_of
 from redraft.settings import Settings
-from redraft.store import finished
+from redraft.store import batches, finished, intake
 from redraft.store.database import Database
+from redraft.store.intake import Changes
 
 _PATHS_SHOWN = 30
 
@@ -27,18 +28,35 @@ def preview(file: Path, options: FileOptions, *, out: Path | None, as_json: bool
     given = {name: getattr(options, name) for name in ("encoding", "model", "batch_api", "limit")}
     with files.unstored(settings, file, out=out, **given) as (db, loaded):
         require_prices(read_cap(options.max_usd), loaded, settings)
-        found = previews.preview(settings, db, loaded, _earlier_costs(settings, loaded))
+        costs, changes = _earlier_runs(settings, loaded, options)
+        found = previews.preview(settings, db, loaded, costs)
     if as_json:
         terminal.print_json([exact_json.dumps(asdict(found) | {"prompt": found.prompt.model_dump()})])
     else:
         _print(found)
+        _print_changes(changes)
 
 
-def _earlier_costs(settings: Settings, file: files.JobFile) -> list[Decimal]:
+def _earlier_runs(settings: Settings, file: files.JobFile, options: FileOptions) -> tuple[list[Decimal], Changes]:
+    """What their jobs have cost, and what this run would do to them."""
     if not has_database(settings):
-        return []
+        return [], Changes()
     with closing(Database(settings)) as db:
-        return finished.costs_of_alike(db, str(file.path), next(iter(file.jobs)).spec)
+        costs = finished.costs_of_alike(db, str(file.path), next(iter(file.jobs)).spec)
+        if options.fresh or not (batch := batches.existing(db, options.batch, file.path)):
+            return costs, Changes()
+        return costs, intake.changes(db, batch, duplicates.matched(db, batch, file).jobs.pages())
+
+
+def _print_changes(changes: Changes) -> None:
+    counts = {
+        "Left as they have ended, at no cost": changes.ended,
+        "Checked again, with no new answer unless they fail": changes.reopened,
+        "Started anew, since their task or sources changed": changes.replaced,
+        "Of those, finished by a person, whose answer is dropped": changes.corrected,
+    }
+    if lines := [f"  {what}: {plural(count, 'job')}" for what, count in counts.items() if count]:
+        terminal.out.print(plain("\n".join(["That is for all of its jobs, and some have been run before.", *lines])))
 
 
 def _print(found: previews.Preview) -> None:

@@ -16,7 +16,7 @@ from redraft.cli.runs import open_submitter
 from redraft.cli.stored_jobs import require_database
 from redraft.cli.summary import print_interrupted, print_lines
 from redraft.cli.trace import gists
-from redraft.formats.review_sheet import NAME, Review, read_reviews
+from redraft.formats.review_sheet import NAME, Review, prefixed_columns, read_reviews
 from redraft.formats.text import decode, read_text
 from redraft.jobs.correction import correction_of
 from redraft.jobs.submission import Submitter
@@ -38,9 +38,8 @@ def correct(name: str, *, file: Path | None, accept: bool, note: str, as_json: b
         if file or accept or note or not name.lower().endswith(".xlsx"):
             stored = _find(db, name)
             actions = [_correcting(db, stored, _text_of(file, stored) if file else None, accept, note)]
-        # All rows are read before any is acted on.
-        elif not (actions := list(filter(None, map(partial(_of_row, db), read_reviews(Path(name)))))):
-            terminal.note(f"Nothing in the review sheet is new. Edits outside the sheet {NAME!r} are not read.")
+        else:
+            actions = _of_sheet(db, Path(name))
         for _, act in actions:
             act()
         raise typer.Exit(_follow(submitter, [stored for stored, _ in actions], as_json))
@@ -68,6 +67,15 @@ def _text_of(file: Path, stored: StoredJob) -> str:
 def _correcting(db: Database, stored: StoredJob, text: str | None, accept: bool, note: str) -> Action:
     correction = correction_of(db, stored, text, accept=accept, note=note)
     return stored, partial(corrections.add, db, stored.result.job_id, correction, stored.result.cursor)
+
+
+def _of_sheet(db: Database, file: Path) -> list[Action]:
+    """All rows are read before any is acted on."""
+    for name, ours in prefixed_columns(file).items():
+        terminal.note(f"The column `{name}` is the rows' own, and is not read. Yours is `{ours}`.")
+    if not (actions := list(filter(None, map(partial(_of_row, db), read_reviews(file))))):
+        terminal.note(f"Nothing in the review sheet is new. Edits outside the sheet {NAME!r} are not read.")
+    return actions
 
 
 def _of_row(db: Database, row: Review) -> Action | None:

@@ -68,6 +68,7 @@ def wait(name: str, output: Output) -> None:
 def resume(name: str, output: Output, *, max_usd: float | None, release_unknown: bool) -> None:
     with open_submitter(require_database(), output.as_json, output.file) as submitter:
         batch = batches.find(submitter.db, name)
+        _note_edits(submitter, batch)
         submitter.cap(batch, read_cap(max_usd))
         if release_unknown:
             released = budgets.release_unknown(submitter.db, batch.id)
@@ -79,6 +80,7 @@ def resume(name: str, output: Output, *, max_usd: float | None, release_unknown:
 def retry(name: str, output: Output, *, model: str | None, note: str, max_usd: float | None) -> None:
     with open_submitter(require_database(), output.as_json, output.file) as submitter:
         batch, which = find_target(submitter.db, name, only_listed=True)
+        _note_edits(submitter, batch)
         ladder = split_ladder([model]) if model else []
         for named in ladder:
             providers.parse(named)
@@ -146,6 +148,13 @@ def submit_file(submitter: Submitter, file: Path, options: FileOptions, out: Pat
 def note_broker_outage(submitter: Submitter) -> None:
     if (cause := submitter.broker_outage) is not None:
         terminal.note(f"Redis cannot be reached ({cause}). The jobs are saved, and start when it is back.", "yellow")
+
+
+def _note_edits(submitter: Submitter, batch: Batch) -> None:
+    for path in job_files.edited(submitter.db, batch):
+        terminal.note(
+            f"{path} has been edited. Only `redraft run` and `submit` read it, so this ignores that.", "yellow"
+        )
 
 
 def _carry_on(submitter: Submitter, batch: Batch, output: Output) -> None:

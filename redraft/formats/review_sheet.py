@@ -86,6 +86,12 @@ def read_reviews(file: Path) -> Iterator[Review]:
             )
 
 
+def prefixed_columns(file: Path) -> dict[str, str]:
+    """Those for a person to fill in whose name a column of the rows has taken, and what the sheet calls them."""
+    ours = _our_columns(file)
+    return {name: ours[name] for name in (*FREE_TEXT, "accept") if ours[name] != name}
+
+
 def has_reviews(file: Path) -> bool:
     try:
         return any(read_reviews(file))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from redraft.jobs.files import JobFile
 from redraft.schemas import exact_json
 from redraft.schemas.text import digest
-from redraft.store import intake
+from redraft.store import matches
 from redraft.store.batches import Batch
 from redraft.store.database import Database
 from redraft.store.packer import Document
@@ -35,24 +35,26 @@ class _Duplicate(NamedTuple):
         row, plan = (
             digest(exact_json.dumps(one, sort_keys=True)) if one else None for one in (spec["row"], spec["plan"])
         )
-        return cls(intake.content_of(match), intake.number_of(match), check_digest, row, plan, position)
+        return cls(matches.content_of(match), matches.number_of(match), check_digest, row, plan, position)
 
     @property
     def match(self) -> str:
-        return intake.numbered_match(self.content, self.number)
+        return matches.numbered(self.content, self.number)
 
 
 def matched(db: Database, batch: Batch, file: JobFile) -> JobFile:
     """The file, with each duplicate under the number that the batch knows it by."""
-    contents = file.duplicated | intake.duplicated(db, batch)
-    if not contents or not (stored := [_Duplicate.of(*job) for job in intake.with_content(db, batch, contents)]):
+    contents = file.duplicated | matches.duplicated(db, batch)
+    if not contents or not (stored := [_Duplicate.of(*job) for job in matches.with_content(db, batch, contents)]):
         return file
-    its_own = (job for job in chain(file.jobs, file.past_limit) if intake.content_of(job.match) in contents)
+    its_own = (job for job in chain(file.jobs, file.past_limit) if matches.content_of(job.match) in contents)
     numbers = _numbers([_Duplicate.of(job.match, job.check_digest, job.spec, job.position) for job in its_own], stored)
-    matches = {job.match: job._replace(number=number).match for job, number in numbers.items() if number != job.number}
-    if not matches:
+    renumbered = {
+        job.match: job._replace(number=number).match for job, number in numbers.items() if number != job.number
+    }
+    if not renumbered:
         return file
-    return file.with_jobs(job._replace(match=matches.get(job.match, job.match)) for job in file.jobs)
+    return file.with_jobs(job._replace(match=renumbered.get(job.match, job.match)) for job in file.jobs)
 
 
 def _numbers(listed: list[_Duplicate], stored: list[_Duplicate]) -> dict[_Duplicate, int]:

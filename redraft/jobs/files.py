@@ -27,7 +27,7 @@ from redraft.schemas.job import Job
 from redraft.schemas.model_spec import NamedModel
 from redraft.schemas.paths import stable_path
 from redraft.settings import Settings
-from redraft.store import intake
+from redraft.store import matches
 from redraft.store.chunks import chunks
 from redraft.store.database import Database
 from redraft.store.intake import BuiltJob
@@ -115,8 +115,8 @@ def _gather(path: Path, jobs: Iterable[BuiltJob], limit: int | None) -> JobFile:
         for built in chain.from_iterable(chunks(jobs, _AT_ONCE)):
             if built.position <= _SAMPLED_JOBS:
                 loaded.sample.append(built.task_digest)
-            if built.match.endswith(intake.SECOND):
-                loaded.duplicated.add(intake.content_of(built.match))
+            if built.match.endswith(matches.SECOND):
+                loaded.duplicated.add(matches.content_of(built.match))
             if limit is None or built.position <= limit:
                 loaded.models.update(built.models)
                 loaded.runs_code |= built.runs_code
@@ -191,13 +191,12 @@ def _job(record: Record, overrides: dict[str, Any]) -> Job | InputError:
 
 
 def _match(built: BuiltJob, seen: Counter[bytes]) -> str:
-    """What a later run knows this job by: its id, or else its content and which copy of that it is."""
     name = built.spec["id"]
-    match = intake.match_by_id(name) if name else intake.match_by_content(built.task_digest, built.spec["workspace"])
+    match = matches.by_id(name) if name else matches.by_content(built.task_digest, built.spec["workspace"])
     seen[key := bytes.fromhex(match[:32])] += 1
     if name and seen[key] > 1:
         raise InputError(f"the id {name!r} is taken by an earlier job")
-    return match if name else intake.numbered_match(match, seen[key])
+    return match if name else matches.numbered(match, seen[key])
 
 
 class _Problems:

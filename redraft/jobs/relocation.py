@@ -8,7 +8,7 @@ from pathlib import Path
 from redraft.schemas.job import Job
 from redraft.schemas.paths import stable_path
 from redraft.schemas.tables import jobs
-from redraft.store import intake, relocation
+from redraft.store import matches, relocation
 from redraft.store.database import Database
 from redraft.store.packer import Document
 
@@ -57,4 +57,4 @@ def _match(spec: Document) -> str:
     # Late, since commands that only read results need no builder.
     from redraft.jobs.builder import task_digest
 
-    return intake.match_by_content(task_digest(Job.model_validate(spec)), spec["workspace"])
+    return matches.by_content(task_digest(Job.model_validate(spec)), spec["workspace"])

@@ -26,13 +26,14 @@ from redraft.schemas import exact_json
 from redraft.schemas.errors import InputError, RedraftError
 from redraft.schemas.job import MAX_USD, Job
 from redraft.schemas.model_spec import NamedModel
-from redraft.schemas.text import digest, plural, storable
+from redraft.schemas.text import digest, plural, some_of, storable
 from redraft.settings import Settings
 from redraft.store import admission, batches, budgets, forks, intake, job_files, waves, worker_groups
 from redraft.store.batches import Batch
 from redraft.store.chunks import chunks
 from redraft.store.database import Database
 from redraft.store.intake import BuiltJob
+from redraft.store.results import SHORT_ID
 from redraft.workers.celery.broker import Broker
 from redraft.workers.worker import Worker
 
@@ -40,6 +41,9 @@ log = logging.getLogger("redraft")
 
 _WATCH_SECONDS = 0.5
 _GRACE_SECONDS = 5
+_REPLACES_CORRECTED = (
+    "The task or sources changed for %s that a person had finished. `redraft show` has the old answers: %s."
+)
 
 
 def read_cap(max_usd: float | None) -> Decimal | None:
@@ -86,7 +90,10 @@ def list_jobs(db: Database, batch: Batch, file: JobFile, keep_alive: Callable[[]
     # Each commit rewrites pages all over the indexes, so fewer are faster; but each holds the write lock meanwhile.
     for page in file.jobs.pages():
         for part in pages.split(page, len(page)):
-            intake.add_listed(db, batch, part, str(file.path), file.digest)
+            if corrected := intake.add_listed(db, batch, part, str(file.path), file.digest):
+                log.warning(
+                    _REPLACES_CORRECTED, plural(len(corrected), "job"), some_of([one[:SHORT_ID] for one in corrected])
+                )
             keep_alive()
     intake.unlist_missing(db, batch, str(file.path), file.digest, len(file.jobs))
 

@@ -128,6 +128,11 @@ def for_file(db: Database, file: Path, group: str) -> Batch:
     return _find_or_create(db, batches.c.file == str(file), names, worker_group=group, file=str(file))
 
 
+def existing(db: Database, name: str | None, file: Path) -> Batch | None:
+    """The one that `named`, or with no name `for_file`, would find."""
+    return next(iter(listing(db, batches.c.file == str(file) if name is None else batches.c.name == name)), None)
+
+
 def _find_or_create(db: Database, wanted: ColumnElement[bool], names: Iterable[str], **values: str) -> Batch:
     untried = iter(names)
     while not (found := listing(db, wanted)):

@@ -1,10 +1,11 @@
 """Taking jobs in, and matching them with those that their batch already has."""
 
 import secrets
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, func, insert, literal_column, select, update
+from sqlalchemy import ColumnElement, Connection, Executable, bindparam, func, insert, literal_column, select, update
 from sqlalchemy.exc import IntegrityError
 
 from redraft.schemas.errors import InputError
@@ -13,29 +14,20 @@ from redraft.schemas.history import History
 from redraft.schemas.job import Job, with_checks
 from redraft.schemas.model_spec import NamedModel
 from redraft.schemas.moves import Stage
-from redraft.schemas.result import UNFINISHED, Status, Usage
+from redraft.schemas.result import UNFINISHED, Reason, Status, Usage
 from redraft.schemas.tables import jobs
-from redraft.schemas.text import digest
-from redraft.store import blobs, budgets, families, states, waves
+from redraft.store import blobs, budgets, families, matches, states, waves
 from redraft.store.batches import Batch
-from redraft.store.chunks import chunks
 from redraft.store.clock import NOW
 from redraft.store.database import AnyRow, Database
 from redraft.store.job_control import next_round
 from redraft.store.locks import lock_batches
 from redraft.store.packer import Document, Packer, SourceFile
 
-# How the match ends of the second job that has some content.
-SECOND = "-2"
-
 _TAKEN_OUT = "it was taken out of its job file"
-_IS_MATCHED = (jobs.c.batch_id == bindparam("batch")) & jobs.c.match.in_(bindparam("matches"))
-_KNOWN = (
-    select(*jobs.c["id", "match", "position", "detail", "task_digest", "check_digest"])
-    .where(_IS_MATCHED)
-    .with_for_update()
+_KNOWN = select(*jobs.c["id", "match", "position", "status", "reason", "detail", "task_digest", "check_digest"]).where(
+    matches.IS_MATCHED
 )
-_DESCRIBED = select(*jobs.c["match", "check_digest", "spec", "position"]).where(_IS_MATCHED)
 # What all new jobs have alike is written into the statement, where it is not converted and bound for each.
 _FRESH = {"status": Status.QUEUED, "step": 1, **states.at_stage(Stage.SUPERVISE)} | dict.fromkeys(
     (*Usage.model_fields, "cost_usd", "spent_usd", "attempts", "lost_leases"), 0
@@ -63,43 +55,16 @@ class BuiltJob(NamedTuple):
     files: tuple[SourceFile, ...] = ()
 
 
-def match_by_id(name: str) -> str:
-    return digest(f"id {name}")
+@dataclass
+class Changes:
+    """What a job file does to those of its jobs that the batch has already."""
 
-
-def match_by_content(task_digest: str, workspace: str | None) -> str:
-    return digest(f"{task_digest} {workspace}")
-
-
-def numbered_match(content: str, number: int) -> str:
-    return f"{content}-{number}"
-
-
-def content_of(match: str) -> str:
-    return match.partition("-")[0]
-
-
-def number_of(match: str) -> int:
-    return int(match.partition("-")[2])
-
-
-def duplicated(db: Database, batch: Batch) -> set[str]:
-    """The contents that more than one of the batch's jobs has."""
-    # Not only the second, which may have been pruned.
-    later = select(jobs.c.match).where(jobs.c.batch_id == batch.id, jobs.c.match.like("%-%"), ~jobs.c.match.like("%-1"))
-    with db.read() as connection:
-        return {content_of(match) for match in connection.scalars(later)}
-
-
-def with_content(db: Database, batch: Batch, contents: Collection[str]) -> Iterator[AnyRow]:
-    """The match, checks' digest, spec and position of the batch's jobs that are known by one of these."""
-    numbered = select(jobs.c.match).where(jobs.c.batch_id == batch.id, jobs.c.match.contains("-"))
-    with db.read() as connection:
-        matches = [match for match in connection.scalars(numbered) if content_of(match) in contents]
-    for chunk in chunks(matches):
-        with db.read() as connection:
-            rows = blobs.read(connection, _DESCRIBED, {"batch": batch.id, "matches": chunk}, inputs=False)
-        yield from rows
+    # How many are left as they have ended, are checked again, and start anew.
+    ended: int = 0
+    reopened: int = 0
+    replaced: int = 0
+    # Of the last, those that a person had corrected or accepted.
+    corrected: int = 0
 
 
 def add(db: Database, batch: Batch, page: Sequence[BuiltJob], key: str | None = None) -> list[str]:
@@ -121,20 +86,19 @@ def add(db: Database, batch: Batch, page: Sequence[BuiltJob], key: str | None = 
         return [_same_job(first, page[0], f"the key {key!r}")]
 
 
-def add_listed(db: Database, batch: Batch, page: Sequence[BuiltJob], file: str, file_digest: str) -> None:
-    """Bring a batch into line with some of its file's jobs."""
+def add_listed(db: Database, batch: Batch, page: Sequence[BuiltJob], file: str, file_digest: str) -> list[str]:
+    """Bring a batch into line with some of its file's jobs. Returns the ids of the corrected jobs that it replaces."""
     with db.write() as connection, blobs.packing(db, connection) as pack:
         lock_batches(connection, [batch.id])
-        wanted = {"batch": batch.id, "matches": [built.match for built in page]}
-        known = {row.match: row for row in connection.execute(_KNOWN, wanted)}
+        known = _known(connection, _KNOWN.with_for_update(), batch, page)
         new_rows, kept, replaced, specs = [], [], [], {}
         for built in page:
             listing = {"match": built.match, "position": built.position, "file": file, "file_digest": file_digest}
             old = known.get(built.match)
             if not old or old.task_digest != built.task_digest:
                 new_rows.append(_new_row(pack, batch, built) | listing)
-                replaced += [old.id] if old else []
-            elif old.check_digest != built.check_digest or (old.position is None and old.detail == _TAKEN_OUT):
+                replaced += [old] if old else []
+            elif _needs_new_round(old, built):
                 _reopen(connection, pack, old.id, built, listing)
             else:
                 spec = pack.spec(old.id, built.spec, built.history)
@@ -144,9 +108,31 @@ def add_listed(db: Database, batch: Batch, page: Sequence[BuiltJob], file: str, 
             waves.hold_for_new_caps(connection, specs)
             connection.execute(update(jobs).where(jobs.c.id == bindparam("job")), kept)
             families.pass_down(connection, pack, specs)
-        _unlist(connection, jobs.c.id.in_(replaced), "its task changed, so it started anew", match=None)
+        _unlist(
+            connection, jobs.c.id.in_([old.id for old in replaced]), "its task changed, so it started anew", match=None
+        )
         if new_rows:
             connection.execute(_ADD, new_rows)
+    return [old.id for old in replaced if _is_corrected(old)]
+
+
+def changes(db: Database, batch: Batch, pages: Iterable[Sequence[BuiltJob]]) -> Changes:
+    """What `add_listed` would do."""
+    found = Changes()
+    for page in pages:
+        with db.read() as connection:
+            known = _known(connection, _KNOWN, batch, page)
+        for built in page:
+            if not (old := known.get(built.match)):
+                continue
+            if old.task_digest != built.task_digest:
+                found.replaced += 1
+                found.corrected += _is_corrected(old)
+            elif _needs_new_round(old, built):
+                found.reopened += 1
+            else:
+                found.ended += old.status not in UNFINISHED
+    return found
 
 
 def unlist_missing(db: Database, batch: Batch, file: str, file_digest: str, count: int) -> None:
@@ -170,6 +156,19 @@ def unlist_all(db: Database, batch: Batch) -> None:
         budgets.reset_spending(connection, batch.id)
 
 
+def _known(connection: Connection, query: Executable, batch: Batch, page: Sequence[BuiltJob]) -> dict[str, AnyRow]:
+    rows = connection.execute(query, {"batch": batch.id, "matches": [built.match for built in page]})
+    return {row.match: row for row in rows}
+
+
+def _needs_new_round(old: AnyRow, built: BuiltJob) -> bool:
+    return old.check_digest != built.check_digest or (old.position is None and old.detail == _TAKEN_OUT)
+
+
+def _is_corrected(job: AnyRow) -> bool:
+    return bool(job.status == Status.ACCEPTED or job.reason == Reason.CORRECTED)
+
+
 def _first(connection: Connection, *conditions: ColumnElement[bool]) -> AnyRow | None:
     columns = jobs.c["id", "key", "spec", "history", "status", "detail", "task_digest", "check_digest"]
     return blobs.first(connection, select(*columns).where(*conditions))
@@ -180,7 +179,7 @@ def _add_unless_known(
 ) -> list[str]:
     job_ids, rows, last = [], [], connection.scalar(_LAST_POSITION, {"batch": batch.id}) or 0
     for position, built in enumerate(page, last + 1):
-        match = match_by_id(name) if (name := built.spec["id"]) else None
+        match = matches.by_id(name) if (name := built.spec["id"]) else None
         if match and (first := _first(connection, jobs.c.batch_id == batch.id, jobs.c.match == match)):
             job_ids.append(_again(connection, pack, first, built, f"the id {name!r} in batch {batch.name!r}"))
         else:
@@ -214,7 +213,8 @@ def _same_job(first: AnyRow, built: BuiltJob, label: str) -> str:
     if first.key is None:
         stored["row"], given["row"] = given["row"] | stored["row"], stored["row"] | given["row"]
     if differences := [name for name in given | stored if hashable(given.get(name)) != hashable(stored.get(name))]:
-        raise InputError(f"{label} belongs to job {first.id}, which differs in {', '.join(differences)}")
+        remedy = f"give this one another {'id or batch' if first.key is None else 'key'}"
+        raise InputError(f"{label} belongs to job {first.id}, which differs in {', '.join(differences)}; {remedy}")
     return str(first.id)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from sqlalchemy import ColumnElement, Connection, bindparam, exists, select, update
 
 from redraft.schemas.tables import batches, comparisons, database, job_files, jobs
-from redraft.store import blobs, intake
+from redraft.store import blobs, matches
 from redraft.store.chunks import chunks
 from redraft.store.database import Database
 from redraft.store.locks import lock_batches, lock_batches_of
@@ -98,6 +98,6 @@ def move_jobs(db: Database, which: ColumnElement[bool], place: NewPlace, match: 
 
 def _match_anew(connection: Connection, job_id: str, match: Matcher) -> None:
     [job] = blobs.read(connection, select(*jobs.c["batch_id", "match", "spec"]).where(jobs.c.id == job_id))
-    new = intake.numbered_match(match(job.spec), intake.number_of(job.match))
+    new = matches.numbered(match(job.spec), matches.number_of(job.match))
     if not connection.scalar(select(exists().where(jobs.c.batch_id == job.batch_id, jobs.c.match == new))):
         connection.execute(_CHANGE, {"job": job_id, "match": new})

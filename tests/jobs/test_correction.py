@@ -200,7 +200,8 @@ def test_a_review_sheet_is_read_back_once(serve):
     edited["answer"].value, accepted["accept"].value = '{"total": 3}', "Yes"
     hinted["redraft_note"].value = "Try three"
     book.save("out.xlsx")
-    assert "out.xlsx#Needs review:3: to accept" in redraft("correct", "out.xlsx").stderr
+    hint, error = redraft("correct", "out.xlsx").stderr.splitlines()
+    assert ("Yours is `redraft_note`" in hint, "out.xlsx#Needs review:3: to accept" in error) == (True, True)
 
     accepted["redraft_note"].value = "Fine."
     book.save("out.xlsx")
@@ -337,3 +338,28 @@ def test_a_check_that_only_its_program_has_is_named_and_the_job_stays_as_it_was(
         refused = redraft("correct", job.job_id, "--answer", str(write(".", {"a.txt": "Hi"}) / "a.txt"))
         assert (refused.returncode, "lives in the program" in refused.stderr) == (2, True)
         assert job.correct("Hi").status == "passed"
+
+
+def test_a_changed_task_says_which_answers_of_a_persons_it_drops_and_a_dry_run_says_so_first(serve):
+    serve(lambda _: "Far too long")
+    a, b, c, d = ({"id": name, "task": "Greet.", "check": SHORT, "max_attempts": 1} for name in "abcd")
+    write_jobs(a, b, c, d)
+    redraft("run", "jobs.jsonl")
+    [accepted] = json_lines(redraft("correct", "a", "--accept", "--note", "Fine.", "--json").stdout)
+    write_jobs(
+        a | {"task": "Greet!"}, b | {"task": "Greet!"}, c | {"check": SHORT | {"max_chars": 20}}, d, d | {"id": "e"}
+    )
+    assert redraft("run", "jobs.jsonl", "--dry-run").stdout.splitlines()[-4:] == [
+        "  Left as they have ended, at no cost: 1 job",
+        "  Checked again, with no new answer unless they fail: 1 job",
+        "  Started anew, since their task or sources changed: 2 jobs",
+        "  Of those, finished by a person, whose answer is dropped: 1 job",
+    ]
+    for anew in (["--fresh"], ["--batch", "other"]):
+        assert "run before" not in redraft("run", "jobs.jsonl", "--dry-run", *anew).stdout
+    short_id = accepted["job_id"][:8]
+    assert (
+        f"1 job that a person had finished. `redraft show` has the old answers: {short_id}."
+        in redraft("run", "jobs.jsonl").stderr
+    )
+    assert "accepted it against its checks: Fine." in redraft("show", short_id).stdout

@@ -11,7 +11,7 @@ from redraft.jobs.submission import Submitter
 from redraft.settings import Settings
 from redraft.store import batches, results
 from redraft.store.database import Database
-from tests.helpers import FIX_THE_SHOP, FIXED, SHORT, stages, whole, write, write_jobs
+from tests.helpers import FIX_THE_SHOP, FIXED, SHORT, redraft, stages, whole, write, write_jobs
 from tests.services import until
 
 LINE = '{"id": "007", "task": "Descreva a ação", "check": {"type": "text", "banned": ["no", "não"]}}\n'
@@ -202,3 +202,13 @@ def test_a_mapping_that_overrides_a_merged_key_can_be_named_again():
     checks = ["&short {type: text, max_chars: 9}", "&shorter {<<: *short, max_chars: 5}", "*shorter"]
     specs = load("a.yaml", "".join(f"- task: Say hi.\n  check: {check}\n" for check in checks))
     assert [spec["check"][0]["max_chars"] for spec in specs] == [9, 5, 5]
+
+
+@pytest.mark.parametrize("command", ["retry", "resume"])
+def test_a_command_that_does_not_read_the_file_says_so_once_it_is_edited(serve, command):
+    serve(["Hi"])
+    write_jobs(word("one"))
+    run()
+    assert "edited" not in redraft(command, "jobs.jsonl").stderr
+    write_jobs(word("one", model="openai:scripted"))
+    assert "jobs.jsonl has been edited" in redraft(command, "jobs.jsonl").stderr
