@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from sqlalchemy.exc import DBAPIError
 
 from redraft.checks import registry
-from redraft.models.providers import ConnectedModels, unknown_providers
+from redraft.models.providers import ConnectedModels, unknown_provider
 from redraft.schemas.deadline import Deadline
 from redraft.schemas.errors import Abandoned, Deferred, RetryLater
 from redraft.schemas.fields import explain
@@ -157,7 +157,7 @@ class Executor:
         try:
             lease.history = History.model_validate(claim.history)
             job = Job.model_validate(claim.spec)
-            unknown = registry.unknown_options(job.all_checks) + unknown_providers(job.model)
+            unknown = [*registry.unknown_options(job.all_checks), *filter(None, map(unknown_provider, job.model))]
             if not (unreadable := "; ".join(unknown)):
                 return job
         except ValidationError as error:

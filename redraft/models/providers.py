@@ -27,17 +27,17 @@ def parse(model: NamedModel) -> type[Provider]:
     if not name.strip():
         hint = f"anthropic:{model}" if provider.startswith("claude") else "anthropic:ID, openai:ID or local:NAME"
         raise InputError(f"the model {str(model)!r} needs a provider and a name: {hint}")
-    if provider not in _PROVIDERS:
-        raise InputError(unknown("provider", provider, _PROVIDERS))
+    if problem := unknown_provider(model):
+        raise InputError(problem)
     found: type[Provider] = resolve_name(_PROVIDERS[provider])
     if isinstance(model, ModelSpec) and (lacking := model.settings.keys() - found.settings):
         raise InputError(f"{model} takes no `{min(lacking)}`")
     return found
 
 
-def unknown_providers(models: list[NamedModel]) -> list[str]:
-    names = (str(model).partition(":")[0] for model in models)
-    return [unknown("provider", name, _PROVIDERS) for name in names if name not in _PROVIDERS]
+def unknown_provider(model: NamedModel) -> str | None:
+    provider = str(model).partition(":")[0]
+    return None if provider in _PROVIDERS else unknown("provider", provider, _PROVIDERS)
 
 
 def unconnected(model: NamedModel) -> Provider:

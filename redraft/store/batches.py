@@ -11,7 +11,6 @@ from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement, Executable, bindparam, case, exists, func, or_, select, update
 
 from redraft.schemas.errors import InputError, unknown
-from redraft.schemas.model_spec import ModelSpec
 from redraft.schemas.paths import stable_path
 from redraft.schemas.result import UNFINISHED, Reason, Status
 from redraft.schemas.tables import batches, calls, job_files, jobs
@@ -203,7 +202,9 @@ def set_sealed(db: Database, batch: Batch, sealed: bool) -> None:
 
 def models_to_come(db: Database, batch: Batch) -> set[str]:
     not_passed = (jobs.c.batch_id == batch.id) & (jobs.c.status != Status.PASSED)
-    return {ModelSpec.of(model).name for spec in finished.specs(db, not_passed) for model in spec["model"]}
+    # Not validated, since a newer release may have stored them.
+    models = (model for spec in finished.specs(db, not_passed) for model in spec["model"])
+    return {model if isinstance(model, str) else model["name"] for model in models}
 
 
 def is_sealed(db: Database, batch: Batch) -> bool:

@@ -227,6 +227,14 @@ def test_a_job_of_a_newer_release_is_named_as_such_when_it_is_read(serve, solve,
         results.get(db, job_id)
 
 
+def test_a_batch_can_be_capped_though_its_model_has_a_newer_setting(serve, solve, db):
+    serve(["Far too long"])
+    result = solve(check=SHORT, max_attempts=1)
+    amend(db, result.job_id, model=[{"name": "openai:unpriced", "telepathy": True}])
+    with Client() as client, pytest.raises(redraft.RedraftError, match="openai:unpriced"):
+        client.resume(result.batch, max_usd=1)
+
+
 def test_a_job_whose_check_no_other_process_can_load_stays_in_its_worker(serve, solve, monkeypatch):
     monkeypatch.setattr(isolation, "LOST_LEASES", 0)
     serve(["Hi"])
