@@ -6,10 +6,12 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
+from pydantic import ValidationError
 from sqlalchemy.exc import OperationalError
 
 from redraft.client import Client
 from redraft.schemas.errors import DatabaseDown
+from redraft.schemas.fields import explain
 from redraft.schemas.job import Job
 from redraft.schemas.result import UNFINISHED
 from redraft.schemas.text import one_line
@@ -39,7 +41,7 @@ def celery_task(app: Any, *, name: str = "redraft.job", batch: str | None = None
             handle = (
                 ours.get(job_id)
                 if job_id
-                else ours.submit(Job.model_validate({**fields, **(given or {})}), batch=batch, key=self.request.id)
+                else ours.submit(_job_of({**fields, **(given or {})}), batch=batch, key=self.request.id)
             )
             job_id = handle.job_id
             # An eager task's retry is a call of itself, with no pause.
@@ -56,6 +58,14 @@ def celery_task(app: Any, *, name: str = "redraft.job", batch: str | None = None
         raise self.retry(**arguments, countdown=_wait_after(self.request.retries))
 
     return app.task(run_job, name=name, bind=True, max_retries=None, shared=False)
+
+
+def _job_of(fields: dict[str, Any]) -> Job:
+    try:
+        return Job.model_validate(fields)
+    except ValidationError as error:
+        # Pydantic's own error comes out of a result backend empty.
+        raise ValueError(explain(error)) from None
 
 
 def _wait_after(retries: int) -> float:

@@ -120,3 +120,5 @@ def test_the_only_worker_does_other_work_while_the_job_runs(serve, broker, exits
     assert shop["brief"].delay("lamp").get(timeout=60) == {"task": "Announce our lamp."}
     gate.open()
     assert (ended.get(timeout=60), len(server.calls)) == ("passed: A fan.", 1)
+    with pytest.raises(ValueError, match="unknown field 'chek'"):
+        shop["answer"].delay(task="Announce.", chek=CHECK).get(timeout=60)
