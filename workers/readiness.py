@@ -54,8 +54,10 @@ def _unserved(wanted: str, served: set[str]) -> str:
     if "#" in name:
         return (
             f"the check {name.partition('#')[0]!r} exists only in the process that submitted it, and another runs "
-            "this batch; give each process its own batch, or use @redraft.check"
+            "this batch; use @redraft.check for a batch that processes share, or that outlasts a restart"
         )
     what = f"the tool {name.removeprefix('tool:')!r}" if name.startswith("tool:") else f"the check {name!r}"
-    which = "the version of " if name in served else ""
-    return f"no worker has loaded {which}{what} that this job needs; start one with --import FILE"
+    if name in served:
+        remedy = "restart the workers if theirs is older, or else submit the job file again"
+        return f"no worker has loaded the version of {what} that this job needs; {remedy}"
+    return f"no worker has loaded {what} that this job needs; start one with --import FILE"
