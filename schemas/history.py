@@ -240,9 +240,11 @@ class History(BaseModel):
     saved: Attempt | None = None
     attempts: list[Attempt] = Field(default_factory=list)
     correction: Correction | None = None
-    # The first attempt of all, if an earlier round made it. A report needs it even once the trace is pruned.
-    first: Attempt | None = None
     earlier_attempts: int = 0
+    # How many of those were for a plan, agents or files that have changed since. No check has failed them for that.
+    outdated_attempts: int = 0
+    # The first of the others, which a report needs even once the trace is pruned.
+    first: Attempt | None = None
     earlier_shortcuts: int = 0
     # So that a review sheet that is read again does not pay for its notes again.
     earlier_hints: list[str] = Field(default_factory=list)
@@ -342,8 +344,9 @@ class History(BaseModel):
             baseline=start.baseline and Attempt(number=0, answer=start.baseline.answer),
             saved=saved,
             retries=Retries(has_deferred=self.retries.has_deferred),
-            first=self.first if self.earlier_attempts else next(iter(self.attempts), None),
             earlier_attempts=self.attempt_count,
+            outdated_attempts=self.outdated_attempts if given.parts == kept.parts else self.attempt_count,
+            first=self.first if self.earlier_attempts > self.outdated_attempts else next(iter(self.attempts), None),
             earlier_shortcuts=self.shortcuts,
             earlier_hints=[*self.earlier_hints, kept.hint] if kept.hint else self.earlier_hints,
             unknown_usd=self.unknown_usd,

@@ -36,6 +36,8 @@ def check(work: Work, kind: Kind) -> Move:
         if is_done and changed_since(attempt.answer, work.workspace):
             work.history.correction = None
             return Run(Stage.SUPERVISE, "the files have changed since a person's answer, and pass without it")
+    if attempt is work.history.saved and attempt.answer and changed_since(attempt.answer, work.workspace):
+        work.history.outdated_attempts = work.history.earlier_attempts
     if attempt.answer and (attempt is work.history.saved or attempt.number == CORRECTION):
         try:
             attempt.answer = carried_over(attempt.answer, job, work.workspace)

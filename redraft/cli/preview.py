@@ -51,7 +51,8 @@ def _earlier_runs(settings: Settings, file: files.JobFile, options: FileOptions)
 def _print_changes(changes: Changes) -> None:
     counts = {
         "Left as they have ended, at no cost": changes.ended,
-        "Checked again, with no new answer unless they fail": changes.reopened,
+        "Checked again, and run again unless they pass": changes.reopened,
+        "Run again, effects included, since their plan or agents changed": changes.restarted,
         "Started anew, since their task or sources changed": changes.replaced,
         "Of those, finished by a person, whose answer is dropped": changes.corrected,
     }

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import replace
 
 from redraft.report import accuracy
-from redraft.report.sample import attempts_of
+from redraft.report.sample import attempts_of, without_outdated
 from redraft.report.tally import Tally
 from redraft.schemas import exact_json
 from redraft.schemas.columns import PARTS_A_DOLLAR
@@ -26,7 +26,7 @@ _NUMBER = re.compile(r"(?<!\w)\d+(?:[.,]\d+)*")
 
 
 def count(page: FinishedPage, tally: Tally, expected: str | None = None) -> Tally:
-    for job in page.jobs:
+    for job in map(without_outdated, page.jobs):
         _count_outcome(tally, job)
         _count_trace(tally, job)
         job = _uncorrected(job)

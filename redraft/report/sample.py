@@ -1,11 +1,38 @@
 """Which of a job's attempts say something about the model. A job with any is in the sample."""
 
+from dataclasses import replace
+
 from redraft.schemas.history import Attempt
 from redraft.schemas.job import Job
 from redraft.schemas.result import OF_THE_MODELS_MAKING, Reason, Status
 from redraft.store.comparisons import OWN_FAILURES
 from redraft.store.finished import FinishedJob
 from redraft.tasks.kinds import kind_of
+
+
+def without_outdated(job: FinishedJob) -> FinishedJob:
+    """The job as if it had begun when its plan, its agents or the files that it edits last changed."""
+    if not (outdated := (history := job.history).outdated_attempts):
+        return job
+
+    def renumbered(attempt: Attempt | None) -> Attempt | None:
+        if not attempt or attempt.number <= outdated:
+            return None
+        return attempt.model_copy(update={"number": attempt.number - outdated})
+
+    current = {
+        "earlier_attempts": history.earlier_attempts - outdated,
+        "first": renumbered(history.first),
+        "saved": renumbered(history.saved),
+        "attempts": list(map(renumbered, history.attempts)),
+    }
+    return replace(
+        job,
+        history=history.model_copy(update=current),
+        calls=[call._replace(attempt=call.attempt - outdated) for call in job.calls],
+        earlier={one.number: one for one in map(renumbered, job.earlier.values()) if one},
+        passed_when_made={number - outdated: passed for number, passed in job.passed_when_made.items()},
+    )
 
 
 def attempts_of(job: FinishedJob) -> list[Attempt]:

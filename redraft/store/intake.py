@@ -59,9 +59,10 @@ class BuiltJob(NamedTuple):
 class Changes:
     """What a job file does to those of its jobs that the batch has already."""
 
-    # How many are left as they have ended, are checked again, and start anew.
+    # How many are left as they have ended, are checked again, run again from their start, and become new jobs.
     ended: int = 0
     reopened: int = 0
+    restarted: int = 0
     replaced: int = 0
     # Of the last, those that a person had corrected or accepted.
     corrected: int = 0
@@ -121,17 +122,19 @@ def changes(db: Database, batch: Batch, pages: Iterable[Sequence[BuiltJob]]) -> 
     found = Changes()
     for page in pages:
         with db.read() as connection:
-            known = _known(connection, _KNOWN, batch, page)
+            known = _known(connection, _KNOWN.add_columns(jobs.c.history), batch, page)
         for built in page:
             if not (old := known.get(built.match)):
                 continue
             if old.task_digest != built.task_digest:
                 found.replaced += 1
                 found.corrected += _is_corrected(old)
-            elif _needs_new_round(old, built):
-                found.reopened += 1
-            else:
+            elif not _needs_new_round(old, built):
                 found.ended += old.status not in UNFINISHED
+            elif old.history.get("parts") != built.history.get("parts"):
+                found.restarted += 1
+            else:
+                found.reopened += 1
     return found
 
 

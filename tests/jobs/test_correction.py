@@ -351,7 +351,7 @@ def test_a_changed_task_says_which_answers_of_a_persons_it_drops_and_a_dry_run_s
     )
     assert redraft("run", "jobs.jsonl", "--dry-run").stdout.splitlines()[-4:] == [
         "  Left as they have ended, at no cost: 1 job",
-        "  Checked again, with no new answer unless they fail: 1 job",
+        "  Checked again, and run again unless they pass: 1 job",
         "  Started anew, since their task or sources changed: 2 jobs",
         "  Of those, finished by a person, whose answer is dropped: 1 job",
     ]

@@ -21,7 +21,7 @@ from redraft.store import batches, intake, job_control, job_files, retention
 from redraft.store.database import Database
 from redraft.testing import Error, Reply, ScriptedServer, ToolUse
 from tests import toolbox  # noqa: F401
-from tests.helpers import SHOP, SHORT, json_lines, redraft, whole, write, write_jobs
+from tests.helpers import BUGGY, FIX_THE_SHOP, FIXED, SHOP, SHORT, json_lines, redraft, whole, write, write_jobs
 from tests.services import until
 
 SMALL, LARGE, JUDGE, UNPRICED = (f"anthropic:scripted-{name}" for name in ("small", "large", "judge", "unpriced"))
@@ -423,3 +423,38 @@ def test_a_page_is_not_written_over_an_input_or_a_folder(copied, file, cause):
     with pytest.raises(InputError, match=cause):
         command.show_report("known", as_json=False, html=Path(file))
     assert Path("rows.html").read_text() == "mine"
+
+
+def test_a_job_whose_agents_have_changed_is_counted_from_there(serve, db):
+    def run(instructions, check=SHORT):
+        write_jobs(
+            {"task": "Lead.", "check": check, "agents": {"writer": {"instructions": instructions, "check": SHORT}}}
+        )
+        told = redraft("run", "jobs.jsonl", "--dry-run").stdout
+        redraft("run", "jobs.jsonl")
+        figures = build(db, None)
+        return (
+            "effects included" in told,
+            pair(figures.first_try),
+            pair(figures.repaired),
+            figures.mean_attempts_when_passed,
+        )
+
+    serve(lambda call: "42" if call.stage == "fix" else "Hello")
+    assert run("Write.") == (False, (1, 1), (0, 0), 1)
+    assert run("Be kind.") == (True, (1, 1), (0, 0), 1)
+    assert run("Be kind.", SHORT | {"max_chars": 2}) == (False, (0, 1), (1, 1), 2)
+    retention.prune(db, 0, jobs_too=False)
+    assert pair(build(db, None).models[0].first_attempts) == (0, 1)
+
+
+def test_a_patch_for_a_file_that_has_changed_since_is_no_failed_first_try(serve, db, shop, monkeypatch):
+    monkeypatch.setenv("REDRAFT_PRICES", json.dumps(PRICES))
+    serve(lambda _: Reply(whole("orders/total.py", FIXED), **USAGE))
+    write_jobs(FIX_THE_SHOP | {"model": LARGE})
+    redraft("run", "jobs.jsonl")
+    before = build(db, None)
+    write(shop, {"orders/total.py": f"# Totals.\n{BUGGY}"})
+    redraft("run", "jobs.jsonl")
+    after = build(db, None)
+    assert (pair(after.first_try), after.attempts, after.cost_usd) == ((1, 1), before.attempts, 2 * before.cost_usd)
