@@ -66,7 +66,9 @@ def test_a_page_is_read_in_its_own_encoding(serve, solve, site, content_type, he
     assert f"```\n{text}\n```" in server.calls[0].prompt
 
 
-@pytest.mark.parametrize("text", ["Pay €5", "item,price\nCafé,£12.50"])
+@pytest.mark.parametrize(
+    "text", ["Pay €5", "item,price\nCafé,£12.50", "Card •••• 1234, total £12.50", "Pay €5 ——— thanks"]
+)
 def test_a_few_signs_are_not_taken_for_another_script(serve, solve, site, caplog, text):
     pages = site((200, {"content-type": "text/plain"}, content := text.encode("cp1252")))
     server = serve(["9"])
