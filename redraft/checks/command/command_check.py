@@ -24,7 +24,7 @@ from redraft.checks.command.cases import Case, RunnerReport
 from redraft.checks.context import NO_WORKSPACE, CheckContext, CheckReport
 from redraft.checks.registry import check
 from redraft.sandbox.process import CompletedRun, past_limit
-from redraft.schemas.errors import InputError, Permanent
+from redraft.schemas.errors import Permanent
 from redraft.schemas.fields import Label
 from redraft.schemas.job import Job
 from redraft.schemas.signal import Finding
@@ -55,10 +55,9 @@ def _look_for(program: str) -> None:
     """Warns once. It is no error, since only the workers may have the program."""
     if which(program) or which(program, path=Path(sys.executable).parent):
         return
-    if registry.has(program):
-        raise InputError(f"a string is a command, and there is no program {program!r}; write {{type: {program}}}")
+    hint = f" For the check of that name, write {{type: {program}}}." if registry.has(program) else ""
     log.warning(
-        "A check runs %r, which is no program here. Without it, a job pays for an answer and then fails.", program
+        "A check runs %r, which is no program here. Without it, a job pays for an answer and fails.%s", program, hint
     )
 
 

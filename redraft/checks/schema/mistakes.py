@@ -37,7 +37,8 @@ def require_no_stray_field(schema: Any, keywords: Collection[str]) -> None:
 
 def misspellings(parts: Iterable[dict[str, Any]], keywords: Collection[str]) -> Iterator[tuple[str, str]]:
     """Each unknown key that is nearly a keyword, and that keyword. Other tools have keys of their own."""
-    by_letters = {keyword.lower(): keyword for keyword in keywords} | _SHORT_FORMS
+    # `note` and `cost` are too near to these two.
+    by_letters = {keyword.lower(): keyword for keyword in keywords if keyword not in ("not", "const")} | _SHORT_FORMS
     for key in (key for part in parts for key in _unknown_keys(part, keywords)):
         for nearest in get_close_matches(re.sub(r"[\W_]", "", key.lower()), by_letters, n=1, cutoff=0.85):
             yield key, by_letters[nearest]

@@ -246,8 +246,6 @@ def test_make_takes_no_old_jar_for_up_to_date():
 
 
 def test_a_program_that_is_missing_is_named_before_an_answer_is_paid_for():
-    write_jobs({"task": "Greet.", "check": "Answers must be short"}, {"task": "Wave.", "check": "grep -q Hi"})
-    [warning] = redraft("run", "jobs.jsonl", "--dry-run").stderr.splitlines()
-    assert "runs 'Answers', which is no program here" in warning
-    with pytest.raises(RedraftError, match=r"write \{type: grounded}"):
-        verdict("grounded", "Hi")
+    write_jobs(*({"task": "Greet.", "check": check} for check in ("Answers must be short", "grep -q Hi", "grounded")))
+    prose, name = redraft("run", "jobs.jsonl", "--dry-run").stderr.splitlines()
+    assert ("runs 'Answers', which is no program here" in prose, "write {type: grounded}" in name) == (True, True)

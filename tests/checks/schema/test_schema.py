@@ -333,7 +333,7 @@ def test_a_schema_may_be_openapis_in_yaml(serve, solve):
         ({"properties": {"total": NUMBER | {"max": 5}}}, "did you mean 'maximum'?"),
         ({"$ref": "#/$defs/a", "$defs": {"a": {"max_length": 5}}}, "did you mean 'maxLength'?"),
         ({"properties": {"max": NUMBER, "requried": {"const": {"min": 1}}}}, None),
-        ({"enumNames": [], "propertyOrdering": [], "nullable": True, "discriminator": {}, "errorMessage": ""}, None),
+        ({"enumNames": [], "propertyOrdering": [], "nullable": True, "discriminator": {}, "note": "", "cost": 1}, None),
     ],
 )
 def test_a_misspelt_keyword_gets_a_warning(given, warned, caplog):
