@@ -1,5 +1,6 @@
 """The commands that set jobs going: run, submit, wait, retry, resume, approve and reject."""
 
+import os
 import shlex
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -68,7 +69,7 @@ def wait(name: str, output: Output) -> None:
 def resume(name: str, output: Output, *, max_usd: float | None, release_unknown: bool) -> None:
     with open_submitter(require_database(), output.as_json, output.file) as submitter:
         batch = batches.find(submitter.db, name)
-        _note_edits(submitter, batch)
+        _note_unread(name)
         submitter.cap(batch, read_cap(max_usd))
         if release_unknown:
             released = budgets.release_unknown(submitter.db, batch.id)
@@ -80,7 +81,7 @@ def resume(name: str, output: Output, *, max_usd: float | None, release_unknown:
 def retry(name: str, output: Output, *, model: str | None, note: str, max_usd: float | None) -> None:
     with open_submitter(require_database(), output.as_json, output.file) as submitter:
         batch, which = find_target(submitter.db, name, only_listed=True)
-        _note_edits(submitter, batch)
+        _note_unread(name)
         ladder = split_ladder([model]) if model else []
         for named in ladder:
             providers.parse(named)
@@ -150,11 +151,9 @@ def note_broker_outage(submitter: Submitter) -> None:
         terminal.note(f"Redis cannot be reached ({cause}). The jobs are saved, and start when it is back.", "yellow")
 
 
-def _note_edits(submitter: Submitter, batch: Batch) -> None:
-    for path in job_files.edited(submitter.db, batch):
-        terminal.note(
-            f"{path} has been edited. Only `redraft run` and `submit` read it, so this ignores that.", "yellow"
-        )
+def _note_unread(name: str) -> None:
+    if os.path.isfile(name):  # noqa: PTH113 (Path raises for a name that is too long)
+        terminal.note(f"This does not read {name}. If you have edited it, `redraft run` it first.")
 
 
 def _carry_on(submitter: Submitter, batch: Batch, output: Output) -> None:

@@ -22,13 +22,13 @@ from redraft.jobs.builder import JobBuilder
 from redraft.jobs.files import JobFile
 from redraft.jobs.prefixes import PrefixFinder
 from redraft.models import prices, providers
-from redraft.schemas import exact_json
+from redraft.schemas import exact_json, tables
 from redraft.schemas.errors import InputError, RedraftError
 from redraft.schemas.job import MAX_USD, Job
 from redraft.schemas.model_spec import NamedModel
 from redraft.schemas.text import digest, plural, some_of, storable
 from redraft.settings import Settings
-from redraft.store import admission, batches, budgets, forks, intake, job_files, waves, worker_groups
+from redraft.store import admission, batches, budgets, corrections, forks, intake, job_files, waves, worker_groups
 from redraft.store.batches import Batch
 from redraft.store.chunks import chunks
 from redraft.store.database import Database
@@ -41,9 +41,6 @@ log = logging.getLogger("redraft")
 
 _WATCH_SECONDS = 0.5
 _GRACE_SECONDS = 5
-_REPLACES_CORRECTED = (
-    "The task or sources changed for %s that a person had finished. `redraft show` has the old answers: %s."
-)
 
 
 def read_cap(max_usd: float | None) -> Decimal | None:
@@ -72,6 +69,7 @@ def _require_no_wave_past(db: Database, batch: Batch, limit: int) -> None:
 def store_file(db: Database, batch: Batch, file: JobFile, *, fresh: bool = False) -> None:
     """Bring the batch into line with the file, and let it run."""
     file = file if fresh else duplicates.matched(db, batch, file)
+    corrected = corrections.finished_by_hand(db, tables.jobs.c.batch_id == batch.id)
     with job_files.adding(db, batch, file.path, file.inputs, file.sample) as keep_alive:
         if fresh:
             intake.unlist_all(db, batch)
@@ -82,6 +80,9 @@ def store_file(db: Database, batch: Batch, file: JobFile, *, fresh: bool = False
         batches.set_sealed(db, batch, True)
     if file.limit is not None and (left_out := before - batches.progress(db, batch).jobs) > 0:
         log.warning("--limit leaves out %s of this batch, until a run without it.", plural(left_out, "earlier job"))
+    if lost := [job_id[:SHORT_ID] for job_id in corrections.lost(db, corrected)]:
+        why = "A person's answer is no longer among the results for %s. `redraft show` still has it: %s."
+        log.warning(why, plural(len(lost), "job"), some_of(lost))
     batches.resume(db, batch)
 
 
@@ -90,10 +91,7 @@ def list_jobs(db: Database, batch: Batch, file: JobFile, keep_alive: Callable[[]
     # Each commit rewrites pages all over the indexes, so fewer are faster; but each holds the write lock meanwhile.
     for page in file.jobs.pages():
         for part in pages.split(page, len(page)):
-            if corrected := intake.add_listed(db, batch, part, str(file.path), file.digest):
-                log.warning(
-                    _REPLACES_CORRECTED, plural(len(corrected), "job"), some_of([one[:SHORT_ID] for one in corrected])
-                )
+            intake.add_listed(db, batch, part, str(file.path), file.digest)
             keep_alive()
     intake.unlist_missing(db, batch, str(file.path), file.digest, len(file.jobs))
 

@@ -56,7 +56,8 @@ def _count_outcome(tally: Tally, job: FinishedJob) -> None:
     outcome = job.reason if job.status == Status.PASSED and job.reason else job.status
     history = job.history
     tally.add("ending", outcome, jobs=1, attempts=history.attempt_count)
-    tally.add("all", jobs=1, shortcuts=history.shortcuts, retried=history.earlier_attempts > 0, pruned=job.pruned)
+    is_retried = bool(history.earlier_attempts or history.outdated_attempts)
+    tally.add("all", jobs=1, shortcuts=history.shortcuts, retried=is_retried, pruned=job.pruned)
     tally.add("all", **_amounts(job.spent), unknown=round(history.unknown_usd * PARTS_A_DOLLAR))
     if job.status not in USABLE:
         tally.add("stop", job.status, job.reason or "", jobs=1)

@@ -12,7 +12,9 @@ from redraft.tasks.kinds import kind_of
 
 def without_outdated(job: FinishedJob) -> FinishedJob:
     """The job as if it had begun when its plan, its agents or the files that it edits last changed."""
-    if not (outdated := (history := job.history).outdated_attempts):
+    history, outdated = job.history, job.history.outdated_attempts
+    # A person's answer may have stood through the change, so that the model has made no attempt since.
+    if not outdated or (history.correction and history.attempt_count == outdated):
         return job
 
     def renumbered(attempt: Attempt | None) -> Attempt | None:

@@ -1,11 +1,10 @@
 """Taking jobs in, and matching them with those that their batch already has."""
 
 import secrets
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Executable, bindparam, func, insert, literal_column, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, func, insert, literal_column, select, update
 from sqlalchemy.exc import IntegrityError
 
 from redraft.schemas.errors import InputError
@@ -14,7 +13,7 @@ from redraft.schemas.history import History
 from redraft.schemas.job import Job, with_checks
 from redraft.schemas.model_spec import NamedModel
 from redraft.schemas.moves import Stage
-from redraft.schemas.result import UNFINISHED, Reason, Status, Usage
+from redraft.schemas.result import UNFINISHED, Status, Usage
 from redraft.schemas.tables import jobs
 from redraft.store import blobs, budgets, families, matches, states, waves
 from redraft.store.batches import Batch
@@ -25,8 +24,10 @@ from redraft.store.locks import lock_batches
 from redraft.store.packer import Document, Packer, SourceFile
 
 _TAKEN_OUT = "it was taken out of its job file"
-_KNOWN = select(*jobs.c["id", "match", "position", "status", "reason", "detail", "task_digest", "check_digest"]).where(
-    matches.IS_MATCHED
+_KNOWN = (
+    select(*jobs.c["id", "match", "position", "detail", "task_digest", "check_digest"])
+    .where(matches.IS_MATCHED)
+    .with_for_update()
 )
 # What all new jobs have alike is written into the statement, where it is not converted and bound for each.
 _FRESH = {"status": Status.QUEUED, "step": 1, **states.at_stage(Stage.SUPERVISE)} | dict.fromkeys(
@@ -55,19 +56,6 @@ class BuiltJob(NamedTuple):
     files: tuple[SourceFile, ...] = ()
 
 
-@dataclass
-class Changes:
-    """What a job file does to those of its jobs that the batch has already."""
-
-    # How many are left as they have ended, are checked again, run again from their start, and become new jobs.
-    ended: int = 0
-    reopened: int = 0
-    restarted: int = 0
-    replaced: int = 0
-    # Of the last, those that a person had corrected or accepted.
-    corrected: int = 0
-
-
 def add(db: Database, batch: Batch, page: Sequence[BuiltJob], key: str | None = None) -> list[str]:
     """Add jobs with different ids, or one with a key, and return their ids; for an id or key seen before, the first's.
 
@@ -87,19 +75,20 @@ def add(db: Database, batch: Batch, page: Sequence[BuiltJob], key: str | None = 
         return [_same_job(first, page[0], f"the key {key!r}")]
 
 
-def add_listed(db: Database, batch: Batch, page: Sequence[BuiltJob], file: str, file_digest: str) -> list[str]:
-    """Bring a batch into line with some of its file's jobs. Returns the ids of the corrected jobs that it replaces."""
+def add_listed(db: Database, batch: Batch, page: Sequence[BuiltJob], file: str, file_digest: str) -> None:
+    """Bring a batch into line with some of its file's jobs."""
     with db.write() as connection, blobs.packing(db, connection) as pack:
         lock_batches(connection, [batch.id])
-        known = _known(connection, _KNOWN.with_for_update(), batch, page)
+        wanted = {"batch": batch.id, "matches": [built.match for built in page]}
+        known = {row.match: row for row in connection.execute(_KNOWN, wanted)}
         new_rows, kept, replaced, specs = [], [], [], {}
         for built in page:
             listing = {"match": built.match, "position": built.position, "file": file, "file_digest": file_digest}
             old = known.get(built.match)
             if not old or old.task_digest != built.task_digest:
                 new_rows.append(_new_row(pack, batch, built) | listing)
-                replaced += [old] if old else []
-            elif _needs_new_round(old, built):
+                replaced += [old.id] if old else []
+            elif needs_new_round(old, built):
                 _reopen(connection, pack, old.id, built, listing)
             else:
                 spec = pack.spec(old.id, built.spec, built.history)
@@ -109,33 +98,18 @@ def add_listed(db: Database, batch: Batch, page: Sequence[BuiltJob], file: str, 
             waves.hold_for_new_caps(connection, specs)
             connection.execute(update(jobs).where(jobs.c.id == bindparam("job")), kept)
             families.pass_down(connection, pack, specs)
-        _unlist(
-            connection, jobs.c.id.in_([old.id for old in replaced]), "its task changed, so it started anew", match=None
-        )
+        _unlist(connection, jobs.c.id.in_(replaced), "its task changed, so it started anew", match=None)
         if new_rows:
             connection.execute(_ADD, new_rows)
-    return [old.id for old in replaced if _is_corrected(old)]
 
 
-def changes(db: Database, batch: Batch, pages: Iterable[Sequence[BuiltJob]]) -> Changes:
-    """What `add_listed` would do."""
-    found = Changes()
-    for page in pages:
-        with db.read() as connection:
-            known = _known(connection, _KNOWN.add_columns(jobs.c.history), batch, page)
-        for built in page:
-            if not (old := known.get(built.match)):
-                continue
-            if old.task_digest != built.task_digest:
-                found.replaced += 1
-                found.corrected += _is_corrected(old)
-            elif not _needs_new_round(old, built):
-                found.ended += old.status not in UNFINISHED
-            elif old.history.get("parts") != built.history.get("parts"):
-                found.restarted += 1
-            else:
-                found.reopened += 1
-    return found
+def needs_new_round(old: AnyRow, built: BuiltJob) -> bool:
+    return old.check_digest != built.check_digest or (old.position is None and old.detail == _TAKEN_OUT)
+
+
+def keeps_correction(old: Document, new: Document) -> bool:
+    """Of two specs. What a person answered for one plan, or one set of instructions, says nothing of another."""
+    return bool(hashable(exact(_instructions_of(old))) == hashable(exact(_instructions_of(new))))
 
 
 def unlist_missing(db: Database, batch: Batch, file: str, file_digest: str, count: int) -> None:
@@ -157,19 +131,6 @@ def unlist_all(db: Database, batch: Batch) -> None:
         lock_batches(connection, [batch.id])
         _unlist(connection, jobs.c.batch_id == batch.id, "its batch was started afresh", match=None)
         budgets.reset_spending(connection, batch.id)
-
-
-def _known(connection: Connection, query: Executable, batch: Batch, page: Sequence[BuiltJob]) -> dict[str, AnyRow]:
-    rows = connection.execute(query, {"batch": batch.id, "matches": [built.match for built in page]})
-    return {row.match: row for row in rows}
-
-
-def _needs_new_round(old: AnyRow, built: BuiltJob) -> bool:
-    return old.check_digest != built.check_digest or (old.position is None and old.detail == _TAKEN_OUT)
-
-
-def _is_corrected(job: AnyRow) -> bool:
-    return bool(job.status == Status.ACCEPTED or job.reason == Reason.CORRECTED)
 
 
 def _first(connection: Connection, *conditions: ColumnElement[bool]) -> AnyRow | None:
@@ -238,8 +199,7 @@ def _reopen(connection: Connection, pack: Packer, job_id: str, built: BuiltJob, 
     families.cancel_children(connection, [job_id])
     locked = select(*jobs.c["spec", "history", "reason"]).where(jobs.c.id == job_id).with_for_update()
     [old] = blobs.read(connection, locked)
-    # What a person answered for one plan, or one set of instructions, says nothing of another.
-    if hashable(exact(_instructions_of(old.spec))) != hashable(exact(_instructions_of(built.spec))):
+    if not keeps_correction(old.spec, built.spec):
         old.history.pop("correction", None)
     again = pack.row(job_id, next_round(old, History.model_validate(built.history)))
     connection.execute(update(jobs).where(jobs.c.id == job_id), _columns(pack, job_id, built) | listing | again)

@@ -70,11 +70,11 @@ def expire_checks(db: Database, batch: Batch) -> None:
 
 def next_round(job: AnyRow, start: History, *, checked_only: bool = False) -> states.Values:
     """The values that queue a job again. Its trace, usage and best answer stay with it."""
-    history = History.model_validate(job.history).next_round(start, checked_only=checked_only)
+    history = History.model_validate(job.history)
     # A round that gave no answer at all has still made an attempt, and the next is no first try.
-    if job.reason in (*OF_THE_MODELS_MAKING, Reason.REFUSED):
-        history.earlier_attempts = history.earlier_attempts or 1
-    return states.reopened() | {"history": history.as_stored()}
+    if job.reason in (*OF_THE_MODELS_MAKING, Reason.REFUSED) and history.attempt_count == history.outdated_attempts:
+        history.earlier_attempts += 1
+    return states.reopened() | {"history": history.next_round(start, checked_only=checked_only).as_stored()}
 
 
 def _ids(db: Database, which: ColumnElement[bool]) -> list[str]:

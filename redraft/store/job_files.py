@@ -1,6 +1,5 @@
 """The job files that batches were read from, and whether all of each is in."""
 
-import os
 import socket
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -51,16 +50,6 @@ def give_up_adding(db: Database, batch: Batch) -> None:
         lock_batches(connection, [batch.id])
         if connection.execute(partly_in.values(adding_until=None)).rowcount:
             connection.execute(update(batches).where(batches.c.id == batch.id).values(sealed=True))
-
-
-def edited(db: Database, batch: Batch) -> list[str]:
-    """Its job files on this machine that have been written since it was last run or resumed."""
-    theirs = select(job_files.c.path, batches.c.resumed_at).join_from(job_files, batches)
-    with db.read() as connection:
-        rows = connection.execute(
-            theirs.where(batches.c.id == batch.id, job_files.c.host == socket.gethostname())
-        ).all()
-    return [path for path, since in rows if since and os.access(path, os.R_OK) and Path(path).stat().st_mtime > since]
 
 
 def inputs(db: Database) -> set[Path]:

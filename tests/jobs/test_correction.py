@@ -340,26 +340,37 @@ def test_a_check_that_only_its_program_has_is_named_and_the_job_stays_as_it_was(
         assert job.correct("Hi").status == "passed"
 
 
-def test_a_changed_task_says_which_answers_of_a_persons_it_drops_and_a_dry_run_says_so_first(serve):
+def test_a_run_names_the_answers_of_a_persons_that_it_drops_and_a_dry_run_counts_them_first(serve):
     serve(lambda _: "Far too long")
-    a, b, c, d = ({"id": name, "task": "Greet.", "check": SHORT, "max_attempts": 1} for name in "abcd")
-    write_jobs(a, b, c, d)
-    redraft("run", "jobs.jsonl")
-    [accepted] = json_lines(redraft("correct", "a", "--accept", "--note", "Fine.", "--json").stdout)
-    write_jobs(
-        a | {"task": "Greet!"}, b | {"task": "Greet!"}, c | {"check": SHORT | {"max_chars": 20}}, d, d | {"id": "e"}
-    )
-    assert redraft("run", "jobs.jsonl", "--dry-run").stdout.splitlines()[-4:] == [
+    plain = {"task": "Greet.", "check": SHORT, "max_attempts": 1}
+    agent = {"instructions": "Write.", "check": SHORT}
+    led = plain | {"agents": {"writer": agent}}
+    edits = [
+        (plain | {"id": "task"}, {"task": "Greet!"}),
+        (plain, {"task": "Greet!"}),
+        (led | {"id": "agent"}, {"agents": {"writer": agent | {"instructions": "Rhyme."}}}),
+        (led | {"id": "its check"}, {"agents": {"writer": agent | {"check": SHORT | {"max_chars": 9}}}}),
+        (plain | {"id": "same"}, {}),
+    ]
+    write_jobs(*(job for job, _ in edits))
+    job_ids = [result["job_id"] for result in json_lines(redraft("run", "jobs.jsonl", "--json").stdout)]
+    with Client() as client:
+        for job_id in job_ids:
+            client.get(job_id).correct("Far too long", accept=True, note="Fine.")
+
+    write_jobs(*(job | edit for job, edit in edits))
+    assert redraft("run", "jobs.jsonl", "--dry-run").stdout.splitlines()[-6:] == [
         "  Left as they have ended, at no cost: 1 job",
         "  Checked again, and run again unless they pass: 1 job",
-        "  Started anew, since their task or sources changed: 2 jobs",
-        "  Of those, finished by a person, whose answer is dropped: 1 job",
+        "  Run again, effects included, since their plan or agents changed: 1 job",
+        "  Started anew, since their task or sources changed: 1 job",
+        "  Taken out of the results, since this run does not list them: 1 job",
+        "  Of all those, losing a person's answer: 3 jobs",
     ]
     for anew in (["--fresh"], ["--batch", "other"]):
         assert "run before" not in redraft("run", "jobs.jsonl", "--dry-run", *anew).stdout
-    short_id = accepted["job_id"][:8]
-    assert (
-        f"1 job that a person had finished. `redraft show` has the old answers: {short_id}."
-        in redraft("run", "jobs.jsonl").stderr
-    )
-    assert "accepted it against its checks: Fine." in redraft("show", short_id).stdout
+    lost = sorted(job_id[:8] for job_id in job_ids[:3])
+    assert f"3 jobs. `redraft show` still has it: {', '.join(lost)}." in redraft("run", "jobs.jsonl").stderr
+    assert "Fine." in redraft("show", job_ids[2]).stdout
+    report = json.loads(redraft("report", "jobs", "--json").stdout)
+    assert (report["sample"], report["accepted"], report["retried"]) == (5, 2, 2)

@@ -205,10 +205,9 @@ def test_a_mapping_that_overrides_a_merged_key_can_be_named_again():
 
 
 @pytest.mark.parametrize("command", ["retry", "resume"])
-def test_a_command_that_does_not_read_the_file_says_so_once_it_is_edited(serve, command):
+def test_a_command_that_is_given_the_file_and_does_not_read_it_says_so(serve, command):
     serve(["Hi"])
     write_jobs(word("one"))
     run()
-    assert "edited" not in redraft(command, "jobs.jsonl").stderr
-    write_jobs(word("one", model="openai:scripted"))
-    assert "jobs.jsonl has been edited" in redraft(command, "jobs.jsonl").stderr
+    told = ["does not read jobs.jsonl" in redraft(command, name).stderr for name in ("jobs", "jobs.jsonl")]
+    assert told == [False, True]

@@ -458,3 +458,17 @@ def test_a_patch_for_a_file_that_has_changed_since_is_no_failed_first_try(serve,
     redraft("run", "jobs.jsonl")
     after = build(db, None)
     assert (pair(after.first_try), after.attempts, after.cost_usd) == ((1, 1), before.attempts, 2 * before.cost_usd)
+
+
+@pytest.mark.parametrize(("is_stuck", "first_try"), [((False, True, False), (0, 1)), ((True, False, False), (1, 1))])
+def test_a_round_with_no_answer_counts_for_the_agents_that_it_had(serve, db, is_stuck, first_try):
+    stuck = []
+    serve(lambda _: ToolUse("keep_note", {"text": "Hm."}) if stuck[-1] else "42")
+    rounds = zip(("run", "run", "retry"), ("Write.", "Rhyme.", "Rhyme."), is_stuck, strict=True)
+    for verb, instructions, now in rounds:
+        stuck.append(now)
+        agents = {"writer": {"instructions": instructions, "check": SHORT}}
+        write_jobs({"task": "Lead.", "check": SHORT, "agents": agents, "max_steps": 2})
+        redraft(verb, "jobs.jsonl")
+    figures = build(db, None)
+    assert (pair(figures.first_try), pair(figures.final)) == (first_try, (1, 1))
