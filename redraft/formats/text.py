@@ -23,8 +23,8 @@ _UTF_8 = ("ascii", "utf-8", "utf-8-sig")
 _CANDIDATES = (*_UTF_8, "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 # With neither this nor a word in another script to go by, chardet reads "Pay €5" as Hebrew.
 _MIN_CONFIDENCE = 0.1
-# Three signs in a row that differ. A row of bullets, dashes or spaces is no word.
-_OTHER_SCRIPT = re.compile(rb"([\x80-\xff])(?!\1)([\x80-\xff])(?!\1|\2)[\x80-\xff]")
+# Three bytes in a row that are neither ASCII nor, in cp1252, a no-break space, a euro sign or common punctuation.
+_OTHER_SCRIPT = re.compile(rb"(?!(.)\1\1)[^\0-\x80\x85\x91-\x97\xa0\xab\xbb]{3}")
 _REMEDY = "save it as UTF-8, or state its encoding, as `encoding: cp1251` (for a job file, --encoding cp1251)"
 
 

@@ -67,7 +67,8 @@ def test_a_page_is_read_in_its_own_encoding(serve, solve, site, content_type, he
 
 
 @pytest.mark.parametrize(
-    "text", ["Pay €5", "item,price\nCafé,£12.50", "Card •••• 1234, total £12.50", "Pay €5 ——— thanks"]
+    "text",
+    ["Pay €5", "item,price\nCafé,£12.50", "Card •••• 1234, total £12.50", "Pay €5 ——— thanks", "12,50\xa0€\xa0— merci"],
 )
 def test_a_few_signs_are_not_taken_for_another_script(serve, solve, site, caplog, text):
     pages = site((200, {"content-type": "text/plain"}, content := text.encode("cp1252")))
@@ -80,6 +81,7 @@ def test_a_few_signs_are_not_taken_for_another_script(serve, solve, site, caplog
     ("content", "words"),
     [
         (("2026-01-04;7462.5;INV-199\n" * 200 + "Итого по счёту за январь").encode("cp1251"), "по счёту за январь"),
+        ("Алла".encode("cp1251"), "Алла"),
         ("\x1b[32m✓\x1b[0m тест\n".encode() * 20 + b"\xff", "тест"),
     ],
 )
