@@ -331,6 +331,7 @@ class History(BaseModel):
         correction = self.correction and self.correction.model_copy(deep=True)
         if correction:
             correction.attempt.verdicts, correction.attempt.checked = [], False
+        starts_over = given.parts != kept.parts and not correction
         return History(
             correction=correction,
             inputs=Inputs(
@@ -345,7 +346,7 @@ class History(BaseModel):
             saved=saved,
             retries=Retries(has_deferred=self.retries.has_deferred),
             earlier_attempts=self.attempt_count,
-            outdated_attempts=self.outdated_attempts if given.parts == kept.parts else self.attempt_count,
+            outdated_attempts=self.attempt_count if starts_over else self.outdated_attempts,
             first=self.first if self.earlier_attempts > self.outdated_attempts else next(iter(self.attempts), None),
             earlier_shortcuts=self.shortcuts,
             earlier_hints=[*self.earlier_hints, kept.hint] if kept.hint else self.earlier_hints,

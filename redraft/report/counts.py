@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import replace
 
 from redraft.report import accuracy
-from redraft.report.sample import attempts_of, without_outdated
+from redraft.report.sample import attempts_of, earlier_attempts_of, without_outdated
 from redraft.report.tally import Tally
 from redraft.schemas import exact_json
 from redraft.schemas.columns import PARTS_A_DOLLAR
@@ -46,7 +46,11 @@ def _uncorrected(job: FinishedJob) -> FinishedJob:
     if not (correction := job.history.correction):
         return job
     # A later round checks only the person's answer, so the model's best keeps the verdicts that it had.
-    if saved := job.history.saved:
+    saved = job.history.saved
+    # A change to its plan or agents has let go of the answer that passed.
+    if correction.status == Status.PASSED and not job.history.best:
+        saved = saved or next(reversed(earlier_attempts_of(job)), None)
+    if saved:
         saved = saved.model_copy(update={"checked": True, "verdicts": job.earlier.get(saved.number, saved).verdicts})
     history = job.history.model_copy(update={"correction": None, "saved": saved})
     return replace(job, status=correction.status, reason=correction.reason, history=history)

@@ -13,8 +13,7 @@ from redraft.tasks.kinds import kind_of
 def without_outdated(job: FinishedJob) -> FinishedJob:
     """The job as if it had begun when its plan, its agents or the files that it edits last changed."""
     history, outdated = job.history, job.history.outdated_attempts
-    # A person's answer may have stood through the change, so that the model has made no attempt since.
-    if not outdated or (history.correction and history.attempt_count == outdated):
+    if not outdated:
         return job
 
     def renumbered(attempt: Attempt | None) -> Attempt | None:
@@ -41,7 +40,7 @@ def attempts_of(job: FinishedJob) -> list[Attempt]:
     """Those of all its rounds. One that gave no answer, or is known only to have been made, is blank."""
     if job.reason == Reason.ALREADY_PASSING:
         return []
-    earlier, latest = _earlier(job), job.history.attempts
+    earlier, latest = earlier_attempts_of(job), job.history.attempts
     if job.status == Status.PASSED:
         return earlier + latest
     if job.status == Status.UNRESOLVED or job.reason in OWN_FAILURES:
@@ -51,7 +50,7 @@ def attempts_of(job: FinishedJob) -> list[Attempt]:
     return earlier + checked if checked or job.pruned or any(attempt.failure for attempt in earlier) else []
 
 
-def _earlier(job: FinishedJob) -> list[Attempt]:
+def earlier_attempts_of(job: FinishedJob) -> list[Attempt]:
     history = job.history
     known = {kept.number: kept for kept in (history.first, history.saved) if kept} | job.earlier
     return [known.get(number) or Attempt(number=number) for number in range(1, history.earlier_attempts + 1)]

@@ -472,3 +472,23 @@ def test_a_round_with_no_answer_counts_for_the_agents_that_it_had(serve, db, is_
         redraft(verb, "jobs.jsonl")
     figures = build(db, None)
     assert (pair(figures.first_try), pair(figures.final)) == (first_try, (1, 1))
+
+
+@pytest.mark.parametrize("is_stuck", [False, True])
+def test_a_persons_answer_changes_no_rate_whatever_becomes_of_the_agents(serve, db, is_stuck):
+    def run_with(instructions, check=SHORT):
+        agents = {"writer": {"instructions": instructions, "check": check}}
+        write_jobs({"id": "a", "task": "Lead.", "check": SHORT, "agents": agents, "max_steps": 2})
+        redraft("run", "jobs.jsonl")
+        figures = build(db, None)
+        return pair(figures.first_try), pair(figures.final), figures.attempts
+
+    replies = ["42"]
+    serve(lambda _: replies[-1])
+    run_with("Write.")
+    replies.append(ToolUse("keep_note", {"text": "Hm."}) if is_stuck else "43")
+    before = run_with("Rhyme.")
+    Path("mine.txt").write_text("Hi")
+    assert redraft("correct", "a", "--answer", "mine.txt").returncode == 0
+    assert before[0] == (not is_stuck, 1)
+    assert run_with("Rhyme.") == run_with("Rhyme.", SHORT | {"max_chars": 9}) == before
