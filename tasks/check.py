@@ -32,10 +32,9 @@ def check(work: Work, kind: Kind) -> Move:
     work.step.attempt = attempt.number
     if (correction := work.history.correction) and attempt is correction.attempt and attempt.answer:
         work.step.answer, work.step.note = attempt.answer.text, correction.note
-        is_done = job.if_passing == "stop" and work.history.baseline and work.history.baseline.passed
-        if is_done and changed_since(attempt.answer, work.workspace):
+        if path := changed_since(attempt.answer, work.workspace):
             work.history.correction = None
-            return Run(Stage.SUPERVISE, "the files have changed since a person's answer, and pass without it")
+            return Run(Stage.SUPERVISE, f"a person's answer is dropped, since {path} has changed")
     if attempt is work.history.saved and attempt.answer and changed_since(attempt.answer, work.workspace):
         work.history.outdated_attempts = work.history.earlier_attempts
     if attempt.answer and (attempt is work.history.saved or attempt.number == CORRECTION):

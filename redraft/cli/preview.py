@@ -15,9 +15,9 @@ from redraft.jobs.submission import read_cap, require_prices
 from redraft.schemas import exact_json
 from redraft.schemas.text import dollars, plural, some_of
 from redraft.settings import Settings
-from redraft.store import batches, changes, finished
-from redraft.store.changes import Changes
+from redraft.store import batches, finished, reruns
 from redraft.store.database import Database
+from redraft.store.reruns import Rerun
 
 _PATHS_SHOWN = 30
 
@@ -28,30 +28,30 @@ def preview(file: Path, options: FileOptions, *, out: Path | None, as_json: bool
     given = {name: getattr(options, name) for name in ("encoding", "model", "batch_api", "limit")}
     with files.unstored(settings, file, out=out, **given) as (db, loaded):
         require_prices(read_cap(options.max_usd), loaded, settings)
-        costs, changed = _earlier_runs(settings, loaded, options)
+        costs, rerun = _earlier_runs(settings, loaded, options)
         found = previews.preview(settings, db, loaded, costs)
     if as_json:
         terminal.print_json([exact_json.dumps(asdict(found) | {"prompt": found.prompt.model_dump()})])
     else:
         _print(found)
-        _print_changes(changed)
+        _print_rerun(rerun)
 
 
-def _earlier_runs(settings: Settings, file: files.JobFile, options: FileOptions) -> tuple[list[Decimal], Changes]:
+def _earlier_runs(settings: Settings, file: files.JobFile, options: FileOptions) -> tuple[list[Decimal], Rerun]:
     """What their jobs have cost, and what this run would do to them."""
     if not has_database(settings):
-        return [], Changes()
+        return [], Rerun()
     with closing(Database(settings)) as db:
         costs = finished.costs_of_alike(db, str(file.path), next(iter(file.jobs)).spec)
         if options.fresh or not (batch := batches.existing(db, options.batch, file.path)):
-            return costs, Changes()
-        return costs, changes.of_file(db, batch, str(file.path), duplicates.matched(db, batch, file).jobs.pages())
+            return costs, Rerun()
+        return costs, reruns.of_file(db, batch, str(file.path), duplicates.matched(db, batch, file).jobs.pages())
 
 
-def _print_changes(jobs: Changes) -> None:
+def _print_rerun(jobs: Rerun) -> None:
     counts = {
         "Left as they have ended, at no cost": jobs.ended,
-        "Checked again, and run again unless they pass": jobs.reopened,
+        "Checked again, and repaired if the model's answer fails": jobs.reopened,
         "Run again, effects included, since their plan or agents changed": jobs.restarted,
         "Started anew, since their task or sources changed": jobs.replaced,
         "Taken out of the results, since this run does not list them": jobs.removed,

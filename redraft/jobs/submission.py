@@ -22,7 +22,7 @@ from redraft.jobs.builder import JobBuilder
 from redraft.jobs.files import JobFile
 from redraft.jobs.prefixes import PrefixFinder
 from redraft.models import prices, providers
-from redraft.schemas import exact_json, tables
+from redraft.schemas import exact_json
 from redraft.schemas.errors import InputError, RedraftError
 from redraft.schemas.job import MAX_USD, Job
 from redraft.schemas.model_spec import NamedModel
@@ -69,7 +69,7 @@ def _require_no_wave_past(db: Database, batch: Batch, limit: int) -> None:
 def store_file(db: Database, batch: Batch, file: JobFile, *, fresh: bool = False) -> None:
     """Bring the batch into line with the file, and let it run."""
     file = file if fresh else duplicates.matched(db, batch, file)
-    corrected = corrections.finished_by_hand(db, tables.jobs.c.batch_id == batch.id)
+    corrected = corrections.listed(db, batch)
     with job_files.adding(db, batch, file.path, file.inputs, file.sample) as keep_alive:
         if fresh:
             intake.unlist_all(db, batch)
@@ -80,9 +80,9 @@ def store_file(db: Database, batch: Batch, file: JobFile, *, fresh: bool = False
         batches.set_sealed(db, batch, True)
     if file.limit is not None and (left_out := before - batches.progress(db, batch).jobs) > 0:
         log.warning("--limit leaves out %s of this batch, until a run without it.", plural(left_out, "earlier job"))
-    if lost := [job_id[:SHORT_ID] for job_id in corrections.lost(db, corrected)]:
-        why = "A person's answer is no longer among the results for %s. `redraft show` still has it: %s."
-        log.warning(why, plural(len(lost), "job"), some_of(lost))
+    if corrected and (lost := sorted(corrected - corrections.listed(db, batch))):
+        why = "A person's answer is no longer among the results for %s. Unless pruned, `redraft show` has it: %s."
+        log.warning(why, plural(len(lost), "job"), some_of([job_id[:SHORT_ID] for job_id in lost]))
     batches.resume(db, batch)
 
 

@@ -1,13 +1,13 @@
 """A person's answer to a job that has ended, and the queue of jobs that need one."""
 
-from sqlalchemy import ColumnElement, func, select, tuple_, update
+from sqlalchemy import ColumnElement, Text, cast, func, select, tuple_, update
 
 from redraft.schemas.errors import InputError
 from redraft.schemas.history import Correction, History, Retries
 from redraft.schemas.result import UNFINISHED, Reason, Status
 from redraft.schemas.tables import jobs
 from redraft.store import blobs, states
-from redraft.store.chunks import chunks
+from redraft.store.batches import Batch
 from redraft.store.database import Database
 
 _TO_REVIEW = (jobs.c.status == Status.UNRESOLVED) & states.IS_LISTED
@@ -31,21 +31,14 @@ def add(db: Database, job_id: str, correction: Correction, cursor: int | None) -
         connection.execute(update(jobs).where(jobs.c.id == job_id), values)
 
 
-def finished_by_hand(db: Database, which: ColumnElement[bool]) -> set[str]:
-    """The ids of those of these results that a person has corrected or accepted."""
-    is_corrected = (jobs.c.status == Status.ACCEPTED) | (jobs.c.reason == Reason.CORRECTED)
+def listed(db: Database, batch: Batch) -> set[str]:
+    """The ids of the batch's results that have a person's answer, whether or not that passes."""
+    may_have_one = (jobs.c.status != Status.PASSED) | (jobs.c.reason == Reason.CORRECTED)
+    query = select(*jobs.c["id", "history"]).where(
+        jobs.c.batch_id == batch.id, states.IS_LISTED, may_have_one, cast(jobs.c.history, Text).contains('"correction"')
+    )
     with db.read() as connection:
-        return set(connection.scalars(select(jobs.c.id).where(which, is_corrected, states.IS_LISTED)))
-
-
-def lost(db: Database, job_ids: set[str]) -> list[str]:
-    """Those of these jobs that have left the results since, or no longer have a person's answer."""
-    kept = set[str]()
-    for chunk in chunks(job_ids):
-        with db.read() as connection:
-            listed = connection.execute(select(jobs.c.id, jobs.c.history).where(jobs.c.id.in_(chunk), states.IS_LISTED))
-            kept.update(job_id for job_id, history in listed if "correction" in history)
-    return sorted(job_ids - kept)
+        return {job_id for job_id, history in connection.execute(query) if "correction" in history}
 
 
 def count_to_review(db: Database, batch_id: int | None) -> int:

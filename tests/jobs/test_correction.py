@@ -2,6 +2,7 @@
 
 import json
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
 import openpyxl
@@ -96,6 +97,19 @@ def test_a_patch_that_has_been_applied_does_not_hold_up_the_next_run(serve, shop
     write(".", {"right.txt": whole("orders/total.py", FIXED)})
     assert (redraft("correct", "a", "--answer", "right.txt").returncode, redraft("apply", "a").returncode) == (0, 0)
     assert json_lines(redraft("run", "jobs.jsonl", "--json").stdout)[0]["reason"] == "already_passing"
+
+
+@pytest.mark.parametrize("accept", [[], ["--accept", "--note", "Fine."]])
+def test_a_patch_for_a_file_that_has_changed_does_not_keep_the_model_from_the_next_bug(serve, shop, accept):
+    serve([whole("orders/total.py", text) for text in (BUGGY + "# No change.\n", FIXED)])
+    write_jobs(FIX_THE_SHOP | {"id": "a", "max_attempts": 1})
+    redraft("run", "jobs.jsonl")
+    write(".", {"right.txt": whole("orders/total.py", FIXED + "# Mine.\n")})
+    redraft("correct", "a", *accept or ["--answer", "right.txt"])
+    write(shop, {"orders/total.py": BUGGY + "# Broken again.\n"})
+    [result] = json_lines(redraft("run", "jobs.jsonl", "--json").stdout)
+    assert (result["status"], result["corrected"]) == ("passed", False)
+    assert "since orders/total.py has changed" in redraft("show", "a", "--full").stdout
 
 
 def test_a_retry_keeps_a_persons_answer_that_a_broken_check_could_not_judge(serve):
@@ -361,7 +375,7 @@ def test_a_run_names_the_answers_of_a_persons_that_it_drops_and_a_dry_run_counts
     write_jobs(*(job | edit for job, edit in edits))
     assert redraft("run", "jobs.jsonl", "--dry-run").stdout.splitlines()[-6:] == [
         "  Left as they have ended, at no cost: 1 job",
-        "  Checked again, and run again unless they pass: 1 job",
+        "  Checked again, and repaired if the model's answer fails: 1 job",
         "  Run again, effects included, since their plan or agents changed: 1 job",
         "  Started anew, since their task or sources changed: 1 job",
         "  Taken out of the results, since this run does not list them: 1 job",
@@ -370,7 +384,19 @@ def test_a_run_names_the_answers_of_a_persons_that_it_drops_and_a_dry_run_counts
     for anew in (["--fresh"], ["--batch", "other"]):
         assert "run before" not in redraft("run", "jobs.jsonl", "--dry-run", *anew).stdout
     lost = sorted(job_id[:8] for job_id in job_ids[:3])
-    assert f"3 jobs. `redraft show` still has it: {', '.join(lost)}." in redraft("run", "jobs.jsonl").stderr
+    assert f"3 jobs. Unless pruned, `redraft show` has it: {', '.join(lost)}." in redraft("run", "jobs.jsonl").stderr
     assert "Fine." in redraft("show", job_ids[2]).stdout
     report = json.loads(redraft("report", "jobs", "--json").stdout)
     assert (report["sample"], report["accepted"], report["retried"]) == (5, 2, 2)
+
+
+def test_an_answer_of_a_persons_that_fails_is_named_too_when_another_file_replaces_its_job(serve):
+    serve(lambda _: "Far too long")
+    job = {"id": "a", "task": "Greet.", "check": SHORT, "max_attempts": 1}
+    write_jobs(job)
+    redraft("run", "jobs.jsonl")
+    write(".", {"mine.txt": "Also too long", "other.jsonl": json.dumps(job | {"task": "Greet!"})})
+    redraft("correct", "a", "--answer", "mine.txt")
+    run = partial(redraft, "run", "other.jsonl", "--batch", "jobs")
+    assert "losing a person's answer: 1 job" in run("--dry-run").stdout
+    assert "no longer among the results for 1 job" in run().stderr
