@@ -18,6 +18,10 @@ CORRECTION = -1
 _PARTS = {"inputs", "current", "agent", "retries"}
 
 
+def attempt_name(number: int) -> str:
+    return {0: "baseline", CORRECTION: "correction"}.get(number, f"attempt {number}")
+
+
 class Answer(BaseModel):
     # The text, the JSON as it was written, or for edits the patch.
     text: str

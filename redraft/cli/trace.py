@@ -8,7 +8,7 @@ from redraft.agents.tools import KEEP_NOTE
 from redraft.cli.summary import how_to_answer, outcome, unknown_cost
 from redraft.cli.terminal import STYLES, label, plain
 from redraft.report.lineage import origins
-from redraft.schemas.history import CORRECTION
+from redraft.schemas.history import attempt_name
 from redraft.schemas.moves import Stage
 from redraft.schemas.signal import Finding, Verdict
 from redraft.schemas.step import Step
@@ -39,7 +39,7 @@ def render(stored: StoredJob, steps: list[Step], *, full: bool) -> Iterator[Text
         # The supervisor's first word comes before any attempt, and needs no heading.
         if step.attempt != attempt and step.stage != Stage.SUPERVISE:
             attempt = step.attempt
-            yield Text("\n" + {0: "Baseline", CORRECTION: "Correction"}.get(attempt, f"Attempt {attempt}"), "bold")
+            yield Text(f"\n{attempt_name(attempt).capitalize()}", "bold")
         # Between an agent's steps, the supervisor has nothing to say as a rule.
         is_routine = step.why == GOES_ON or (attempt is None and step.decision in (Stage.ACT, Stage.CHECK))
         if not is_routine:
@@ -69,7 +69,7 @@ def render_briefly(step: Step, job: str | None) -> Iterator[Text]:
     """A step as it happens. `job` is for where several run at once."""
     if step.stage == Stage.SUPERVISE:
         return
-    where = f"Attempt {step.attempt}" if step.attempt else "Baseline"
+    where = attempt_name(step.attempt).capitalize()
     heading = plain(f"{job + ': ' if job else ''}{where:<11}", "bold")
     yield Text.assemble(heading, (f"{step.stage:<9}", "bold blue"), _headline(step))
     if fault := step.fault:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from redraft.schemas.conversation import ToolCall
-from redraft.schemas.history import CORRECTION
+from redraft.schemas.history import attempt_name
 from redraft.schemas.moves import End, Stage
 from redraft.schemas.result import Status
 from redraft.schemas.step import Prompt, Step
@@ -23,7 +23,6 @@ from redraft.store.traces import Timing
 # For each text. A collector drops a whole request that is too large.
 MAX_TEXT_CHARS = 20_000
 
-_UNNUMBERED = {0: "baseline", CORRECTION: "correction"}
 
 Attributes = dict[str, Any]
 
@@ -80,7 +79,7 @@ def _attempt_spans(claim: Claim, timings: list[Timing], job_key: str) -> Iterato
         if timing.stage != Stage.SUPERVISE:
             by_attempt.setdefault(timing.attempt, []).append(timing)
     for number, its_own in by_attempt.items():
-        name, key = _UNNUMBERED.get(number, f"attempt {number}"), f"{job_key} attempt {number}"
+        name, key = attempt_name(number), f"{job_key} attempt {number}"
         yield SpanRecord(
             name, key, job_key, *_extent(its_own), {"redraft.job.id": claim.job_id, "redraft.attempt": number}
         )

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 from typer.testing import CliRunner
 
-from redraft import RedraftError
+from redraft import Client, RedraftError
 from redraft.cli import app, terminal
 from redraft.cli.trace import _size_of
 from redraft.testing import Error
@@ -104,6 +104,16 @@ def test_a_fix_that_fails_writes_and_prints_no_diff(serve, repository, cli):
     assert (ran.status, ran.stdout, Path(TOTAL).read_text()) == (1, "", BUGGY)
     assert "redraft retry fix" in ran.told
     assert "Mind the {{ discount }}." in server.calls[0].prompt
+
+
+def test_a_persons_patch_for_a_file_that_has_changed_makes_way_for_the_next_fix(serve, repository, cli):
+    serve([RIGHT, RIGHT])
+    [result] = json_lines(cli("fix", "--json", "--", "pytest").stdout)
+    with Client() as client:
+        client.get(result["job_id"]).correct(whole(TOTAL, FIXED + "# Mine.\n"))
+    write(".", {TOTAL: BUGGY + "# Mine.\n"})
+    again = cli("fix", "--", "pytest")
+    assert (again.status, "Correction check" in again.told, "-# Mine." in again.stdout) == (0, True, True)
 
 
 def test_a_paused_fix_goes_on_when_it_is_run_again(serve, repository, cli):
