@@ -28,24 +28,28 @@ def preview(file: Path, options: FileOptions, *, out: Path | None, as_json: bool
     given = {name: getattr(options, name) for name in ("encoding", "model", "batch_api", "limit")}
     with files.unstored(settings, file, out=out, **given) as (db, loaded):
         require_prices(read_cap(options.max_usd), loaded, settings)
-        costs, rerun = _earlier_runs(settings, loaded, options)
-        found = previews.preview(settings, db, loaded, costs)
-    if as_json:
-        terminal.print_json([exact_json.dumps(asdict(found) | {"prompt": found.prompt.model_dump()})])
-    else:
-        _print(found)
-        _print_rerun(rerun)
+        found = previews.preview(settings, db, loaded, _earlier_costs(settings, loaded))
+        if as_json:
+            terminal.print_json([exact_json.dumps(asdict(found) | {"prompt": found.prompt.model_dump()})])
+        else:
+            _print(found)
+            _print_rerun(_rerun(settings, loaded, options))
 
 
-def _earlier_runs(settings: Settings, file: files.JobFile, options: FileOptions) -> tuple[list[Decimal], Rerun]:
-    """What their jobs have cost, and what this run would do to them."""
+def _earlier_costs(settings: Settings, file: files.JobFile) -> list[Decimal]:
     if not has_database(settings):
-        return [], Rerun()
+        return []
     with closing(Database(settings)) as db:
-        costs = finished.costs_of_alike(db, str(file.path), next(iter(file.jobs)).spec)
-        if options.fresh or not (batch := batches.existing(db, options.batch, file.path)):
-            return costs, Rerun()
-        return costs, reruns.of_file(db, batch, str(file.path), duplicates.matched(db, batch, file).jobs.pages())
+        return finished.costs_of_alike(db, str(file.path), next(iter(file.jobs)).spec)
+
+
+def _rerun(settings: Settings, file: files.JobFile, options: FileOptions) -> Rerun:
+    if options.fresh or not has_database(settings):
+        return Rerun()
+    with closing(Database(settings)) as db:
+        if not (batch := batches.existing(db, options.batch, file.path)):
+            return Rerun()
+        return reruns.of_file(db, batch, str(file.path), duplicates.matched(db, batch, file).jobs.pages())
 
 
 def _print_rerun(jobs: Rerun) -> None:
