@@ -13,6 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from redraft.dashboard import diffs, timeline, visible_text
 from redraft.report.figures import ReportFigures, percent
+from redraft.schemas.history import attempt_name
 from redraft.schemas.text import digest, dollars, one_line, plural, shorten
 from redraft.store.approvals import MAX_NOTE_CHARS
 from redraft.store.job_lists import PAGE
@@ -72,6 +73,7 @@ _TEMPLATES.globals |= {
 _TEMPLATES.filters |= {
     "ago": _ago,
     "argument": _argument,
+    "attempt_name": attempt_name,
     "dollars": dollars,
     "duration": _duration,
     "exact": visible_text.exact,

@@ -23,7 +23,6 @@ from redraft.store.traces import Timing
 # For each text. A collector drops a whole request that is too large.
 MAX_TEXT_CHARS = 20_000
 
-
 Attributes = dict[str, Any]
 
 
