@@ -45,11 +45,11 @@ def _uncorrected(job: FinishedJob) -> FinishedJob:
     """The job as the model had left it."""
     if not (correction := job.history.correction):
         return job
-    # A later round checks only the person's answer, so the model's best keeps the verdicts that it had.
     saved = job.history.saved
     # A change to its plan or agents has let go of the answer that passed.
     if correction.status == Status.PASSED and not job.history.best:
         saved = saved or next(reversed(earlier_attempts_of(job)), None)
+    # A later round checks only the person's answer, so the model's best keeps the verdicts that it had.
     if saved:
         saved = saved.model_copy(update={"checked": True, "verdicts": job.earlier.get(saved.number, saved).verdicts})
     history = job.history.model_copy(update={"correction": None, "saved": saved})

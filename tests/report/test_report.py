@@ -425,11 +425,14 @@ def test_a_page_is_not_written_over_an_input_or_a_folder(copied, file, cause):
     assert Path("rows.html").read_text() == "mine"
 
 
+def write_led_job(instructions, agents_check=SHORT, **fields):
+    agents = {"writer": {"instructions": instructions, "check": agents_check}}
+    write_jobs({"task": "Lead.", "check": SHORT, "agents": agents} | fields)
+
+
 def test_a_job_whose_agents_have_changed_is_counted_from_there(serve, db):
     def run(instructions, check=SHORT):
-        write_jobs(
-            {"task": "Lead.", "check": check, "agents": {"writer": {"instructions": instructions, "check": SHORT}}}
-        )
+        write_led_job(instructions, check=check)
         told = redraft("run", "jobs.jsonl", "--dry-run").stdout
         redraft("run", "jobs.jsonl")
         figures = build(db, None)
@@ -467,8 +470,7 @@ def test_a_round_with_no_answer_counts_for_the_agents_that_it_had(serve, db, is_
     rounds = zip(("run", "run", "retry"), ("Write.", "Rhyme.", "Rhyme."), is_stuck, strict=True)
     for verb, instructions, now in rounds:
         stuck.append(now)
-        agents = {"writer": {"instructions": instructions, "check": SHORT}}
-        write_jobs({"task": "Lead.", "check": SHORT, "agents": agents, "max_steps": 2})
+        write_led_job(instructions, max_steps=2)
         redraft(verb, "jobs.jsonl")
     figures = build(db, None)
     assert (pair(figures.first_try), pair(figures.final)) == (first_try, (1, 1))
@@ -477,8 +479,7 @@ def test_a_round_with_no_answer_counts_for_the_agents_that_it_had(serve, db, is_
 @pytest.mark.parametrize("is_stuck", [False, True])
 def test_a_persons_answer_changes_no_rate_whatever_becomes_of_the_agents(serve, db, is_stuck):
     def run_with(instructions, check=SHORT):
-        agents = {"writer": {"instructions": instructions, "check": check}}
-        write_jobs({"id": "a", "task": "Lead.", "check": SHORT, "agents": agents, "max_steps": 2})
+        write_led_job(instructions, check, id="a", max_steps=2)
         redraft("run", "jobs.jsonl")
         figures = build(db, None)
         return pair(figures.first_try), pair(figures.final), figures.attempts
